@@ -1,0 +1,13 @@
+#include "binding/modules.h"
+#include "binding/runtime.h"
+
+static Napi::Object registerAddon(Napi::Env env, Napi::Object exports) {
+  hoststate::Runtime::install(env, exports);
+  hoststate::exportFs(env, exports);
+  hoststate::exportMount(env, exports);
+  hoststate::exportWatch(env, exports);
+  hoststate::exportSystemd(env, exports);
+  return exports;
+}
+
+NODE_API_MODULE(hoststate, registerAddon)

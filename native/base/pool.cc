@@ -1,0 +1,98 @@
+#include "base/pool.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "base/thread.h"
+
+namespace hoststate {
+namespace {
+
+constexpr auto kIdleLifetime = std::chrono::seconds(5);
+
+bool removeJob(std::deque<Pool::Job>& jobs, uint64_t id) {
+  const auto found =
+      std::find_if(jobs.begin(), jobs.end(), [id](const Pool::Job& job) { return job.id == id; });
+  if (found == jobs.end()) return false;
+  jobs.erase(found);
+  return true;
+}
+
+}  // namespace
+
+Status Pool::submit(Job job) {
+  std::unique_lock lock(mutex_);
+  if (!job.lane.empty()) {
+    const auto [lane, isNew] = lanes_.try_emplace(job.lane);
+    if (!isNew) {
+      lane->second.push_back(std::move(job));
+      return Done{};
+    }
+  }
+  ready_.push_back(std::move(job));
+  if (Status started = ensureThread(); !started && threads_ == 0) {
+    lanes_.erase(ready_.back().lane);
+    ready_.pop_back();
+    return started;
+  }
+  lock.unlock();
+  wakeup_.notify_one();
+  return Done{};
+}
+
+bool Pool::cancel(uint64_t id, const std::string& lane) {
+  std::lock_guard lock(mutex_);
+  if (const auto waiting = lanes_.find(lane); waiting != lanes_.end()) {
+    if (removeJob(waiting->second, id)) return true;
+  }
+  if (!removeJob(ready_, id)) return false;
+  advanceLane(lane);
+  return true;
+}
+
+void Pool::close() {
+  std::lock_guard lock(mutex_);
+  closed_ = true;
+  ready_.clear();
+  lanes_.clear();
+  wakeup_.notify_all();
+}
+
+// Any running job may be stuck, so each ready job gets a thread of its own, up to the cap.
+Status Pool::ensureThread() {
+  if (threads_ - busyThreads_ >= ready_.size() || threads_ == maxThreads_) return Done{};
+  Status started =
+      startAbandonableThread("hoststate-call", [self = shared_from_this()] { self->work(); });
+  if (started) ++threads_;
+  return started;
+}
+
+void Pool::work() {
+  std::unique_lock lock(mutex_);
+  while (wakeup_.wait_for(lock, kIdleLifetime, [this] { return closed_ || !ready_.empty(); }) &&
+         !closed_) {
+    Job job = std::move(ready_.front());
+    ready_.pop_front();
+    ++busyThreads_;
+    lock.unlock();
+    job.run();
+    job.run = nullptr;
+    lock.lock();
+    --busyThreads_;
+    advanceLane(job.lane);
+  }
+  --threads_;
+}
+
+void Pool::advanceLane(const std::string& lane) {
+  const auto found = lanes_.find(lane);
+  if (found == lanes_.end()) return;
+  if (found->second.empty()) {
+    lanes_.erase(found);
+    return;
+  }
+  ready_.push_back(std::move(found->second.front()));
+  found->second.pop_front();
+}
+
+}  // namespace hoststate

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <napi.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+namespace hoststate {
+
+// A JS string or Uint8Array as bytes, and back; see base/byte_string.h.
+std::string toBytes(Napi::Value value);
+Napi::String toText(Napi::Env env, std::string_view bytes);
+
+// `NativeFailure` in src/binding/failure.ts.
+Napi::Value toJs(Napi::Env env, const Failure& failure);
+
+// Reads the named arguments of a call. JS has validated them; a wrong type still only throws.
+class Arguments {
+ public:
+  explicit Arguments(Napi::Value object) : object_(object.As<Napi::Object>()) {}
+
+  bool has(const char* name) const { return !object_.Get(name).IsUndefined(); }
+  bool flag(const char* name) const { return object_.Get(name).ToBoolean(); }
+  int64_t integer(const char* name) const { return object_.Get(name).As<Napi::Number>(); }
+  int64_t integer(const char* name, int64_t absent) const {
+    return has(name) ? integer(name) : absent;
+  }
+  std::string bytes(const char* name) const { return toBytes(object_.Get(name)); }
+  // Bytes for a C string: a NUL would silently cut it short, so it throws.
+  std::string text(const char* name) const;
+  std::vector<std::string> texts(const char* name) const;
+  Napi::Value get(const char* name) const { return object_.Get(name); }
+
+ private:
+  Napi::Object object_;
+};
+
+template <typename T, typename Convert>
+Napi::Array toArray(Napi::Env env, const std::vector<T>& items, Convert convert) {
+  Napi::Array array = Napi::Array::New(env, items.size());
+  for (uint32_t i = 0; i < items.size(); ++i) array.Set(i, convert(env, items[i]));
+  return array;
+}
+
+}  // namespace hoststate

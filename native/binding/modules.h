@@ -1,0 +1,12 @@
+#pragma once
+
+#include <napi.h>
+
+namespace hoststate {
+
+void exportFs(Napi::Env env, Napi::Object exports);
+void exportMount(Napi::Env env, Napi::Object exports);
+void exportWatch(Napi::Env env, Napi::Object exports);
+void exportSystemd(Napi::Env env, Napi::Object exports);
+
+}  // namespace hoststate

@@ -1,0 +1,7 @@
+#include "binding/modules.h"
+
+namespace hoststate {
+
+void exportMount(Napi::Env, Napi::Object) {}
+
+}  // namespace hoststate

@@ -1,0 +1,107 @@
+#include "binding/runtime.h"
+
+#include <new>
+
+namespace hoststate {
+namespace {
+
+constexpr size_t kMaxThreads = 64;
+// For forced and lazy unmounts, which must get through when every other thread is stuck.
+constexpr size_t kReservedThreads = 8;
+
+Result<Runtime::Reply> attempt(const Runtime::Work& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    return Failure{ENOMEM, "malloc"};
+  }
+}
+
+}  // namespace
+
+void Runtime::install(Napi::Env env, Napi::Object exports) {
+  env.SetInstanceData(new Runtime(env));
+  exports.Set("onSettled", Napi::Function::New(env, [](const Napi::CallbackInfo& info) {
+                of(info.Env()).onSettled_ = Napi::Persistent(info[0].As<Napi::Function>());
+              }));
+  exports.Set("hold", Napi::Function::New(env, [](const Napi::CallbackInfo& info) {
+                of(info.Env()).hold(info.Env(), info[0].ToBoolean());
+              }));
+  exports.Set("cancel", Napi::Function::New(env, [](const Napi::CallbackInfo& info) {
+                Runtime& runtime = of(info.Env());
+                Pool& pool = info[2].ToBoolean() ? *runtime.reservedPool_ : *runtime.pool_;
+                const int64_t id = info[0].As<Napi::Number>();
+                return Napi::Boolean::New(info.Env(), pool.cancel(id, toBytes(info[1])));
+              }));
+}
+
+Runtime::Runtime(Napi::Env env)
+    : mailbox_(std::make_shared<Mailbox>()),
+      pool_(std::make_shared<Pool>(kMaxThreads)),
+      reservedPool_(std::make_shared<Pool>(kReservedThreads)) {
+  const auto onWake = [](napi_env env, napi_value, void* runtime, void*) {
+    if (env != nullptr) static_cast<Runtime*>(runtime)->deliverMail(env);
+  };
+  NAPI_THROW_IF_FAILED_VOID(env, napi_create_threadsafe_function(
+                                     env, nullptr, nullptr, Napi::String::New(env, "hoststate"), 0,
+                                     1, nullptr, nullptr, this, onWake, &waker_));
+  hold(env, false);
+  mailbox_->open(
+      [waker = waker_] { napi_call_threadsafe_function(waker, nullptr, napi_tsfn_nonblocking); });
+  // Hooks run last in, first out: the mailbox closes before Node frees the waker.
+  napi_add_env_cleanup_hook(
+      env, [](void* runtime) { static_cast<Runtime*>(runtime)->tearDown(); }, this);
+}
+
+uint64_t Runtime::atTeardown(std::function<void()> stop) {
+  teardowns_.emplace(++lastTeardownKey_, std::move(stop));
+  return lastTeardownKey_;
+}
+
+void Runtime::submit(const Napi::CallbackInfo& info, Work work) {
+  const uint64_t id = info[0].As<Napi::Number>().Int64Value();
+  const napi_env env = info.Env();
+  const auto reply = [this, env, id, mailbox = mailbox_](Result<Reply> outcome) {
+    mailbox->post([this, env, id, outcome = std::move(outcome)] { settle(env, id, outcome); });
+  };
+  Pool& pool = info[2].ToBoolean() ? *reservedPool_ : *pool_;
+  const Status queued = pool.submit(
+      {id, toBytes(info[1]), [reply, work = std::move(work)] { reply(attempt(work)); }});
+  if (!queued) reply(queued.failure());
+}
+
+void Runtime::deliverMail(Napi::Env env) {
+  for (const Mailbox::Letter& letter : mailbox_->take()) {
+    try {
+      Napi::HandleScope scope(env);
+      letter();
+    } catch (const Napi::Error& error) {
+      // Does nothing in an environment that is ending, which is the usual cause.
+      napi_fatal_exception(env, error.Value());
+    }
+  }
+}
+
+void Runtime::settle(Napi::Env env, uint64_t id, const Result<Reply>& outcome) {
+  const Napi::Value key = Napi::Number::New(env, static_cast<double>(id));
+  if (outcome) {
+    onSettled_.Call({key, env.Undefined(), (*outcome)(env)});
+  } else {
+    onSettled_.Call({key, toJs(env, outcome.failure())});
+  }
+}
+
+void Runtime::hold(Napi::Env env, bool held) {
+  if (waker_ == nullptr) return;
+  (held ? napi_ref_threadsafe_function : napi_unref_threadsafe_function)(env, waker_);
+}
+
+void Runtime::tearDown() {
+  mailbox_->close();
+  waker_ = nullptr;
+  pool_->close();
+  reservedPool_->close();
+  for (auto& [key, stop] : std::exchange(teardowns_, {})) stop();
+}
+
+}  // namespace hoststate

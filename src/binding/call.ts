@@ -1,0 +1,112 @@
+// Calls that run on the addon's abandonable threads.
+import { HostStateError, SystemError } from '../errors.js';
+import {
+  abortError,
+  type CallOptions,
+  Deadline,
+  formatDuration,
+  onLimit,
+  timeoutError,
+} from '../limits.js';
+import type { NativeFailure } from './failure.js';
+import { addon } from './load.js';
+
+interface RuntimePart {
+  onSettled(handler: (id: number, failure?: NativeFailure, value?: unknown) => void): void;
+  hold(held: boolean): void;
+  cancel(id: number, lane: string, reserved: boolean): boolean;
+}
+
+type StartCall = (id: number, lane: string, reserved: boolean, args: unknown) => void;
+
+/** A function that `exportCall` exported, with its types. */
+export interface NativeCall<Args, Value> {
+  readonly name: string;
+  readonly types?: (args: Args) => Value;
+}
+
+/** Where a call queues, and what to call it in an error. */
+export interface Placement {
+  /** As in "mounting /srv/data". */
+  what: string;
+  /** Calls of one lane run one at a time. Without one, a call waits for no other. */
+  lane?: string;
+  /** Use the threads that are kept free for forced and lazy unmounts. */
+  reserved?: boolean;
+}
+
+export type Outcome<Value> = { failure: NativeFailure } | { failure?: undefined; value: Value };
+
+const waiting = new Map<number, (outcome: Outcome<unknown>) => void>();
+let lastId = 0;
+let holds = 0;
+let connected: RuntimePart | undefined;
+
+function runtime(): RuntimePart {
+  if (!connected) {
+    connected = addon<RuntimePart>();
+    connected.onSettled((id, failure, value) =>
+      waiting.get(id)?.(failure ? { failure } : { value }),
+    );
+  }
+  return connected;
+}
+
+/** Keeps the process alive for the addon's mail, until the returned function is called. */
+export function holdEventLoop(): () => void {
+  const part = runtime();
+  if (holds++ === 0) part.hold(true);
+  let released = false;
+  return () => {
+    if (!released && --holds === 0) part.hold(false);
+    released = true;
+  };
+}
+
+function neverStarted(what: string, { totalMs }: Deadline): HostStateError {
+  const message = `${what} did not start within ${formatDuration(totalMs)}: an earlier call on the same mount has not returned`;
+  return new HostStateError('ERR_TIMEOUT', message, { retryable: true });
+}
+
+/** Runs a call, and gives a failed syscall as a value. Rejects only at the timeout or abort. */
+export async function attemptCall<Args, Value>(
+  { name }: NativeCall<Args, Value>,
+  args: Args,
+  { what, lane = '', reserved = false }: Placement,
+  options?: CallOptions,
+): Promise<Outcome<Value>> {
+  const deadline = Deadline.from(options);
+  if (deadline.signal?.aborted) throw abortError(what, deadline.signal);
+  if (deadline.timeoutMs === 0) throw timeoutError(what, deadline);
+  const id = ++lastId;
+  const part = runtime();
+  (part as unknown as Record<string, StartCall>)[name]?.(id, lane, reserved, args);
+
+  const release = holdEventLoop();
+  let disarm: (() => void) | undefined;
+  const outcome = await new Promise<Outcome<unknown> | 'timeout' | 'abort'>((resolve) => {
+    waiting.set(id, resolve);
+    disarm = onLimit(deadline, resolve);
+  });
+  waiting.delete(id);
+  disarm?.();
+  release();
+
+  // Errors are made after the await, so that their stack shows the callers.
+  if (typeof outcome === 'object') return outcome as Outcome<Value>;
+  const wasQueued = part.cancel(id, lane, reserved);
+  if (outcome === 'abort') throw abortError(what, deadline.signal);
+  throw wasQueued ? neverStarted(what, deadline) : timeoutError(what, deadline);
+}
+
+/** Runs a call; a failed syscall rejects with a `SystemError`. */
+export async function call<Args, Value>(
+  native: NativeCall<Args, Value>,
+  args: Args,
+  placement: Placement,
+  options?: CallOptions,
+): Promise<Value> {
+  const outcome = await attemptCall(native, args, placement, options);
+  if (outcome.failure) throw new SystemError(outcome.failure);
+  return outcome.value;
+}

@@ -1,0 +1,13 @@
+import type { SyscallFailure } from '../errors.js';
+
+/** A symlink that stopped a path walk; the addon itself never follows one. */
+export interface NativeSymlink {
+  path: string;
+  target: string;
+  owner: number;
+}
+
+/** `Failure` in native/base/result.h. */
+export interface NativeFailure extends SyscallFailure {
+  symlink?: NativeSymlink;
+}

@@ -1,0 +1,46 @@
+import { HostStateError } from '../errors.js';
+
+export const EXIT = { ok: 0, failed: 1, badInput: 2, drift: 3 } as const;
+
+/** One `--flag`. With `value` it takes one, shown in the help under that name. */
+export interface Flag {
+  help: string;
+  value?: string;
+  multiple?: boolean;
+}
+
+/** A parsed command line. `--json`, `--debug` and `--help` belong to every command. */
+export interface Invocation {
+  operands: string[];
+  json: boolean;
+  has(flag: string): boolean;
+  value(flag: string): string | undefined;
+  values(flag: string): string[];
+}
+
+export interface Command {
+  /** As the help shows them, such as `FILE…`. */
+  operands: string;
+  /** The fewest and the most operands. */
+  arity: [number, number];
+  flags: Record<string, Flag>;
+  /** Resolves to the exit status. A thrown error is printed; bad input exits 2, and all else 1. */
+  run(invocation: Invocation): Promise<number>;
+}
+
+export function usageError(message: string): HostStateError {
+  return new HostStateError('ERR_USAGE', message);
+}
+
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+/** A flag such as `--timeout 30s`, in milliseconds. A bare number is seconds. */
+export function durationFlag(invocation: Invocation, flag: string): number | undefined {
+  const given = invocation.value(flag);
+  if (given === undefined) return undefined;
+  const [, amount, unit = 's'] = /^(\d+(?:\.\d+)?)(ms|s|m|h)?$/.exec(given) ?? [];
+  const ms = Number(amount) * (UNIT_MS[unit] ?? 0);
+  if (!(ms > 0))
+    throw usageError(`--${flag} takes a time such as 500ms, 30s or 2m, not "${given}"`);
+  return ms;
+}

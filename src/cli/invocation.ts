@@ -1,0 +1,66 @@
+import { nearestWord } from '../fields.js';
+import { type Command, type Flag, type Invocation, usageError } from './command.js';
+
+const COMMON_FLAGS: Record<string, Flag> = {
+  json: { help: 'print JSON' },
+  debug: { help: 'print a stack trace with an error' },
+  help: { help: 'print this text' },
+};
+
+export function commandHelp(name: string, summary: string, command: Command): string {
+  const rows = Object.entries({ ...command.flags, ...COMMON_FLAGS }).map(
+    ([flag, { value, help }]) => `  ${`--${flag} ${value ?? ''}`.padEnd(24)} ${help}`,
+  );
+  const usage = `Usage: hoststate ${name} ${command.operands}`.trimEnd();
+  return [
+    `${usage} [FLAG…]`,
+    '',
+    `${summary[0]?.toUpperCase()}${summary.slice(1)}.`,
+    '',
+    ...rows,
+  ].join('\n');
+}
+
+export function parseInvocation(name: string, command: Command, args: string[]): Invocation {
+  const flags = new Map(Object.entries({ ...command.flags, ...COMMON_FLAGS }));
+  const options = Object.fromEntries(
+    [...flags].map(([flag, { value }]) => [flag, { type: value ? 'string' : 'boolean' } as const]),
+  );
+  const { tokens, positionals } = process.getBuiltinModule('node:util').parseArgs({
+    args,
+    options: { ...options, help: { type: 'boolean', short: 'h' } },
+    strict: false,
+    tokens: true,
+  });
+
+  const given = new Map<string, string[]>();
+  for (const token of tokens) {
+    if (token.kind !== 'option') continue;
+    const flag = flags.get(token.name);
+    if (!flag) {
+      const nearest = nearestWord(token.name, flags.keys());
+      const help = nearest ? `did you mean --${nearest}?` : `see \`hoststate ${name} --help\``;
+      throw usageError(`unknown flag ${token.rawName}; ${help}`);
+    }
+    // Otherwise `--fstab --dry-run` would swallow the flag and make a real run.
+    const lacksValue = !token.value || (!token.inlineValue && token.value.startsWith('--'));
+    if (flag.value && lacksValue) throw usageError(`${token.rawName} needs ${flag.value}`);
+    if (!flag.value && token.value !== undefined)
+      throw usageError(`${token.rawName} takes no value`);
+    const values = given.get(token.name) ?? [];
+    if (values.length > 0 && !flag.multiple) throw usageError(`${token.rawName} is given twice`);
+    given.set(token.name, token.value === undefined ? values : [...values, token.value]);
+  }
+
+  const [fewest, most] = command.arity;
+  if (!given.has('help') && (positionals.length < fewest || positionals.length > most)) {
+    throw usageError(`usage: hoststate ${name} ${command.operands}`);
+  }
+  return {
+    operands: positionals,
+    json: given.has('json'),
+    has: (flag) => given.has(flag),
+    value: (flag) => given.get(flag)?.[0],
+    values: (flag) => given.get(flag) ?? [],
+  };
+}

@@ -1,0 +1,61 @@
+#!/usr/bin/env node
+import { HostStateError, messageOf } from '../errors.js';
+import { nearestWord } from '../fields.js';
+import { type Command, EXIT, usageError } from './command.js';
+import { commandHelp, parseInvocation } from './invocation.js';
+import { print, printError, printJson } from './output.js';
+
+// Each command is loaded only when it runs.
+const COMMANDS: Record<string, [summary: string, load: () => Promise<{ command: Command }>]> = {
+  check: ['render and validate state files', () => import('./check.js')],
+  watch: ['print file events', () => import('./watch.js')],
+  service: ['show the status of a systemd unit', () => import('./service.js')],
+};
+
+const BAD_INPUT = /^ERR_(USAGE|INVALID_.*|UNSUPPORTED_STATE)$/;
+
+function overview(): string {
+  const lines = Object.entries(COMMANDS).map(([name, [what]]) => `  ${name.padEnd(11)}${what}`);
+  const more = 'Run `hoststate COMMAND --help` for its flags.';
+  return ['Usage: hoststate COMMAND [ARGUMENT…]', '', ...lines, '', more].join('\n');
+}
+
+function version(): string {
+  const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);
+  return (require('hoststate/package.json') as { version: string }).version;
+}
+
+async function dispatch([name, ...args]: string[]): Promise<number> {
+  if (name === undefined) throw usageError(`no command given\n${overview()}`);
+  if (['--help', '-h', 'help', '--version'].includes(name)) {
+    print(name === '--version' ? version() : overview());
+    return EXIT.ok;
+  }
+  const entry = Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined;
+  if (!entry) {
+    const nearest = nearestWord(name, Object.keys(COMMANDS));
+    const help = nearest ? `did you mean ${nearest}?` : 'see `hoststate --help`';
+    throw usageError(`unknown command "${name}"; ${help}`);
+  }
+  const [summary, load] = entry;
+  const { command } = await load();
+  const invocation = parseInvocation(name, command, args);
+  if (!invocation.has('help')) return command.run(invocation);
+  print(commandHelp(name, summary, command));
+  return EXIT.ok;
+}
+
+function report(error: unknown, args: string[]): number {
+  const code = error instanceof HostStateError ? error.code : 'ERR_UNEXPECTED';
+  const stack = args.includes('--debug') && error instanceof Error && error.stack;
+  printError(stack || messageOf(error));
+  if (args.includes('--json')) printJson({ ok: false, error: { code, message: messageOf(error) } });
+  return BAD_INPUT.test(code) ? EXIT.badInput : EXIT.failed;
+}
+
+const args = process.argv.slice(2);
+dispatch(args)
+  .catch((error: unknown) => report(error, args))
+  .then((status) => {
+    process.exitCode = status;
+  });

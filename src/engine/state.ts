@@ -1,0 +1,250 @@
+// What a state is, and how a kind of state is defined. This is all that states know of the engine.
+import { HostStateError, hasCode } from '../errors.js';
+import {
+  callback,
+  expected,
+  type Field,
+  type Fields,
+  listOf,
+  milliseconds,
+  optional,
+  readFields,
+  record,
+  text,
+  withDefault,
+} from '../fields.js';
+import type { CallOptions } from '../limits.js';
+
+/** One difference that a state mended, or would mend. */
+export interface Change {
+  field: string;
+  from: unknown;
+  to: unknown;
+}
+
+/** One thing to do: plain data. A kind of state adds the fields that its `act` needs. */
+export interface Step {
+  action: string;
+  /** What the report says once this step is done. */
+  changes?: Change[];
+}
+
+/** A plan with words for the report. A bare list of steps will do as well. */
+export interface Plan<S extends Step = Step> {
+  steps: S[];
+  comment?: string;
+  warnings?: string[];
+}
+
+/** A state, or the id of one. */
+export type StateRef = State | string;
+
+/** The fields that every kind of state takes. */
+export interface CommonFields {
+  /** Unique in a run. `kind:name` by default. */
+  id?: string | undefined;
+  /** These run first; if one fails, this state is skipped. */
+  requires?: readonly StateRef[] | undefined;
+  /** The limit for looking, acting and looking again. The run's limit by default. */
+  timeoutMs?: number | undefined;
+}
+
+/** In a dry run, what the states before this one would have done. Empty in a real run. */
+export interface Forecast {
+  /** Whether an earlier state would create this path. */
+  supplies(path: string): boolean;
+  /** Whether an earlier state would mount or unmount at or above it, so its contents are unknown. */
+  covers(path: string): boolean;
+  /** The paths of the earlier states that would change. */
+  readonly paths: ReadonlySet<string>;
+}
+
+/** What the states of one `apply` or `keep` share. */
+export interface RunContext {
+  readonly dryRun: boolean;
+  /** True under `keep`, once the state has converged for the first time. */
+  readonly repairing: boolean;
+  readonly preflight: boolean;
+  readonly fstab: string;
+  readonly runDir: string;
+  /** Makes a resource once for the whole `apply` or `keep`, and closes it at the end. */
+  shared<T>(key: string, make: () => T, close?: (resource: T) => unknown): T;
+}
+
+/** What `observe`, `plan` and `act` are given. */
+export interface StateContext extends RunContext {
+  /** The id of the state at work. */
+  readonly id: string;
+  /** `{ signal, timeoutMs }` with the time this state has left. Pass it to every call. */
+  readonly limits: CallOptions;
+  /** True in the early pass of a state that `recovers`: plan only the recovery, or nothing. */
+  readonly recovering: boolean;
+  /** The steps done so far in this cycle: empty at the first look, full at the second. */
+  readonly done: readonly Step[];
+  readonly forecast: Forecast;
+  /** Whether one of this state's `triggers` changed in this run, or would. */
+  changed(trigger: StateRef): boolean;
+  warn(warning: string): void;
+  /** Runs `work` once after the last state, however often the key is given. Failing, it warns. */
+  afterRun(key: string, work: (limits: CallOptions) => Promise<void>): void;
+}
+
+/** What `watch` is given. */
+export interface WatchContext extends RunContext {
+  readonly limits: CallOptions;
+  /** How often to look at what has no events, such as a network mount. */
+  readonly probeIntervalMs: number;
+  /** Says that the state may have drifted. It is only a hint to look again. */
+  hint(): void;
+}
+
+/** Where a state acts. The engine orders states by it. */
+export interface Place {
+  path: string;
+  /** `entry` is a directory or file. */
+  role: 'entry' | 'mount' | 'unmount';
+  /** Other paths that must be ready first, such as the source of a bind. */
+  uses?: readonly string[];
+}
+
+type MaybePromise<T> = T | Promise<T>;
+
+/** A kind of state. `Wanted` is what it declares, and `Observed` what one look finds. */
+export interface StateDefinition<Wanted, Observed, S extends Step = Step> {
+  kind: string;
+  /** Looks, and changes nothing. */
+  observe(wanted: Wanted, context: StateContext): MaybePromise<Observed>;
+  /** Pure: the steps that lead from `observed` to `wanted`. Throws if there is no safe way. */
+  plan(wanted: Wanted, observed: Observed, context: StateContext): S[] | Plan<S>;
+  /** Does one step. Never called in a dry run. */
+  act(wanted: Wanted, step: S, context: StateContext): MaybePromise<void>;
+  /** For `keep`: arms whatever calls `context.hint()`, and returns how to disarm it. */
+  watch?(wanted: Wanted, context: WatchContext): MaybePromise<() => unknown>;
+
+  /** A check for each field; others are then refused. Without it, fields pass as they are. */
+  fields?: Fields<Wanted>;
+  /** Throws if the fields, each valid, do not go together. */
+  validate?(wanted: Wanted): void;
+  /** What the report calls it. By default its `name` or `path` field, its id or its kind. */
+  name?(wanted: Wanted): string;
+  place?(wanted: Wanted): Place;
+  /** What it manages; its path by default. States of one subject take turns. */
+  subject?(wanted: Wanted): string;
+  /** What it says of its subject. Two states that give one key different values are refused. */
+  claims?(wanted: Wanted): Record<string, string | number | boolean | undefined>;
+  /** States that it requires, and whose changes it reacts to through `context.changed`. */
+  triggers?(wanted: Wanted): readonly StateRef[];
+  /**
+   * Called before a trigger acts, to record what is then owed in case the process dies. What it
+   * returns is called if the trigger ends without changing anything.
+   */
+  beforeTrigger?(
+    wanted: Wanted,
+    trigger: State,
+    context: StateContext,
+  ): Promise<(() => Promise<void>) | undefined>;
+  /** Whether it also gets an early pass, before its requisites are looked at. */
+  recovers?(wanted: Wanted): boolean;
+}
+
+/** How a state stands to others, beyond `requires`. Salt's requisites map onto these. */
+export interface Relations {
+  /** Unique in a run, and what a string reference means first. Its id by default. */
+  key: string;
+  requires: readonly StateRef[];
+  /** Runs after these, and is skipped only if all of them failed. */
+  requiresAny?: readonly StateRef[];
+  /** Runs after these, however they ended. */
+  after?: readonly StateRef[];
+  /** Requires these, and runs only if one of them changed. */
+  onChanges?: readonly StateRef[];
+  /** Runs after these, and only if one of them failed. */
+  onFail?: readonly StateRef[];
+  /** Runs after these, and only if all of them failed. */
+  onFailAll?: readonly StateRef[];
+  /** Where it was declared, as `file:line`. */
+  origin?: string;
+  /** Found while loading it; they go into its result. */
+  warnings?: readonly string[];
+  /** It is not run: it is reported as skipped, for this reason, and so are its dependants. */
+  skip?: string;
+}
+
+/** A declared state: inert data until `apply` or `keep` runs it. */
+export interface State extends Readonly<Relations> {
+  readonly id: string;
+  readonly kind: string;
+  readonly name: string;
+  readonly timeoutMs: number | undefined;
+  readonly wanted: unknown;
+  readonly definition: StateDefinition<unknown, unknown>;
+}
+
+// By shape and not by class, since a state file may import another copy of hoststate.
+export function isState(value: unknown): value is State {
+  const state = value as Partial<State> | null | undefined;
+  return typeof state?.key === 'string' && typeof state.definition?.observe === 'function';
+}
+
+const stateRef: Field<StateRef> = (value, name) => {
+  if (typeof value === 'string' || isState(value)) return value;
+  throw expected(name, 'a list of states or ids', value);
+};
+
+/** The check for a field that lists states, such as `restartOn`. */
+export const stateRefs: Field<readonly StateRef[]> = withDefault<readonly StateRef[]>(
+  listOf(stateRef),
+  [],
+);
+
+const commonFields = {
+  id: optional(text),
+  requires: stateRefs,
+  timeoutMs: optional(milliseconds),
+};
+type Common = { [Name in keyof typeof commonFields]: ReturnType<(typeof commonFields)[Name]> };
+
+function readUnchecked(input: unknown): unknown {
+  const { id, requires, timeoutMs, ...own } = record(input, 'its argument');
+  return { ...own, ...readFields<Common>({ id, requires, timeoutMs }, commonFields) };
+}
+
+function fallbackName(wanted: unknown, kind: string): string {
+  const { name, path, id } = wanted as Record<string, unknown>;
+  return [name, path, id].find((value) => typeof value === 'string') ?? kind;
+}
+
+/**
+ * Defines a kind of state, and returns the function that declares one. That function throws
+ * `ERR_INVALID_STATE` for bad fields. The built-in kinds are made the same way.
+ */
+export function defineState<Wanted, Observed, S extends Step = Step, Input = Wanted>(
+  definition: StateDefinition<Wanted, Observed, S>,
+): (fields: Input & CommonFields) => State {
+  const kind = text(record(definition, 'definition').kind, 'kind');
+  for (const hook of ['observe', 'plan', 'act'] as const) callback(definition[hook], hook);
+  const fields = definition.fields && { ...definition.fields, ...commonFields };
+
+  return (input) => {
+    try {
+      const wanted = (
+        fields ? readFields(input, fields as Fields<unknown>, 'its argument') : readUnchecked(input)
+      ) as Wanted & Common;
+      definition.validate?.(wanted);
+      const name = definition.name?.(wanted) ?? fallbackName(wanted, kind);
+      const { id = `${kind}:${name}`, requires, timeoutMs } = wanted;
+      const erased = definition as unknown as State['definition'];
+      return { id, key: id, kind, name, requires, timeoutMs, wanted, definition: erased };
+    } catch (error) {
+      if (!hasCode(error, 'ERR_INVALID_ARGUMENT')) throw error;
+      throw new HostStateError('ERR_INVALID_STATE', `${kind}: ${error.message}`, {
+        field: error.field,
+      });
+    }
+  };
+}
+
+/** A copy of `state` that stands differently to the others. */
+export function relate(state: State, relations: Partial<Relations>): State {
+  return { ...state, ...relations };
+}

@@ -1,0 +1,106 @@
+import { HostStateError } from './errors.js';
+
+/** How long to wait for a call that may never return. */
+export interface CallOptions {
+  /** Aborting means "stop waiting": the call may still take effect. */
+  signal?: AbortSignal | undefined;
+  /** 30 seconds by default. `Infinity` waits for ever. */
+  timeoutMs?: number | undefined;
+}
+
+export const DEFAULT_TIMEOUT_MS = 30_000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** One time limit for a run of calls: `timeoutMs` is what is left of it. */
+export class Deadline implements CallOptions {
+  readonly signal: AbortSignal | undefined;
+  readonly totalMs: number;
+  readonly #end: number;
+
+  constructor({ signal, timeoutMs = DEFAULT_TIMEOUT_MS }: CallOptions = {}) {
+    this.signal = signal;
+    this.totalMs = timeoutMs;
+    this.#end = now() + timeoutMs;
+  }
+
+  static from(options?: CallOptions): Deadline {
+    return options instanceof Deadline ? options : new Deadline(options);
+  }
+
+  get timeoutMs(): number {
+    return Math.max(0, this.#end - now());
+  }
+}
+
+/** Monotonic milliseconds. The `performance` global would load several modules at start-up. */
+export function now(): number {
+  return process.uptime() * 1000;
+}
+
+export function formatDuration(ms: number): string {
+  return ms >= 1000 ? `${Number((ms / 1000).toFixed(1))} s` : `${Math.round(ms)} ms`;
+}
+
+/** `what` names the work, as in "mounting /srv/data". */
+export function timeoutError(what: string, { totalMs }: Deadline): HostStateError {
+  const message = `${what} did not finish within ${formatDuration(totalMs)}; its outcome is unknown`;
+  return new HostStateError('ERR_TIMEOUT', message, { retryable: true });
+}
+
+export function abortError(what: string, signal: AbortSignal | undefined): HostStateError {
+  const message = `stopped waiting for ${what}; its outcome is unknown`;
+  return new HostStateError('ERR_ABORTED', message, { retryable: true, cause: signal?.reason });
+}
+
+// One listener a signal, however many calls wait on it: Node warns past ten, and scans them all.
+const abortListeners = new WeakMap<AbortSignal, Set<() => void>>();
+
+function listenersOf(signal: AbortSignal): Set<() => void> {
+  const known = abortListeners.get(signal);
+  if (known) return known;
+  const listeners = new Set<() => void>();
+  abortListeners.set(signal, listeners);
+  signal.addEventListener('abort', () => {
+    for (const listener of listeners) listener();
+  });
+  return listeners;
+}
+
+/** Calls `giveUp` at the timeout or abort, unless the returned function is called first. */
+export function onLimit(
+  { signal, timeoutMs = DEFAULT_TIMEOUT_MS }: CallOptions,
+  giveUp: (reason: 'timeout' | 'abort') => void,
+): () => void {
+  const end = (reason: 'timeout' | 'abort'): void => {
+    disarm();
+    giveUp(reason);
+  };
+  const onAbort = (): void => end('abort');
+  const delay = signal?.aborted ? 0 : Math.ceil(timeoutMs);
+  const timer =
+    delay > LONGEST_TIMER_MS
+      ? undefined
+      : setTimeout(end, delay, signal?.aborted ? 'abort' : 'timeout');
+  const listeners = signal && listenersOf(signal).add(onAbort);
+  const disarm = (): void => {
+    clearTimeout(timer);
+    listeners?.delete(onAbort);
+  };
+  return disarm;
+}
+
+/** Waits for `work`, but rejects with `ERR_TIMEOUT` or `ERR_ABORTED` at the limit. */
+export function within<T>(work: PromiseLike<T>, what: string, options?: CallOptions): Promise<T> {
+  const deadline = Deadline.from(options);
+  return new Promise<T>((resolve, reject) => {
+    const disarm = onLimit(deadline, (reason) =>
+      reject(reason === 'abort' ? abortError(what, deadline.signal) : timeoutError(what, deadline)),
+    );
+    work.then(resolve, reject).then(disarm);
+  });
+}
+
+/** Resolves after `ms`, or at once when `signal` aborts. */
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => onLimit({ signal, timeoutMs: ms }, () => resolve()));
+}
