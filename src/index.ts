@@ -1,4 +1,25 @@
 export { pathFromBytes, pathToBytes } from './bytes.js';
+export { apply, validate } from './engine/apply.js';
+export type { Report, ResultError, StateResult } from './engine/report.js';
+export type { ApplyOptions } from './engine/session.js';
+export type {
+  Change,
+  CommonFields,
+  Forecast,
+  Place,
+  Plan,
+  RunContext,
+  State,
+  StateContext,
+  StateDefinition,
+  StateRef,
+  Step,
+  WatchContext,
+} from './engine/state.js';
 export { defineState } from './engine/state.js';
-export { HostStateError, SystemError } from './errors.js';
+export { type Holder, HostStateError, type Missing, SystemError } from './errors.js';
+export type { CallOptions } from './limits.js';
+export { type DirectoryFields, directory, type RecurseFields } from './states/directory.js';
+export * from './states/file.js';
+export type { OwnershipFields } from './states/ownership.js';
 export * from './states/services.js';

@@ -82,6 +82,10 @@ export interface StateContext extends RunContext {
   /** The steps done so far in this cycle: empty at the first look, full at the second. */
   readonly done: readonly Step[];
   readonly forecast: Forecast;
+  /** When this look was asked for, on `process.uptime()` in ms. Nothing older may be trusted. */
+  readonly since: number;
+  /** Says where symlinks led, so that a mount that lands there makes the engine look again. */
+  resolvedTo(path: string): void;
   /** Whether one of this state's `triggers` changed in this run, or would. */
   changed(trigger: StateRef): boolean;
   warn(warning: string): void;

@@ -1,0 +1,119 @@
+#include "fs/walk.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/syscall.h>
+
+#include <cstdlib>
+#include <cstring>
+
+namespace hoststate::fs {
+namespace {
+
+constexpr int kPathFlags = O_PATH | O_CLOEXEC;
+
+// openat2(2) and statx(2) are spelled out, since the oldest C libraries we run on lack them.
+constexpr long kOpenat2 = 437;
+constexpr uint64_t kResolveNoSymlinks = 0x04;
+struct OpenHow {
+  uint64_t flags, mode, resolve;
+};
+
+constexpr uint32_t kStatxMountId = 0x1000;
+constexpr int kStatxDontSync = 0x4000;
+struct Statx {
+  uint32_t mask;
+  uint8_t before[140];
+  uint64_t mountId;
+  uint8_t after[104];
+};
+
+std::optional<Failure> refuseSymlink(const Fd& fd, const std::string& path) {
+  char target[PATH_MAX];
+  const ssize_t length = readlinkat(fd.get(), "", target, sizeof target);
+  if (length < 0) {
+    if (errno == ENOENT || errno == EINVAL) return std::nullopt;
+    return lastFailure("readlink", path);
+  }
+  struct stat status;
+  if (fstat(fd.get(), &status) < 0) return lastFailure("stat", path);
+  return Failure{ELOOP, "open", path, "",
+                 Symlink{path, std::string(target, length), status.st_uid}};
+}
+
+Result<Fd> walkByComponent(const std::string& path, bool lastMayBeLink) {
+  Fd current(open("/", kPathFlags));
+  if (!current) return lastFailure("open", "/");
+  for (size_t start = 1; start < path.size();) {
+    const size_t end = std::min(path.find('/', start), path.size());
+    const std::string name = path.substr(start, end - start);
+    const std::string reached = path.substr(0, end);
+    const bool isLast = end == path.size();
+    start = end + 1;
+
+    // O_DIRECTORY triggers an automount on the way, as an ordinary walk does.
+    Fd next(isLast ? -1
+                   : openat(current.get(), name.c_str(), kPathFlags | O_NOFOLLOW | O_DIRECTORY));
+    if (!next) {
+      if (!isLast && errno != ENOTDIR) return lastFailure("open", reached);
+      next.reset(openat(current.get(), name.c_str(), kPathFlags | O_NOFOLLOW));
+      if (!next) return lastFailure("open", reached);
+      if (isLast && lastMayBeLink) return next;
+      if (auto refusal = refuseSymlink(next, reached)) return *refusal;
+      if (!isLast) return Failure{ENOTDIR, "open", reached};
+    }
+    current = std::move(next);
+  }
+  return current;
+}
+
+}  // namespace
+
+Result<Fd> openPath(const std::string& path, bool lastMayBeLink) {
+  const OpenHow how{static_cast<uint64_t>(kPathFlags | (lastMayBeLink ? O_NOFOLLOW : 0)), 0,
+                    kResolveNoSymlinks};
+  Fd fd(static_cast<int>(syscall(kOpenat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+  if (fd) return fd;
+  // A soft NFS mount takes its whole timeout to say this, so it is not asked twice.
+  if (errno == EIO || errno == ETIMEDOUT) return lastFailure("open", path);
+  return walkByComponent(path, lastMayBeLink);
+}
+
+Result<Entry> openParent(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  if (slash == std::string::npos || slash + 1 == path.size()) return Failure{EINVAL, "open", path};
+  Result<Fd> directory = openPath(slash == 0 ? "/" : path.substr(0, slash));
+  if (!directory) return directory.failure();
+  return Entry{std::move(*directory), path.substr(slash + 1)};
+}
+
+Result<Opened> withStatus(Result<Fd> fd, const std::string& path) {
+  if (!fd) return fd.failure();
+  Opened opened{std::move(*fd), {}};
+  if (fstat(opened.fd.get(), &opened.status) < 0) return lastFailure("stat", path);
+  return opened;
+}
+
+Result<Fd> reopen(const Fd& fd, int flags, const std::string& path) {
+  Fd reopened(open(fd.procPath().c_str(), flags | O_CLOEXEC | O_NOCTTY));
+  if (!reopened) return lastFailure("open", path);
+  return reopened;
+}
+
+Result<int64_t> mountIdOf(const Fd& fd) {
+  Statx status{};
+  if (syscall(SYS_statx, fd.get(), "", AT_EMPTY_PATH | kStatxDontSync, 0, &status) == 0 &&
+      (status.mask & kStatxMountId)) {
+    return static_cast<int64_t>(status.mountId);
+  }
+  // Before Linux 5.8, and where the filesystem refuses even that.
+  const std::string infoPath = "/proc/self/fdinfo/" + std::to_string(fd.get());
+  const Fd info(open(infoPath.c_str(), O_RDONLY | O_CLOEXEC));
+  char text[256] = {};
+  if (!info || read(info.get(), text, sizeof text - 1) < 0) return lastFailure("read", infoPath);
+  const char* field = std::strstr(text, "mnt_id:");
+  if (field == nullptr) return Failure{ENOSYS, "read", infoPath};
+  return static_cast<int64_t>(std::atoll(field + std::strlen("mnt_id:")));
+}
+
+}  // namespace hoststate::fs

@@ -1,0 +1,81 @@
+import { type Holder, HostStateError, type Missing, messageOf } from '../errors.js';
+import type { Change, State } from './state.js';
+
+/** Why a state failed or was skipped. */
+export interface ResultError {
+  code: string;
+  message: string;
+  /** Whether trying the same again can help. */
+  retryable: boolean;
+  /** The mount point at fault, for a stale or unresponsive path. */
+  mount?: string;
+  holders?: Holder[];
+  holdersComplete?: boolean;
+  missing?: Missing[];
+}
+
+/** How one state ended. A failed state still lists the changes it made. */
+export interface StateResult {
+  id: string;
+  kind: string;
+  name: string;
+  status: 'unchanged' | 'changed' | 'would-change' | 'skipped' | 'failed';
+  changes: Change[];
+  comment: string;
+  warnings: string[];
+  durationMs: number;
+  error?: ResultError;
+}
+
+/** How a run ended. */
+export interface Report {
+  /** No state failed, and the run was not aborted. */
+  ok: boolean;
+  /** Something was changed or, in a dry run, would be. */
+  changed: boolean;
+  durationMs: number;
+  /** In the order the states were given. */
+  results: StateResult[];
+}
+
+export function resultOf(state: State, status: StateResult['status'], comment = ''): StateResult {
+  const { id, kind, name, warnings = [] } = state;
+  return { id, kind, name, status, changes: [], comment, warnings: [...warnings], durationMs: 0 };
+}
+
+export function describeError(error: unknown): ResultError {
+  const message = messageOf(error);
+  if (!(error instanceof HostStateError)) {
+    const code = (error as { code?: unknown } | null | undefined)?.code;
+    return { code: typeof code === 'string' ? code : 'ERR_STATE_FAILED', message, retryable: true };
+  }
+  const { code, retryable, mount, holders, holdersComplete, missing } = error;
+  return {
+    code,
+    message,
+    retryable,
+    ...(mount !== undefined && { mount }),
+    ...(holders && { holders, holdersComplete }),
+    ...(missing && { missing }),
+  };
+}
+
+export function hasChanged({ status, changes }: StateResult): boolean {
+  return status === 'changed' || status === 'would-change' || changes.length > 0;
+}
+
+export function hasSucceeded({ status }: StateResult): boolean {
+  return status !== 'failed' && status !== 'skipped';
+}
+
+/** One result for two looks at the same state. */
+export function mergeResults(first: StateResult, second: StateResult): StateResult {
+  const last = second.status === 'unchanged' && hasSucceeded(first) ? first : second;
+  return {
+    ...last,
+    status: last.status === 'unchanged' && hasChanged(first) ? 'changed' : last.status,
+    changes: [...first.changes, ...second.changes],
+    warnings: [...new Set([...first.warnings, ...second.warnings])],
+    durationMs: first.durationMs + second.durationMs,
+  };
+}

@@ -1,0 +1,24 @@
+// Whose symlinks we follow.
+import { readKernelFile } from './kernel-file.js';
+
+let hostRoot: number | undefined;
+
+// In a user namespace that does not map it, the host's root shows as the overflow uid.
+function findHostRoot(): number {
+  const ranges = (readKernelFile('/proc/self/uid_map') ?? '0 0 1').trim().split('\n');
+  const overflow = Number(readKernelFile('/proc/sys/kernel/overflowuid') ?? 65534);
+  let overflowIsMapped = false;
+  for (const range of ranges) {
+    const [inside = 0, outside, count = 0] = range.trim().split(/\s+/).map(Number);
+    if (outside === 0) return inside;
+    overflowIsMapped ||= overflow >= inside && overflow < inside + count;
+  }
+  // Where that uid is also a real user's, the two can't be told apart, so neither is trusted.
+  return overflowIsMapped ? 0 : overflow;
+}
+
+export function isTrustedOwner(uid: number): boolean {
+  if (uid === 0 || uid === process.geteuid?.()) return true;
+  hostRoot ??= findHostRoot();
+  return uid === hostRoot;
+}

@@ -1,0 +1,96 @@
+// The mode, user and group of an entry: what directories, files and a tmpfs's root have in common.
+import type { Change } from '../engine/state.js';
+import { expected, type Field, type Fields, integer, optional, text } from '../fields.js';
+import { type AccountKind, accountId, accountName } from '../fs/accounts.js';
+import type { Attributes, Entry } from '../fs/entries.js';
+import type { CallOptions } from '../limits.js';
+
+/** Who owns an entry, and its mode. One that is left out is not managed. */
+export interface OwnershipFields {
+  /** A number such as `0o750`, or octal digits such as `'0750'`. */
+  mode?: number | string | undefined;
+  /** A name or a uid. */
+  user?: string | number | undefined;
+  /** A name or a gid. */
+  group?: string | number | undefined;
+}
+
+export interface Ownership extends OwnershipFields {
+  mode?: number | undefined;
+}
+
+export const modeField: Field<number> = (value, name) => {
+  if (typeof value === 'string' && /^(0o?)?[0-7]{1,4}$/.test(value)) {
+    return Number.parseInt(value.replace('o', ''), 8);
+  }
+  if (typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= 0o7777) {
+    return value;
+  }
+  throw expected(name, "a mode such as 0o750 or '0750'", value);
+};
+
+const accountField: Field<string | number> = (value, name) => {
+  if (typeof value === 'number') return integer(0, 2 ** 32 - 2)(value, name);
+  if (typeof value !== 'string') throw expected(name, 'a name or a number', value);
+  return text(value, name);
+};
+
+export const ownershipFields: Fields<Ownership> = {
+  mode: optional(modeField),
+  user: optional(accountField),
+  group: optional(accountField),
+};
+
+export function formatMode(mode: number): string {
+  return mode.toString(8).padStart(4, '0');
+}
+
+/** For `claims`. A name and a number may be one account, so each is compared with its like. */
+export function ownershipClaims({
+  mode,
+  user,
+  group,
+}: Ownership): Record<string, string | undefined> {
+  const claim = (account: Ownership['user'], byName: string, byId: string): object => ({
+    [/^\d+$/.test(`${account}`) ? byId : byName]: account?.toString(),
+  });
+  return {
+    mode: mode === undefined ? undefined : formatMode(mode),
+    ...claim(user, 'user', 'uid'),
+    ...claim(group, 'group', 'gid'),
+  };
+}
+
+/** How an entry's ownership stands to the wanted one. */
+export interface OwnershipLook {
+  /** What is wanted, as numbers. */
+  attributes: Attributes;
+  /** What differs; for an entry that does not exist yet, all that is wanted. */
+  changes: Change[];
+}
+
+/** Looks up the accounts and compares. An unknown one rejects with `ERR_UNKNOWN_ACCOUNT`. */
+export async function observeOwnership(
+  wanted: Ownership,
+  entry: Pick<Entry, 'mode' | 'uid' | 'gid'> | undefined,
+  limits: CallOptions,
+): Promise<OwnershipLook> {
+  const changes: Change[] = [];
+  if (wanted.mode !== undefined && wanted.mode !== entry?.mode) {
+    const from = entry ? formatMode(entry.mode) : null;
+    changes.push({ field: 'mode', from, to: formatMode(wanted.mode) });
+  }
+  const compare = async (kind: AccountKind, found?: number): Promise<number | undefined> => {
+    const to = wanted[kind];
+    if (to === undefined) return undefined;
+    const id = await accountId(kind, to, limits);
+    if (id === found) return id;
+    const isNamed = typeof to === 'string' && found !== undefined;
+    const from = isNamed ? await accountName(kind, found, limits) : (found ?? null);
+    changes.push({ field: kind, from, to });
+    return id;
+  };
+  const uid = await compare('user', entry?.uid);
+  const gid = await compare('group', entry?.gid);
+  return { attributes: { mode: wanted.mode, uid, gid }, changes };
+}
