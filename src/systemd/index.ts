@@ -1,1 +1,20 @@
-export {};
+export { HostStateError, SystemError } from '../errors.js';
+export type { CallOptions } from '../limits.js';
+export type { Transport } from './addresses.js';
+export { SystemdError } from './errors.js';
+export type { UnitSummary } from './list.js';
+export type {
+  ConnectOptions,
+  JobOptions,
+  ListOptions,
+  Manager,
+  UnitFileOptions,
+} from './manager.js';
+export { connect } from './manager.js';
+export type { Notification, StoredFds } from './notification.js';
+export type { ListenFd, NotifyOutcome, Watchdog, WatchdogOptions } from './notify.js';
+export { listenFds, notify, notifyBarrier, watchdog } from './notify.js';
+export type { UnitStatus } from './status.js';
+export type { UnitFileChange } from './unit-files.js';
+export type { Scope } from './unit-name.js';
+export type { UnitChange, UnitWatcher } from './watcher.js';

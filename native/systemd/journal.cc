@@ -1,0 +1,85 @@
+#include "systemd/journal.h"
+
+#include <algorithm>
+#include <chrono>
+#include <memory>
+#include <string_view>
+
+#include "systemd/library.h"
+
+namespace hoststate {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::microseconds;
+
+constexpr int kLocalOnly = 1;
+constexpr size_t kMaxLineBytes = 1000;
+// journald announces its writes at most four times a second, so quiet is judged by reading again.
+constexpr microseconds kQuiet = std::chrono::milliseconds(50);
+
+struct Tail {
+  std::vector<std::string> lines;
+  bool hasAwaited = false;
+};
+
+// "FIELD=value", or empty.
+std::string_view readField(const Libsystemd& sd, sd_journal* journal, const std::string& name) {
+  const void* data;
+  size_t size;
+  if (sd.journal_get_data(journal, name.c_str(), &data, &size) < 0) return {};
+  return {static_cast<const char*>(data), size};
+}
+
+Tail readTail(const Libsystemd& sd, sd_journal* journal, const JournalQuery& query) {
+  const std::string message = "MESSAGE";
+  Tail tail;
+  sd.journal_seek_tail(journal);
+  while (tail.lines.size() < query.maxLines && sd.journal_previous(journal) > 0) {
+    uint64_t time = 0;
+    if (sd.journal_get_realtime_usec(journal, &time) < 0 || time < query.sinceUsec) break;
+    for (const std::string& start : query.awaited) {
+      const std::string_view field = readField(sd, journal, start.substr(0, start.find('=')));
+      tail.hasAwaited |= field.substr(0, start.size()) == start;
+    }
+    const std::string_view field = readField(sd, journal, message);
+    if (!field.empty()) tail.lines.emplace_back(field.substr(message.size() + 1, kMaxLineBytes));
+  }
+  std::reverse(tail.lines.begin(), tail.lines.end());
+  return tail;
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> readJournal(const JournalQuery& query) {
+  const Result<const Libsystemd*> library = loadLibsystemd();
+  if (!library) return library.failure();
+  const Libsystemd& sd = **library;
+
+  sd_journal* journal = nullptr;
+  if (const int code = sd.journal_open(&journal, kLocalOnly); code < 0) {
+    return Failure{-code, "sd_journal_open"};
+  }
+  const std::unique_ptr<sd_journal, void (*)(sd_journal*)> owner(journal, sd.journal_close);
+  for (const std::string& match : query.matches) {
+    const int code = match.empty() ? sd.journal_add_disjunction(journal)
+                                   : sd.journal_add_match(journal, match.data(), match.size());
+    if (code < 0) return Failure{-code, "sd_journal_add_match", {}, match};
+  }
+
+  // Asking for the fd arms inotify, which must come before the first read.
+  const bool waits = !query.awaited.empty() && sd.journal_get_fd(journal) >= 0;
+  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(query.waitMs);
+  Tail tail = readTail(sd, journal, query);
+  Clock::time_point lastChange = Clock::now();
+  while (waits && Clock::now() < end) {
+    if (tail.hasAwaited && Clock::now() - lastChange >= kQuiet) break;
+    if (sd.journal_wait(journal, kQuiet.count()) < 0) break;
+    Tail next = readTail(sd, journal, query);
+    if (next.lines != tail.lines) lastChange = Clock::now();
+    tail = std::move(next);
+  }
+  return std::move(tail.lines);
+}
+
+}  // namespace hoststate

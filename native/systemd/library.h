@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/result.h"
+
+// What we use of libsystemd's ABI, declared here so that building needs none of its headers.
+struct sd_bus;
+struct sd_bus_message;
+struct sd_bus_slot;
+struct sd_journal;
+
+namespace hoststate {
+
+struct BusError {
+  const char* name;
+  const char* message;
+  int needsFree;
+};
+
+using BusHandler = int (*)(sd_bus_message*, void*, BusError*);
+
+// Each is `sd_` + its name. All are in libsystemd 221 and later.
+// clang-format off
+#define HOSTSTATE_LIBSYSTEMD(X)                                                         \
+  X(int, bus_new, sd_bus**)                                                             \
+  X(int, bus_set_address, sd_bus*, const char*)                                         \
+  X(int, bus_set_bus_client, sd_bus*, int)                                              \
+  X(int, bus_add_filter, sd_bus*, sd_bus_slot**, BusHandler, void*)                     \
+  X(int, bus_start, sd_bus*)                                                            \
+  X(int, bus_get_fd, sd_bus*)                                                           \
+  X(int, bus_get_events, sd_bus*)                                                       \
+  X(int, bus_get_timeout, sd_bus*, uint64_t*)                                           \
+  X(int, bus_process, sd_bus*, sd_bus_message**)                                        \
+  X(int, bus_send, sd_bus*, sd_bus_message*, uint64_t*)                                 \
+  X(void, bus_close, sd_bus*)                                                           \
+  X(sd_bus*, bus_unref, sd_bus*)                                                        \
+  X(int, bus_message_new_method_call, sd_bus*, sd_bus_message**, const char*,           \
+    const char*, const char*, const char*)                                              \
+  X(sd_bus_message*, bus_message_unref, sd_bus_message*)                                \
+  X(int, bus_message_append_basic, sd_bus_message*, char, const void*)                  \
+  X(int, bus_message_open_container, sd_bus_message*, char, const char*)                \
+  X(int, bus_message_close_container, sd_bus_message*)                                  \
+  X(int, bus_message_peek_type, sd_bus_message*, char*, const char**)                   \
+  X(int, bus_message_read_basic, sd_bus_message*, char, void*)                          \
+  X(int, bus_message_enter_container, sd_bus_message*, char, const char*)               \
+  X(int, bus_message_exit_container, sd_bus_message*)                                   \
+  X(int, bus_message_get_type, sd_bus_message*, uint8_t*)                               \
+  X(int, bus_message_get_reply_cookie, sd_bus_message*, uint64_t*)                      \
+  X(const char*, bus_message_get_destination, sd_bus_message*)                          \
+  X(const char*, bus_message_get_path, sd_bus_message*)                                 \
+  X(const char*, bus_message_get_member, sd_bus_message*)                               \
+  X(const BusError*, bus_message_get_error, sd_bus_message*)                            \
+  X(int, journal_open, sd_journal**, int)                                               \
+  X(void, journal_close, sd_journal*)                                                   \
+  X(int, journal_add_match, sd_journal*, const void*, size_t)                           \
+  X(int, journal_add_disjunction, sd_journal*)                                          \
+  X(int, journal_seek_tail, sd_journal*)                                                \
+  X(int, journal_previous, sd_journal*)                                                 \
+  X(int, journal_get_data, sd_journal*, const char*, const void**, size_t*)             \
+  X(int, journal_get_realtime_usec, sd_journal*, uint64_t*)                             \
+  X(int, journal_get_fd, sd_journal*)                                                   \
+  X(int, journal_wait, sd_journal*, uint64_t)
+// clang-format on
+
+struct Libsystemd {
+#define HOSTSTATE_DECLARE(Return, name, ...) Return (*name)(__VA_ARGS__);
+  HOSTSTATE_LIBSYSTEMD(HOSTSTATE_DECLARE)
+#undef HOSTSTATE_DECLARE
+};
+
+// Loads libsystemd on first use, with dlopen(3). It then stays for the life of the process.
+Result<const Libsystemd*> loadLibsystemd();
+
+}  // namespace hoststate

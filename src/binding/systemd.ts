@@ -1,0 +1,41 @@
+import type { NativeCall } from './call.js';
+import type { NativeFailure } from './failure.js';
+import { addon } from './load.js';
+
+/** Where a bus is. `brokered` is a message bus, and not a socket straight to systemd. */
+export interface BusAddress {
+  address: string;
+  brokered: boolean;
+}
+
+/** `Bus` in native/systemd/bus.h. After `close`, the listener is not called again. */
+export interface NativeBus {
+  send(id: number, packedCalls: string): void;
+  follow(signal: string, followed: boolean): void;
+  close(): void;
+}
+
+/** Gets a JSON array of events, or at last the failure that ended the connection. */
+export type BusListener = (mail: string | NativeFailure) => void;
+
+interface SystemdPart {
+  openBus(address: BusAddress, listener: BusListener): NativeBus | NativeFailure;
+  notify(socket: string, text: string, fds: number[], waitMs: number): NativeFailure | undefined;
+}
+
+export const systemdAddon = (): SystemdPart => addon<SystemdPart>();
+
+export const notifyBarrierCall: NativeCall<{ socket: string; waitMs: number }, undefined> = {
+  name: 'notifyBarrier',
+};
+
+/** `JournalQuery` in native/systemd/journal.h. */
+export interface JournalQuery {
+  matches: string[];
+  sinceUsec: number;
+  maxLines: number;
+  awaited: string[];
+  waitMs: number;
+}
+
+export const readJournalCall: NativeCall<JournalQuery, string[]> = { name: 'readJournal' };

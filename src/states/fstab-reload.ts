@@ -1,0 +1,23 @@
+import type { StateContext } from '../engine/state.js';
+import type { CallOptions } from '../limits.js';
+
+async function reloadSystemd(limits: CallOptions): Promise<void> {
+  // The test that sd_booted(3) makes. /run is a tmpfs, so this can't hang.
+  if (!process.getBuiltinModule('node:fs').existsSync('/run/systemd/system')) return;
+  const { connect } = await import('../systemd/manager.js');
+  const manager = await connect(limits);
+  try {
+    await manager.daemonReload(limits);
+  } finally {
+    await manager.close();
+  }
+}
+
+/**
+ * systemd turns /etc/fstab into mount units, and keeps acting on the old ones until it reloads.
+ * This has it reload once, after the last state, however many edits there were.
+ */
+export function reloadSystemdAfterFstabEdit(context: StateContext, fstabPath: string): void {
+  if (fstabPath === '/etc/fstab')
+    context.afterRun('daemon-reload after editing /etc/fstab', reloadSystemd);
+}

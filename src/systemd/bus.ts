@@ -1,0 +1,217 @@
+// A lasting line to one systemd. It outlives its connections: calls are sent again, and listeners
+// are told that they may have missed something.
+import { holdEventLoop } from '../binding/call.js';
+import type { BusAddress, NativeBus } from '../binding/systemd.js';
+import { HostStateError, hasCode } from '../errors.js';
+import { abortError, Deadline, formatDuration, onLimit, pause, timeoutError } from '../limits.js';
+import { addressesOf, type Refusal, type Transport, unreachableError } from './addresses.js';
+import { type Calls, MANAGER_PATH, type Reply } from './calls.js';
+import { openConnection } from './connection.js';
+import { type Attempt, closedError, valuesOf } from './errors.js';
+import type { Scope } from './unit-name.js';
+
+export const JOB_REMOVED = `JobRemoved ${MANAGER_PATH}`;
+export const RELOADING = `Reloading ${MANAGER_PATH}`;
+export const UNIT_FILES_CHANGED = `UnitFilesChanged ${MANAGER_PATH}`;
+/** Not from systemd: there is a new connection, and signals may have been missed. */
+export const RECONNECTED = 'reconnected';
+/** Not from systemd: `close` was called. */
+export const CLOSED = 'closed';
+
+type SignalListener = (body: unknown[]) => void;
+
+interface Pending {
+  calls: Calls;
+  sends: number;
+  settle(outcome: Reply[] | 'closed' | 'dropped'): void;
+}
+
+// So that a call which itself makes systemd hang up is not sent for ever.
+const MAX_SENDS = 5;
+const FIRST_RETRY_MS = 10;
+const LONGEST_RETRY_MS = 2000;
+// A socket that refuses is most likely that of a systemd which is re-executing.
+const REFUSAL_PATIENCE_MS = 3000;
+const NOT_ABOUT_THE_ADDRESS = [
+  'ERR_TIMEOUT',
+  'ERR_ABORTED',
+  'EMFILE',
+  'ENFILE',
+  'ENOMEM',
+  'EAGAIN',
+];
+const NO_ADDON = ['ERR_UNSUPPORTED_PLATFORM', 'ERR_ADDON_LOAD'];
+
+export class Bus {
+  readonly scope: Scope;
+  readonly #pending = new Map<number, Pending>();
+  readonly #listeners = new Map<string, Set<SignalListener>>();
+  #address: BusAddress | undefined;
+  #connection: NativeBus | undefined;
+  #reconnecting: AbortController | undefined;
+  #closed = false;
+  #lastId = 0;
+
+  private constructor(scope: Scope) {
+    this.scope = scope;
+  }
+
+  static async open(scope: Scope, transport: Transport, deadline: Deadline): Promise<Bus> {
+    const bus = new Bus(scope);
+    const patience = new Deadline({ timeoutMs: REFUSAL_PATIENCE_MS });
+    for (let delayMs = FIRST_RETRY_MS; ; delayMs *= 2) {
+      const refusals: Refusal[] = [];
+      for (const address of addressesOf(scope, transport)) {
+        try {
+          if (deadline.signal?.aborted) throw abortError('connecting to systemd', deadline.signal);
+          await bus.#connect(address, deadline);
+          return bus;
+        } catch (error) {
+          if (hasCode(error, ...NOT_ABOUT_THE_ADDRESS, ...NO_ADDON)) throw error;
+          refusals.push({ ...address, error });
+        }
+      }
+      const mayReturn = refusals.some(
+        ({ brokered, error }) => !brokered && hasCode(error, 'ECONNREFUSED', 'ECONNRESET'),
+      );
+      if (!mayReturn || Math.min(patience.timeoutMs, deadline.timeoutMs / 2) < delayMs) {
+        throw unreachableError(scope, refusals);
+      }
+      await pause(delayMs, deadline.signal);
+    }
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  /** Sends calls, and gives a reply for each. `what` names the work for an error. */
+  async send(calls: Calls, what: string, deadline: Deadline): Promise<Reply[]> {
+    if (this.#closed) throw closedError(what);
+    if (deadline.signal?.aborted) throw abortError(what, deadline.signal);
+    if (deadline.timeoutMs === 0) throw timeoutError(what, deadline);
+    const id = ++this.#lastId;
+    const release = holdEventLoop();
+    let disarm: (() => void) | undefined;
+    const outcome = await new Promise<Reply[] | string>((settle) => {
+      const pending = { calls, sends: 0, settle };
+      this.#pending.set(id, pending);
+      this.#transmit(id, pending);
+      disarm = onLimit(deadline, settle);
+    });
+    this.#pending.delete(id);
+    disarm?.();
+    release();
+    this.#stopReconnectingIfIdle();
+    if (typeof outcome === 'string') throw this.#giveUp(outcome, what, deadline);
+    return outcome;
+  }
+
+  /** Sends one call, and gives what it returned or throws its error. */
+  async call<Values extends unknown[]>(
+    call: Calls,
+    attempt: Omit<Attempt, 'scope'>,
+    deadline: Deadline,
+  ): Promise<Values> {
+    const [reply] = await this.send(call, attempt.what, deadline);
+    return valuesOf<Values>(reply, { ...attempt, scope: this.scope });
+  }
+
+  /** Listens, and keeps the process alive, until the returned function is called. */
+  on(signal: string, listener: SignalListener): () => void {
+    if (this.#closed) return () => {};
+    const release = holdEventLoop();
+    const listeners = this.#listeners.get(signal) ?? new Set();
+    this.#listeners.set(signal, listeners.add(listener));
+    if (!this.#connection) void this.#reconnect();
+    else if (listeners.size === 1) this.#connection.follow(signal, true);
+    return () => {
+      release();
+      if (!listeners.delete(listener) || listeners.size > 0) return;
+      this.#listeners.delete(signal);
+      this.#connection?.follow(signal, false);
+      this.#stopReconnectingIfIdle();
+    };
+  }
+
+  /** Whoever listens to anything must listen to `CLOSED` as well, and stop. */
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#reconnecting?.abort();
+    this.#connection?.close();
+    this.#connection = undefined;
+    for (const pending of this.#pending.values()) pending.settle('closed');
+    this.#emit(CLOSED, []);
+  }
+
+  #giveUp(reason: string, what: string, deadline: Deadline): HostStateError {
+    if (reason === 'closed') return closedError(what);
+    if (reason === 'abort') return abortError(what, deadline.signal);
+    if (reason === 'dropped') {
+      const message = `${what} failed: systemd hung up ${MAX_SENDS} times without an answer`;
+      return new HostStateError('ERR_NO_SYSTEMD', message, { retryable: true });
+    }
+    if (this.#connection) return timeoutError(what, deadline);
+    const message = `${what} did not finish within ${formatDuration(deadline.totalMs)}: the connection to the ${this.scope} systemd is lost, and it has not come back`;
+    return new HostStateError('ERR_TIMEOUT', message, { retryable: true });
+  }
+
+  #transmit(id: number, pending: Pending): void {
+    if (!this.#connection) void this.#reconnect();
+    else if (++pending.sends > MAX_SENDS) pending.settle('dropped');
+    else this.#connection.send(id, pending.calls);
+  }
+
+  #emit(signal: string, body: unknown[]): void {
+    for (const listener of this.#listeners.get(signal) ?? []) listener(body);
+  }
+
+  #connect(address: BusAddress, deadline: Deadline): Promise<void> {
+    const opened = (connection: NativeBus): void => {
+      this.#address = address;
+      this.#connection = connection;
+      this.#reconnecting = undefined;
+      for (const signal of this.#listeners.keys()) connection.follow(signal, true);
+      for (const [id, pending] of this.#pending) this.#transmit(id, pending);
+      this.#emit(RECONNECTED, []);
+    };
+    const replies = (id: number, answers: Reply[]): void => {
+      this.#pending.get(id)?.settle(answers);
+      // Now, and not when its caller wakes: the connection may be lost in between.
+      this.#pending.delete(id);
+    };
+    const lost = (): void => {
+      this.#connection?.close();
+      this.#connection = undefined;
+      if (this.#isNeeded) void this.#reconnect();
+    };
+    const signal = (name: string, body: unknown[]): void => this.#emit(name, body);
+    return openConnection(address, { opened, replies, signal, lost }, deadline);
+  }
+
+  get #isNeeded(): boolean {
+    return this.#pending.size > 0 || this.#listeners.size > 0;
+  }
+
+  #stopReconnectingIfIdle(): void {
+    if (!this.#reconnecting || this.#isNeeded) return;
+    this.#reconnecting.abort();
+    this.#reconnecting = undefined;
+  }
+
+  async #reconnect(): Promise<void> {
+    if (this.#reconnecting || this.#closed || !this.#address) return;
+    this.#reconnecting = new AbortController();
+    const { signal } = this.#reconnecting;
+    const forever = new Deadline({ signal, timeoutMs: Number.POSITIVE_INFINITY });
+    // systemd has no way to say that it is back, so this is the one place that tries by the clock.
+    for (let delayMs = FIRST_RETRY_MS; !signal.aborted; delayMs *= 1.5) {
+      try {
+        return await this.#connect(this.#address, forever);
+      } catch {
+        await pause(Math.min(delayMs, LONGEST_RETRY_MS), signal);
+      }
+    }
+  }
+}

@@ -1,0 +1,172 @@
+// Runs a job: waits for its JobRemoved signal, and then checks what became of the unit.
+import { type Deadline, formatDuration } from '../limits.js';
+import { type Bus, JOB_REMOVED, RECONNECTED } from './bus.js';
+import { managerCall } from './calls.js';
+import { explain, stillBusyError, wasSkipped } from './diagnosis.js';
+import { loadError, SystemdError } from './errors.js';
+import { LiveUnit } from './live-unit.js';
+import { isInTransit, isRunning, isStopped } from './phases.js';
+import { type Properties, readKnownProperties, toStatus, type UnitStatus } from './status.js';
+
+const JOBS = {
+  start: ['StartUnit', 'starting'],
+  stop: ['StopUnit', 'stopping'],
+  restart: ['RestartUnit', 'restarting'],
+  reload: ['ReloadUnit', 'reloading'],
+  'reload-or-restart': ['ReloadOrRestartUnit', 'reloading or restarting'],
+} as const;
+
+export type JobType = keyof typeof JOBS;
+
+export interface Job {
+  type: JobType;
+  unit: string;
+  /** How long the unit must then stay as the job left it. */
+  settleMs?: number | undefined;
+}
+
+async function waitFor(
+  live: LiveUnit,
+  holds: () => boolean,
+  what: string,
+  deadline: Deadline,
+): Promise<void> {
+  if (!(await live.until(holds, what, deadline)))
+    throw stillBusyError(live.status, deadline.totalMs);
+}
+
+/** Waits until no job is queued for the unit, and it is not on its way up or down. */
+export function waitOut(bus: Bus, unit: string, deadline: Deadline): Promise<void> {
+  return LiveUnit.during(bus, unit, deadline, (live) => {
+    const isAtRest = (): boolean => live.jobId === 0 && !isInTransit(live.status);
+    return waitFor(live, isAtRest, `the job of ${unit}`, deadline);
+  });
+}
+
+interface JobEnd {
+  /** Undefined if the job ended while the connection was down. */
+  jobResult: string | undefined;
+  /** As they were then. A moment later, systemd may have started the unit again. */
+  properties: Properties;
+}
+
+async function queueAndWait(
+  live: LiveUnit,
+  method: string,
+  what: string,
+  deadline: Deadline,
+): Promise<JobEnd> {
+  const { bus, name: unit } = live;
+  const ends = new Map<unknown, JobEnd>();
+  let hadGap = false;
+  // Before the call, since a quick job has ended by the time that its caller wakes.
+  const stops = [
+    bus.on(JOB_REMOVED, ([id, , name, result]) => {
+      if (name !== unit) return;
+      ends.set(id, { jobResult: result as string, properties: { ...live.properties } });
+      live.tell();
+    }),
+    bus.on(RECONNECTED, () => {
+      hadGap = true;
+    }),
+  ];
+  try {
+    const call = managerCall(method, unit, 'replace');
+    const [path] = await bus.call<[string]>(call, { what, unit }, deadline);
+    const id = Number(path.slice(path.lastIndexOf('/') + 1));
+    const isGone = (): boolean => hadGap && live.jobId !== id;
+    while (!ends.has(id)) {
+      await waitFor(live, () => ends.has(id) || isGone(), what, deadline);
+      if (ends.has(id)) break;
+      // What `live` knows may be from before the job was queued.
+      await live.read(deadline);
+      if (isGone()) break;
+    }
+    return ends.get(id) ?? { jobResult: undefined, properties: { ...live.properties } };
+  } finally {
+    for (const stop of stops) stop();
+  }
+}
+
+/** Whether the unit is one that does its work and ends, and has done so. */
+async function ranToItsEnd(live: LiveUnit, seen: Properties, deadline: Deadline): Promise<boolean> {
+  if (seen.ActiveState !== 'inactive' || seen.Result !== 'success' || wasSkipped(seen))
+    return false;
+  const read = await readKnownProperties(
+    live.bus,
+    live.name,
+    ['Type', 'RemainAfterExit'],
+    deadline,
+  );
+  return read.Type === 'oneshot' && !read.RemainAfterExit;
+}
+
+async function reloadFailed(live: LiveUnit, deadline: Deadline): Promise<boolean> {
+  const read = await readKnownProperties(live.bus, live.name, ['ReloadResult'], deadline);
+  return (read.ReloadResult ?? 'success') !== 'success';
+}
+
+/** Watches for `settleMs`. Gives the unit's properties as it left its state, if it did. */
+async function departure(
+  live: LiveUnit,
+  hasArrived: (status: UnitStatus) => boolean,
+  settleMs: number,
+  deadline: Deadline,
+): Promise<Properties | undefined> {
+  const what = `${live.name} to settle`;
+  const hasTime = settleMs < deadline.timeoutMs;
+  const limits = hasTime ? { signal: deadline.signal, timeoutMs: settleMs } : deadline;
+  let left: Properties | undefined;
+  const hasLeft = (): boolean => {
+    // A dying service passes through `deactivating`, and only then is its result known.
+    if (!hasArrived(live.status) && !isInTransit(live.status)) left ??= { ...live.properties };
+    return left !== undefined;
+  };
+  await live.until(hasLeft, what, limits);
+  await waitFor(live, () => hasLeft() || !isInTransit(live.status), what, deadline);
+  if (left || hasTime) return left;
+  const { status } = live;
+  const message = `${live.name} is ${status.activeState}, but the limit of ${formatDuration(deadline.totalMs)} left no time to watch it for ${formatDuration(settleMs)}; allow more time`;
+  throw new SystemdError('ERR_TIMEOUT', message, { unit: live.name, status });
+}
+
+async function supervise(live: LiveUnit, job: Job, deadline: Deadline): Promise<UnitStatus> {
+  const { type, settleMs } = job;
+  const [method, verb] = JOBS[type];
+  const what = `${verb} ${live.name}`;
+  const before = live.status;
+  if (type !== 'stop' && !isRunning(before)) {
+    const error = loadError(before.loadState, { what, scope: live.bus.scope, unit: live.name });
+    if (error) throw error;
+  }
+  const joinsStart = before.activeState === 'activating';
+  const sinceUsec = joinsStart ? Number(live.properties.InactiveExitTimestamp) : Date.now() * 1000;
+  const hasArrived = type === 'stop' ? isStopped : isRunning;
+  const isReload = type.startsWith('reload');
+
+  const { jobResult, properties } = await queueAndWait(live, method, what, deadline);
+  const failure = (seen: Properties, headline = `${what} failed`): Promise<SystemdError> =>
+    explain(live, { headline, jobResult, isReload, properties: seen, sinceUsec }, deadline);
+  const hasFailed = jobResult
+    ? jobResult !== 'done'
+    : isReload && (await reloadFailed(live, deadline));
+  if (hasFailed) throw await failure(properties);
+
+  // A unit that is not there by its signals is not read: systemd may have forgotten it already.
+  if (hasArrived(live.status)) await live.read(deadline);
+  await waitFor(live, () => !isInTransit(live.status), what, deadline);
+  if (!hasArrived(live.status)) {
+    const seen = { ...live.properties };
+    if (type !== 'stop' && (await ranToItsEnd(live, seen, deadline))) return toStatus(seen);
+    throw await failure(seen);
+  }
+  const left = settleMs && (await departure(live, hasArrived, settleMs, deadline));
+  if (!left) return live.status;
+  const state = type === 'stop' ? 'stopped' : 'up';
+  throw await failure(left, `${live.name} did not stay ${state} for ${formatDuration(settleMs)}`);
+}
+
+/** Resolves to the unit's status once it is where the job should bring it. */
+export function runJob(bus: Bus, job: Job, deadline: Deadline): Promise<UnitStatus> {
+  return LiveUnit.during(bus, job.unit, deadline, (live) => supervise(live, job, deadline));
+}

@@ -1,0 +1,158 @@
+// Reading a unit's properties, and the status that is made of them.
+import { nearestWord } from '../fields.js';
+import type { Deadline } from '../limits.js';
+import type { Bus } from './bus.js';
+import { getAllCall, getCalls, isFault, kindOf, type Reply, typeInterface, UNIT } from './calls.js';
+import { type Attempt, SystemdError, valuesOf } from './errors.js';
+import { objectPath, typeOf } from './unit-name.js';
+
+/** A unit at one moment. The words are systemd's own, and a newer systemd may add some. */
+export interface UnitStatus {
+  /** Its primary name, also when it was asked for by an alias. */
+  name: string;
+  description: string;
+  /** `loaded`, `not-found`, `masked`, `bad-setting` or `error`. */
+  loadState: string;
+  /** `active`, `reloading`, `inactive`, `failed`, `activating` or `deactivating`. */
+  activeState: string;
+  /** Finer, and particular to the type of unit: `running`, `exited`, `auto-restart`… */
+  subState: string;
+  /** `enabled`, `disabled`, `static`, `masked`…; empty without a unit file. */
+  unitFileState: string;
+  /** 0 when there is no main process. */
+  mainPid: number;
+  /** How it last ended: `success`, `exit-code`, `signal`, `timeout`…; empty for a target. */
+  result: string;
+  /** What the service last said with `STATUS=`. */
+  statusText: string;
+  /** The exit status of the main process, if it exited. */
+  exitStatus: number | null;
+  /** The signal that ended the main process, such as `SIGKILL`, if one did. */
+  exitSignal: string | null;
+  /** When its state last changed, in milliseconds since the epoch; null if it never did. */
+  changedAt: number | null;
+}
+
+/** Properties by their D-Bus names. */
+export type Properties = Record<string, unknown>;
+
+// systemd answers one call at a time, and a unit may change in between. Reading this first and
+// last shows whether it did.
+const STAMP = 'StateChangeTimestamp';
+const OF_UNIT = [
+  STAMP,
+  'Id',
+  'Description',
+  'LoadState',
+  'ActiveState',
+  'SubState',
+  'UnitFileState',
+];
+const OF_SERVICE = ['Result', 'MainPID', 'StatusText', 'ExecMainCode', 'ExecMainStatus'];
+const WITHOUT_RESULT = /^(target|device|slice)$/;
+const MAX_READS = 4;
+
+// si_code in waitid(2).
+const EXITED = 1;
+
+export function signalName(number: number): string {
+  const { signals } = process.getBuiltinModule('node:os').constants;
+  return Object.entries(signals).find(([, value]) => value === number)?.[0] ?? `SIG${number}`;
+}
+
+export function toStatus(properties: Properties): UnitStatus {
+  const text = (name: string): string => (properties[name] as string | undefined) ?? '';
+  const number = (name: string): number => (properties[name] as number | undefined) ?? 0;
+  const ending = number('ExecMainCode');
+  return {
+    name: text('Id'),
+    description: text('Description'),
+    loadState: text('LoadState'),
+    activeState: text('ActiveState'),
+    subState: text('SubState'),
+    unitFileState: text('UnitFileState'),
+    mainPid: number('MainPID'),
+    result: text('Result'),
+    statusText: text('StatusText'),
+    exitStatus: ending === EXITED ? number('ExecMainStatus') : null,
+    exitSignal: ending > EXITED ? signalName(number('ExecMainStatus')) : null,
+    changedAt: Math.floor(number(STAMP) / 1000) || null,
+  };
+}
+
+function reading(bus: Bus, unit: string): Attempt {
+  return { what: `reading ${unit}`, scope: bus.scope, unit };
+}
+
+/** What `toStatus` needs, and `extra` properties of the Unit interface, all of one moment. */
+export async function readStatusProperties(
+  bus: Bus,
+  unit: string,
+  deadline: Deadline,
+  extra: readonly string[] = [],
+): Promise<Properties> {
+  const type = typeOf(unit);
+  const ofUnit = [...OF_UNIT, ...extra];
+  const ofType = type === 'service' ? OF_SERVICE : WITHOUT_RESULT.test(type) ? [] : ['Result'];
+  const path = objectPath(unit);
+  const calls =
+    getCalls(path, UNIT, ofUnit) +
+    getCalls(path, typeInterface(unit), ofType) +
+    getCalls(path, UNIT, [STAMP]);
+  const attempt = reading(bus, unit);
+  for (let reads = 1; ; reads++) {
+    const replies = await bus.send(calls, attempt.what, deadline);
+    const values = replies.map((reply) => valuesOf(reply, attempt)[0]);
+    if (values[0] !== values.at(-1) && reads < MAX_READS) continue;
+    const properties: Properties = {};
+    for (const [index, name] of [...ofUnit, ...ofType].entries()) properties[name] = values[index];
+    return properties;
+  }
+}
+
+const isUnknown = (reply: Reply | undefined): boolean =>
+  isFault(reply) && /^Unknown(Property|Interface)$/.test(kindOf(reply));
+
+export async function readAllProperties(
+  bus: Bus,
+  unit: string,
+  deadline: Deadline,
+): Promise<Properties> {
+  return (await bus.call<[Properties]>(getAllCall(unit), reading(bus, unit), deadline))[0];
+}
+
+/** Those of `names` that the unit has, on whichever of its two interfaces. */
+export async function readKnownProperties(
+  bus: Bus,
+  unit: string,
+  names: readonly string[],
+  deadline: Deadline,
+): Promise<Properties> {
+  if (names.length === 0) return {};
+  const path = objectPath(unit);
+  const calls = getCalls(path, UNIT, names) + getCalls(path, typeInterface(unit), names);
+  const attempt = reading(bus, unit);
+  const replies = await bus.send(calls, attempt.what, deadline);
+  const found = names.flatMap((name, index) => {
+    const reply = isUnknown(replies[index]) ? replies[names.length + index] : replies[index];
+    return isUnknown(reply) ? [] : [[name, valuesOf(reply, attempt)[0]]];
+  });
+  return Object.fromEntries(found);
+}
+
+/** The same, but a name that the unit does not have is an error. */
+export async function readProperties(
+  bus: Bus,
+  unit: string,
+  names: readonly string[],
+  deadline: Deadline,
+): Promise<Properties> {
+  const properties = await readKnownProperties(bus, unit, names, deadline);
+  const unknown = names.find((name) => !Object.hasOwn(properties, name));
+  if (unknown === undefined) return properties;
+  const nearest = nearestWord(unknown, Object.keys(await readAllProperties(bus, unit, deadline)));
+  const help = nearest ? `did you mean ${nearest}?` : 'leave out the names to get all of them';
+  throw new SystemdError('ERR_UNKNOWN_PROPERTY', `${unit} has no property ${unknown}; ${help}`, {
+    unit,
+  });
+}

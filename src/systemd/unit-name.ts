@@ -1,0 +1,54 @@
+// Unit names, as systemd.unit(5) defines them. Nothing here talks to systemd.
+import { HostStateError } from '../errors.js';
+import { type Field, oneOf, withDefault } from '../fields.js';
+
+/** Which systemd: the host's, or the calling user's own. */
+export type Scope = 'system' | 'user';
+
+export const scopeField: Field<Scope> = withDefault(oneOf('system', 'user'), 'system');
+
+const MAX_LENGTH = 255;
+const SUFFIX = /\.(service|socket|target|device|mount|automount|swap|timer|path|slice|scope)$/;
+
+function problemOf(name: string, templates: boolean): string | undefined {
+  const stray = /[^\w:.@\\-]/u.exec(name)?.[0];
+  if (stray) {
+    return `${JSON.stringify(stray)} is not allowed; use letters, digits and ":-_.@\\", as systemd-escape gives them`;
+  }
+  if (name.length > MAX_LENGTH) return `it is longer than ${MAX_LENGTH} characters`;
+  const stem = name.slice(0, name.lastIndexOf('.'));
+  if (stem === '' || stem[0] === '@') return 'it needs a name in front, as in nginx.service';
+  if (!templates && isTemplate(name)) {
+    return `it is a template; name an instance of it, as in ${name.replace('@', '@NAME')}`;
+  }
+  return undefined;
+}
+
+export function isTemplate(name: string): boolean {
+  return name.indexOf('@') === name.lastIndexOf('.') - 1;
+}
+
+/** The full name: `nginx` is `nginx.service`. Only a unit file can be a bare template. */
+export function unitName(given: unknown, { templates = false } = {}): string {
+  const invalid = (message: string): HostStateError =>
+    new HostStateError('ERR_INVALID_UNIT_NAME', message, { field: 'unit' });
+  if (typeof given !== 'string') throw invalid('a unit name is a string, such as "nginx"');
+  const name = SUFFIX.test(given) ? given : `${given}.service`;
+  const problem = problemOf(name, templates);
+  if (problem) throw invalid(`${JSON.stringify(given.slice(0, 80))} is no unit name: ${problem}`);
+  return name;
+}
+
+export function typeOf(name: string): string {
+  return name.slice(name.lastIndexOf('.') + 1);
+}
+
+/** `a@.service` for the instance `a@x.service`; any other name as it is. */
+export function templateOf(name: string): string {
+  return name.replace(/@.*\./, '@.');
+}
+
+export function objectPath(name: string): string {
+  const label = name.replace(/^\d|[^A-Za-z0-9]/g, (odd) => `_${odd.charCodeAt(0).toString(16)}`);
+  return `/org/freedesktop/systemd1/unit/${label}`;
+}

@@ -1,0 +1,158 @@
+// The stream of changes that `manager.watch` gives.
+import { expected } from '../fields.js';
+import type { Deadline } from '../limits.js';
+import { type Bus, CLOSED } from './bus.js';
+import { LiveUnit } from './live-unit.js';
+import type { UnitStatus } from './status.js';
+
+/** A unit's new status. */
+export interface UnitChange extends UnitStatus {
+  /** The full name that it was asked for by, which may be an alias. */
+  unit: string;
+  /** Its status as it was last reported. */
+  previous: UnitStatus;
+}
+
+const WATCHED = [
+  'name',
+  'loadState',
+  'activeState',
+  'subState',
+  'unitFileState',
+  'mainPid',
+  'result',
+  'statusText',
+] as const;
+
+// Past this, a reader that lags gets one change a unit in place of each.
+const MAX_QUEUED = 10_000;
+
+function mergeByUnit(changes: UnitChange[]): UnitChange[] {
+  const merged = new Map<string, UnitChange>();
+  for (const change of changes) {
+    const { previous } = merged.get(change.unit) ?? change;
+    merged.set(change.unit, { ...change, previous });
+  }
+  return [...merged.values()];
+}
+
+/** Reports changes until it is closed, and keeps the process alive for as long. */
+export class UnitWatcher implements AsyncIterable<UnitChange>, AsyncDisposable {
+  readonly #units = new Map<string, LiveUnit>();
+  readonly #listeners = {
+    change: new Set<(change: UnitChange) => void>(),
+    error: new Set<(error: unknown) => void>(),
+  };
+  readonly #stops: (() => void)[] = [];
+  readonly #waiting: (() => void)[] = [];
+  #queue: UnitChange[] = [];
+  #isIterated = false;
+  #failure: { error: unknown } | undefined;
+  #closed = false;
+
+  /** @internal */
+  static async open(bus: Bus, units: string[], deadline: Deadline): Promise<UnitWatcher> {
+    const watcher = new UnitWatcher();
+    const close = (): void => void watcher.close();
+    watcher.#stops.push(bus.on(CLOSED, close));
+    try {
+      await Promise.all([...new Set(units)].map((unit) => watcher.#add(bus, unit, deadline)));
+    } catch (error) {
+      close();
+      throw error;
+    }
+    if (watcher.#closed) return watcher;
+    const signal = deadline.signal;
+    signal?.addEventListener('abort', close);
+    watcher.#stops.push(() => signal?.removeEventListener('abort', close));
+    return watcher;
+  }
+
+  /** The status of each unit as it is now. */
+  current(): UnitStatus[] {
+    return Array.from(this.#units.values(), (live) => live.status);
+  }
+
+  /** Calls `listener` for each change, or for an error that ended the watch. */
+  on(event: 'change', listener: (change: UnitChange) => void): this;
+  on(event: 'error', listener: (error: unknown) => void): this;
+  on(event: 'change' | 'error', listener: (value: never) => void): this {
+    this.#listenersOf(event, listener).add(listener);
+    return this;
+  }
+
+  /** Removes a listener. */
+  off(event: 'change' | 'error', listener: (value: never) => void): this {
+    this.#listenersOf(event, listener).delete(listener);
+    return this;
+  }
+
+  /** Leaving the loop closes the watcher. */
+  async *[Symbol.asyncIterator](): AsyncIterator<UnitChange> {
+    this.#isIterated = true;
+    try {
+      for (;;) {
+        const change = this.#queue.shift();
+        if (change) yield change;
+        else if (this.#failure) throw this.#failure.error;
+        else if (this.#closed) return;
+        else await new Promise<void>((resolve) => this.#waiting.push(resolve));
+      }
+    } finally {
+      await this.close();
+    }
+  }
+
+  /** Stops watching. The units are left as they are. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const stop of this.#stops.splice(0)) stop();
+    this.#wake();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #listenersOf(event: string, listener: unknown): Set<unknown> {
+    if (event !== 'change' && event !== 'error') throw expected('event', 'change or error', event);
+    if (typeof listener !== 'function') throw expected('listener', 'a function', listener);
+    return this.#listeners[event];
+  }
+
+  async #add(bus: Bus, unit: string, deadline: Deadline): Promise<void> {
+    const live = await LiveUnit.open(bus, unit, deadline);
+    if (this.#closed) return live.close();
+    this.#units.set(unit, live);
+    this.#stops.push(() => live.close());
+    let previous = live.status;
+    live.onError = (error) => this.#fail(error);
+    live.listeners.add(() => {
+      const { status } = live;
+      if (WATCHED.every((key) => status[key] === previous[key])) return;
+      this.#report({ ...status, unit, previous });
+      previous = status;
+    });
+  }
+
+  #report(change: UnitChange): void {
+    if (this.#isIterated || this.#listeners.change.size === 0) this.#queue.push(change);
+    if (this.#queue.length > MAX_QUEUED + this.#units.size) this.#queue = mergeByUnit(this.#queue);
+    this.#wake();
+    // Not from here: a listener that throws would cost others the rest of their signals.
+    for (const listener of this.#listeners.change) {
+      queueMicrotask(() => this.#closed || listener(change));
+    }
+  }
+
+  #fail(error: unknown): void {
+    this.#failure ??= { error };
+    for (const listener of this.#listeners.error) queueMicrotask(() => listener(error));
+    if (this.#listeners.error.size === 0 && !this.#isIterated) process.emitWarning(error as Error);
+    void this.close();
+  }
+
+  #wake(): void {
+    for (const resolve of this.#waiting.splice(0)) resolve();
+  }
+}
