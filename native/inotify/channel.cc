@@ -1,0 +1,109 @@
+#include "inotify/channel.h"
+
+#include <sys/eventfd.h>
+
+namespace hoststate::inotify {
+namespace {
+
+constexpr size_t kMostUnreadBytes = 16 << 20;
+
+}  // namespace
+
+void Channel::send(Command command) {
+  std::lock_guard lock(mutex_);
+  commands_.push_back(std::move(command));
+  if (commands_.size() == 1) ringLocked();
+}
+
+void Channel::answer(uint64_t question, std::string verdicts) {
+  std::lock_guard lock(mutex_);
+  answers_[question] = std::move(verdicts);
+  answered_.notify_all();
+}
+
+void Channel::setPaused(bool paused) {
+  std::lock_guard lock(mutex_);
+  paused_ = paused;
+  ringLocked();
+}
+
+void Channel::requestClose() {
+  std::lock_guard lock(mutex_);
+  closing_ = true;
+  answered_.notify_all();
+  ringLocked();
+}
+
+Batch Channel::take() {
+  std::lock_guard lock(mutex_);
+  if (unread_.events.size() >= kMostUnreadBytes) ringLocked();
+  isJsWoken_ = false;
+  return std::exchange(unread_, {});
+}
+
+void Channel::ring() {
+  std::lock_guard lock(mutex_);
+  ringLocked();
+}
+
+void Channel::ringLocked() {
+  if (bell_) eventfd_write(bell_.get(), 1);
+}
+
+void Channel::silence() {
+  eventfd_t rings;
+  eventfd_read(bell_.get(), &rings);
+}
+
+std::vector<Command> Channel::takeCommands() {
+  std::lock_guard lock(mutex_);
+  return std::exchange(commands_, {});
+}
+
+bool Channel::isClosing() {
+  std::lock_guard lock(mutex_);
+  return closing_;
+}
+
+bool Channel::isBackedUp() {
+  std::lock_guard lock(mutex_);
+  return paused_ || unread_.events.size() >= kMostUnreadBytes;
+}
+
+void Channel::publish(Batch&& batch, bool wakeJs) {
+  if (batch.empty()) return;
+  std::unique_lock lock(mutex_);
+  unread_.append(std::move(batch));
+  if (!wakeJs || std::exchange(isJsWoken_, true)) return;
+  lock.unlock();
+  wakeJs_();
+}
+
+std::string Channel::ask(std::vector<std::string> paths) {
+  const size_t count = paths.size();
+  std::unique_lock lock(mutex_);
+  const uint64_t id = ++lastQuestion_;
+  lock.unlock();
+  Batch question;
+  question.notices.push_back({Notice::Kind::kQuestion, id, {}, 0, std::move(paths)});
+  publish(std::move(question));
+
+  lock.lock();
+  answered_.wait(lock, [&] { return closing_ || answers_.count(id) != 0; });
+  std::string verdicts = std::move(answers_[id]);
+  answers_.erase(id);
+  verdicts.resize(count, 1);
+  return verdicts;
+}
+
+void Channel::finish() {
+  {
+    std::lock_guard lock(mutex_);
+    bell_.reset();
+  }
+  Batch last;
+  last.notices.push_back({Notice::Kind::kClosed});
+  publish(std::move(last));
+}
+
+}  // namespace hoststate::inotify

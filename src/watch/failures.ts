@@ -1,0 +1,43 @@
+// What the addon's failures mean to someone who watches.
+import type { NativeFailure } from '../binding/failure.js';
+import { HostStateError, SystemError } from '../errors.js';
+import { readKernelFile } from '../fs/kernel-file.js';
+import { formatDuration } from '../limits.js';
+
+// A user namespace has a limit of its own below the host's.
+function describeLimit(resource: 'watches' | 'instances'): string {
+  const read = (file: string): number => Number(readKernelFile(`/proc/sys/${file}`));
+  const host = read(`fs/inotify/max_user_${resource}`);
+  const own = read(`user/max_inotify_${resource}`);
+  const sysctl = `fs.inotify.max_user_${resource}`;
+  if (own < host) {
+    return `the sysctl user.max_inotify_${resource} is ${own} in this user namespace (${sysctl} is ${host})`;
+  }
+  return `the sysctl ${sysctl} is ${Number.isNaN(host) ? 'too low' : host}`;
+}
+
+export function watchError(failure: NativeFailure, watchesNeeded = 0): HostStateError {
+  const { code, syscall, path, symlink, description } = failure;
+  if (symlink) {
+    const message = `can't watch ${path}: the symlink ${symlink.path} belongs to uid ${symlink.owner}, and only those of root or of this user are followed. Watch its target, or change its owner`;
+    return new HostStateError('ERR_UNSAFE_SYMLINK', message, { path: symlink.path });
+  }
+  if (code === 'ENOSPC') {
+    const message = `can't watch ${path}: this watcher needs ${watchesNeeded} inotify watches, but ${describeLimit('watches')}, for all of this user's processes together. Raise it, or ignore some directories`;
+    return new SystemError(failure, message);
+  }
+  if (code === 'EMFILE' && syscall === 'inotify_init1') {
+    const message = `can't start a watcher: it needs 1 more inotify instance, but ${describeLimit('instances')} and this user's processes hold them all. Raise it, or give one watcher several paths`;
+    return new SystemError(failure, message);
+  }
+  return new SystemError(failure, `can't watch ${path || 'anything'}: ${description}`);
+}
+
+export function stalledError(path: string, timeoutMs: number): HostStateError {
+  const message = `${path} has not answered for ${formatDuration(timeoutMs)}; changes on its mount are reported once it does`;
+  return new HostStateError('ERR_TIMEOUT', message, { retryable: true, path });
+}
+
+export function closedError(what: string): HostStateError {
+  return new HostStateError('ERR_WATCHER_CLOSED', `the watcher was closed before ${what} finished`);
+}
