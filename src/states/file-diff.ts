@@ -1,0 +1,50 @@
+// What a report says of a file's old and new contents.
+import type { Change } from '../engine/state.js';
+
+export const MAX_DIFF_BYTES = 256 * 1024;
+// A diff takes time in proportion to the square of this.
+const MAX_CHANGED_LINES = 2000;
+
+/** A change of contents. `diff` is a unified diff, unless that is hidden, binary or too large. */
+export interface ContentsChange extends Change {
+  diff?: string;
+}
+
+export const HIDDEN_CHANGE: ContentsChange = {
+  field: 'contents',
+  from: '(hidden)',
+  to: '(hidden)',
+};
+
+function isText(bytes: Buffer): boolean {
+  const { isUtf8 } = process.getBuiltinModule('node:buffer');
+  return bytes.length <= MAX_DIFF_BYTES && !bytes.includes(0) && isUtf8(bytes);
+}
+
+function sizeText(size: number): string {
+  return `${size} ${size === 1 ? 'byte' : 'bytes'}`;
+}
+
+/** `old` is undefined for a new file, and lacks `contents` if it was too large to read. */
+export async function describeContents(
+  old: { size: number; contents?: Buffer } | undefined,
+  wanted: Buffer,
+): Promise<ContentsChange> {
+  const change = {
+    field: 'contents',
+    from: old ? sizeText(old.size) : null,
+    to: sizeText(wanted.length),
+  };
+  const before = old ? old.contents : Buffer.alloc(0);
+  if (!before || !isText(before) || !isText(wanted)) return change;
+  const { structuredPatch } = await import('diff');
+  const options = { context: 3, maxEditLength: MAX_CHANGED_LINES };
+  const patch = structuredPatch('', '', before.toString(), wanted.toString(), '', '', options);
+  const range = (start: number, count: number): string =>
+    `${count === 0 ? start - 1 : start},${count}`;
+  const lines = patch?.hunks.flatMap((hunk) => [
+    `@@ -${range(hunk.oldStart, hunk.oldLines)} +${range(hunk.newStart, hunk.newLines)} @@`,
+    ...hunk.lines,
+  ]);
+  return lines?.length ? { ...change, diff: `${lines.join('\n')}\n` } : change;
+}
