@@ -1,1 +1,21 @@
-export {};
+import type { State } from '../engine/state.js';
+import { expected, readFields, text } from '../fields.js';
+import { loadFiles } from './load.js';
+import { type LoadOptions, oneOrMany, settingsFields } from './loaded.js';
+
+export type { DataSource, LoadOptions } from './loaded.js';
+export { type Unsupported, UnsupportedError } from './problems.js';
+
+/**
+ * The states of a Salt file (`.sls`, `.yaml`, `.yml`, `.json`), of a dotted name below `root`, or
+ * of a JS module whose default export is a list of states. Several run in the order given.
+ * It rejects with `ERR_INVALID_STATE` or `ERR_UNSUPPORTED_STATE`, naming file and line.
+ */
+export async function loadStates(
+  file: string | readonly string[],
+  options: LoadOptions = {},
+): Promise<State[]> {
+  const operands = oneOrMany(text)(file, 'file');
+  if (operands.length === 0) throw expected('file', 'a path or a list of paths', undefined);
+  return (await loadFiles(operands, readFields(options, settingsFields))).states;
+}

@@ -1,0 +1,51 @@
+// The flags and operands of every command that reads state files.
+import type { State } from '../engine/state.js';
+import { loadFiles } from '../sls/load.js';
+import type { Settings } from '../sls/loaded.js';
+import { type Flag, type Invocation, usageError } from './command.js';
+
+export const loadFlags: Record<string, Flag> = {
+  root: {
+    value: 'DIR',
+    multiple: true,
+    help: 'the top of the Salt tree; without FILE, its top.sls is used',
+  },
+  pillar: {
+    value: 'FILE',
+    multiple: true,
+    help: 'pillar data: a file, a directory or inline JSON',
+  },
+  grains: {
+    value: 'FILE',
+    multiple: true,
+    help: "grains over the host's own: a file or inline JSON",
+  },
+  id: { value: 'ID', help: 'only this state, with its requisites' },
+  user: { help: "the services of SLS files belong to the user's systemd" },
+  'skip-unsupported': { help: 'skip unsupported states and their dependants, and go on' },
+};
+
+export function loadArguments(invocation: Invocation): [operands: string[], settings: Settings] {
+  const { operands } = invocation;
+  const root = invocation.values('root');
+  if (operands.length === 0 && root.length === 0) {
+    throw usageError('name a state file, or a Salt tree that has a top.sls with --root');
+  }
+  const settings: Settings = {
+    root,
+    pillar: invocation.values('pillar'),
+    grains: invocation.values('grains'),
+    id: invocation.value('id'),
+    scope: invocation.has('user') ? 'user' : 'system',
+    skipUnsupported: invocation.has('skip-unsupported'),
+  };
+  return [operands.length > 0 ? operands : ['top'], settings];
+}
+
+/** `files` is every file that was read. Each call reads them again. */
+export async function loadFromCommandLine(
+  invocation: Invocation,
+): Promise<{ states: State[]; files: string[] }> {
+  const { states, files } = await loadFiles(...loadArguments(invocation));
+  return { states, files };
+}

@@ -1,0 +1,66 @@
+// What a template prints, and for each line of it the line that printed it.
+import type { Origin, Unsupported } from '../problems.js';
+import { MAX_FILE_BYTES, type Source } from '../text.js';
+import { spendText } from './run.js';
+
+interface Piece {
+  text: string;
+  at: Origin;
+  /** Template text, whose lines are lines of its file, unlike those of a printed value. */
+  verbatim: boolean;
+}
+
+function lineOrigins(pieces: Piece[]): Origin[] {
+  const origins: Origin[] = [];
+  let [line, blank] = [0, true];
+  for (const { text, at, verbatim } of pieces) {
+    for (const [index, part] of text.split('\n').entries()) {
+      if (index > 0) [line, blank] = [line + 1, true];
+      const earlier = origins[line];
+      const own = verbatim ? { file: at.file, line: at.line + index } : at;
+      // A line belongs to whatever printed its first word.
+      const origin = blank || !earlier ? own : earlier;
+      const [secret, unknown] = [at.secret || earlier?.secret, at.unknown ?? earlier?.unknown];
+      origins[line] = secret || unknown ? { ...origin, secret, unknown } : origin;
+      blank &&= part.trim() === '';
+    }
+  }
+  return origins;
+}
+
+export class Output {
+  readonly #pieces: Piece[] = [];
+  #length = 0;
+  /** Whether any of it came from the pillar. */
+  secret = false;
+  unknown: Unsupported | undefined;
+
+  write(text: string, at: Origin, verbatim: boolean): void {
+    this.#length += text.length;
+    spendText(this.#length > MAX_FILE_BYTES ? this.#length : text.length);
+    this.secret ||= at.secret === true;
+    this.unknown ??= at.unknown;
+    this.#pieces.push({ text, at, verbatim });
+  }
+
+  get text(): string {
+    return this.#pieces.map(({ text }) => text).join('');
+  }
+
+  /** `start` stands in when nothing was printed. */
+  toSource(start: Origin): Source {
+    let origins: Origin[] | undefined;
+    return {
+      text: this.text,
+      originOf: (line, lastLine = line) => {
+        origins ??= lineOrigins(this.#pieces);
+        let origin = origins[line - 1] ?? origins.at(-1) ?? start;
+        for (const { secret, unknown } of origins.slice(line, lastLine)) {
+          if (secret && !origin.secret) origin = { ...origin, secret };
+          if (unknown && !origin.unknown) origin = { ...origin, unknown };
+        }
+        return origin;
+      },
+    };
+  }
+}

@@ -1,0 +1,172 @@
+// Where the contents of a file.managed come from.
+import { messageOf } from '../../errors.js';
+import { absolutePath, invalidField } from '../../fields.js';
+import { readFile } from '../../fs/contents.js';
+import { quote } from '../problems.js';
+import { merged, traverse } from '../salt/data.js';
+import { decodeText, MAX_FILE_BYTES } from '../text.js';
+import type { TreeFile } from '../tree.js';
+import { type Dict, isDict, isScalar, scalarText, type Value } from '../values.js';
+import { type Call, word, words } from './arguments.js';
+
+export interface Contents {
+  contents?: string | Buffer;
+  /** A path that is copied when the state runs. */
+  source?: string;
+  /** Whether any of it came from the pillar. */
+  secret: boolean;
+}
+
+interface Options {
+  endsWithNewline: boolean;
+  delimiter: string | undefined;
+  allowEmpty: boolean;
+}
+
+const WAYS = ['source', 'contents', 'contents_pillar', 'contents_grains'];
+
+function dictArgument(name: string, call: Call): Dict {
+  const given = call.args.get(name);
+  if (!given) return new Map();
+  if (!isDict(given.value))
+    throw invalidField(name, 'must be a map; indent its keys by four spaces');
+  for (const [key, item] of given.value) {
+    if (given.yaml.originOf(given.value, key).secret) call.workspace.secrets.add(item);
+  }
+  if (given.origin.secret) call.hide(name);
+  return given.value;
+}
+
+/** Salt also gives a template the state's own arguments, such as `name` and `user`. */
+async function render(
+  template: TreeFile,
+  text: string,
+  path: string,
+  call: Call,
+): Promise<Contents> {
+  const variables = new Map<string, Value>([
+    ['source', null],
+    ['user', null],
+    ['group', null],
+    ['mode', null],
+  ]);
+  for (const [name, { value, origin }] of call.args) {
+    variables.set(name, value);
+    if (origin.secret && isScalar(value)) call.workspace.secrets.add(value);
+  }
+  variables.set('name', path);
+  for (const [key, value] of merged(
+    dictArgument('defaults', call),
+    dictArgument('context', call),
+  )) {
+    variables.set(String(key), value);
+  }
+  const {
+    source,
+    secret,
+    unknown,
+    decisive = unknown,
+  } = await call.workspace.render(template, text, variables);
+  if (decisive) call.dependsOn(decisive);
+  return { contents: source.text, secret };
+}
+
+async function fromLocal(source: string, path: string, call: Call): Promise<Contents> {
+  if (!call.args.has('template')) return { source, secret: false };
+  call.workspace.files.add(source);
+  const found = await readFile(source, undefined, MAX_FILE_BYTES).catch((error: unknown) => {
+    throw invalidField('source', `can't be read: ${messageOf(error)}`);
+  });
+  if (!found) throw invalidField('source', `is missing: there is no ${quote(source)}`);
+  const template = { ...call.file, file: source, path: found.path };
+  return render(template, decodeText(found.contents, source), path, call);
+}
+
+/** Of a list of sources, the first that exists. */
+async function fromSource(sources: string[], path: string, call: Call): Promise<Contents> {
+  let reason = 'the list is empty';
+  for (const [index, source] of sources.entries()) {
+    const [, scheme = 'file', rest = source] = /^(\w+):\/\/(.*)/s.exec(source) ?? [];
+    if (scheme === 'file') {
+      const local = absolutePath(rest, 'source');
+      const isLast = index === sources.length - 1;
+      if (isLast || (await call.workspace.typeAt(local)) === 'file')
+        return fromLocal(local, path, call);
+    } else if (scheme === 'salt' && !/\?saltenv=(?!base$)/.test(rest)) {
+      const found = call.file.tree.find(rest.replace(/\?saltenv=base$/, ''));
+      if ('missing' in found) {
+        reason = found.missing;
+        continue;
+      }
+      const bytes = found.tree.read(found);
+      if (!call.args.has('template')) return { contents: bytes, secret: false };
+      return render(found, decodeText(bytes, found.file), path, call);
+    } else {
+      call.refuse('source', 'only a local path or salt:// in the base environment is');
+      return { secret: false };
+    }
+  }
+  throw invalidField('source', `is missing: ${reason}`);
+}
+
+function linesOf(value: Value, name: string): string[] {
+  return (Array.isArray(value) ? value : [value]).map((line) => {
+    if (isScalar(line)) return scalarText(line);
+    throw invalidField(
+      name,
+      'must be text or a list of lines; write text with a colon as a | block',
+    );
+  });
+}
+
+function lookUpAll(data: Dict, keys: Value, name: string, delimiter: string | undefined): string[] {
+  return words(keys, name).flatMap((key) => {
+    const found = traverse(data, key, delimiter);
+    if (found === undefined) throw invalidField(name, `names ${quote(key)}, which is not set`);
+    return found === null ? [] : linesOf(found, name);
+  });
+}
+
+export async function contentsOf(path: string, call: Call, options: Options): Promise<Contents> {
+  const [way, rival] = WAYS.filter((name) => call.args.has(name));
+  const given = way && call.args.get(way);
+  if (!given) return { secret: false };
+  if (rival) throw invalidField(rival, `can't be given together with ${way}`);
+  if (way === 'source') {
+    const entries = Array.isArray(given.value) ? given.value : [given.value];
+    if (entries.some(isDict)) call.refuse('source', 'sources with a hash are not');
+    return fromSource(
+      entries.map((entry) => word(isDict(entry) ? ([...entry.keys()][0] ?? null) : entry, way)),
+      path,
+      call,
+    );
+  }
+
+  const { workspace } = call;
+  const lines =
+    way === 'contents'
+      ? linesOf(given.value, way)
+      : lookUpAll(
+          way === 'contents_pillar' ? workspace.pillar : workspace.grains,
+          given.value,
+          way,
+          options.delimiter,
+        );
+  let text = lines
+    .map((line, index) => (index < lines.length - 1 ? line.replace(/\n$/, '') : line))
+    .join('\n');
+  if (text === '' && !options.allowEmpty)
+    throw invalidField(way, 'is empty, and allow_empty is False');
+  const isBinary = /[\0\udc80-\udcff]/u.test(text);
+  if (options.endsWithNewline && text !== '' && !text.endsWith('\n') && !isBinary) text += '\n';
+  const secret = way === 'contents_pillar' || (way === 'contents' && given.origin.secret === true);
+  if (!call.args.has('template') || isBinary) return { contents: text, secret };
+  const { file, line } = given.origin;
+  const rendered = await render(
+    { ...call.file, file: `${file}:${line}: ${way}` },
+    text,
+    path,
+    call,
+  );
+  return { contents: rendered.contents, secret: secret || rendered.secret };
+}

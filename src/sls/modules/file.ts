@@ -1,0 +1,160 @@
+// file.directory and file.managed.
+import { expected, invalidField } from '../../fields.js';
+import { directory, type RecurseFields } from '../../states/directory.js';
+import { file } from '../../states/file.js';
+import {
+  type Argument,
+  alwaysOn,
+  flag,
+  mode,
+  NOT_NEEDED,
+  number,
+  refused,
+  type SaltFunction,
+  to,
+  word,
+  words,
+} from './arguments.js';
+import { contentsOf } from './file-contents.js';
+
+const REMOVES = refused('hoststate removes nothing that is in the way');
+
+const SHARED: Record<string, Argument> = {
+  user: to('user'),
+  group: to('group'),
+  makedirs: to('parents', flag),
+  ...Object.fromEntries(
+    ['owner', 'perms', 'deny_perms', 'inheritance', 'perms_reset'].map((name) => [
+      `win_${name}`,
+      NOT_NEEDED,
+    ]),
+  ),
+};
+
+const RECURSE_WORDS = ['user', 'group', 'mode', 'ignore_files', 'ignore_dirs', 'silent'];
+
+function recurseOf(list: string[]): RecurseFields {
+  const unknown = list.find((one) => !RECURSE_WORDS.includes(one));
+  if (unknown !== undefined)
+    throw expected('recurse', `a list of ${RECURSE_WORDS.join(', ')}`, unknown);
+  const has = (one: string): boolean => list.includes(one);
+  if (has('ignore_files') && has('ignore_dirs')) {
+    throw invalidField('recurse', "can't have both ignore_files and ignore_dirs");
+  }
+  return {
+    user: has('user'),
+    group: has('group'),
+    mode: has('mode'),
+    files: !has('ignore_files'),
+    directories: !has('ignore_dirs'),
+  };
+}
+
+function expandHome(path: unknown): string {
+  const home = (): string => process.getBuiltinModule('node:os').homedir();
+  return String(path).replace(/^~(?=\/|$)/, home);
+}
+
+const directoryFunction: SaltFunction = {
+  nameField: 'path',
+  arguments: {
+    ...SHARED,
+    mode: to('mode', mode),
+    dir_mode: to('dirMode', mode),
+    file_mode: to('fileMode', mode),
+    recurse: to('recurse', words),
+    max_depth: to('maxDepth', number),
+    children_only: to('childrenOnly', flag),
+    follow_symlinks: to('followSymlinks', flag),
+    allow_symlink: alwaysOn("a symlink of root's to a directory is always accepted"),
+    clean: refused('hoststate deletes no files'),
+    exclude_pat: NOT_NEEDED,
+    force: REMOVES,
+    backupname: REMOVES,
+  },
+  declare({ path, dirMode, fileMode, recurse, maxDepth, followSymlinks, ...rest }, call) {
+    const fields = {
+      ...rest,
+      path: expandHome(path),
+      mode: dirMode ?? rest.mode,
+      parentsInherit: true,
+    };
+    if (!Array.isArray(recurse) || recurse.length === 0)
+      return directory(fields as { path: string });
+    if (followSymlinks) call.refuse('follow_symlinks', 'recurse never follows a symlink');
+    const below = { ...recurseOf(recurse), fileMode, maxDepth } as RecurseFields;
+    // Salt takes `mode` in the list as nothing to do when no mode is given.
+    below.mode &&= (fields.mode ?? fileMode) !== undefined;
+    return directory({ ...(fields as { path: string }), recurse: below });
+  },
+};
+
+/** Salt lets whoever may use the file enter the directories that it makes for it. */
+function searchable(fileMode: number): number {
+  return [0o700, 0o070, 0o007].reduce(
+    (all, part) => (all & part ? all | (part & 0o111) : all),
+    fileMode & 0o777,
+  );
+}
+
+const CONTENTS = [
+  'source',
+  'contents',
+  'contents_pillar',
+  'contents_grains',
+  'context',
+  'defaults',
+];
+
+const managedFunction: SaltFunction = {
+  nameField: 'path',
+  arguments: {
+    ...SHARED,
+    ...Object.fromEntries(CONTENTS.map((name) => [name, {}])),
+    mode: {
+      ...to('mode', mode),
+      refusal: (value) => (value === 'keep' ? 'give the mode in digits' : undefined),
+    },
+    dir_mode: to('parentsMode', mode),
+    replace: to('replace', flag),
+    create: to('create', flag),
+    show_changes: to('showChanges', flag),
+    show_diff: to('showChanges', flag),
+    template: refused('only jinja is', 'jinja'),
+    contents_newline: to('endsWithNewline', flag),
+    contents_delimiter: to('delimiter', word),
+    allow_empty: to('allowEmpty', flag),
+    follow_symlinks: alwaysOn("a symlink of root's is always followed"),
+    encoding: refused('text is written as UTF-8', 'utf-8', 'utf8', 'UTF-8'),
+    encoding_errors: NOT_NEEDED,
+    source_hash: refused('sources are local, and are not verified'),
+    source_hash_name: NOT_NEEDED,
+    skip_verify: NOT_NEEDED,
+    keep_source: NOT_NEEDED,
+    verify_ssl: NOT_NEEDED,
+    use_etag: NOT_NEEDED,
+    tmp_dir: NOT_NEEDED,
+    tmp_ext: NOT_NEEDED,
+    backup: refused('hoststate keeps no copies'),
+    attrs: refused('hoststate does not set chattr flags'),
+    selinux: refused('a new file keeps the label of the old one'),
+  },
+  async declare({ endsWithNewline, delimiter, allowEmpty, ...rest }, call) {
+    const path = expandHome(rest.path);
+    const { secret, ...contents } = await contentsOf(path, call, {
+      endsWithNewline: endsWithNewline !== false,
+      delimiter: delimiter as string | undefined,
+      allowEmpty: allowEmpty !== false,
+    });
+    const showChanges = (rest.showChanges as boolean | undefined) ?? !secret;
+    if (secret || !showChanges) call.hide('contents', 'context', 'defaults');
+    const parentsMode = (rest.parentsMode ??
+      (typeof rest.mode === 'number' ? searchable(rest.mode) : undefined)) as number | undefined;
+    return file({ ...rest, ...contents, path, showChanges, parentsMode, parentsInherit: true });
+  },
+};
+
+export const fileFunctions: Record<string, SaltFunction> = {
+  'file.directory': directoryFunction,
+  'file.managed': managedFunction,
+};

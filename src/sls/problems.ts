@@ -1,0 +1,76 @@
+// What is wrong with a state file, and where.
+import { HostStateError } from '../errors.js';
+
+/** A line of a file as its author wrote it, before any template ran. */
+export interface Origin {
+  file: string;
+  line: number;
+  /** A template printed something from the pillar there. */
+  secret?: boolean;
+  /** What stands there depends on a function that hoststate lacks. */
+  unknown?: Unsupported;
+}
+
+/** A state, argument or function that Salt has and hoststate lacks. */
+export interface Unsupported {
+  file: string;
+  line: number;
+  /** As the file spells it: `cmd.run`, `onlyif`. */
+  name: string;
+  kind: 'state' | 'argument' | 'function' | 'renderer';
+  /** The ID of the state that it belongs to. */
+  id?: string;
+  message: string;
+}
+
+const MAX_LISTED = 50;
+
+export function formatOrigin({ file, line }: Origin): string {
+  return `${file}:${line}`;
+}
+
+/** How every message cites a user's value, so that `located` can take it out again. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 120 ? `${text.slice(0, 120)}…` : text);
+}
+
+/** Takes the values that a message cites out of it, if they may be the pillar's. */
+export function discreet(origin: Origin, message: string): string {
+  if (!origin.secret) return message;
+  return message.replace(/"(?:[^"\\]|\\.)*"|(?<=but is )-?\d\S*/g, '(a value from the pillar)');
+}
+
+export function located(origin: Origin, message: string): string {
+  return `${formatOrigin(origin)}: ${discreet(origin, message)}`;
+}
+
+export function invalid(origin: Origin, message: string): HostStateError {
+  return new HostStateError('ERR_INVALID_STATE', located(origin, message));
+}
+
+/** One error for all the faults that were found. */
+export function invalidAll(messages: Iterable<string>): HostStateError {
+  const distinct = [...new Set(messages)];
+  const lines = distinct.slice(0, MAX_LISTED);
+  if (distinct.length > MAX_LISTED) lines.push(`and ${distinct.length - MAX_LISTED} more`);
+  return new HostStateError('ERR_INVALID_STATE', lines.join('\n'));
+}
+
+export function formatUnsupported(item: Unsupported): string {
+  return `${formatOrigin(item)}: ${item.message}`;
+}
+
+/** `ERR_UNSUPPORTED_STATE`: the files need something that hoststate does not have. */
+export class UnsupportedError extends HostStateError {
+  /** All of it, with file and line. */
+  readonly unsupported: Unsupported[];
+  /** What the message says after that list. */
+  readonly advice: string | undefined;
+
+  constructor(unsupported: Unsupported[], advice?: string) {
+    const lines = new Set(unsupported.map(formatUnsupported));
+    super('ERR_UNSUPPORTED_STATE', [...lines, ...(advice ? [advice] : [])].join('\n'));
+    this.unsupported = unsupported;
+    this.advice = advice;
+  }
+}

@@ -1,0 +1,181 @@
+// Calls the state function of one chunk, and says at which line whatever is wrong with it.
+import { defineState, type State } from '../../engine/state.js';
+import { hasCode } from '../../errors.js';
+import { nearestWord } from '../../fields.js';
+import type { Argument, Call, SaltFunction } from '../modules/arguments.js';
+import { COMMON_ARGUMENTS, FUNCTIONS } from '../modules/table.js';
+import { invalid, located, type Origin, quote, type Unsupported } from '../problems.js';
+import type { TreeFile } from '../tree.js';
+import { toPlain } from '../values.js';
+import type { Chunk } from './chunks.js';
+import type { Given } from './declarations.js';
+import type { Workspace } from './workspace.js';
+
+/** Stands in the report for a state that can't be made. It is only ever skipped. */
+const placeholder = defineState<{ name: string }, undefined>({
+  kind: 'unsupported',
+  observe: () => undefined,
+  plan: () => [],
+  act: () => undefined,
+});
+
+function argumentOf(fun: SaltFunction | undefined, name: string): Argument | undefined {
+  const table = fun && Object.hasOwn(fun.arguments, name) ? fun.arguments : COMMON_ARGUMENTS;
+  return Object.hasOwn(table, name) ? table[name] : undefined;
+}
+
+// A template prints an unset value as None, which YAML takes for a word.
+function isUnset(name: string, { value }: Given): boolean {
+  return value === null || (value === 'None' && name !== 'contents');
+}
+
+export class FunctionCall implements Call {
+  readonly args: ReadonlyMap<string, Given>;
+  readonly file: TreeFile;
+  readonly label: string;
+  readonly fun: SaltFunction | undefined;
+  readonly warnings: string[];
+  readonly unsupported: Unsupported[] = [];
+  triggers: string[] = [];
+  listening = false;
+  readonly #hidden = new Set<string>();
+
+  constructor(
+    private readonly chunk: Chunk,
+    readonly workspace: Workspace,
+    readonly scope: Call['scope'],
+  ) {
+    this.args = new Map([...chunk.args].filter(([name, given]) => !isUnset(name, given)));
+    this.file = chunk.file;
+    this.label = `${chunk.module}.${chunk.fun}`;
+    this.fun = FUNCTIONS.get(this.label);
+    this.warnings = [...chunk.warnings];
+  }
+
+  #originOf(argument: string | undefined): Origin {
+    const { args, origin, functionOrigin } = this.chunk;
+    return args.get(argument ?? '')?.origin ?? (argument === 'name' ? origin : functionOrigin);
+  }
+
+  #lack(kind: Unsupported['kind'], name: string, { file, line }: Origin, reason: string): void {
+    const { id } = this.chunk;
+    const message = `${name} is not supported (in ${quote(id)})${reason && `: ${reason}`}`;
+    this.unsupported.push({ file, line, name, kind, id, message });
+  }
+
+  warn(argument: string, message: string): void {
+    this.warnings.push(located(this.#originOf(argument), message));
+  }
+
+  refuse(argument: string, reason: string): void {
+    this.#lack('argument', argument, this.#originOf(argument), reason);
+  }
+
+  dependsOn(call: Unsupported): void {
+    this.unsupported.push(call);
+  }
+
+  hide(...names: string[]): void {
+    for (const name of names) this.#hidden.add(name);
+  }
+
+  /** The arguments that it acts on, fit to be printed. */
+  shown(): Record<string, unknown> {
+    const entries = [...this.args].flatMap(([name, { value }]) => {
+      const argument = this.fun && argumentOf(this.fun, name);
+      if (!argument || name === 'name' || name === 'names' || this.unsupported.length > 0)
+        return [];
+      return [[name, this.#hidden.has(name) ? '(hidden)' : (argument.show ?? toPlain)(value)]];
+    });
+    return Object.fromEntries(entries);
+  }
+
+  /** Notes all that is unsupported or unknown, and gives the arguments that are neither. */
+  #screen(): [string, Given, Argument][] {
+    const { fun, chunk } = this;
+    if (!fun) {
+      const siblings = [...FUNCTIONS.keys()].filter((name) => name.startsWith(`${chunk.module}.`));
+      const nearest = nearestWord(
+        chunk.fun,
+        siblings.map((name) => name.slice(chunk.module.length + 1)),
+      );
+      this.#lack(
+        'state',
+        this.label,
+        chunk.functionOrigin,
+        nearest ? `did you mean ${chunk.module}.${nearest}?` : '',
+      );
+    }
+    for (const { word, origin } of chunk.requisites) {
+      if (word.startsWith('prereq'))
+        this.#lack('argument', word, origin, 'use require or onchanges');
+    }
+    const usable: [string, Given, Argument][] = [];
+    for (const [name, given] of chunk.args) {
+      const argument = argumentOf(fun, name);
+      if (!argument && fun) this.#warnUnknown(name, fun);
+      if (!argument || isUnset(name, given)) continue;
+      const reason = argument.refusal?.(given.value);
+      if (reason === undefined) usable.push([name, given, argument]);
+      else this.refuse(name, reason);
+    }
+    return usable;
+  }
+
+  #warnUnknown(name: string, fun: SaltFunction): void {
+    const requisites = [
+      'require',
+      'require_in',
+      'watch',
+      'watch_in',
+      'onchanges',
+      'onfail',
+      'listen',
+    ];
+    const nearest = nearestWord(name, [
+      ...Object.keys({ ...fun.arguments, ...COMMON_ARGUMENTS }),
+      ...requisites,
+    ]);
+    const help = nearest ? `; did you mean ${nearest}?` : '';
+    this.warn(name, `${this.label} has no argument ${quote(name)}, so it is ignored${help}`);
+  }
+
+  /** Words a state's error in the file's terms. */
+  #explain(error: unknown, fun: SaltFunction): unknown {
+    if (!hasCode(error, 'ERR_INVALID_ARGUMENT', 'ERR_INVALID_STATE') || !error.field) return error;
+    const { field } = error;
+    const candidates = Object.entries({ ...COMMON_ARGUMENTS, ...fun.arguments })
+      .filter(([, argument]) => argument.field === field)
+      .map(([name]) => name);
+    const name =
+      field === fun.nameField
+        ? 'name'
+        : (candidates.find((one) => this.args.has(one)) ?? candidates[0] ?? field);
+    const problem = error.message.slice(error.message.indexOf(field) + field.length);
+    const cause = error.message.includes(field) ? name + problem : error.message;
+    return invalid(this.#originOf(name), `${this.label}: ${cause}`);
+  }
+
+  /** The states of this chunk, as yet without requisites. */
+  async declare(id: string): Promise<State[]> {
+    const { fun, chunk } = this;
+    const usable = this.#screen();
+    const unknown = [chunk, ...chunk.args.values()].find(({ origin }) => origin.unknown)?.origin
+      .unknown;
+    if (unknown) this.dependsOn(unknown);
+    if (fun) {
+      try {
+        const fields: Record<string, unknown> = { id, [fun.nameField]: chunk.name };
+        for (const [name, { value }, { field, read }] of usable) {
+          if (field && read) fields[field] = read(value, name);
+        }
+        // Even a state that is skipped is made if it can be: what lies below its path must wait.
+        return [await fun.declare(fields, this)].flat();
+      } catch (error) {
+        if (!unknown) throw this.#explain(error, fun);
+      }
+    }
+    // Not its name: that of a cmd.run is a command line, which may hold a password.
+    return [placeholder({ id, name: id })];
+  }
+}

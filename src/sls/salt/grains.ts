@@ -1,0 +1,123 @@
+// What Salt's core grains say of a Linux host, from files and uname alone.
+import { readKernelFile } from '../../fs/kernel-file.js';
+
+/** By the ID in os-release: Salt's `os` and `os_family`. */
+const DISTRIBUTIONS: Record<string, [os: string, family: string]> = {
+  debian: ['Debian', 'Debian'],
+  ubuntu: ['Ubuntu', 'Debian'],
+  raspbian: ['Raspbian', 'Debian'],
+  linuxmint: ['Mint', 'Debian'],
+  rhel: ['RedHat', 'RedHat'],
+  centos: ['CentOS', 'RedHat'],
+  fedora: ['Fedora', 'RedHat'],
+  rocky: ['Rocky', 'RedHat'],
+  almalinux: ['AlmaLinux', 'RedHat'],
+  amzn: ['Amazon', 'RedHat'],
+  ol: ['OEL', 'RedHat'],
+  suse: ['SUSE', 'Suse'],
+  sles: ['SUSE', 'Suse'],
+  'opensuse-leap': ['SUSE', 'Suse'],
+  'opensuse-tumbleweed': ['SUSE', 'Suse'],
+  arch: ['Arch', 'Arch'],
+  manjaro: ['Manjaro', 'Arch'],
+  gentoo: ['Gentoo', 'Gentoo'],
+  alpine: ['Alpine', 'Alpine'],
+};
+
+const DEBIAN_ARCHITECTURES: Record<string, string> = {
+  x86_64: 'amd64',
+  aarch64: 'arm64',
+  armv7l: 'armhf',
+  i686: 'i386',
+  ppc64le: 'ppc64el',
+};
+
+/** The grains that follow from the text of os-release(5) and the machine's name in uname. */
+export function osGrains(osRelease: string, machine: string): Record<string, unknown> {
+  const fields = new Map(
+    Array.from(osRelease.matchAll(/^(\w+)=(["']?)(.*?)\2\s*$/gm), ([, key, , value]) => [
+      key,
+      value,
+    ]),
+  );
+  const field = (key: string): string => fields.get(key) ?? '';
+  const osfullname = field('NAME').replace(/ GNU\/Linux$/, '') || 'Linux';
+  const os =
+    (osfullname === 'CentOS Stream' ? osfullname : DISTRIBUTIONS[field('ID')]?.[0]) ?? osfullname;
+  const relatives = [field('ID'), ...field('ID_LIKE').split(' ')];
+  const family = relatives.map((id) => DISTRIBUTIONS[id]?.[1]).find(Boolean) ?? os;
+  const osrelease = field('VERSION_ID');
+  const parts = osrelease.split('.').map((part) => (/^\d+$/.test(part) ? Number(part) : part));
+  return {
+    os,
+    os_family: family,
+    osfullname,
+    osrelease,
+    osrelease_info: parts,
+    ...(typeof parts[0] === 'number' && { osmajorrelease: parts[0] }),
+    oscodename: field('VERSION_CODENAME') || field('PRETTY_NAME'),
+    osfinger: `${osfullname}-${os === 'Ubuntu' ? osrelease : parts[0]}`,
+    osarch: (family === 'Debian' && DEBIAN_ARCHITECTURES[machine]) || machine,
+    cpuarch: machine,
+  };
+}
+
+// From the hosts file and not from DNS, which may be slow or away.
+function fullName(nodename: string): string {
+  for (const line of (readKernelFile('/etc/hosts') ?? '').split('\n')) {
+    const names = line.replace(/#.*/, '').trim().split(/\s+/).slice(1);
+    const full = names.includes(nodename) && names.find((name) => name.startsWith(`${nodename}.`));
+    if (full) return full;
+  }
+  return nodename;
+}
+
+function networkGrains(): Record<string, unknown> {
+  const os = process.getBuiltinModule('node:os');
+  let interfaces: ReturnType<typeof os.networkInterfaces>;
+  try {
+    interfaces = os.networkInterfaces();
+  } catch {
+    // A sandbox may forbid netlink. The grains are then undefined, which a template is told.
+    return {};
+  }
+  const byInterface = (family?: string): Record<string, string[]> =>
+    Object.fromEntries(
+      Object.entries(interfaces).map(([name, all = []]) => [
+        name,
+        all.filter((one) => one.family === (family ?? one.family)).map(({ address }) => address),
+      ]),
+    );
+  return {
+    ip_interfaces: byInterface(),
+    ip4_interfaces: byInterface('IPv4'),
+    ip6_interfaces: byInterface('IPv6'),
+    ipv4: Object.values(byInterface('IPv4')).flat().sort(),
+    ipv6: Object.values(byInterface('IPv6')).flat().sort(),
+  };
+}
+
+export function hostGrains(): Record<string, unknown> {
+  const os = process.getBuiltinModule('node:os');
+  const { existsSync } = process.getBuiltinModule('node:fs');
+  const osRelease =
+    readKernelFile('/etc/os-release') ?? readKernelFile('/usr/lib/os-release') ?? '';
+  const nodename = os.hostname();
+  const fqdn = fullName(nodename);
+  const [host, ...domain] = fqdn.split('.');
+  return {
+    ...osGrains(osRelease, os.machine()),
+    id: fqdn,
+    fqdn,
+    host,
+    domain: domain.join('.'),
+    nodename,
+    localhost: nodename,
+    kernel: os.type(),
+    kernelrelease: os.release(),
+    init: existsSync('/run/systemd/system') ? 'systemd' : 'unknown',
+    num_cpus: os.availableParallelism(),
+    mem_total: Math.floor(os.totalmem() / 2 ** 20),
+    ...networkGrains(),
+  };
+}

@@ -1,0 +1,83 @@
+// From SLS files to states: render, collect, link, sort, build.
+import { HostStateError, hasCode } from '../../errors.js';
+import type { Loaded, Settings } from '../loaded.js';
+import { formatUnsupported, UnsupportedError } from '../problems.js';
+import { Tree, type TreeFile, typeAt } from '../tree.js';
+import { buildStates } from './build.js';
+import { chunksOf } from './chunks.js';
+import { Collection } from './collect.js';
+import { Faults } from './faults.js';
+import { readData } from './pillar.js';
+import { inRunOrder, linkChunks } from './requisites.js';
+import { Workspace } from './workspace.js';
+
+const { dirname, join } = process.getBuiltinModule('node:path');
+const NO_ROOT = '; name the top of the Salt tree with --root';
+
+/** An operand is a file, a dotted name below the root, or a directory with a top or init file. */
+function findOperand(operand: string, { root }: Settings, files: Set<string>): TreeFile {
+  const treeFor = (fallback: string): Tree =>
+    root.length > 0 ? new Tree(root, files) : new Tree([fallback], files, NO_ROOT);
+  const type = typeAt(operand);
+  const isPath = /\/|\.(sls|ya?ml|json)$/.test(operand);
+  const named = isPath || operand === '.' ? undefined : treeFor('.').findSls(operand);
+  if (named && !('missing' in named)) return named;
+  if (type === 'directory') {
+    const top = join(operand, 'top.sls');
+    if (typeAt(top)) return treeFor(operand).open(top);
+    return treeFor(join(operand, '..')).open(join(operand, 'init.sls'));
+  }
+  if (type) return treeFor(dirname(operand)).open(operand);
+  const found = named ?? (root.length > 0 ? treeFor('.').find(operand) : undefined);
+  if (found && !('missing' in found)) return found;
+  throw new HostStateError(
+    'ERR_INVALID_STATE',
+    `can't read ${operand}: ${named?.missing ?? 'no such file or directory'}`,
+  );
+}
+
+async function compile(
+  operands: string[],
+  settings: Settings,
+  workspace: Workspace,
+): Promise<Loaded> {
+  const faults = new Faults();
+  const collection = new Collection(workspace, faults);
+  for (const operand of operands)
+    await collection.add(findOperand(operand, settings, workspace.files));
+  faults.throwIfAny();
+  const chunks = chunksOf(collection.finish(), faults);
+  faults.throwIfAny();
+  linkChunks(chunks, collection.includes, faults);
+  const starts = settings.id === undefined ? chunks : chunks.filter(({ id }) => id === settings.id);
+  const loaded = await buildStates(inRunOrder(starts), workspace, settings, faults);
+  faults.throwIfAny(loaded.unsupported.map(formatUnsupported));
+  // With --id, a call that only other states rest on does not matter.
+  const calls = settings.id === undefined ? workspace.unsupported : [];
+  return { ...loaded, unsupported: [...new Set([...calls, ...loaded.unsupported])] };
+}
+
+/** The files are one run of Salt's: they share IDs, requisites and `order`. */
+export async function loadSalt(
+  operands: string[],
+  settings: Settings,
+  files: Set<string>,
+): Promise<Loaded> {
+  const workspace = new Workspace(files);
+  try {
+    for (const given of settings.grains) {
+      await readData(given, 'grains', workspace, (data) => workspace.overrideGrains(data));
+    }
+    for (const given of settings.pillar) {
+      await readData(given, 'pillar', workspace, (data) => workspace.addPillar(data));
+    }
+    return await compile(operands, settings, workspace);
+  } catch (error) {
+    if (workspace.unsupported.length === 0 || !hasCode(error, 'ERR_INVALID_STATE')) throw error;
+    // The stand-in for an unsupported call's result is the likeliest cause.
+    throw new UnsupportedError(
+      workspace.unsupported,
+      `without that, the files can't be read: ${error.message}`,
+    );
+  }
+}

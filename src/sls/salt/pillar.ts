@@ -1,0 +1,88 @@
+// Pillars and grains, from objects, inline JSON, files, or a directory with a top file.
+import { invalid, UnsupportedError } from '../problems.js';
+import { plainSource } from '../text.js';
+import { slsNameOf, Tree, type TreeFile, typeAt } from '../tree.js';
+import { type Dict, fromPlain, isDict, type Value } from '../values.js';
+import { readYaml, type YamlDocument } from '../yaml/read.js';
+import { merged } from './data.js';
+import { findIncluded, MAX_INCLUDE_DEPTH, tooDeep } from './includes.js';
+import { isTopFile, type Reference, readTop } from './top.js';
+import type { Workspace } from './workspace.js';
+
+function mapOf(yaml: YamlDocument, what: string): Dict {
+  const data = yaml.value ?? new Map();
+  if (!isDict(data))
+    throw invalid(
+      yaml.originOf(),
+      `the ${what} must be a map of keys and values; is a colon missing?`,
+    );
+  return data;
+}
+
+class DataReader {
+  readonly #seen = new Set<string>();
+
+  constructor(
+    private readonly workspace: Workspace,
+    private readonly what: string,
+  ) {}
+
+  async file(file: TreeFile, defaults: Dict = new Map(), depth = 0): Promise<Dict> {
+    if (this.#seen.has(file.path)) return new Map();
+    this.#seen.add(file.path);
+    const variables = new Map<string, Value>([['sls', slsNameOf(file)]]);
+    for (const [name, value] of defaults) variables.set(String(name), value);
+    const { yaml } = await this.workspace.read(file, variables);
+    // No state can be trusted if its data can't.
+    if (this.workspace.unsupported.length > 0)
+      throw new UnsupportedError(this.workspace.unsupported);
+    const own = new Map(mapOf(yaml, this.what));
+    const includes = own.get('include');
+    if (!Array.isArray(includes)) return own;
+    own.delete('include');
+    let data: Dict = new Map();
+    for (const [index, entry] of includes.entries()) {
+      const [name, options] = (isDict(entry) && [...entry][0]) || [entry, null];
+      const origin = yaml.originOf(includes, index);
+      if (typeof name !== 'string') throw invalid(origin, 'include takes a list of SLS names');
+      data = merged(data, await this.included({ name, origin }, file, options, depth + 1));
+    }
+    return merged(data, own);
+  }
+
+  async included(
+    reference: Reference,
+    from: TreeFile,
+    options: Value,
+    depth: number,
+  ): Promise<Dict> {
+    if (depth > MAX_INCLUDE_DEPTH) throw tooDeep(reference);
+    const [defaults, key] = isDict(options) ? [options.get('defaults'), options.get('key')] : [];
+    let data: Dict = new Map();
+    for (const file of findIncluded(reference, from)) {
+      if (options !== null) this.#seen.delete(file.path);
+      data = merged(data, await this.file(file, isDict(defaults) ? defaults : undefined, depth));
+    }
+    const path = typeof key === 'string' ? key.split(':') : [];
+    return path.reduceRight((inner: Dict, name) => new Map([[name, inner]]), data);
+  }
+}
+
+/** Gives `add` the data of one `--pillar` or `--grains`, a file at a time. */
+export async function readData(
+  given: string | object,
+  what: 'pillar' | 'grains',
+  workspace: Workspace,
+  add: (data: Dict) => void,
+): Promise<void> {
+  if (typeof given !== 'string') return add(fromPlain(given, what) as Dict);
+  if (/^\s*[{[]/.test(given)) return add(mapOf(readYaml(plainSource(`--${what}`, given)), what));
+  const { dirname, join } = process.getBuiltinModule('node:path');
+  const path = typeAt(given) === 'directory' ? join(given, 'top.sls') : given;
+  const file = new Tree([dirname(path)], workspace.files).open(path);
+  const reader = new DataReader(workspace, what);
+  if (!isTopFile(file)) return add(await reader.file(file));
+  for (const reference of await readTop(file, workspace)) {
+    add(await reader.included(reference, file, null, 0));
+  }
+}

@@ -1,0 +1,90 @@
+// YAML text to a syntax tree, with errors in words that say what to mend.
+import {
+  Composer,
+  type CST,
+  Lexer,
+  LineCounter,
+  type ParsedNode,
+  Parser,
+  type YAMLError,
+} from 'yaml';
+import { invalid } from '../problems.js';
+import { lineAt, type Source } from '../text.js';
+import { MAX_DEPTH } from '../values.js';
+import { reindent } from './reindent.js';
+
+export const TOO_DEEP = `this is nested deeper than the limit of ${MAX_DEPTH} levels`;
+
+export interface Syntax {
+  root: ParsedNode | null;
+  lineOf(offset: number): number;
+}
+
+const MISSING_COLON = 'a colon is missing after the key, or the line is indented wrongly';
+const CAUSES: Partial<Record<YAMLError['code'], string>> = {
+  TAB_AS_INDENT: 'a tab is used for indentation; YAML takes only spaces',
+  MULTILINE_IMPLICIT_KEY: MISSING_COLON,
+  BLOCK_AS_IMPLICIT_KEY:
+    'a value is followed by a colon; quote the value, or check the indentation of the next line',
+  BAD_DQ_ESCAPE: 'unknown backslash escape in double quotes; use single quotes',
+  BAD_SCALAR_START: 'a value that starts with this character must be quoted',
+};
+
+// Some of the library's messages cite the text, which may be a secret.
+function causeOf({ code, message }: YAMLError): string {
+  if (message.startsWith('Implicit map keys need')) return MISSING_COLON;
+  const words = message.replace(/: .*/s, '');
+  return CAUSES[code] ?? `invalid YAML: ${words[0]?.toLowerCase()}${words.slice(1)}`;
+}
+
+function* tokens(text: string, lines: LineCounter, source: Source): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    // The stack also holds the document and the scalar at hand.
+    if (parser.stack.length > MAX_DEPTH + 2) {
+      throw invalid(source.originOf(lines.lineStarts.length), TOO_DEEP);
+    }
+  }
+  yield* parser.end();
+}
+
+function attempt(text: string, source: Source): Syntax & { fault?: [line: number, cause: string] } {
+  const lines = new LineCounter();
+  const lineOf = (offset: number): number => lines.linePos(offset).line;
+  // The library's own check for duplicate keys takes quadratic time.
+  const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, resolveKnownTags: false });
+  const [document, second] = composer.compose(tokens(text, lines, source), true, text.length);
+  const syntax = { root: document?.contents ?? null, lineOf };
+  // Salt takes a comment straight after a quote or a bracket.
+  const errors = document?.errors.filter(({ message }) => !message.startsWith('Comments must be'));
+  const error = errors?.find(({ code }) => code === 'TAB_AS_INDENT') ?? errors?.[0];
+  if (error) {
+    const offset = Math.min(error.pos[0], text.trimEnd().length);
+    return { ...syntax, fault: [lineOf(offset), causeOf(error)] };
+  }
+  if (!second) return syntax;
+  return { ...syntax, fault: [lineOf(second.range[0]), 'a second YAML document starts here'] };
+}
+
+function refuseControlCharacters({ text, originOf }: Source): void {
+  const offset = text.search(/[^\P{Cc}\t\n\r\x85]/u);
+  if (offset < 0) return;
+  const name = `U+${text.charCodeAt(offset).toString(16).toUpperCase().padStart(4, '0')}`;
+  throw invalid(
+    originOf(lineAt(text, offset)),
+    `YAML does not allow the control character ${name}`,
+  );
+}
+
+export function parseSyntax(source: Source): Syntax {
+  refuseControlCharacters(source);
+  const strict = attempt(source.text, source);
+  if (!strict.fault) return strict;
+  const mended = reindent(source.text);
+  const lenient = mended === source.text ? strict : attempt(mended, source);
+  if (!lenient.fault) return lenient;
+  const [line, cause] = lenient.fault;
+  throw invalid(source.originOf(line), cause);
+}
