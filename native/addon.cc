@@ -5,6 +5,7 @@ static Napi::Object registerAddon(Napi::Env env, Napi::Object exports) {
   hoststate::Runtime::install(env, exports);
   hoststate::exportFs(env, exports);
   hoststate::exportMount(env, exports);
+  hoststate::exportMountTable(env, exports);
   hoststate::exportWatch(env, exports);
   hoststate::exportSystemd(env, exports);
   return exports;

@@ -1,5 +1,6 @@
 // Builds the addon and lib/. `build.js native` or `build.js lib` builds only that.
 import { chmodSync, existsSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { build } from 'esbuild';
 import { root, run } from './run.js';
 import sources from './sources.cjs';
@@ -13,9 +14,15 @@ function isConfigured() {
   return objects.size === sources.length && sources.every((s) => objects.has(`${s.slice(0, -2)}o`));
 }
 
+// Node's own headers, where they are installed beside it, spare a download.
+function headerFlags() {
+  const prefix = join(process.execPath, '../..');
+  return existsSync(join(prefix, 'include/node/node_api.h')) ? [`--nodedir=${prefix}`] : [];
+}
+
 function buildNative() {
   if (process.platform !== 'linux') return;
-  if (!isConfigured()) run('node-gyp', ['configure', '--loglevel=error']);
+  if (!isConfigured()) run('node-gyp', ['configure', '--loglevel=error', ...headerFlags()]);
   run('node-gyp', ['build', '--jobs=max', '--loglevel=error'], { MAKEFLAGS: '--silent' });
 }
 

@@ -109,6 +109,27 @@ export class SystemError extends HostStateError {
   }
 }
 
+const FORESEEABLE = {
+  ENOENT: [2, 'No such file or directory'],
+  ENOTBLK: [15, 'Block device required'],
+  EBUSY: [16, 'Device or resource busy'],
+  ENOTDIR: [20, 'Not a directory'],
+  EISDIR: [21, 'Is a directory'],
+  EINVAL: [22, 'Invalid argument'],
+} as const;
+
+/** The error of a syscall that is not made, because a look has shown how it would end. */
+export function foreseen(
+  code: keyof typeof FORESEEABLE,
+  syscall: string,
+  path: string,
+  message: string,
+  details?: ErrorDetails,
+): SystemError {
+  const [errno, description] = FORESEEABLE[code];
+  return new SystemError({ errno, code, description, syscall, path, detail: '' }, message, details);
+}
+
 /** Whether `error` is one of ours with one of these codes. */
 export function hasCode(error: unknown, ...codes: string[]): error is HostStateError {
   return error instanceof HostStateError && codes.includes(error.code);

@@ -1,17 +1,148 @@
 #include "binding/modules.h"
 #include "binding/runtime.h"
-#include "mount/mountinfo.h"
+#include "mount/blkid.h"
+#include "mount/detached.h"
+#include "mount/references.h"
+#include "mount/syscalls.h"
 
 namespace hoststate {
+namespace {
 
-void exportMount(Napi::Env env, Napi::Object exports) {
-  const auto readMountinfo = [table = std::make_shared<mount::Mountinfo>()](
-                                 const Napi::CallbackInfo& info) -> Napi::Value {
-    if (info[0].ToBoolean() && !table->changed()) return info.Env().Undefined();
-    const Result<std::string> text = table->read();
-    return text ? toText(info.Env(), *text) : toJs(info.Env(), text.failure());
-  };
-  exports.Set("readMountinfo", Napi::Function::New(env, readMountinfo));
+// A detached mount that JS holds on to between calls.
+using HeldMount = std::shared_ptr<Fd>;
+
+mount::Target readTarget(const Arguments& args) {
+  return {args.text("path"), args.integer("mountId", -1)};
+}
+
+mount::Image readImage(const Arguments& args) {
+  return {args.text("path"), static_cast<uint64_t>(args.integer("offset", 0)),
+          static_cast<uint64_t>(args.integer("sizeLimit", 0))};
+}
+
+// Takes it from JS, so that it is closed on a pool thread: the last close may flush a filesystem.
+HeldMount takeHeld(const Arguments& args) {
+  return std::move(*args.get("held").As<Napi::External<HeldMount>>().Data());
+}
+
+void exportSyscalls(Napi::Object exports) {
+  exportCall(exports, "mountFilesystem", [](const Arguments& args) {
+    mount::NewMount request{args.text("source"), args.text("fstype"),
+                            static_cast<uint64_t>(args.integer("flags")), args.text("data"),
+                            std::nullopt};
+    if (args.has("image")) request.image = readImage(Arguments(args.get("image")));
+    return [request, target = readTarget(args)] { return mount::mountFilesystem(request, target); };
+  });
+  exportCall(exports, "remountSuperblock", [](const Arguments& args) {
+    const auto data = args.has("data") ? std::optional(args.text("data")) : std::nullopt;
+    return [target = readTarget(args), flags = args.integer("flags"), data] {
+      return mount::remountSuperblock(target, flags, data);
+    };
+  });
+  exportCall(exports, "bind", [](const Arguments& args) {
+    return [source = args.text("source"), target = readTarget(args),
+            recursive = args.flag("recursive")] { return mount::bind(source, target, recursive); };
+  });
+  exportCall(exports, "changeMount", [](const Arguments& args) {
+    return [target = readTarget(args), flags = args.integer("flags")] {
+      return mount::changeMount(target, flags);
+    };
+  });
+  exportCall(exports, "unmount", [](const Arguments& args) {
+    return [target = readTarget(args), lazy = args.flag("lazy"), force = args.flag("force")] {
+      return mount::unmount(target, lazy, force);
+    };
+  });
+}
+
+void exportDetached(Napi::Object exports) {
+  exportCall(exports, "bindWithAttributes", [](const Arguments& args) {
+    return [source = args.text("source"), target = readTarget(args), set = args.integer("set"),
+            clear = args.integer("clear"), recursive = args.flag("recursive")]() -> Status {
+      const Result<Fd> tree = mount::cloneMount({source}, recursive);
+      if (!tree) return tree.failure();
+      const Status changed = mount::setMountAttributes(*tree, set, clear, target.path);
+      return changed ? mount::attachMount(*tree, target) : changed;
+    };
+  });
+  exportCall(
+      exports, "holdMount",
+      [](const Arguments& args) {
+        return [target = readTarget(args)]() -> Result<HeldMount> {
+          Result<Fd> tree = mount::cloneMount(target, true);
+          if (!tree) return tree.failure();
+          return std::make_shared<Fd>(std::move(*tree));
+        };
+      },
+      [](Napi::Env env, const HeldMount& held) {
+        return Napi::External<HeldMount>::New(env, new HeldMount(held),
+                                              [](Napi::Env, HeldMount* data) { delete data; });
+      });
+  exportCall(exports, "releaseMount", [](const Arguments& args) {
+    const auto target = args.has("path") ? std::optional(readTarget(args)) : std::nullopt;
+    return [held = takeHeld(args), target]() -> Status {
+      if (!held) return Failure{EBADF, "move_mount"};
+      const Fd tree = std::move(*held);
+      return target ? mount::attachMount(tree, *target) : Done{};
+    };
+  });
+  exportCall(
+      exports, "findRefusedOption",
+      [](const Arguments& args) {
+        return [fstype = args.text("fstype"), words = args.texts("words")] {
+          return mount::findRefusedOption(fstype, words);
+        };
+      },
+      [](Napi::Env env, const mount::Refusal& refusal) {
+        Napi::Object object = Napi::Object::New(env);
+        object.Set("index", refusal.index);
+        object.Set("reason", toText(env, refusal.reason));
+        return object;
+      });
+}
+
+Napi::Value referenceToJs(Napi::Env env, const mount::Reference& reference) {
+  Napi::Object object = Napi::Object::New(env);
+  object.Set("pid", reference.pid);
+  object.Set("kind", reference.kind);
+  object.Set("path", toText(env, reference.path));
+  object.Set("mountId", reference.mountId);
+  object.Set("command", toText(env, reference.command));
+  return object;
+}
+
+void exportLookups(Napi::Object exports) {
+  exportCall(
+      exports, "identify",
+      [](const Arguments& args) {
+        return [volume = readImage(args)] { return mount::identify(volume); };
+      },
+      [](Napi::Env env, const std::map<std::string, std::string>& values) {
+        Napi::Object object = Napi::Object::New(env);
+        for (const auto& [name, value] : values) object.Set(name, toText(env, value));
+        return object;
+      });
+  exportCall(
+      exports, "findReferences",
+      [](const Arguments& args) {
+        return [directories = args.texts("directories"), sockets = args.texts("sockets")] {
+          return mount::findReferences(directories, sockets);
+        };
+      },
+      [](Napi::Env env, const mount::References& references) {
+        Napi::Object object = Napi::Object::New(env);
+        object.Set("found", toArray(env, references.found, referenceToJs));
+        object.Set("complete", references.complete);
+        return object;
+      });
+}
+
+}  // namespace
+
+void exportMount(Napi::Env, Napi::Object exports) {
+  exportSyscalls(exports);
+  exportDetached(exports);
+  exportLookups(exports);
 }
 
 }  // namespace hoststate

@@ -17,8 +17,12 @@ function findHostRoot(): number {
   return overflowIsMapped ? 0 : overflow;
 }
 
-export function isTrustedOwner(uid: number): boolean {
-  if (uid === 0 || uid === process.geteuid?.()) return true;
+/** Root and the caller. */
+export function trustedOwners(): number[] {
   hostRoot ??= findHostRoot();
-  return uid === hostRoot;
+  return [0, process.geteuid?.() ?? 0, hostRoot];
+}
+
+export function isTrustedOwner(uid: number): boolean {
+  return uid === 0 || trustedOwners().includes(uid);
 }

@@ -48,9 +48,13 @@ export class MountTable {
     return entry?.target === target ? entry : undefined;
   }
 
+  withId(id: number): MountEntry | undefined {
+    this.#byId ??= groupBy(this.entries, (entry) => entry.id);
+    return this.#byId.get(id)?.[0];
+  }
+
   parentOf(entry: MountEntry): MountEntry | undefined {
-    this.#byId ??= groupBy(this.entries, ({ id }) => id);
-    return entry.parentId === entry.id ? undefined : this.#byId.get(entry.parentId)?.[0];
+    return entry.parentId === entry.id ? undefined : this.withId(entry.parentId);
   }
 
   childrenOf(parent: MountEntry): MountEntry[] {

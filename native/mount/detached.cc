@@ -1,0 +1,77 @@
+#include "mount/detached.h"
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+namespace hoststate::mount {
+namespace {
+
+// The same on every architecture, and absent from older headers.
+constexpr long kOpenTree = 428, kMoveMount = 429, kFsopen = 430, kFsconfig = 431;
+constexpr long kMountSetattr = 442;
+constexpr unsigned kCloneTree = 1, kRecursive = 0x8000;
+constexpr unsigned kFromEmptyPath = 0x04, kToEmptyPath = 0x40;
+constexpr unsigned kContextCloexec = 1, kSetFlag = 0, kSetString = 1;
+constexpr size_t kLongestValue = 255;
+
+struct MountAttributes {
+  uint64_t set, clear, propagation, userNamespace;
+};
+
+std::string lastMessage(const Fd& context) {
+  std::string message;
+  char line[1024];
+  for (ssize_t length; (length = read(context.get(), line, sizeof line)) > 2;) {
+    message.assign(line + 2, length - 2);
+  }
+  return message;
+}
+
+}  // namespace
+
+Result<Fd> cloneMount(const Target& source, bool recursive) {
+  const Result<Fd> from = openTarget(source, "open_tree");
+  if (!from) return from.failure();
+  const unsigned flags = kCloneTree | O_CLOEXEC | AT_EMPTY_PATH | (recursive ? kRecursive : 0);
+  Fd tree(static_cast<int>(syscall(kOpenTree, from->get(), "", flags)));
+  if (!tree) return lastFailure("open_tree", source.path);
+  return tree;
+}
+
+Status setMountAttributes(const Fd& tree, uint64_t set, uint64_t clear, const std::string& path) {
+  const MountAttributes attributes{set, clear, 0, 0};
+  if (syscall(kMountSetattr, tree.get(), "", AT_EMPTY_PATH | kRecursive, &attributes,
+              sizeof attributes) < 0) {
+    return lastFailure("mount_setattr", path);
+  }
+  return Done{};
+}
+
+Status attachMount(const Fd& tree, const Target& target) {
+  const Result<Fd> point = openTarget(target, "move_mount");
+  if (!point) return point.failure();
+  if (syscall(kMoveMount, tree.get(), "", point->get(), "", kFromEmptyPath | kToEmptyPath) < 0) {
+    return lastFailure("move_mount", target.path);
+  }
+  return Done{};
+}
+
+Result<Refusal> findRefusedOption(const std::string& fstype,
+                                  const std::vector<std::string>& words) {
+  const Fd context(static_cast<int>(syscall(kFsopen, fstype.c_str(), kContextCloexec)));
+  if (!context) return lastFailure("fsopen");
+  for (size_t index = 0; index < words.size(); ++index) {
+    const size_t equals = words[index].find('=');
+    const bool isFlag = equals == std::string::npos;
+    const std::string key = words[index].substr(0, equals);
+    const std::string value = isFlag ? "" : words[index].substr(equals + 1);
+    if (value.size() > kLongestValue) continue;
+    if (syscall(kFsconfig, context.get(), isFlag ? kSetFlag : kSetString, key.c_str(),
+                isFlag ? nullptr : value.c_str(), 0) < 0) {
+      return Refusal{static_cast<int64_t>(index), lastMessage(context)};
+    }
+  }
+  return Refusal{};
+}
+
+}  // namespace hoststate::mount

@@ -1,0 +1,117 @@
+#include "mount/syscalls.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+
+#include "fs/walk.h"
+
+namespace hoststate::mount {
+namespace {
+
+// mount(2) says why it failed only to the kernel log. Others may not read that; they get nothing.
+class KernelLog {
+ public:
+  explicit KernelLog(bool wanted)
+      : fd_(wanted ? open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1) {
+    if (fd_) lseek(fd_.get(), 0, SEEK_END);
+  }
+
+  Failure explain(Failure failure) {
+    char record[8192];
+    ssize_t length;
+    for (int lines = 0; fd_ && lines < 32 && (length = read(fd_.get(), record, sizeof record)) > 0;
+         ++lines) {
+      const std::string_view text(record, length);
+      const size_t start = text.find(';') + 1;
+      failure.detail += text.substr(start, text.find('\n', start) + 1 - start);
+    }
+    return failure;
+  }
+
+ private:
+  Fd fd_;
+};
+
+}  // namespace
+
+Result<Fd> openTarget(const Target& target, const char* syscall) {
+  Result<Fd> fd = fs::openPath(target.path);
+  if (!fd || target.mountId < 0) return fd;
+  const Result<int64_t> id = fs::mountIdOf(*fd);
+  if (!id) return id.failure();
+  if (*id != target.mountId) return fs::changedMeanwhile(syscall, target.path);
+  return fd;
+}
+
+Status mountFilesystem(const NewMount& request, const Target& target) {
+  const Result<Fd> point = openTarget(target, "mount");
+  if (!point) return point.failure();
+  // Held until the mount has the device, since it clears itself when its last user leaves.
+  LoopDevice loop;
+  if (request.image) {
+    Result<LoopDevice> attached = attachLoop(*request.image, request.flags & MS_RDONLY);
+    if (!attached) return attached.failure();
+    loop = std::move(*attached);
+  }
+  KernelLog log(request.fstype != "tmpfs");
+  if (::mount((request.image ? loop.path : request.source).c_str(), point->procPath().c_str(),
+              request.fstype.c_str(), request.flags,
+              request.data.empty() ? nullptr : request.data.c_str()) < 0) {
+    return log.explain(lastFailure("mount", target.path));
+  }
+  return Done{};
+}
+
+Status remountSuperblock(const Target& target, uint64_t flags,
+                         const std::optional<std::string>& data) {
+  const Result<Fd> point = openTarget(target, "mount");
+  if (!point) return point.failure();
+  KernelLog log(true);
+  if (::mount(nullptr, point->procPath().c_str(), nullptr, MS_REMOUNT | flags,
+              data ? data->c_str() : nullptr) < 0) {
+    return log.explain(lastFailure("mount", target.path));
+  }
+  return Done{};
+}
+
+Status bind(const std::string& source, const Target& target, bool recursive) {
+  const Result<Fd> from = fs::openPath(source);
+  if (!from) return from.failure();
+  const Result<Fd> point = openTarget(target, "mount");
+  if (!point) return point.failure();
+  if (::mount(from->procPath().c_str(), point->procPath().c_str(), nullptr,
+              MS_BIND | (recursive ? MS_REC : 0), nullptr) < 0) {
+    return lastFailure("mount", target.path);
+  }
+  return Done{};
+}
+
+Status changeMount(const Target& target, uint64_t flags) {
+  const Result<Fd> point = openTarget(target, "mount");
+  if (!point) return point.failure();
+  if (::mount(nullptr, point->procPath().c_str(), nullptr, flags, nullptr) < 0) {
+    return lastFailure("mount", target.path);
+  }
+  return Done{};
+}
+
+Status unmount(const Target& target, bool lazy, bool force) {
+  const Result<fs::Entry> entry = fs::openParent(target.path);
+  if (!entry) return entry.failure();
+  {
+    const Fd top(
+        openat(entry->directory.get(), entry->name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    // A stale mount may refuse even this, and must still be unmountable.
+    if (top && target.mountId >= 0) {
+      const Result<int64_t> id = fs::mountIdOf(top);
+      if (id && *id != target.mountId) return fs::changedMeanwhile("umount2", target.path);
+    }
+  }
+  const int flags = UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0) | (force ? MNT_FORCE : 0);
+  if (umount2((entry->directory.procPath() + "/" + entry->name).c_str(), flags) < 0) {
+    return lastFailure("umount2", target.path);
+  }
+  return Done{};
+}
+
+}  // namespace hoststate::mount

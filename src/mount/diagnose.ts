@@ -1,0 +1,101 @@
+// After mount(2) has failed: finding out why.
+import { attemptCall } from '../binding/call.js';
+import * as native from '../binding/mount.js';
+import { type Holder, SystemError } from '../errors.js';
+import type { CallOptions } from '../limits.js';
+import { withHolders } from './holders.js';
+import { explainNotPermitted, hasSysAdmin } from './privilege.js';
+import { redactSecrets, redactWord } from './secrets.js';
+import { mountTable } from './table.js';
+import { identify, type Volume } from './volumes.js';
+import { keyOf } from './words.js';
+
+/** What was tried. */
+export interface Attempt {
+  /** As in "mount tmpfs on /srv". */
+  action: string;
+  target: string;
+  fstype: string;
+  /** The words that were passed as data. */
+  data: readonly string[];
+  volume?: Volume | undefined;
+}
+
+/** Says which of `data` the filesystem's parser refuses, if it can be asked and refuses one. */
+export async function findRefusedOption(
+  fstype: string,
+  data: readonly string[],
+  limits: CallOptions,
+): Promise<string | undefined> {
+  if (data.length === 0) return undefined;
+  const words = data.map((word) => word.replace(/^(\w*context)="(.*)"$/s, '$1=$2'));
+  const placement = { what: `checking options for ${fstype}` };
+  const outcome = await attemptCall(native.findRefusedOption, { fstype, words }, placement, limits);
+  const word = outcome.failure ? undefined : data[outcome.value.index];
+  if (outcome.failure || word === undefined) return undefined;
+  const reason = redactSecrets(outcome.value.reason.trim(), data);
+  return `${fstype} refused the option "${redactWord(word)}"${reason && ` (${reason})`}`;
+}
+
+// The log is the whole host's, so only lines that name this filesystem or an option are taken.
+function kernelSaid({ detail, syscall }: SystemError, { fstype, data }: Attempt): string {
+  if (syscall !== 'mount') return detail;
+  const names = [fstype.replace(/\d$/, ''), ...data.map((word) => `'${keyOf(word)}`)];
+  const lines = detail
+    .split('\n')
+    .filter((line) => names.some((name) => line.toLowerCase().includes(name)));
+  return lines.length > 0 ? `the kernel says: ${lines.slice(-3).join('; ')}` : '';
+}
+
+async function whyInvalid(attempt: Attempt, limits: CallOptions): Promise<string | undefined> {
+  const { fstype, data, volume } = attempt;
+  const refused = await findRefusedOption(fstype, data, limits);
+  if (refused || !volume) return refused;
+  const { TYPE } = await identify(volume, limits);
+  if (TYPE === undefined) return `${volume.path} holds no filesystem that can be recognised`;
+  return TYPE === fstype ? undefined : `${volume.path} holds ${TYPE}, not ${fstype}`;
+}
+
+async function why(
+  error: SystemError,
+  attempt: Attempt,
+  limits: CallOptions,
+): Promise<string | undefined> {
+  if (error.code === 'EINVAL') return whyInvalid(attempt, limits).catch(() => undefined);
+  if (error.code === 'EPERM' || (error.code === 'EACCES' && !hasSysAdmin()))
+    return explainNotPermitted();
+  if (error.code === 'ENODEV') return `this kernel has no driver for ${attempt.fstype}`;
+  if (error.syscall !== 'mount' && error.path) return `at ${error.path}`;
+  if (error.code === 'ENOTDIR')
+    return 'a directory can be mounted only on a directory, and a file on a file';
+  return undefined;
+}
+
+function busyVolume(error: SystemError, message: string, { device }: Volume): SystemError {
+  const holders = (device ? mountTable().onDevice(device) : []).map(
+    ({ target }): Holder => ({ kind: 'submount', path: target }),
+  );
+  const where = holders.map(({ path }) => path).join(', ');
+  const cause = where
+    ? `It is mounted at ${where}, perhaps with the other of ro and rw`
+    : 'It is in use';
+  return error.explain(`${message}. ${cause}`, { holders, holdersComplete: false });
+}
+
+/** The error for a failed mount or remount. Errors that are not a syscall's pass through. */
+export async function diagnose(
+  error: unknown,
+  attempt: Attempt,
+  limits: CallOptions,
+): Promise<unknown> {
+  if (!(error instanceof SystemError) || error.mount !== undefined) return error;
+  const { errno, code, description, syscall, path = '' } = error;
+  const detail = redactSecrets(kernelSaid(error, attempt), attempt.data);
+  const clean = new SystemError({ errno, code, description, syscall, path, detail });
+  const cause = (await why(error, attempt, limits)) ?? detail;
+  const message = `can't ${attempt.action}: ${description}${cause && `; ${cause}`}`;
+  if (code !== 'EBUSY') return clean.explain(message);
+  return attempt.volume
+    ? busyVolume(clean, message, attempt.volume)
+    : withHolders(clean, attempt.target, message, limits);
+}

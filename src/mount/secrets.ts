@@ -1,0 +1,41 @@
+import { keyOf, valueIn } from './words.js';
+
+const SECRET_KEY = /^(?:pass(?:word|wd)?2?|secret|passphrase(?:_passwd)?)$/i;
+const HIDDEN = '<redacted>';
+
+export function isSecret(word: string): boolean {
+  const key = keyOf(word);
+  // CIFS also takes `username=name%password`.
+  return (
+    key !== word && (SECRET_KEY.test(key) || (/^user(name)?$/.test(key) && word.includes('%')))
+  );
+}
+
+function secretIn(word: string): string {
+  return SECRET_KEY.test(keyOf(word)) ? (valueIn(word) ?? '') : word.slice(word.indexOf('%') + 1);
+}
+
+export function redactWord(word: string): string {
+  return isSecret(word) ? `${word.slice(0, word.length - secretIn(word).length)}${HIDDEN}` : word;
+}
+
+export function redactWords(words: readonly string[]): string[] {
+  return words.map(redactWord);
+}
+
+/** Hides the password of a source such as `https://name:password@host/`. */
+export function redactSource(source: string): string {
+  return source.replace(/(\/\/[^/:@]*:)[^/]*@/, `$1${HIDDEN}@`);
+}
+
+/** Hides, in any text, the secrets that `words` hold. */
+export function redactSecrets(text: string, words: readonly string[]): string {
+  return words
+    .filter(isSecret)
+    .map(secretIn)
+    .flatMap((secret) => [secret, secret.replaceAll(',,', ',')])
+    .reduce(
+      (clean, secret) => (secret ? clean.replaceAll(secret, HIDDEN) : clean),
+      redactSource(text),
+    );
+}
