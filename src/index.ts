@@ -19,7 +19,13 @@ export type {
 export { defineState } from './engine/state.js';
 export { type Holder, HostStateError, type Missing, SystemError } from './errors.js';
 export type { CallOptions } from './limits.js';
+export type { OptionWords } from './mount/options.js';
 export { type DirectoryFields, directory, type RecurseFields } from './states/directory.js';
 export * from './states/file.js';
+export type { FstabColumn } from './states/mount/persist.js';
+export type { MountedFields } from './states/mount/wanted.js';
+export { mounted } from './states/mounted.js';
 export type { OwnershipFields } from './states/ownership.js';
+export * from './states/package-installed.js';
 export * from './states/services.js';
+export { type UnmountedFields, unmounted } from './states/unmounted.js';

@@ -7,8 +7,12 @@ import { print, printError, printJson } from './output.js';
 
 // Each command is loaded only when it runs.
 const COMMANDS: Record<string, [summary: string, load: () => Promise<{ command: Command }>]> = {
+  apply: ['bring the host into the declared states, once', () => import('./apply.js')],
   check: ['render and validate state files', () => import('./check.js')],
   watch: ['print file events', () => import('./watch.js')],
+  mounts: ['list the mounts', () => import('./mounts.js')],
+  holders: ['show what keeps a mount busy', () => import('./holders.js')],
+  'can-mount': ['say whether this host can mount a filesystem', () => import('./can-mount.js')],
   service: ['show the status of a systemd unit', () => import('./service.js')],
 };
 

@@ -20,6 +20,8 @@ export interface Change {
   field: string;
   from: unknown;
   to: unknown;
+  /** A unified diff, for the contents of a file. */
+  diff?: string;
 }
 
 /** One thing to do: plain data. A kind of state adds the fields that its `act` needs. */

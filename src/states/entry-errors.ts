@@ -1,13 +1,8 @@
-// Errors that a look finds before any syscall fails, shaped like the one that would.
-import { SystemError } from '../errors.js';
+import { foreseen, type SystemError } from '../errors.js';
 import type { Absent, Entry } from '../fs/entries.js';
 
-const ENOENT = { errno: 2, code: 'ENOENT', description: 'No such file or directory' };
-const ENOTDIR = { errno: 20, code: 'ENOTDIR', description: 'Not a directory' };
-const EISDIR = { errno: 21, code: 'EISDIR', description: 'Is a directory' };
-
 export function notFound(path: string, message: string): SystemError {
-  return new SystemError({ ...ENOENT, syscall: 'open', path, detail: '' }, message);
+  return foreseen('ENOENT', 'open', path, message);
 }
 
 export function missingParent(path: string, { missing }: Absent): SystemError {
@@ -16,11 +11,6 @@ export function missingParent(path: string, { missing }: Absent): SystemError {
 }
 
 export function wrongType({ path, type }: Entry, wanted: 'directory' | 'file'): SystemError {
-  const failure = {
-    ...(type === 'directory' ? EISDIR : ENOTDIR),
-    syscall: 'stat',
-    path,
-    detail: '',
-  };
-  return new SystemError(failure, `${path} is a ${type}, not a ${wanted}; move it out of the way`);
+  const message = `${path} is a ${type}, not a ${wanted}; move it out of the way`;
+  return foreseen(type === 'directory' ? 'EISDIR' : 'ENOTDIR', 'stat', path, message);
 }

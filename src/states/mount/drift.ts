@@ -1,0 +1,198 @@
+// How a live mount differs from its declaration, and the steps that mend it in place. Pure.
+import type { Change, Step } from '../../engine/state.js';
+import { HostStateError } from '../../errors.js';
+import type { Attributes, Entry } from '../../fs/entries.js';
+import type { MountHistory } from '../../mount/filesystems/filesystem.js';
+import { filesystemFor } from '../../mount/filesystems/index.js';
+import { mountFlagsOf, overlayFlags, settleAtime, superFlagsOf } from '../../mount/flags.js';
+import type { MountEntry } from '../../mount/mountinfo.js';
+import type { MountOptions } from '../../mount/options.js';
+import { redactWords } from '../../mount/secrets.js';
+import { ATIME_MODES, FLAG_WORDS, MS, PER_SUPERBLOCK } from '../../mount/words.js';
+import type { Present } from './observe.js';
+
+export type MendStep = Step &
+  (
+    | { action: 'flags'; entry: MountEntry; flags: number }
+    | {
+        action: 'superblock';
+        entry: MountEntry;
+        mountFlags: number;
+        superFlags: number;
+        /** What the remount is given, and what the mount then has. */
+        data: readonly string[];
+        allData: readonly string[];
+        history: MountHistory | undefined;
+      }
+    | { action: 'propagation'; entry: MountEntry; to: MountOptions['propagation'][number] }
+    | { action: 'root'; root: Entry; attributes: Attributes }
+  );
+
+/** What differs, if that can be mended only by mounting anew. */
+export interface NeedsNewMount {
+  change: Change;
+}
+
+/** The words for the flags in which `flags` differs from `other`. */
+function wordsAgainst(flags: number, other: number): string[] {
+  return FLAG_WORDS.flatMap(([on, off, flag]) => {
+    if (!((flags ^ other) & flag)) return [];
+    return flags & flag ? on : flag & ATIME_MODES ? [] : (off ?? `no${on}`);
+  });
+}
+
+function optionsChange(
+  from: (string | undefined)[],
+  to: (string | undefined)[],
+  field = 'options',
+): Change {
+  const list = (words: (string | undefined)[]): string | null =>
+    redactWords(words.filter((word) => word !== undefined)).join(',') || null;
+  return { field, from: list(from), to: list(to) };
+}
+
+function flagsStep(entry: MountEntry, flags: number, field?: string): MendStep[] {
+  const actual = mountFlagsOf(entry);
+  if (flags === actual) return [];
+  const changes = [optionsChange(wordsAgainst(actual, flags), wordsAgainst(flags, actual), field)];
+  return [{ action: 'flags', entry, flags, changes }];
+}
+
+// Of the flags that are not declared, a bind may have those that its source has.
+function bindFlags(entry: MountEntry, source: MountEntry, options: MountOptions): number {
+  const actual = mountFlagsOf(entry);
+  const inherited = mountFlagsOf(source);
+  const atime = actual & MS.RELATIME ? MS.RELATIME : inherited & ATIME_MODES;
+  return overlayFlags((actual & inherited & ~ATIME_MODES) | atime, options);
+}
+
+function mendBind({ entry, origin, table }: Present, options: MountOptions): MendStep[] {
+  const steps = flagsStep(entry, bindFlags(entry, origin?.mount ?? entry, options));
+  if (options.bind !== 'rbind' || !origin) return steps;
+  for (const copy of table.descendantsOf(entry)) {
+    const original = table.at(
+      `${origin.path === '/' ? '' : origin.path}${copy.target.slice(entry.target.length)}`,
+    );
+    // What was mounted there since is not part of the rbind.
+    if (original?.device !== copy.device || table.at(copy.target) !== copy) continue;
+    steps.push(...flagsStep(copy, bindFlags(copy, original, options), `options of ${copy.target}`));
+  }
+  return steps;
+}
+
+function refuseSharedChange(
+  { entry, table }: Present,
+  change: Change,
+  onlyMakesWritable: boolean,
+): void {
+  const reached = table
+    .onDevice(entry.device)
+    .filter((other) => other !== entry && !(onlyMakesWritable && mountFlagsOf(other) & MS.RDONLY));
+  if (reached.length === 0) return;
+  throw new HostStateError(
+    'ERR_MOUNT_CONFLICT',
+    `${describeChange(entry, change)}, but that belongs to the filesystem and would also change ` +
+      `${reached.map(({ target }) => target).join(', ')}; unmount those first, or declare what it has`,
+    { path: entry.target },
+  );
+}
+
+export function describeChange({ target }: MountEntry, { from, to }: Change): string {
+  if (to === null) return `${target} has ${from}, which is not declared`;
+  return from === null ? `${target} lacks ${to}` : `${target} has ${from} where ${to} is declared`;
+}
+
+function refuseDamaged({ target, fstype, source }: MountEntry): never {
+  throw new HostStateError(
+    'ERR_FILESYSTEM_READ_ONLY',
+    `the ${fstype} filesystem at ${target} is read-only although it was not mounted so, which the kernel ` +
+      `does after errors; it is left as it is. Read the kernel log, then unmount it and check ${source}`,
+    { path: target },
+  );
+}
+
+function mendFilesystem(
+  present: Present,
+  options: MountOptions,
+  isForced: boolean,
+): MendStep[] | NeedsNewMount {
+  const { entry, differences, readOnlyBy, data: allData, history } = present;
+  const actualSuper = superFlagsOf(entry);
+  let mountFlags = settleAtime(options.flags);
+  let superFlags =
+    (options.flags & PER_SUPERBLOCK) | (filesystemFor(entry.fstype).impliedFlags?.(allData) ?? 0);
+  const staysReadOnly =
+    options.flags & MS.RDONLY || (readOnlyBy === 'nature' && !(options.mentioned & MS.RDONLY));
+  if (staysReadOnly || filesystemFor(entry.fstype).isReadOnly?.(entry)) {
+    superFlags |= actualSuper & MS.RDONLY;
+    if (actualSuper & MS.RDONLY)
+      mountFlags = (mountFlags & ~MS.RDONLY) | (mountFlagsOf(entry) & MS.RDONLY);
+  } else if (readOnlyBy === 'errors') {
+    refuseDamaged(entry);
+  }
+  if (superFlags === actualSuper && differences.length === 0 && !isForced)
+    return flagsStep(entry, mountFlags);
+
+  const describe = (from: number, to: number): Change =>
+    optionsChange(
+      [...wordsAgainst(from, to), ...differences.map((one) => one.from)],
+      [...wordsAgainst(to, from), ...differences.map((one) => one.to)],
+    );
+  const flipped = superFlags ^ actualSuper;
+  const isInPlace =
+    differences.every(({ remountWith }) => remountWith !== undefined) &&
+    !(flipped & MS.DIRSYNC) &&
+    !(flipped & MS.RDONLY && readOnlyBy === 'loop');
+  const isSame = flipped === 0 && differences.length === 0;
+  const superChange = describe(actualSuper, superFlags);
+  if (!isSame)
+    refuseSharedChange(present, superChange, flipped === MS.RDONLY && differences.length === 0);
+  if (!isInPlace) return { change: superChange };
+
+  const from = mountFlagsOf(entry) | actualSuper;
+  const to = mountFlags | superFlags;
+  const changes = from === to && isSame ? [] : [describe(from, to)];
+  if (isForced) changes.push({ field: 'remounted', from: false, to: true });
+  const data = differences.flatMap(({ remountWith }) => remountWith ?? []);
+  return [{ action: 'superblock', entry, mountFlags, superFlags, data, allData, history, changes }];
+}
+
+function mendPropagation({ entry, table }: Present, { propagation }: MountOptions): MendStep[] {
+  const to = propagation.at(-1);
+  if (!to) return [];
+  // A mount with nothing to be a slave of stays private.
+  const fits = (one: MountEntry): boolean =>
+    one.propagation === to.type || (to.type === 'slave' && one.propagation !== 'shared');
+  const odd = [entry, ...(to.recursive ? table.descendantsOf(entry) : [])].find(
+    (one) => !fits(one),
+  );
+  if (!odd) return [];
+  return [
+    {
+      action: 'propagation',
+      entry,
+      to,
+      changes: [{ field: 'propagation', from: odd.propagation, to: to.type }],
+    },
+  ];
+}
+
+/** `isForced` asks for a remount even if nothing differs. */
+export function planMending(
+  present: Present,
+  options: MountOptions,
+  isForced: boolean,
+): MendStep[] | NeedsNewMount {
+  const steps = options.bind
+    ? mendBind(present, options)
+    : mendFilesystem(present, options, isForced);
+  if (!Array.isArray(steps)) return steps;
+  if (present.root?.ownership.changes.length) {
+    const { attributes, changes } = present.root.ownership;
+    const step: MendStep = { action: 'root', root: present.root.entry, attributes, changes };
+    // chmod needs the mount writable, which it is either before the other steps or after them.
+    if (options.flags & MS.RDONLY) steps.unshift(step);
+    else steps.push(step);
+  }
+  return options.propagation.length > 0 ? [...steps, ...mendPropagation(present, options)] : steps;
+}

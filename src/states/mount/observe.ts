@@ -1,0 +1,167 @@
+// One look at the place where a mount is declared.
+import type { StateContext } from '../../engine/state.js';
+import { type HostStateError, hasCode, ignoring } from '../../errors.js';
+import { realPath, STALE_CODES } from '../../fs/at-path.js';
+import { type Absent, type Entry, inspect } from '../../fs/entries.js';
+import { readKernelFile } from '../../fs/kernel-file.js';
+import type { CallOptions } from '../../limits.js';
+import type { Difference, MountHistory } from '../../mount/filesystems/filesystem.js';
+import { filesystemFor } from '../../mount/filesystems/index.js';
+import { mountFlagsOf, superFlagsOf } from '../../mount/flags.js';
+import { type BindOrigin, bindOrigin, isMountOf } from '../../mount/identity.js';
+import { kernelData } from '../../mount/kernel-data.js';
+import type { MountEntry } from '../../mount/mountinfo.js';
+import { isRemote, type MountTable, mountTable } from '../../mount/table.js';
+import { isWriteProtected, kernelNameOf, loopImageOf } from '../../mount/volumes.js';
+import { findValue, MS } from '../../mount/words.js';
+import { type Ownership, type OwnershipLook, observeOwnership } from '../ownership.js';
+import { checkNewMount } from './check.js';
+import { keepsHistory, readHistory } from './history.js';
+import { type FstabLook, observeFstab } from './persist.js';
+import { optionsOf, type Wanted } from './wanted.js';
+
+/** The declared mount is there. */
+export interface Present {
+  is: 'present';
+  entry: MountEntry;
+  table: MountTable;
+  origin: BindOrigin | undefined;
+  /** The declared data as the kernel would get it, and how the live mount differs. */
+  data: readonly string[];
+  differences: Difference[];
+  history: MountHistory | undefined;
+  /** Why its superblock is read-only, if it is and that is not simply an option. */
+  readOnlyBy?: 'nature' | 'loop' | 'errors' | undefined;
+  /** The root of a tmpfs whose mode or owner is declared. */
+  root?: { entry: Entry; ownership: OwnershipLook };
+}
+
+export type Found =
+  | Present
+  | { is: 'stale'; entry: MountEntry; error: HostStateError }
+  | { is: 'other'; entry: MountEntry }
+  | { is: 'vacant'; point: Entry | Absent; mountId: number | undefined }
+  /** In a dry run, where an earlier state would put another filesystem. */
+  | { is: 'unknown' };
+
+export interface Observed {
+  found: Found;
+  fstab: FstabLook | undefined;
+}
+
+/** The mode and owner that a tmpfs's options declare for its root. */
+export function rootOwnership(data: readonly string[]): Ownership | undefined {
+  const [mode, user, group] = ['mode', 'uid', 'gid'].map((key) => findValue(data, key));
+  if ((mode ?? user ?? group) === undefined) return undefined;
+  const bits =
+    mode !== undefined && /^[0-7]+$/.test(mode) ? Number.parseInt(mode, 8) & 0o7777 : undefined;
+  return { mode: bits, user, group };
+}
+
+function whyReadOnly(entry: MountEntry, table: MountTable): Present['readOnlyBy'] {
+  if (entry.superOptions.some((word) => word === 'emergency_ro' || word === 'shutdown'))
+    return 'errors';
+  if (!(superFlagsOf(entry) & MS.RDONLY)) return undefined;
+  if (filesystemFor(entry.fstype).isReadOnly?.(entry)) return 'nature';
+  const isOnDisk = !entry.device.startsWith('0:') || entry.source.startsWith('/dev/');
+  if (!isOnDisk) return undefined;
+  if (isWriteProtected(entry.device)) {
+    const image = loopImageOf(entry.device);
+    const holder = image && table.containing(image.path);
+    return holder && !((mountFlagsOf(holder) | superFlagsOf(holder)) & MS.RDONLY)
+      ? 'loop'
+      : 'nature';
+  }
+  // A remount leaves its mark on the mount it went through. The kernel's own switch leaves none.
+  const wasRemounted = table.onDevice(entry.device).some((one) => mountFlagsOf(one) & MS.RDONLY);
+  const errors = Number(readKernelFile(`/sys/fs/ext4/${kernelNameOf(entry.device)}/errors_count`));
+  return !wasRemounted || errors > 0 ? 'errors' : undefined;
+}
+
+async function staleness(
+  entry: MountEntry,
+  limits: CallOptions,
+): Promise<HostStateError | undefined> {
+  try {
+    // A FUSE mount may turn away everyone but its owner, and is alive all the same.
+    await inspect(entry.target, limits).catch(ignoring('EACCES'));
+    return undefined;
+  } catch (error) {
+    if (hasCode(error, ...STALE_CODES) && error.mount === entry.target) return error;
+    throw error;
+  }
+}
+
+async function lookAtMount(
+  wanted: Wanted,
+  entry: MountEntry,
+  table: MountTable,
+  context: StateContext,
+): Promise<Found> {
+  const { source, fstype, sourcePatterns } = wanted;
+  const options = optionsOf(wanted);
+  const { limits } = context;
+  const origin = options.bind && source ? await bindOrigin(entry, source, limits) : undefined;
+  const isDeclared =
+    sourcePatterns?.some((pattern) => pattern.test(entry.source)) ||
+    (options.bind ? origin : await isMountOf(entry, { source, fstype, options }, limits));
+  if (!isDeclared) return { is: 'other', entry };
+  const error = isRemote(entry.fstype) && (await staleness(entry, limits));
+  if (error) return { is: 'stale', entry, error };
+
+  const present: Present = {
+    is: 'present',
+    entry,
+    table,
+    origin,
+    data: [],
+    differences: [],
+    history: undefined,
+  };
+  if (!wanted.options || options.bind || context.recovering) return present;
+  present.data = await kernelData(options.data, limits);
+  if (keepsHistory(entry)) present.history = await readHistory(entry, context);
+  present.differences = filesystemFor(entry.fstype).compare(present.data, entry, present.history);
+  present.readOnlyBy = whyReadOnly(entry, table);
+  const ownership = entry.fstype === 'tmpfs' && rootOwnership(options.data);
+  if (ownership) {
+    const root = await inspect(entry.target, limits);
+    if (root.type !== 'absent')
+      present.root = { entry: root, ownership: await observeOwnership(ownership, root, limits) };
+  }
+  return present;
+}
+
+async function look(
+  wanted: Wanted,
+  context: StateContext,
+): Promise<{ path: string; found: Found }> {
+  const { target } = wanted;
+  const { limits, forecast } = context;
+  // Its own early pass may have forecast the recovery that this pass is about to plan.
+  const recovers = wanted.onStale === 'remount' && mountTable().at(target);
+  if (forecast.covers(target) && !recovers && !context.repairing)
+    return { path: target, found: { is: 'unknown' } };
+
+  let table = mountTable(context.since);
+  let entry = table.at(target);
+  if (!entry) {
+    const path = await realPath(target, limits).catch(ignoring('ENOENT'));
+    table = mountTable();
+    entry = path === undefined ? undefined : table.at(path);
+  }
+  if (entry) return { path: entry.target, found: await lookAtMount(wanted, entry, table, context) };
+  const point = await inspect(target, limits);
+  const mountId = table.containing(point.path)?.id;
+  return { path: point.path, found: { is: 'vacant', point, mountId } };
+}
+
+export async function observeMounted(wanted: Wanted, context: StateContext): Promise<Observed> {
+  const { path, found } = await look(wanted, context);
+  context.resolvedTo(path);
+  if (context.recovering) return { found, fstab: undefined };
+  const mayMount =
+    found.is === 'vacant' || found.is === 'unknown' || (found.is === 'other' && wanted.replace);
+  if (mayMount && context.done.length === 0) await checkNewMount(wanted, context);
+  return { found, fstab: wanted.persist ? await observeFstab(wanted, path, context) : undefined };
+}

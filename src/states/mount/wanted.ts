@@ -1,0 +1,118 @@
+// What `mounted` declares.
+import { type CommonFields, type StateRef, stateRefs } from '../../engine/state.js';
+import {
+  absolutePath,
+  boolean,
+  type Field,
+  type Fields,
+  invalidField,
+  listOf,
+  oneOf,
+  optional,
+  text,
+  withDefault,
+} from '../../fields.js';
+import {
+  type MountOptions,
+  NO_OPTIONS,
+  type OptionWords,
+  optionsField,
+} from '../../mount/options.js';
+import { parseTag } from '../../mount/volumes.js';
+import { type FstabColumn, type FstabLine, fstabLineFields } from './persist.js';
+
+/** The fields of `mounted`. */
+export interface MountedFields extends CommonFields {
+  target: string;
+  /** A device, an image, `UUID=…`, `host:/path`, the path to bind, or any name for a tmpfs. */
+  source?: string | undefined;
+  /** `auto` by default. A bind ignores it. */
+  fstype?: string | undefined;
+  /** mount(8)'s words. Left out, the options of a live mount are not managed. */
+  options?: OptionWords | undefined;
+  /** Create the mount point, and its parents, if it is missing. */
+  createTarget?: boolean | undefined;
+  /** Keep a line for it in fstab. */
+  persist?: boolean | undefined;
+  /** Allow unmounting what is there, where nothing less will do. */
+  replace?: boolean | undefined;
+  /** What to do about a stale mount. `fail` by default. */
+  onStale?: 'fail' | 'remount' | undefined;
+  /** Detach the old mount even if it is busy, for `replace` and `onStale`. */
+  lazy?: boolean | undefined;
+  /** Allow running the helper of a filesystem that nothing else can mount. */
+  helpers?: boolean | undefined;
+  /** The file that `persist` edits, if not the run's. */
+  fstab?: string | undefined;
+  /** Fields 5 and 6 of the fstab line. */
+  dump?: number | undefined;
+  pass?: number | undefined;
+  /** The columns by which its fstab line is found. `['target']` by default. */
+  matchOn?: readonly FstabColumn[] | undefined;
+  /** Regular expressions: a live mount whose source starts with a match counts as this one. */
+  sourcePatterns?: readonly (string | RegExp)[] | undefined;
+  /** Remount it when one of these changed. */
+  remountOn?: readonly StateRef[] | undefined;
+}
+
+export interface Wanted extends Omit<FstabLine, 'source'> {
+  source: string | undefined;
+  createTarget: boolean;
+  persist: boolean;
+  replace: boolean;
+  onStale: 'fail' | 'remount';
+  lazy: boolean;
+  helpers: boolean;
+  sourcePatterns: RegExp[] | undefined;
+  remountOn: readonly StateRef[];
+}
+
+const pattern: Field<RegExp> = (value, name) => {
+  const source = value instanceof RegExp ? value.source : text(value, name);
+  try {
+    return new RegExp(`^(?:${source})`, value instanceof RegExp && value.ignoreCase ? 'i' : '');
+  } catch {
+    throw invalidField(name, `has "${source}", which is not a regular expression`);
+  }
+};
+
+export const wantedFields: Fields<Wanted> = {
+  target: absolutePath,
+  source: optional(text),
+  fstype: withDefault(text, 'auto'),
+  options: optional(optionsField),
+  createTarget: withDefault(boolean, false),
+  persist: withDefault(boolean, false),
+  replace: withDefault(boolean, false),
+  onStale: withDefault(oneOf('fail', 'remount'), 'fail'),
+  lazy: withDefault(boolean, false),
+  helpers: withDefault(boolean, false),
+  ...fstabLineFields,
+  sourcePatterns: optional(listOf(pattern)),
+  remountOn: stateRefs,
+};
+
+export function optionsOf({ options }: Wanted): MountOptions {
+  return options ?? NO_OPTIONS;
+}
+
+/** What to mount when no source is declared: a filesystem with no device is named after its type. */
+export function sourceOf({ source, fstype }: Wanted): string {
+  return source ?? fstype;
+}
+
+const ON_DISK = /^(ext[234]|xfs|btrfs|squashfs|erofs|vfat|iso9660|f2fs)$/;
+
+export function validateWanted(wanted: Wanted): void {
+  const { source, fstype, options } = wanted;
+  if (source === undefined && (options?.bind || (wanted.persist && fstype === 'auto'))) {
+    throw invalidField(
+      'source',
+      `is required ${options?.bind ? 'for a bind' : 'to persist a mount'}`,
+    );
+  }
+  if (source === undefined || parseTag(source)) return;
+  if (options?.bind || options?.loop.forced || ON_DISK.test(fstype)) {
+    wanted.source = absolutePath(source, 'source');
+  }
+}
