@@ -1,1 +1,133 @@
-export {};
+import {
+  type CommonFields,
+  defineState,
+  type Plan,
+  type State,
+  type StateContext,
+  type Step,
+} from '../engine/state.js';
+import { HostStateError } from '../errors.js';
+import { absolutePath, expected, type Field, optional, text, withDefault } from '../fields.js';
+import {
+  type Package,
+  type PackageDatabase,
+  type PackageManager,
+  readPackageDatabase,
+} from '../fs/package-db.js';
+import { meetsRule, parseVersionRules } from '../fs/package-versions.js';
+import { now, within } from '../limits.js';
+
+/** The fields of `packageInstalled`. */
+export interface PackageInstalledFields extends CommonFields {
+  /** A package, or one that others provide. dpkg also takes `name:architecture`. */
+  name: string;
+  /** `2.6.2-4`, `2.6.*`, or comparisons such as `>=2.6, <3`. Any version by default. */
+  version?: string | undefined;
+  /** Where the system is whose database is read. `/` by default. */
+  root?: string | undefined;
+}
+
+interface Wanted {
+  name: string;
+  version: string | undefined;
+  root: string;
+}
+
+// The name ends up in a command that someone may paste into a shell.
+const packageName: Field<string> = (value, name) => {
+  if (/^\w[\w.+:@/-]*$/.test(text(value, name))) return value as string;
+  throw expected(name, 'the name of a package', value);
+};
+
+const versionRules: Field<string> = (value, name) => {
+  if (parseVersionRules(text(value, name))) return value as string;
+  throw expected(name, 'a version such as 2.6.2-4, 2.6.* or >=2.6', value);
+};
+
+interface Reading {
+  startedAt: number;
+  database: Promise<PackageDatabase | undefined>;
+}
+
+// States that look at the same moment share one reading.
+function observe({ root }: Wanted, context: StateContext): Reading['database'] {
+  const readings = context.shared('package databases', () => new Map<string, Reading>());
+  let reading = readings.get(root);
+  if (!reading || reading.startedAt < context.since) {
+    reading = { startedAt: now(), database: readPackageDatabase(root, context.limits) };
+    readings.set(root, reading);
+    const forget = (): unknown => readings.get(root) === reading && readings.delete(root);
+    reading.database.then(forget, forget);
+  }
+  return within(reading.database, 'reading the package database', context.limits);
+}
+
+function installCommand(manager: PackageManager, { name, version = '' }: Wanted): string {
+  const isExact = /^\d[\w.+~:]*-[\w.+~-]+$/.test(version);
+  const command = manager === 'dpkg' ? 'apt-get install' : 'apk add';
+  return `${command} ${name}${isExact ? `=${version}` : ''}`;
+}
+
+function whyNot(wanted: Wanted, manager: PackageManager, candidates: Package[]): HostStateError {
+  const { name, version } = wanted;
+  const install = `Run \`${installCommand(manager, wanted)}\``;
+  const installed = candidates.find(({ status }) => status === 'installed');
+  if (installed) {
+    const message = `${name} ${installed.version} is installed where ${version} is declared. ${install}`;
+    return new HostStateError('ERR_PACKAGE_VERSION', message);
+  }
+  const partial = candidates.find(({ status }) => !/^(not-installed|config-files)$/.test(status));
+  if (!partial) {
+    return new HostStateError('ERR_PACKAGE_MISSING', `${name} is not installed. ${install}`);
+  }
+  const repair = {
+    broken: `apk fix ${name}`,
+    'half-installed': `apt-get install --reinstall ${name}`,
+  };
+  const command = repair[partial.status as keyof typeof repair] ?? 'dpkg --configure -a';
+  const message = `${name} is not fully installed: it is ${partial.status}. Run \`${command}\``;
+  // The package manager may be at work on it right now.
+  return new HostStateError('ERR_PACKAGE_MISSING', message, { retryable: true });
+}
+
+function plan(wanted: Wanted, database: PackageDatabase | undefined): Plan {
+  const { name, version, root } = wanted;
+  if (!database) {
+    const where = root === '/' ? 'this host' : root;
+    const message = `can't verify that ${name} is installed: ${where} has neither dpkg's nor apk's database`;
+    throw new HostStateError('ERR_CANNOT_VERIFY', message);
+  }
+  const { manager, packages } = database;
+  const candidates = packages.filter(
+    (one) => one.name === name || `${one.name}:${one.architecture}` === name,
+  );
+  const rules = (version && parseVersionRules(version)) || [];
+  const found = candidates.find(
+    (one) =>
+      one.status === 'installed' && rules.every((rule) => meetsRule(manager, one.version, rule)),
+  );
+  if (found) return { steps: [], comment: `${found.version} is installed` };
+  const provider =
+    version === undefined &&
+    packages.find((one) => one.status === 'installed' && one.provides.includes(name));
+  if (provider) return { steps: [], comment: `${provider.name} ${provider.version} provides it` };
+  throw whyNot(wanted, manager, candidates);
+}
+
+/** Verifies, from dpkg's or apk's database, that a package is installed. It installs nothing. */
+export const packageInstalled: (fields: PackageInstalledFields) => State = defineState<
+  Wanted,
+  PackageDatabase | undefined,
+  Step,
+  PackageInstalledFields
+>({
+  kind: 'packageInstalled',
+  fields: {
+    name: packageName,
+    version: optional(versionRules),
+    root: withDefault(absolutePath, '/'),
+  },
+  observe,
+  plan,
+  act() {},
+});

@@ -1,0 +1,122 @@
+// What dpkg's and apk's databases say is installed.
+import { ignoring } from '../errors.js';
+import type { CallOptions } from '../limits.js';
+import { cleanPath } from '../paths.js';
+import { readFile } from './contents.js';
+import { inspect } from './entries.js';
+import { listKernelDirectory } from './kernel-file.js';
+
+export type PackageManager = 'dpkg' | 'apk';
+
+export interface Package {
+  name: string;
+  version: string;
+  architecture: string;
+  /** `installed`, or the manager's word for what it is instead, such as `half-configured`. */
+  status: string;
+  /** The virtual packages that it stands in for. */
+  provides: string[];
+}
+
+export interface PackageDatabase {
+  manager: PackageManager;
+  packages: Package[];
+}
+
+/** The blocks of a text, which blank lines separate, with the fields that `pattern` finds in each. */
+function* blocksOf(text: string, pattern: RegExp): Generator<Map<string, string>> {
+  for (const block of text.split(/\n[ \t\r]*\n/)) {
+    const fields = new Map<string, string>();
+    for (const [, key = '', value = ''] of block.matchAll(pattern)) fields.set(key, value.trim());
+    yield fields;
+  }
+}
+
+const DPKG_FIELD =
+  /(?:^|\n)(Package|Status|Version|Architecture|Provides):([^\n]*(?:\n[ \t][^\n]*)*)/g;
+
+function dpkgStatus(field = 'install ok installed'): string {
+  const [, flag, status = 'not-installed'] = field.split(/\s+/);
+  if (flag === 'reinstreq') return 'half-installed';
+  // dpkg lets such a package satisfy a dependency: it is configured, and only owes a trigger.
+  return status === 'triggers-pending' ? 'installed' : status;
+}
+
+/** The format of /var/lib/dpkg/status. Images without dpkg itself leave `Status` out. */
+export function parseDpkgStatus(text: string): Package[] {
+  return [...blocksOf(text, DPKG_FIELD)].flatMap((fields) => {
+    const name = fields.get('Package');
+    if (!name) return [];
+    return {
+      name,
+      version: fields.get('Version') ?? '',
+      architecture: fields.get('Architecture') ?? '',
+      status: dpkgStatus(fields.get('Status')),
+      provides: (fields.get('Provides') ?? '')
+        .split(',')
+        .flatMap((one) => /[^\s(]+/.exec(one) ?? []),
+    };
+  });
+}
+
+const APK_FIELD = /(?:^|\n)([PVApf]):([^\n]*)/g;
+
+/** The format of /lib/apk/db/installed. */
+export function parseApkInstalled(text: string): Package[] {
+  return [...blocksOf(text, APK_FIELD)].flatMap((fields) => {
+    const name = fields.get('P');
+    if (!name) return [];
+    return {
+      name,
+      version: fields.get('V') ?? '',
+      architecture: fields.get('A') ?? '',
+      // `f` lists what went wrong: f for its files, s for a script.
+      status: /[fs]/.test(fields.get('f') ?? '') ? 'broken' : 'installed',
+      provides: (fields.get('p') ?? '').split(/\s+/).flatMap((one) => /^[^=<>~]+/.exec(one) ?? []),
+    };
+  });
+}
+
+async function readText(path: string, limits: CallOptions): Promise<string | undefined> {
+  const file = await readFile(path, limits).catch(ignoring('ENOTDIR'));
+  return file?.contents.toString('latin1');
+}
+
+async function readParts(directory: string, name: RegExp, limits: CallOptions): Promise<string[]> {
+  // The look comes first since it can be given up on, and the listing can't.
+  const found = await inspect(directory, limits).catch(ignoring('ENOTDIR'));
+  if (found?.type !== 'directory') return [];
+  const names = listKernelDirectory(found.path).filter((one) => name.test(one));
+  const texts = await Promise.all(
+    names.sort().map((one) => readText(`${found.path}/${one}`, limits)),
+  );
+  return texts.filter((text) => text !== undefined);
+}
+
+async function readDpkg(directory: string, limits: CallOptions): Promise<Package[]> {
+  // dpkg folds its journal into `status` before it deletes it, so this order misses nothing.
+  const journal = await readParts(`${directory}/updates`, /^\d+$/, limits);
+  const separate = await readParts(`${directory}/status.d`, /(?<!\.md5sums)$/, limits);
+  const status = (await readText(`${directory}/status`, limits)) ?? '';
+  const latest = new Map<string, Package>();
+  for (const one of [...separate, status, ...journal].flatMap(parseDpkgStatus)) {
+    latest.set(`${one.name}:${one.architecture}`, one);
+  }
+  return [...latest.values()];
+}
+
+/** The database of the system at `root`. An empty one, left by a foreign tool, does not count. */
+export async function readPackageDatabase(
+  root: string,
+  limits: CallOptions,
+): Promise<PackageDatabase | undefined> {
+  const packages = await readDpkg(cleanPath(`${root}/var/lib/dpkg`), limits);
+  if (packages.length > 0) return { manager: 'dpkg', packages };
+  for (const path of ['lib/apk/db/installed', 'usr/lib/apk/db/installed']) {
+    const installed = parseApkInstalled(
+      (await readText(cleanPath(`${root}/${path}`), limits)) ?? '',
+    );
+    if (installed.length > 0) return { manager: 'apk', packages: installed };
+  }
+  return undefined;
+}
