@@ -6,42 +6,18 @@
 #include <algorithm>
 
 #include "base/thread.h"
+#include "inotify/pace.h"
 #include "inotify/requests.h"
 #include "inotify/surveyor.h"
 
 namespace hoststate::inotify {
 namespace {
 
-using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
 // One last look after activity. It also dates the empty queue past the stamps of the files just
 // written, so that a later overflow does not report them again.
 constexpr auto kLull = milliseconds(30);
-
-// Waking for each event of a burst costs far more than the events, so a burst is read in gulps.
-class Pace {
- public:
-  static constexpr auto kGulp = milliseconds(2);
-
-  bool isBurst() const { return isBurst_; }
-
-  void count(size_t events, Time now) {
-    if (events == 0 && now < lastAt_ + kGulp) return;
-    streak_ = events + (now < lastAt_ + kLongestGap ? streak_ : 0);
-    isBurst_ = isBurst_ ? events >= kFewestPerGulp : streak_ >= kBurstEvents;
-    lastAt_ = now;
-  }
-
- private:
-  static constexpr auto kLongestGap = microseconds(500);
-  static constexpr size_t kBurstEvents = 256;
-  static constexpr size_t kFewestPerGulp = 12;
-
-  Time lastAt_{};
-  size_t streak_ = 0;
-  bool isBurst_ = false;
-};
 
 }  // namespace
 
@@ -67,7 +43,10 @@ class Watcher::Loop {
       requests_.replyToFinished();
       tree_.releaseUnusedWatches();
       channel_.publish(std::move(tree_.output()));
-      if (!hasSurveyed && (isHeldBack || inbox_.isCurrent())) wait(lock, isHeldBack);
+      // A survey takes the bell's rings, and leaves in the inbox what came meanwhile.
+      const bool hasMore =
+          hasSurveyed ? !pace_.isBurst() || !requests_.empty() : !inbox_.isCurrent();
+      if (isHeldBack || !hasMore) wait(lock, isHeldBack);
     }
   }
 
@@ -89,7 +68,7 @@ class Watcher::Loop {
     // First, since what they free may be needed under the watch limit.
     tree_.releaseUnusedWatches();
     if (!surveyor_.runDueChecks(lock)) return false;
-    inbox_.fill(true);
+    pace_.count(inbox_.fill(true), Clock::now());
     if (inbox_.empty() && inbox_.isCurrent()) tree_.markCaughtUp();
     mountsChanged_ |= tree_.mounts().pollChanged();
     lullAt_ = Clock::now() + kLull;
@@ -122,8 +101,8 @@ class Watcher::Loop {
 
   void wait(std::unique_lock<std::mutex>& lock, bool isHeldBack) {
     const Time now = Clock::now();
-    Time until = std::min({lullAt_, inbox_.waitsUntil(), surveyor_.nextDueAt()});
-    if (pace_.isBurst()) until = std::min(until, now + Pace::kGulp);
+    Time until =
+        std::min({lullAt_, inbox_.waitsUntil(), surveyor_.nextDueAt(), pace_.nextGulpAt()});
     if (isHeldBack) until = kNever;
     const auto timeout = std::chrono::ceil<milliseconds>(std::max(until, now) - now);
     pollfd fds[] = {{channel_.bell(), POLLIN, 0},

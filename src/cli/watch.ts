@@ -1,8 +1,9 @@
+import { hasCode } from '../errors.js';
 import { nearestWord } from '../fields.js';
 import { EVENT_TYPES } from '../watch/events.js';
-import { type WatchEvent, type WatchEventType, watch } from '../watch/index.js';
+import { type WatchEvent, type WatchEventType, type Watcher, watch } from '../watch/index.js';
 import { type Command, durationFlag, EXIT, type Invocation, usageError } from './command.js';
-import { printable, printError } from './output.js';
+import { printable, printError, printJson } from './output.js';
 
 function eventsFlag(invocation: Invocation): WatchEventType[] | undefined {
   if (!invocation.has('events')) return undefined;
@@ -37,8 +38,8 @@ function write(text: string): Promise<NodeJS.ErrnoException | null | undefined> 
   return new Promise((resolve) => process.stdout.write(text, resolve));
 }
 
-async function run(invocation: Invocation): Promise<number> {
-  const watcher = await watch(invocation.operands, {
+function open(invocation: Invocation): Promise<Watcher> {
+  return watch(invocation.operands, {
     events: eventsFlag(invocation),
     ignore: invocation.values('ignore'),
     recursive: !invocation.has('no-recursive'),
@@ -47,6 +48,19 @@ async function run(invocation: Invocation): Promise<number> {
     coalesceMs: durationFlag(invocation, 'coalesce'),
     timeoutMs: durationFlag(invocation, 'timeout'),
   });
+}
+
+async function run(invocation: Invocation): Promise<number> {
+  let watcher: Watcher;
+  try {
+    watcher = await open(invocation);
+  } catch (error) {
+    if (!hasCode(error, 'ENOENT', 'ENOTDIR')) throw error;
+    const { code, message } = error;
+    printError(`${printable(message)}; --allow-missing waits for it`);
+    if (invocation.json) printJson({ ok: false, error: { code, message } });
+    return EXIT.badInput;
+  }
   watcher.on('error', (error) => printError(printable(error.message)));
   // What happened before the signal is still printed, unless a dead mount holds it up.
   const stop = (): void => {

@@ -8,8 +8,7 @@ import {
   watchPart,
 } from '../binding/watch.js';
 import type { HostStateError } from '../errors.js';
-import { readKernelFile } from '../fs/kernel-file.js';
-import { isTrustedOwner } from '../fs/trust.js';
+import { trustedOwners } from '../fs/trust.js';
 import { abortError, DEFAULT_TIMEOUT_MS, type Deadline, onLimit, timeoutError } from '../limits.js';
 import { decodeBatch } from './decode.js';
 import { maskOf, type WatchEvent } from './events.js';
@@ -25,15 +24,6 @@ export interface SessionHandlers {
 type Answer = NativeNotice | 'timeout' | 'abort' | 'closed';
 
 const LONGEST_TIMEOUT_MS = 2 ** 40;
-
-let hostRootCandidates: number[] | undefined;
-
-function trustedLinkOwners(): number[] {
-  hostRootCandidates ??= ['/proc/self/uid_map', '/proc/sys/kernel/overflowuid']
-    .flatMap((file) => readKernelFile(file)?.match(/\d+/g) ?? [])
-    .map(Number);
-  return [0, process.geteuid?.() ?? 0, ...hostRootCandidates].filter(isTrustedOwner);
-}
 
 export class Session {
   readonly #native: WatchPart = watchPart();
@@ -57,7 +47,7 @@ export class Session {
         // A move out of an ignored path brings a file that is owed its `close_write`.
         wanted: maskOf(this.#rules ? [...events, 'moved_to'] : events),
         filtered: recursive && this.#rules !== undefined,
-        trustedLinkOwners: trustedLinkOwners(),
+        trustedLinkOwners: trustedOwners(),
         timeoutMs: this.#timeoutMs,
         recursive,
         autoAdd,

@@ -2,7 +2,8 @@ import fs from 'node:fs';
 import { pathToBytes, watch } from 'hoststate/watch';
 import { expect, test } from 'vitest';
 import { scratch, sh } from '../beds/kernel.js';
-import { kernelWatches, listTree, observe, until } from './watch/support.js';
+import { kernelWatches, listTree } from './watch/disk.js';
+import { observe, until } from './watch/support.js';
 
 test('reports the life of a file as the kernel tells it', async () => {
   const root = scratch();

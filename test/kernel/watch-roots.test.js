@@ -4,7 +4,8 @@ import fs from 'node:fs';
 import { watch } from 'hoststate/watch';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { needsRealRoot, scratch, sh } from '../beds/kernel.js';
-import { kernelWatches, observe, until } from './watch/support.js';
+import { kernelWatches } from './watch/disk.js';
+import { observe, until } from './watch/support.js';
 
 const NAMES = ['create', 'delete', 'moved_from', 'moved_to', 'close_write'];
 

@@ -1,13 +1,11 @@
 // What the watcher's tests share.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { closeSync, openSync, readdirSync, readFileSync, utimesSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { pathFromBytes, pathToBytes, watch } from 'hoststate/watch';
+import { watch } from 'hoststate/watch';
 import { expect, onTestFinished } from 'vitest';
 import { cliPath } from '../../beds/kernel.js';
-
-export const queueLimit = Number(readFileSync('/proc/sys/fs/inotify/max_queued_events', 'utf8'));
 
 export function until(look) {
   return expect.poll(look, { timeout: 60_000, interval: 5 });
@@ -44,37 +42,6 @@ const relative = (path, base) => (path === base ? '.' : path.slice(base.length +
 export function describe({ type, path, isDirectory, from, to, synthetic }, base) {
   const other = from ? ` <${relative(from, base)}` : to ? ` >${relative(to, base)}` : '';
   return `${type} ${relative(path, base)}${isDirectory ? '/' : ''}${other}${synthetic ? ' *' : ''}`;
-}
-
-/** The number of watches that the kernel holds for a process. */
-export function kernelWatches(pid = 'self') {
-  let count = 0;
-  for (const fd of readdirSync(`/proc/${pid}/fdinfo`)) {
-    try {
-      count += readFileSync(`/proc/${pid}/fdinfo/${fd}`, 'utf8').split('inotify wd:').length - 1;
-    } catch (error) {
-      if (error.code !== 'ENOENT') throw error;
-    }
-  }
-  return count;
-}
-
-/** Every path below `directory`, with a slash after each directory. */
-export function listTree(directory, isIgnored = () => false) {
-  const options = { withFileTypes: true, encoding: 'buffer' };
-  return readdirSync(pathToBytes(directory), options)
-    .flatMap((entry) => {
-      const path = `${directory}/${pathFromBytes(entry.name)}`;
-      if (isIgnored(path)) return [];
-      return entry.isDirectory() ? [`${path}/`, ...listTree(path, isIgnored)] : [path];
-    })
-    .sort();
-}
-
-/** Makes more events in `directory` than the kernel's queue holds, on the files noise0 and noise1. */
-export function flood(directory) {
-  for (const name of ['noise0', 'noise1']) closeSync(openSync(`${directory}/${name}`, 'a'));
-  for (let i = 0; i <= queueLimit; i++) utimesSync(`${directory}/noise${i % 2}`, i, i);
 }
 
 /** Stops a process that this test started, and waits until all its threads have stopped. */

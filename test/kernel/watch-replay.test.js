@@ -1,0 +1,62 @@
+// The promise, against random changes. WATCH_OPERATIONS sets how many each variant gets.
+import { execFileSync, fork, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { expect, onTestFinished, test } from 'vitest';
+import { needsPrograms, scratch } from '../beds/kernel.js';
+import { flood } from './watch/disk.js';
+import { freeze } from './watch/support.js';
+
+const seed = Number(process.env.SEED ?? 1);
+const operations = Number(process.env.WATCH_OPERATIONS ?? 15_000);
+const helper = (name) => fileURLToPath(new URL(`watch/${name}`, import.meta.url));
+
+function startMutator(base) {
+  execFileSync('cc', ['-O1', '-o', `${base}/mutator`, helper('mutator.c')]);
+  const mutator = spawn(`${base}/mutator`, [String(seed)], { cwd: base });
+  onTestFinished(() => mutator.kill('SIGKILL'));
+  return (count) => {
+    mutator.stdin.write(`${count}\n`);
+    return once(mutator.stdout, 'data');
+  };
+}
+
+test.for(['plain', 'coalesced', 'ignoring'])(
+  `the replay equals the disk, with one watch a directory: %s, seed ${seed}`,
+  { timeout: 120_000 + operations * 5 },
+  async (variant, context) => {
+    needsPrograms(context, 'cc');
+    const base = scratch();
+    for (const name of ['root', 'outside']) mkdirSync(`${base}/${name}`);
+    const mutate = startMutator(base);
+    const replayer = fork(helper('replayer.js'), [`${base}/root`, variant], { execArgv: [] });
+    onTestFinished(() => replayer.kill('SIGKILL'));
+    await once(replayer, 'message');
+
+    let floods = 0;
+    let largest = 0;
+    for (let round = 0, done = 0; done < operations; round++) {
+      const count = [3, 10, 30, 100, 300][round % 5];
+      const steps = round % 7 === 6 ? 3 : 1;
+      if (steps > 1) {
+        await freeze(replayer);
+        await mutate(count);
+        if (round % 14 === 6) {
+          flood(`${base}/root`);
+          floods++;
+        }
+        await mutate(count);
+        replayer.kill('SIGCONT');
+      }
+      await mutate(count);
+      done += steps * count;
+      replayer.send('compare');
+      const [{ problems, overflows, paths }] = await once(replayer, 'message');
+      expect({ round, problems, overflows }).toEqual({ round, problems: [], overflows: floods });
+      largest = Math.max(largest, paths);
+    }
+    expect(floods).toBeGreaterThan(0);
+    expect(largest).toBeGreaterThan(30);
+  },
+);

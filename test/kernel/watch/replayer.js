@@ -1,0 +1,93 @@
+// Watches a tree and replays its events. Each message asks it to sync and say what is wrong.
+//   replayer.js ROOT VARIANT
+import { lstatSync, readFileSync } from 'node:fs';
+import { watch } from 'hoststate/watch';
+import { kernelWatches, listTree } from './disk.js';
+
+const [root, variant] = process.argv.slice(2);
+const options = {
+  plain: {},
+  coalesced: { coalesceMs: 5 },
+  ignoring: { ignore: ['f', 'a/b', '**/c/*/d', /\/e\/e$/] },
+}[variant];
+const isIgnored = (path) =>
+  variant === 'ignoring' && /\/f$|^\/a\/b$|\/c\/.\/d$|\/e\/e$/.test(path.slice(root.length));
+
+const top = { children: new Map() };
+const problems = [];
+let overflows = 0;
+
+function locate(path) {
+  const names = path.slice(root.length + 1).split('/');
+  const name = names.pop();
+  const siblings = names.reduce((node, next) => node?.children?.get(next), top)?.children;
+  return { siblings, name, node: siblings?.get(name) };
+}
+
+function replay(event) {
+  const { type, path, isDirectory, from, to } = event;
+  if (type === 'overflow') overflows++;
+  if (path === root) return;
+  const { siblings, name, node } = locate(path);
+  // What a renamed directory takes to an ignored path is deleted there.
+  if (!siblings || (isIgnored(path) && !(type === 'delete' && node))) {
+    problems.push(`an event from nowhere: ${JSON.stringify(event)}`);
+  } else if (type === 'moved_to' && from) {
+    const source = locate(from);
+    if (!source.node) problems.push(`a move of nothing: ${JSON.stringify(event)}`);
+    source.siblings?.delete(source.name);
+    siblings.set(name, source.node ?? {});
+  } else if (type === 'create' || type === 'moved_to') {
+    siblings.set(name, isDirectory ? { children: node?.children ?? new Map() } : {});
+  } else if (type === 'delete' || (type === 'moved_from' && !to)) {
+    siblings.delete(name);
+  } else if (node && (type === 'modify' || type === 'close_write')) {
+    node.isClosed = type === 'close_write';
+  }
+}
+
+function listReplay(node, path) {
+  return [...node.children].flatMap(([name, child]) =>
+    child.children
+      ? [`${path}/${name}/`, ...listReplay(child, `${path}/${name}`)]
+      : `${path}/${name}`,
+  );
+}
+
+function compare(what, wanted, got) {
+  const [left, right] = [new Set(wanted), new Set(got)];
+  for (const path of left) if (!right.has(path)) problems.push(`${what} lacks ${path}`);
+  for (const path of right) if (!left.has(path)) problems.push(`${what} has a stray ${path}`);
+}
+
+// Contents travel with a node, so other contents need a close_write since the last look.
+function compareContents(path) {
+  const { node } = locate(path);
+  if (!node || !lstatSync(path).isFile()) return;
+  const contents = readFileSync(path, 'utf8');
+  if (contents !== (node.contents ?? '') && !node.isClosed)
+    problems.push(`no close_write for ${path}`);
+  Object.assign(node, { contents, isClosed: false });
+}
+
+const watcher = await watch(root, options);
+watcher.on('events', (events) => events.forEach(replay));
+watcher.on('error', (error) => problems.push(error.message));
+process.on('disconnect', () => watcher.close());
+process.on('message', async () => {
+  await watcher.sync();
+  const disk = listTree(root, isIgnored);
+  const directories = [`${root}/`, ...disk.filter((path) => path.endsWith('/'))];
+  compare('the replay', disk, listReplay(top, root));
+  compare(
+    'watched()',
+    directories,
+    watcher.watched().map((path) => `${path}/`),
+  );
+  for (const path of disk) if (!path.endsWith('/')) compareContents(path);
+  const held = kernelWatches();
+  if (held !== directories.length)
+    problems.push(`${held} watches for ${directories.length} directories`);
+  process.send({ problems, overflows, paths: disk.length });
+});
+process.send('ready');
