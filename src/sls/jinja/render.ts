@@ -119,13 +119,15 @@ class Render {
     const output = new Output();
     const template = this.#load(this.main, text);
     this.executor.run(template, template.globals(), output);
+    // Jinja drops the last newline of every template. Salt puts back that of the main one.
+    if (text.endsWith('\n')) output.write('\n', this.evaluator.at, false);
     return output;
   }
 
   #load(source: TreeFile, text: string): LoadedTemplate {
     const { templates } = this.#environment;
     const key = `${source.file}\0${text}`;
-    const parsed = templates.get(key) ?? parseTemplate(text, source.file);
+    const parsed = templates.get(key) ?? parseTemplate(text.replace(/\n$/, ''), source.file);
     templates.set(key, parsed);
     const globals = new Scope(this.#globals, new Map(placeVariables(source)));
     // What a state passes as context wins over these.
@@ -146,11 +148,10 @@ class Render {
     if (!template) {
       spend(STEPS_PER_LOOKUP);
       const found = tree.find(name);
-      // Jinja drops the last newline of a template; Salt puts it back only for the main one.
       template =
         'missing' in found
           ? new Fault(found.missing)
-          : this.#load(found, decodeText(tree.read(found), found.file).replace(/\n$/, ''));
+          : this.#load(found, decodeText(tree.read(found), found.file));
       this.#loaded.set(name, template);
     }
     return template;
