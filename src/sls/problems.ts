@@ -40,6 +40,16 @@ export function discreet(origin: Origin, message: string): string {
   return message.replace(/"(?:[^"\\]|\\.)*"|(?<=but is )-?\d\S*/g, '(a value from the pillar)');
 }
 
+/** For a message that cites only IDs, keys and paths. Those are names, which reports show anyway. */
+export function openly({ file, line }: Origin): Origin {
+  return { file, line };
+}
+
+/** The name of an argument. One that does not look like a name may be part of a value. */
+export function quoteName(name: string): string {
+  return /^\w{1,40}$/.test(name) ? name : quote(name);
+}
+
 export function located(origin: Origin, message: string): string {
   return `${formatOrigin(origin)}: ${discreet(origin, message)}`;
 }

@@ -144,6 +144,7 @@ describe('a bad file gets its line and the cause', () => {
     ],
     ['no colon on the last line', 'a: 1\nb\n', /^a.sls:2: a colon is missing/],
     ['an open quote', 'a: 1\nb: "x\nc: 2\nd: 3\n', /^a.sls:2: .*quote/],
+    ['an open quote before others', 'a: 1\nb: "x\nc: 2\nd: "y"\n', /^a.sls:2: .*quote/],
     ['an open bracket', 'a: 1\nb: [x, y\nc: 2\nd: 3\n', /^a.sls:2: .*\]/],
     ['a second document', 'a: 1\n---\nb: 2\n', /^a.sls:2: a second YAML document/],
     ['a control character', 'a: 1\nb: \x1b[0m\n', /^a.sls:2: .*U\+001B/],

@@ -163,10 +163,10 @@ class Render {
     const cause =
       error instanceof Fault ? invalid(error.origin ?? { ...at, secret }, error.message) : error;
     if (!hasCode(cause, 'ERR_INVALID_STATE')) return cause;
-    const trail = new Set(
-      this.executor.trail.map((step) => `\nreached from ${formatOrigin(step)}`).reverse(),
-    );
-    return new HostStateError(cause.code, cause.message + [...trail].slice(0, 10).join(''));
+    const trail = [...new Set(this.executor.trail.map(formatOrigin).reverse())]
+      .filter((step) => !cause.message.startsWith(`${step}:`))
+      .slice(0, 10);
+    return new HostStateError(cause.code, [cause.message, ...trail].join('\nreached from '));
   }
 }
 

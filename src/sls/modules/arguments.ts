@@ -14,6 +14,9 @@ export interface Argument {
   /** The field that it fills. Without one, it is accepted and has no effect. */
   field?: string;
   read?: Reader;
+  required?: boolean;
+  /** Whether the word None is a value here. Elsewhere it is how a template prints "not set". */
+  keepsNone?: boolean;
   /** Why this value is not supported, or undefined if it is. */
   refusal?(value: Value): string | undefined;
   /** What `hoststate check` prints for it, if not the value as it is. */
@@ -54,6 +57,11 @@ export interface SaltFunction {
    * Requisites are added afterwards. An error that has a `field` is reported at that argument's line.
    */
   declare(fields: Record<string, unknown>, call: Call): State | State[] | Promise<State>;
+}
+
+/** For a state's constructor, which checks each field itself. */
+export function unchecked<Fields>(fields: Record<string, unknown>): Fields {
+  return fields as Fields;
 }
 
 const FLAGS = new Map([

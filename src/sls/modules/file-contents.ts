@@ -119,6 +119,14 @@ function linesOf(value: Value, name: string): string[] {
   });
 }
 
+/** As Salt does it: every line ends with a newline, and an empty item gives no line. */
+function joinLines(parts: string[], endsWithNewline: boolean): string {
+  const text = parts
+    .map((part) => part.replace(/\r\n?/g, '\n').replace(/(?<=[^\n])$/, '\n'))
+    .join('');
+  return endsWithNewline ? text : text.replace(/(?<!\n)\n+$/, '');
+}
+
 function lookUpAll(data: Dict, keys: Value, name: string, delimiter: string | undefined): string[] {
   return words(keys, name).flatMap((key) => {
     const found = traverse(data, key, delimiter);
@@ -152,13 +160,10 @@ export async function contentsOf(path: string, call: Call, options: Options): Pr
           way,
           options.delimiter,
         );
-  let text = lines
-    .map((line, index) => (index < lines.length - 1 ? line.replace(/\n$/, '') : line))
-    .join('\n');
-  if (text === '' && !options.allowEmpty)
+  if (lines.join('') === '' && !options.allowEmpty)
     throw invalidField(way, 'is empty, and allow_empty is False');
-  const isBinary = /[\0\udc80-\udcff]/u.test(text);
-  if (options.endsWithNewline && text !== '' && !text.endsWith('\n') && !isBinary) text += '\n';
+  const isBinary = lines.some((line) => /[\0\udc80-\udcff]/u.test(line));
+  const text = isBinary ? lines.join('') : joinLines(lines, options.endsWithNewline);
   const secret = way === 'contents_pillar' || (way === 'contents' && given.origin.secret === true);
   if (!call.args.has('template') || isBinary) return { contents: text, secret };
   const { file, line } = given.origin;

@@ -12,6 +12,7 @@ import {
   refused,
   type SaltFunction,
   to,
+  unchecked,
   word,
   words,
 } from './arguments.js';
@@ -79,13 +80,12 @@ const directoryFunction: SaltFunction = {
       mode: dirMode ?? rest.mode,
       parentsInherit: true,
     };
-    if (!Array.isArray(recurse) || recurse.length === 0)
-      return directory(fields as { path: string });
+    if (!Array.isArray(recurse) || recurse.length === 0) return directory(unchecked(fields));
     if (followSymlinks) call.refuse('follow_symlinks', 'recurse never follows a symlink');
     const below = { ...recurseOf(recurse), fileMode, maxDepth } as RecurseFields;
     // Salt takes `mode` in the list as nothing to do when no mode is given.
     below.mode &&= (fields.mode ?? fileMode) !== undefined;
-    return directory({ ...(fields as { path: string }), recurse: below });
+    return directory(unchecked({ ...fields, recurse: below }));
   },
 };
 
@@ -97,20 +97,17 @@ function searchable(fileMode: number): number {
   );
 }
 
-const CONTENTS = [
-  'source',
-  'contents',
-  'contents_pillar',
-  'contents_grains',
-  'context',
-  'defaults',
-];
-
 const managedFunction: SaltFunction = {
   nameField: 'path',
   arguments: {
     ...SHARED,
-    ...Object.fromEntries(CONTENTS.map((name) => [name, {}])),
+    // `contentsOf` reads these.
+    source: {},
+    contents: { keepsNone: true },
+    contents_pillar: {},
+    contents_grains: {},
+    context: {},
+    defaults: {},
     mode: {
       ...to('mode', mode),
       refusal: (value) => (value === 'keep' ? 'give the mode in digits' : undefined),

@@ -1,10 +1,11 @@
 // Every state function that is supported, and the arguments that all of them take.
 import { type Argument, NOT_NEEDED, number, refused, type SaltFunction, to } from './arguments.js';
 import { fileFunctions } from './file.js';
+import { mountFunctions } from './mount.js';
 import { serviceFunctions } from './service.js';
 
 export const FUNCTIONS: ReadonlyMap<string, SaltFunction> = new Map(
-  Object.entries({ ...fileFunctions, ...serviceFunctions }),
+  Object.entries({ ...mountFunctions, ...fileFunctions, ...serviceFunctions }),
 );
 
 const RUNS_A_COMMAND: Argument = { refusal: () => 'hoststate runs no commands' };

@@ -1,32 +1,32 @@
 // Calls the state function of one chunk, and says at which line whatever is wrong with it.
-import { defineState, type State } from '../../engine/state.js';
+import type { State } from '../../engine/state.js';
 import { hasCode } from '../../errors.js';
-import { nearestWord } from '../../fields.js';
+import { invalidField, nearestWord } from '../../fields.js';
 import type { Argument, Call, SaltFunction } from '../modules/arguments.js';
+import { inert } from '../modules/inert.js';
 import { COMMON_ARGUMENTS, FUNCTIONS } from '../modules/table.js';
-import { invalid, located, type Origin, quote, type Unsupported } from '../problems.js';
+import {
+  invalid,
+  located,
+  type Origin,
+  openly,
+  quote,
+  quoteName,
+  type Unsupported,
+} from '../problems.js';
 import type { TreeFile } from '../tree.js';
 import { toPlain } from '../values.js';
 import type { Chunk } from './chunks.js';
 import type { Given } from './declarations.js';
 import type { Workspace } from './workspace.js';
 
-/** Stands in the report for a state that can't be made. It is only ever skipped. */
-const placeholder = defineState<{ name: string }, undefined>({
-  kind: 'unsupported',
-  observe: () => undefined,
-  plan: () => [],
-  act: () => undefined,
-});
-
 function argumentOf(fun: SaltFunction | undefined, name: string): Argument | undefined {
   const table = fun && Object.hasOwn(fun.arguments, name) ? fun.arguments : COMMON_ARGUMENTS;
   return Object.hasOwn(table, name) ? table[name] : undefined;
 }
 
-// A template prints an unset value as None, which YAML takes for a word.
-function isUnset(name: string, { value }: Given): boolean {
-  return value === null || (value === 'None' && name !== 'contents');
+function isUnset({ value }: Given, argument: Argument | undefined): boolean {
+  return value === null || (value === 'None' && !argument?.keepsNone);
 }
 
 export class FunctionCall implements Call {
@@ -45,10 +45,12 @@ export class FunctionCall implements Call {
     readonly workspace: Workspace,
     readonly scope: Call['scope'],
   ) {
-    this.args = new Map([...chunk.args].filter(([name, given]) => !isUnset(name, given)));
     this.file = chunk.file;
     this.label = `${chunk.module}.${chunk.fun}`;
     this.fun = FUNCTIONS.get(this.label);
+    this.args = new Map(
+      [...chunk.args].filter(([name, given]) => !isUnset(given, argumentOf(this.fun, name))),
+    );
     this.warnings = [...chunk.warnings];
   }
 
@@ -114,7 +116,7 @@ export class FunctionCall implements Call {
     for (const [name, given] of chunk.args) {
       const argument = argumentOf(fun, name);
       if (!argument && fun) this.#warnUnknown(name, fun);
-      if (!argument || isUnset(name, given)) continue;
+      if (!argument || !this.args.has(name)) continue;
       const reason = argument.refusal?.(given.value);
       if (reason === undefined) usable.push([name, given, argument]);
       else this.refuse(name, reason);
@@ -137,7 +139,15 @@ export class FunctionCall implements Call {
       ...requisites,
     ]);
     const help = nearest ? `; did you mean ${nearest}?` : '';
-    this.warn(name, `${this.label} has no argument ${quote(name)}, so it is ignored${help}`);
+    const fate = this.args.has('template') ? 'so only its template sees it' : 'so it is ignored';
+    this.warn(name, `${this.label} has no argument ${quoteName(name)}, ${fate}${help}`);
+  }
+
+  #requireArguments(fun: SaltFunction): void {
+    for (const name in fun.arguments) {
+      if (fun.arguments[name]?.required && !this.args.has(name))
+        throw invalidField(name, 'is required');
+    }
   }
 
   /** Words a state's error in the file's terms. */
@@ -153,7 +163,11 @@ export class FunctionCall implements Call {
         : (candidates.find((one) => this.args.has(one)) ?? candidates[0] ?? field);
     const problem = error.message.slice(error.message.indexOf(field) + field.length);
     const cause = error.message.includes(field) ? name + problem : error.message;
-    return invalid(this.#originOf(name), `${this.label}: ${cause}`);
+    const origin = this.#originOf(name);
+    return invalid(
+      name === 'name' || name === 'source' ? openly(origin) : origin,
+      `${this.label}: ${cause}`,
+    );
   }
 
   /** The states of this chunk, as yet without requisites. */
@@ -165,6 +179,7 @@ export class FunctionCall implements Call {
     if (unknown) this.dependsOn(unknown);
     if (fun) {
       try {
+        this.#requireArguments(fun);
         const fields: Record<string, unknown> = { id, [fun.nameField]: chunk.name };
         for (const [name, { value }, { field, read }] of usable) {
           if (field && read) fields[field] = read(value, name);
@@ -172,10 +187,10 @@ export class FunctionCall implements Call {
         // Even a state that is skipped is made if it can be: what lies below its path must wait.
         return [await fun.declare(fields, this)].flat();
       } catch (error) {
-        if (!unknown) throw this.#explain(error, fun);
+        if (this.unsupported.length === 0) throw this.#explain(error, fun);
       }
     }
     // Not its name: that of a cmd.run is a command line, which may hold a password.
-    return [placeholder({ id, name: id })];
+    return [inert('unsupported', { id, name: id })];
   }
 }

@@ -1,5 +1,5 @@
 // Every way of writing a state, brought to one form.
-import { invalid, located, type Origin, quote } from '../problems.js';
+import { invalid, located, type Origin, quote, quoteName } from '../problems.js';
 import type { TreeFile } from '../tree.js';
 import { type Dict, isDict, isScalar, scalarText, type Value } from '../values.js';
 import type { YamlDocument } from '../yaml/read.js';
@@ -71,7 +71,9 @@ function addArgument(body: Body, name: string, given: Given): void {
     return;
   }
   if (body.args.has(name)) {
-    body.warnings.push(located(given.origin, `${quote(name)} is given twice; the last one counts`));
+    body.warnings.push(
+      located(given.origin, `${quoteName(name)} is given twice; the last one counts`),
+    );
   }
   body.args.set(name, given);
 }

@@ -118,6 +118,9 @@ export function hostGrains(): Record<string, unknown> {
     init: existsSync('/run/systemd/system') ? 'systemd' : 'unknown',
     num_cpus: os.availableParallelism(),
     mem_total: Math.floor(os.totalmem() / 2 ** 20),
+    // The release whose behaviour is followed, for formulas that choose their syntax by it.
+    saltversion: '3007.0',
+    saltversioninfo: [3007, 0],
     ...networkGrains(),
   };
 }

@@ -1,7 +1,7 @@
 // Finds the targets of requisites, and the order that follows from them.
 import { nearestWord } from '../../fields.js';
 import { globMatcher, isGlob } from '../patterns.js';
-import { formatOrigin, invalid, quote } from '../problems.js';
+import { formatOrigin, invalid, openly, quote } from '../problems.js';
 import { slsNameOf } from '../tree.js';
 import type { Chunk } from './chunks.js';
 import type { Requisite } from './declarations.js';
@@ -107,7 +107,9 @@ export function linkChunks(chunks: Chunk[], includes: Map<string, string[]>, fau
       if (!found && !chunk.origin.unknown) {
         const what = by === 'sls' ? 'SLS file' : by === 'id' ? 'state' : `${by} state`;
         const advice = faults.many ? '' : targets.advice(requisite);
-        faults.add(invalid(origin, `${word}: there is no ${what} ${quote(pattern)}${advice}`));
+        faults.add(
+          invalid(openly(origin), `${word}: there is no ${what} ${quote(pattern)}${advice}`),
+        );
       }
       count += found?.length ?? 0;
       if (count > MAX_LINKS)

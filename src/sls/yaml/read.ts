@@ -9,7 +9,7 @@ import {
   type YAMLSeq,
 } from 'yaml';
 import { pathFromBytes } from '../../bytes.js';
-import { formatOrigin, invalid, type Origin, quote } from '../problems.js';
+import { formatOrigin, invalid, type Origin, openly, quote } from '../problems.js';
 import { plainSource, readText, type Source } from '../text.js';
 import {
   type Dict,
@@ -171,7 +171,10 @@ class Reader implements YamlDocument {
         const name = quote(isScalar(key) ? scalarText(key) : '');
         const first = formatOrigin(this.originOf(dict, key));
         const what = depth === 1 ? 'ID or key' : 'key';
-        throw invalid(this.#at(pair.key), `duplicate ${what} ${name}; the first is at ${first}`);
+        throw invalid(
+          openly(this.#at(pair.key)),
+          `duplicate ${what} ${name}; the first is at ${first}`,
+        );
       }
       own.add(key);
       dict.set(key, value);

@@ -2,10 +2,13 @@
 import {
   Composer,
   type CST,
+  type Document,
+  isScalar,
   Lexer,
   LineCounter,
   type ParsedNode,
   Parser,
+  visit,
   type YAMLError,
 } from 'yaml';
 import { invalid } from '../problems.js';
@@ -50,6 +53,22 @@ function* tokens(text: string, lines: LineCounter, source: Source): Generator<CS
   yield* parser.end();
 }
 
+// The library reports where it gave up, which may be the end of the file.
+function startOfUnclosed(document: Document, text: string): number | undefined {
+  let found: number | undefined;
+  visit(document, {
+    Value(_, node) {
+      const [start = 0, end = 0] = node.range ?? [];
+      const opens = isScalar(node) || node.flow ? '"\'[{'.indexOf(text.charAt(start)) : -1;
+      if (opens < 0 || end === start || text.slice(start + 1, end).endsWith('"\']}'.charAt(opens)))
+        return undefined;
+      found = start;
+      return visit.BREAK;
+    },
+  });
+  return found;
+}
+
 function attempt(text: string, source: Source): Syntax & { fault?: [line: number, cause: string] } {
   const lines = new LineCounter();
   const lineOf = (offset: number): number => lines.linePos(offset).line;
@@ -60,6 +79,11 @@ function attempt(text: string, source: Source): Syntax & { fault?: [line: number
   // Salt takes a comment straight after a quote or a bracket.
   const errors = document?.errors.filter(({ message }) => !message.startsWith('Comments must be'));
   const error = errors?.find(({ code }) => code === 'TAB_AS_INDENT') ?? errors?.[0];
+  if (document && error && /^Missing closing|^Flow .* end with/.test(error.message)) {
+    const start = startOfUnclosed(document, text) ?? error.pos[0];
+    const closer = { '[': ']', '{': '}' }[text.charAt(start)] ?? 'a quote';
+    return { ...syntax, fault: [lineOf(start), `what opens here is never closed with ${closer}`] };
+  }
   if (error) {
     const offset = Math.min(error.pos[0], text.trimEnd().length);
     return { ...syntax, fault: [lineOf(offset), causeOf(error)] };
@@ -85,6 +109,9 @@ export function parseSyntax(source: Source): Syntax {
   const mended = reindent(source.text);
   const lenient = mended === source.text ? strict : attempt(mended, source);
   if (!lenient.fault) return lenient;
-  const [line, cause] = lenient.fault;
+  // If it goes wrong on a line that was indented, a stray quote has swallowed the lines before it.
+  const lineIn = (text: string): string | undefined =>
+    text.split('\n')[(lenient.fault?.[0] ?? 0) - 1];
+  const [line, cause] = lineIn(mended) === lineIn(source.text) ? lenient.fault : strict.fault;
   throw invalid(source.originOf(line), cause);
 }

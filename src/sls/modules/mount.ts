@@ -1,0 +1,163 @@
+// mount.mounted, mount.unmounted, mount.fstab_present and mount.fstab_absent.
+
+import { absolutePath, expected } from '../../fields.js';
+import { splitWords } from '../../mount/options.js';
+import { redactSource, redactWords } from '../../mount/secrets.js';
+import { directory } from '../../states/directory.js';
+import { fstabAbsent, fstabPresent } from '../../states/fstab-entry.js';
+import type { FstabColumn } from '../../states/mount/persist.js';
+import { mounted } from '../../states/mounted.js';
+import { unmounted } from '../../states/unmounted.js';
+import { pythonRegExp } from '../patterns.js';
+import {
+  type Argument,
+  flag,
+  NOT_NEEDED,
+  number,
+  type Reader,
+  refused,
+  type SaltFunction,
+  to,
+  unchecked,
+  word,
+  words,
+} from './arguments.js';
+import { inert } from './inert.js';
+
+const COLUMNS = new Map<unknown, FstabColumn>([
+  ['device', 'source'],
+  ['name', 'target'],
+  ['fstype', 'fstype'],
+  ['opts', 'options'],
+]);
+
+const optionString: Reader<string> = (value, name) => words(value, name).join(',') || 'defaults';
+
+const patterns: Reader<RegExp[]> = (value, name) =>
+  words(value, name).map((pattern) => {
+    try {
+      return pythonRegExp(pattern);
+    } catch {
+      throw expected(name, 'a list of regular expressions', pattern);
+    }
+  });
+
+const DEVICE: Argument = {
+  ...to('source', word),
+  show: (value) => redactSource(word(value, 'device')),
+};
+const OPTIONS: Argument = {
+  ...to('options', optionString),
+  show: (value) => redactWords(splitWords(optionString(value, 'opts'))).join(','),
+};
+const CONFIG = to('fstab', word);
+const USER = refused('the syscall is made as the caller', 'root');
+const MOUNT_BY = refused('write the device as UUID=… or LABEL=…', 'device');
+
+// Salt's `auto` goes by the device for a disk, and so overwrites the line of another mount of it.
+const MATCH_ON: Argument = {
+  ...to('matchOn', (value, name) =>
+    value === 'auto'
+      ? undefined
+      : words(value, name).map((one) => {
+          if (!COLUMNS.has(one))
+            throw expected(name, 'auto, or any of device, name, fstype and opts', one);
+          return COLUMNS.get(one);
+        }),
+  ),
+  refusal: (value) =>
+    [value].flat().some((one) => one === 'dump' || one === 'pass_num')
+      ? 'a line is not found by dump or pass_num'
+      : undefined,
+};
+
+const LINE_DEFAULTS = { options: 'defaults', dump: 0, pass: 0 };
+
+const mountedFunction: SaltFunction = {
+  nameField: 'target',
+  watches: true,
+  arguments: {
+    device: { ...DEVICE, required: true, keepsNone: true },
+    fstype: { ...to('fstype', word), required: true },
+    opts: OPTIONS,
+    mkmnt: to('createTarget', flag),
+    dump: to('dump', number),
+    pass_num: to('pass', number),
+    config: CONFIG,
+    persist: to('persist', flag),
+    mount: to('mount', flag),
+    user: USER,
+    match_on: MATCH_ON,
+    device_name_regex: to('sourcePatterns', patterns),
+    hidden_opts: NOT_NEEDED,
+    extra_mount_invisible_options: NOT_NEEDED,
+    extra_mount_invisible_keys: NOT_NEEDED,
+    extra_mount_ignore_fs_keys: NOT_NEEDED,
+    extra_mount_translate_options: NOT_NEEDED,
+    bind_mount_copy_active_opts: NOT_NEEDED,
+    replace: to('replace', flag),
+    on_stale: to('onStale', word),
+    lazy: to('lazy', flag),
+    helpers: to('helpers', flag),
+  },
+  declare({ mount, ...given }, call) {
+    const fields: Record<string, unknown> = { ...LINE_DEFAULTS, persist: true, ...given };
+    if (mount !== false) return mounted(unchecked({ ...fields, remountOn: call.triggers }));
+    const { persist, sourcePatterns, replace, onStale, lazy, helpers, ...line } = fields;
+    if (persist) return fstabPresent(unchecked(line));
+    const { id, timeoutMs, target } = line;
+    if (line.createTarget)
+      return directory(
+        unchecked({ id, timeoutMs, path: absolutePath(target, 'target'), parents: true }),
+      );
+    call.warn('mount', 'with mount and persist both False, there is nothing to do');
+    return inert('mounted', { id: String(id), name: String(target) });
+  },
+};
+
+const unmountedFunction: SaltFunction = {
+  nameField: 'target',
+  arguments: {
+    device: DEVICE,
+    config: CONFIG,
+    persist: to('persist', flag),
+    user: USER,
+    lazy: to('lazy', flag),
+    force: to('force', flag),
+    recursive: to('recursive', flag),
+    remove_target: to('removeTarget', flag),
+  },
+  declare: (fields) => unmounted(unchecked(fields)),
+};
+
+const fstabPresentFunction: SaltFunction = {
+  nameField: 'source',
+  arguments: {
+    fs_file: to('target', word),
+    fs_vfstype: to('fstype', word),
+    fs_mntops: OPTIONS,
+    fs_freq: to('dump', number),
+    fs_passno: to('pass', number),
+    config: CONFIG,
+    match_on: MATCH_ON,
+    not_change: to('update', (value, name) => !flag(value, name)),
+    mount_by: MOUNT_BY,
+    // These are for AIX.
+    mount: NOT_NEEDED,
+    fs_mount: NOT_NEEDED,
+  },
+  declare: (fields) => fstabPresent(unchecked({ ...LINE_DEFAULTS, ...fields })),
+};
+
+const fstabAbsentFunction: SaltFunction = {
+  nameField: 'source',
+  arguments: { fs_file: to('target', word), config: CONFIG, mount_by: MOUNT_BY },
+  declare: (fields) => fstabAbsent(unchecked(fields)),
+};
+
+export const mountFunctions: Record<string, SaltFunction> = {
+  'mount.mounted': mountedFunction,
+  'mount.unmounted': unmountedFunction,
+  'mount.fstab_present': fstabPresentFunction,
+  'mount.fstab_absent': fstabAbsentFunction,
+};
