@@ -5,7 +5,7 @@ async function reloadSystemd(limits: CallOptions): Promise<void> {
   // The test that sd_booted(3) makes. /run is a tmpfs, so this can't hang.
   if (!process.getBuiltinModule('node:fs').existsSync('/run/systemd/system')) return;
   const { connect } = await import('../systemd/manager.js');
-  const manager = await connect(limits);
+  const manager = await connect({ signal: limits.signal, timeoutMs: limits.timeoutMs });
   try {
     await manager.daemonReload(limits);
   } finally {

@@ -5,7 +5,7 @@ import { managerCall } from './calls.js';
 import { explain, stillBusyError, wasSkipped } from './diagnosis.js';
 import { loadError, SystemdError } from './errors.js';
 import { LiveUnit } from './live-unit.js';
-import { isInTransit, isRunning, isStopped } from './phases.js';
+import { isInTransit, isRunning, isStopped, type Phase } from './phases.js';
 import { type Properties, readKnownProperties, toStatus, type UnitStatus } from './status.js';
 
 const JOBS = {
@@ -35,11 +35,26 @@ async function waitFor(
     throw stillBusyError(live.status, deadline.totalMs);
 }
 
-/** Waits until no job is queued for the unit, and it is not on its way up or down. */
-export function waitOut(bus: Bus, unit: string, deadline: Deadline): Promise<void> {
+/** Waits while `isBusy` holds, which is also told whether the unit's present job is still there. */
+export function waitOut(
+  bus: Bus,
+  unit: string,
+  isBusy: (phase: Phase, hasJob: boolean) => boolean,
+  deadline: Deadline,
+): Promise<void> {
   return LiveUnit.during(bus, unit, deadline, (live) => {
-    const isAtRest = (): boolean => live.jobId === 0 && !isInTransit(live.status);
+    const { jobId } = live;
+    const isAtRest = (): boolean => !isBusy(live.status, jobId !== 0 && live.jobId === jobId);
     return waitFor(live, isAtRest, `the job of ${unit}`, deadline);
+  });
+}
+
+/** The error for a unit that is found down just after a job had brought it up. */
+export function explainRest(bus: Bus, unit: string, deadline: Deadline): Promise<SystemdError> {
+  return LiveUnit.during(bus, unit, deadline, (live) => {
+    const properties = { ...live.properties };
+    const sinceUsec = Number(properties.InactiveExitTimestamp);
+    return explain(live, { headline: `${unit} did not stay up`, properties, sinceUsec }, deadline);
   });
 }
 
@@ -88,17 +103,10 @@ async function queueAndWait(
   }
 }
 
-/** Whether the unit is one that does its work and ends, and has done so. */
-async function ranToItsEnd(live: LiveUnit, seen: Properties, deadline: Deadline): Promise<boolean> {
-  if (seen.ActiveState !== 'inactive' || seen.Result !== 'success' || wasSkipped(seen))
-    return false;
-  const read = await readKnownProperties(
-    live.bus,
-    live.name,
-    ['Type', 'RemainAfterExit'],
-    deadline,
-  );
-  return read.Type === 'oneshot' && !read.RemainAfterExit;
+/** Whether the unit does its work and ends, without ever being active. */
+export async function runsToEnd(bus: Bus, unit: string, deadline: Deadline): Promise<boolean> {
+  const read = await readKnownProperties(bus, unit, ['Type', 'RemainAfterExit'], deadline);
+  return read.Type === 'oneshot' && read.RemainAfterExit === false;
 }
 
 async function reloadFailed(live: LiveUnit, deadline: Deadline): Promise<boolean> {
@@ -157,7 +165,10 @@ async function supervise(live: LiveUnit, job: Job, deadline: Deadline): Promise<
   await waitFor(live, () => !isInTransit(live.status), what, deadline);
   if (!hasArrived(live.status)) {
     const seen = { ...live.properties };
-    if (type !== 'stop' && (await ranToItsEnd(live, seen, deadline))) return toStatus(seen);
+    const endedWell = seen.ActiveState === 'inactive' && seen.Result === 'success';
+    if (endedWell && !wasSkipped(seen) && (await runsToEnd(live.bus, live.name, deadline))) {
+      return toStatus(seen);
+    }
     throw await failure(seen);
   }
   const left = settleMs && (await departure(live, hasArrived, settleMs, deadline));

@@ -17,6 +17,7 @@ const VERBS = {
   disable: ['DisableUnitFiles', 'disabling'],
   mask: ['MaskUnitFiles', 'masking'],
   unmask: ['UnmaskUnitFiles', 'unmasking'],
+  link: ['LinkUnitFiles', 'linking'],
 } as const;
 
 export type UnitFileAction = keyof typeof VERBS;
@@ -33,7 +34,7 @@ export async function readUnitFileState(
   return valuesOf<[string]>(reply, { what, scope: bus.scope, unit })[0];
 }
 
-/** With `runtime`, the links are under /run and last until the next boot. */
+/** With `runtime`, the links are under /run and last until the next boot. `link` takes a path. */
 export async function changeUnitFile(
   bus: Bus,
   action: UnitFileAction,
@@ -43,7 +44,7 @@ export async function changeUnitFile(
 ): Promise<UnitFileChange[]> {
   const [method, verb] = VERBS[action];
   const attempt = { what: `${verb} ${unit}`, unit };
-  const overwrite: Argument[] = action === 'enable' || action === 'mask' ? [false] : [];
+  const overwrite: Argument[] = action === 'disable' || action === 'unmask' ? [] : [false];
   const call = managerCall(method, [unit], runtime, ...overwrite);
   const values = await bus.call(call, attempt, deadline);
   return (values.at(-1) as [string, string, string][]).flatMap(([type, path, target]) =>

@@ -1,0 +1,66 @@
+// Quick looks at units. All that are asked for in one turn of the event loop share one round trip.
+import type { Deadline } from '../limits.js';
+import type { Bus } from './bus.js';
+import { getCalls, managerCall, UNIT } from './calls.js';
+import { valuesOf } from './errors.js';
+import { type Row, toSummary, type UnitSummary } from './list.js';
+import { objectPath } from './unit-name.js';
+
+export interface Glance extends UnitSummary {
+  /** Whether its files have changed since systemd read them. False unless that was asked. */
+  outdated: boolean;
+}
+
+interface Question {
+  unit: string;
+  checksFiles: boolean;
+  deadline: Deadline;
+  resolve(glance: Glance): void;
+  reject(error: unknown): void;
+}
+
+// NeedDaemonReload goes by a cached listing of the unit directories, and so misses a new drop-in
+// directory. Loading any unit renews the listing, and one that does not exist is loaded each time.
+const NO_UNIT = 'hoststate-renew-listing.target';
+
+export class Survey {
+  readonly #bus: Bus;
+  #questions: Question[] = [];
+
+  constructor(bus: Bus) {
+    this.#bus = bus;
+  }
+
+  /** The looks of one round trip wait as long as the most patient of them. */
+  look(unit: string, checksFiles: boolean, deadline: Deadline): Promise<Glance> {
+    return new Promise((resolve, reject) => {
+      if (this.#questions.push({ unit, checksFiles, deadline, resolve, reject }) > 1) return;
+      process.nextTick(() => {
+        const questions = this.#questions;
+        this.#questions = [];
+        this.#ask(questions).catch((error: unknown) => {
+          for (const question of questions) question.reject(error);
+        });
+      });
+    });
+  }
+
+  async #ask(questions: Question[]): Promise<void> {
+    const units = questions.map(({ unit }) => unit);
+    const checked = questions.filter(({ checksFiles }) => checksFiles);
+    let calls = managerCall('ListUnitsByNames', checked.length > 0 ? [...units, NO_UNIT] : units);
+    for (const { unit } of checked) calls += getCalls(objectPath(unit), UNIT, ['NeedDaemonReload']);
+
+    const { deadline } = questions.reduce((a, b) =>
+      b.deadline.totalMs > a.deadline.totalMs ? b : a,
+    );
+    const attempt = { what: 'asking systemd about its units', scope: this.#bus.scope };
+    const replies = await this.#bus.send(calls, attempt.what, deadline);
+    const [rows] = valuesOf<[Row[]]>(replies[0], attempt);
+    let next = 1;
+    for (const [index, { checksFiles, resolve }] of questions.entries()) {
+      const outdated = checksFiles && valuesOf<[boolean]>(replies[next++], attempt)[0];
+      resolve({ ...toSummary(rows[index] as Row), outdated });
+    }
+  }
+}
