@@ -58,14 +58,19 @@ export function wasSkipped({ ConditionResult, ConditionTimestamp }: Properties):
   return ConditionResult === false && Boolean(ConditionTimestamp);
 }
 
-function describeChecks(checks: Check[] = [], noun: string): string {
-  const failed = checks.filter((check) => check[4] < 0);
+function showCheck([type, isTrigger, negated, value]: Check): string {
+  return `${type}=${isTrigger ? '|' : ''}${negated ? '!' : ''}${value}`;
+}
+
+function describeChecks(noun: string, checks: Check[] = [], commands: Command[] = []): string {
+  const failed = checks.filter((check) => check[4] < 0).map(showCheck);
   // systemd forgets the outcomes of an idle unit at once; its journal line has the one that failed.
-  const named = (failed.length > 0 ? failed : checks.toReversed()).map(
-    ([type, isTrigger, negated, value]) =>
-      `${type}=${isTrigger ? '|' : ''}${negated ? '!' : ''}${value}`,
-  );
-  const which = failed.length > 0 || named.length < 2 ? `its ${noun}` : `one of its ${noun}s`;
+  const suspects = [
+    ...checks.filter((check) => check[4] === 0).map(showCheck),
+    ...commands.map(([program]) => `ExecCondition=${program}`),
+  ];
+  const named = failed.length > 0 ? failed : suspects;
+  const which = named === suspects && named.length > 1 ? `one of its ${noun}s` : `its ${noun}`;
   return `${which} is not met${named.length > 0 ? `: ${named.join(', ')}` : ''}`;
 }
 
@@ -112,10 +117,14 @@ function describeRun({ properties, isReload }: Mishap, details: Properties): str
 
 function describe(mishap: Mishap, details: Properties): string {
   const { jobResult = '', properties } = mishap;
-  if (jobResult === 'assert') return describeChecks(details.Asserts as Check[], 'assertion');
+  if (jobResult === 'assert') return describeChecks('assertion', details.Asserts as Check[]);
   if (JOB_RESULTS[jobResult]) return `result ${jobResult}: ${JOB_RESULTS[jobResult]}`;
-  if (wasSkipped(properties)) return describeChecks(details.Conditions as Check[], 'condition');
-  return describeRun(mishap, details);
+  if (!wasSkipped(properties)) return describeRun(mishap, details);
+  return describeChecks(
+    'condition',
+    details.Conditions as Check[],
+    details.ExecCondition as Command[],
+  );
 }
 
 /** The field of the line that systemd is about to write, if it is sure to write one. */
@@ -132,7 +141,14 @@ export async function explain(
 ): Promise<SystemdError> {
   const { headline, jobResult, sinceUsec } = mishap;
   const status = toStatus(mishap.properties);
-  const wanted = ['Conditions', 'Asserts', 'ExecReload', 'ReloadResult', ...START_COMMANDS];
+  const wanted = [
+    'Conditions',
+    'ExecCondition',
+    'Asserts',
+    'ExecReload',
+    'ReloadResult',
+    ...START_COMMANDS,
+  ];
   const [details, journal] = await Promise.all([
     readKnownProperties(bus, unit, wanted, deadline).catch(() => ({})),
     lastJournalLines(bus.scope, unit, { sinceUsec, awaited: closingLine(mishap) }, deadline),

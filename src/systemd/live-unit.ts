@@ -133,10 +133,14 @@ export class LiveUnit {
     const stop = this.bus.on(`PropertiesChanged ${objectPath(name)}`, ([iface, changed]) => {
       // While it reloads, systemd builds each unit anew, and passes through states that are not real.
       if (this.#reloading) return;
+      const { LoadState, ActiveState } = this.properties;
       Object.assign(this.properties, changed);
       for (const newer of this.#overtaking) Object.assign(newer, changed);
       // A change comes as two signals, and this is the second.
       if (iface === UNIT) this.tell();
+      // No signal says that a missing unit has been installed, but one that moves may have been.
+      const hasMoved = ActiveState !== undefined && ActiveState !== this.properties.ActiveState;
+      if (hasMoved && LoadState !== 'loaded') this.#catchUp();
     });
     return { name, stop };
   }

@@ -16,7 +16,7 @@ if (process.env.HOSTSTATE_BED !== 'guest') {
 export const projectRoot = fileURLToPath(new URL('../..', import.meta.url));
 export const run = promisify(execFile);
 /** Under emulation, on a busy host, nothing is quick. */
-export const patient = { timeoutMs: 120_000 };
+export const patient = { timeoutMs: 60_000 };
 
 export const SLEEPER = '[Service]\nExecStart=sleep infinity\n';
 export const INSTALL = '[Install]\nWantedBy=multi-user.target\n';
@@ -103,7 +103,17 @@ ${more}`);
     systemctl('stop', `${prefix}-*`);
     systemctl('reset-failed', `${prefix}-*`);
     const directories = [unitDirectory, configDirectory, runtimeDirectory].filter(existsSync);
-    spawnSync('find', [...directories, '-name', `${prefix}-*`, '-prune', '-exec', 'rm', '-r', '{}', '+']);
+    spawnSync('find', [
+      ...directories,
+      '-name',
+      `${prefix}-*`,
+      '-prune',
+      '-exec',
+      'rm',
+      '-r',
+      '{}',
+      '+',
+    ]);
     rmSync(scratch, { recursive: true });
     if (isUser) execFileSync('systemctl', ['stop', 'user@0.service', 'user-runtime-dir@0.service']);
   });

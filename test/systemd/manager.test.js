@@ -97,7 +97,10 @@ describe('jobs', () => {
   test('a unit without ExecReload= refuses a reload, and reloadOrRestart restarts it', async () => {
     const unit = bed.unit();
     const { mainPid } = await manager.start(unit, patient);
-    await assert.rejects(manager.reload(unit), { code: 'ERR_SYSTEMD_REFUSED', message: /ExecReload=/ });
+    await assert.rejects(manager.reload(unit), {
+      code: 'ERR_SYSTEMD_REFUSED',
+      message: /ExecReload=/,
+    });
     assert.notEqual((await manager.reloadOrRestart(unit, patient)).mainPid, mainPid);
   });
 
@@ -123,7 +126,10 @@ describe('jobs', () => {
       bed.unit(`[Service]\nType=oneshot\nExecStart=sh -c 'exit ${code}'\n`),
     );
     const ends = units.map((unit) => manager.start(unit, patient).catch((error) => error.status));
-    assert.deepEqual((await Promise.all(ends)).map((end) => end.exitStatus), [0, 3, 0, 4]);
+    assert.deepEqual(
+      (await Promise.all(ends)).map((end) => end.exitStatus),
+      [0, 3, 0, 4],
+    );
   });
 
   test('a timeout says that the unit is still activating, and the job goes on', async () => {
@@ -166,7 +172,8 @@ describe('jobs', () => {
 });
 
 describe('failures', () => {
-  const failing = (text, options) => rejection(manager.start(bed.unit(text), { ...patient, ...options }));
+  const failing = (text, options) =>
+    rejection(manager.start(bed.unit(text), { ...patient, ...options }));
 
   test('give the result, the exit status and the last journal lines of this run', async () => {
     const note = bed.write(`${bed.scratch}/note`, 'first run\n');
@@ -179,7 +186,10 @@ describe('failures', () => {
       [error.code, error.unit, error.jobResult, error.status.result, error.status.exitStatus],
       ['ERR_JOB_FAILED', unit, 'failed', 'exit-code', 7],
     );
-    assert.match(error.message, /result exit-code: its main process exited with status 7.*port 80 is taken/s);
+    assert.match(
+      error.message,
+      /result exit-code: its main process exited with status 7.*port 80 is taken/s,
+    );
     assert.ok(error.journal.includes('port 80 is taken'));
     assert.doesNotMatch(error.message, /first run/);
 
@@ -217,7 +227,10 @@ describe('failures', () => {
 
   test('a failed reload is an error, though the unit stays active', async () => {
     const unit = bed.unit(`${SLEEPER}ExecReload=/bin/sh -c 'exit 5'\n`);
-    await assert.rejects(manager.reload(unit, patient), { code: 'ERR_JOB_FAILED', message: /not running/ });
+    await assert.rejects(manager.reload(unit, patient), {
+      code: 'ERR_JOB_FAILED',
+      message: /not running/,
+    });
     await manager.start(unit, patient);
     const error = await rejection(manager.reload(unit, patient));
     assert.match(error.message, /ExecReload=\/bin\/sh exited with status 5/);
@@ -226,7 +239,7 @@ describe('failures', () => {
 
   test('settleMs catches a death after the start, even if systemd restarts the unit', async () => {
     const text = `[Service]\nExecStart=sh -c 'sleep 1; exit 9'\nRestart=always\nRestartSec=0\n`;
-    const error = await failing(text, { settleMs: 100_000 });
+    const error = await failing(text, { settleMs: 50_000 });
     bed.systemctl('stop', error.unit);
     assert.equal(error.code, 'ERR_JOB_FAILED');
     assert.match(error.message, /exited with status 9/);
@@ -255,7 +268,9 @@ describe('failures', () => {
       await assert.rejects(manager[method](bed.name()), { code: 'ERR_UNIT_NOT_FOUND' }, method);
     }
     await assert.rejects(manager.enable(masked), { code: 'ERR_UNIT_MASKED' });
-    await assert.rejects(manager.start('dbus', { timeout: 1 }), { message: /did you mean timeoutMs/ });
+    await assert.rejects(manager.start('dbus', { timeout: 1 }), {
+      message: /did you mean timeoutMs/,
+    });
   });
 });
 
@@ -281,7 +296,10 @@ describe('unit files', () => {
     assert.equal(bed.systemctl('is-enabled', unit), 'static');
 
     bed.write(`${bed.configDirectory}/${unit}`, SLEEPER);
-    await assert.rejects(manager.mask(unit), { code: 'ERR_SYSTEMD_REFUSED', message: /never overwritten/ });
+    await assert.rejects(manager.mask(unit), {
+      code: 'ERR_SYSTEMD_REFUSED',
+      message: /never overwritten/,
+    });
   });
 });
 

@@ -34,14 +34,19 @@ for (const [scope, transport] of WAYS) {
       bed.systemctl('start', ...units);
       const asked = Array.from({ length: 40 }, (_, index) => units[index % 2]);
       const statuses = await Promise.all(asked.map((unit) => manager.status(unit, patient)));
-      assert.deepEqual(statuses.map(({ name }) => name), asked);
+      assert.deepEqual(
+        statuses.map(({ name }) => name),
+        asked,
+      );
     });
 
     test('daemon-reexec between two calls, and during a job and a watch', async () => {
       const gate = bed.gate();
       const unit = bed.notifier(gate.wait);
       // It ends just as systemd comes back, which is likely to be before we have.
-      const quick = bed.unit(`[Service]\nType=oneshot\nExecStart=sh -c 'systemctl --${scope} daemon-reexec; exit 6'\n`);
+      const quick = bed.unit(
+        `[Service]\nType=oneshot\nExecStart=sh -c 'systemctl --${scope} daemon-reexec; exit 6'\n`,
+      );
       const idle = await connect({ scope, transport, ...patient });
       assert.equal((await idle.status(unit, patient)).activeState, 'inactive');
       const watcher = await manager.watch(unit, patient);

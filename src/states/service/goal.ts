@@ -42,6 +42,8 @@ export interface Observed extends Omit<UnitSummary, 'description'> {
   outdated: boolean;
   /** A oneshot without `RemainAfterExit=`, which is never active. */
   runsToEnd: boolean;
+  /** Read only for `forceReload`. */
+  canReload?: boolean;
   debts: Debt[];
   /** In a dry run: earlier states would have made a unit file, or removed the mask, by now. */
   foreseen: boolean;

@@ -3,6 +3,7 @@ import type { StateContext } from '../../engine/state.js';
 import { Deadline } from '../../limits.js';
 import { explainRest, runsToEnd, waitOut } from '../../systemd/jobs.js';
 import { isInTransit, isRunning, isStopped, type Phase } from '../../systemd/phases.js';
+import { readKnownProperties } from '../../systemd/status.js';
 import type { Glance } from '../../systemd/survey.js';
 import { readUnitFileState } from '../../systemd/unit-files.js';
 import { isTemplate } from '../../systemd/unit-name.js';
@@ -76,6 +77,10 @@ export async function observe(goal: Goal, context: StateContext): Promise<Observ
     observed.debts = await readDebts(goal, context);
     // systemd does not notice a new file that overrides the one which it has read.
     observed.outdated ||= observed.debts.some(({ unitFile }) => unitFile);
+  }
+  if (isFirstLook && goal.forceReload) {
+    const { CanReload } = await readKnownProperties(bus, glance.name, ['CanReload'], deadline);
+    observed.canReload = CanReload === true;
   }
   if (goal.running && !isRunning(glance) && glance.loadState === 'loaded') {
     observed.runsToEnd = await runsToEnd(bus, glance.name, deadline);

@@ -13,7 +13,7 @@ interface Part {
 }
 
 const NOTHING: Part = { steps: [] };
-const JOB_ACTIONS = /^(start|stop|restart|reload|reload-or-restart)$/;
+const JOB_ACTIONS = /^(start|stop|restart|reload)$/;
 
 // Why enabling and disabling do nothing to a unit in this state.
 const NOT_SWITCHABLE: Record<string, string> = {
@@ -88,11 +88,15 @@ function planBoot(goal: Goal, observed: Observed): Part {
   return { steps: [{ action: 'enable', unit, runtime: false, changes }] };
 }
 
-function reaction(goal: Goal, { debts }: Observed, context: PlanContext): JobType | undefined {
+function reaction(
+  goal: Goal,
+  { debts, canReload }: Observed,
+  context: PlanContext,
+): JobType | undefined {
   const isDue = (action: string, triggers: Goal['restartOn']): boolean =>
     debts.some((debt) => debt.action === action) || !!triggers?.some((ref) => context.changed(ref));
   if (isDue('restart', goal.restartOn)) return 'restart';
-  if (isDue('reload', goal.reloadOn)) return goal.forceReload ? 'reload-or-restart' : 'reload';
+  if (isDue('reload', goal.reloadOn)) return goal.forceReload && !canReload ? 'restart' : 'reload';
   return undefined;
 }
 
