@@ -2,10 +2,11 @@
 import { type Argument, NOT_NEEDED, number, refused, type SaltFunction, to } from './arguments.js';
 import { fileFunctions } from './file.js';
 import { mountFunctions } from './mount.js';
+import { pkgFunctions } from './pkg.js';
 import { serviceFunctions } from './service.js';
 
 export const FUNCTIONS: ReadonlyMap<string, SaltFunction> = new Map(
-  Object.entries({ ...mountFunctions, ...fileFunctions, ...serviceFunctions }),
+  Object.entries({ ...mountFunctions, ...fileFunctions, ...pkgFunctions, ...serviceFunctions }),
 );
 
 const RUNS_A_COMMAND: Argument = { refusal: () => 'hoststate runs no commands' };

@@ -115,7 +115,9 @@ export function linkChunks(chunks: Chunk[], includes: Map<string, string[]>, fau
       if (count > MAX_LINKS)
         throw invalid(origin, `the requisites pass the limit of ${MAX_LINKS} links`);
       const forward = word.replace(/_in$/, '');
-      for (const target of found ?? []) {
+      // For an `_in` form, Salt goes by names only if no state has that ID.
+      const byId = forward === word ? [] : (found ?? []).filter(({ id }) => id === pattern);
+      for (const target of byId.length > 0 ? byId : (found ?? [])) {
         // A glob or an SLS name may well cover the state that uses it.
         if (target === chunk && (by === 'sls' || isGlob(pattern))) continue;
         const [from, to] = forward === word ? [chunk, target] : [target, chunk];
