@@ -1,6 +1,8 @@
 // A restart is owed from the moment that a trigger starts to act. It is written to `runDir` before
 // then, so that neither a failed run nor a killed process can lose it.
 import type { State, StateContext, StateRef } from '../../engine/state.js';
+import { inspect } from '../../fs/entries.js';
+import { childOf } from '../../paths.js';
 import { readRecord, removeRecord, writeRecord } from '../run-records.js';
 import type { Debt, Goal } from './goal.js';
 import { isInUnitDirectory } from './unit-paths.js';
@@ -13,6 +15,7 @@ interface Ledger {
   written: number;
   /** By record, the last update. Each reads and then writes, so they take turns. */
   updates: Map<string, Promise<unknown>>;
+  hadRecords?: Promise<boolean>;
 }
 
 const keyOf = ({ scope, unit }: Goal): string => `${scope} ${unit}`;
@@ -54,9 +57,17 @@ function update(
 
 /** What this state owes: its own debts, and any that an earlier run left for the unit. */
 export async function readDebts(goal: Goal, context: StateContext): Promise<Debt[]> {
-  const { run } = ledgerOf(context);
+  const ledger = ledgerOf(context);
+  if (!goal.restartOn?.length && !goal.reloadOn?.length) {
+    // Only an earlier run can have left it a debt, and mostly one look shows that none has.
+    ledger.hadRecords ??= inspect(childOf(context.runDir, KIND), context.limits).then(
+      ({ type }) => type === 'directory',
+      () => false,
+    );
+    if (!(await ledger.hadRecords)) return [];
+  }
   const debts = await readAll(goal, context);
-  return debts.filter(({ state, token }) => state === context.id || !token.startsWith(run));
+  return debts.filter(({ state, token }) => state === context.id || !token.startsWith(ledger.run));
 }
 
 export function clearDebts(goal: Goal, tokens: string[], context: StateContext): Promise<void> {

@@ -73,7 +73,7 @@ export async function observe(goal: Goal, context: StateContext): Promise<Observ
     // Before version 246, systemd does not look again for a unit that it once missed.
     observed.outdated ||= isFirstLook && isMissing && observed.unitFileState !== '';
   }
-  if (isFirstLook && (goal.restartOn?.length || goal.reloadOn?.length)) {
+  if (isFirstLook && goal.running) {
     observed.debts = await readDebts(goal, context);
     // systemd does not notice a new file that overrides the one which it has read.
     observed.outdated ||= observed.debts.some(({ unitFile }) => unitFile);
