@@ -1,4 +1,6 @@
 {
+  # Off for users, whose compiler may have warnings that ours lacks. Set by GYP_DEFINES=werror=1.
+  "variables": {"werror%": 0},
   "targets": [
     {
       "target_name": "hoststate",
@@ -12,7 +14,8 @@
       ],
       "cflags!": ["-fno-exceptions", "-O3"],
       "cflags_cc!": ["-fno-exceptions"],
-      "cflags_cc": ["-std=gnu++17", "-O2", "-fvisibility=hidden", "-Wall", "-Wextra", "-Werror"],
+      "cflags_cc": ["-std=gnu++17", "-O2", "-fvisibility=hidden", "-Wall", "-Wextra"],
+      "conditions": [["werror==1", {"cflags_cc": ["-Werror"]}]],
       # An abandoned thread outlives its environment, so its code must stay mapped.
       "ldflags": ["-Wl,-z,nodelete"],
       "libraries": ["-ldl"]

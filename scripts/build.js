@@ -1,7 +1,7 @@
 // Builds the addon and lib/. `build.js native` or `build.js lib` builds only that.
-import { chmodSync, existsSync, readFileSync, rmSync, statSync } from 'node:fs';
-import { join } from 'node:path';
-import { build } from 'esbuild';
+import { existsSync, readFileSync, rmSync, statSync } from 'node:fs';
+import { bundle } from './bundle.js';
+import { headerEnv } from './headers.cjs';
 import { root, run } from './run.js';
 import sources from './sources.cjs';
 
@@ -14,40 +14,17 @@ function isConfigured() {
   return objects.size === sources.length && sources.every((s) => objects.has(`${s.slice(0, -2)}o`));
 }
 
-// Node's own headers, where they are installed beside it, spare a download.
-function headerFlags() {
-  const prefix = join(process.execPath, '../..');
-  return existsSync(join(prefix, 'include/node/node_api.h')) ? [`--nodedir=${prefix}`] : [];
-}
-
 function buildNative() {
   if (process.platform !== 'linux') return;
-  if (!isConfigured()) run('node-gyp', ['configure', '--loglevel=error', ...headerFlags()]);
+  if (!isConfigured()) {
+    run('node-gyp', ['configure', '--loglevel=error'], { ...headerEnv, GYP_DEFINES: 'werror=1' });
+  }
   run('node-gyp', ['build', '--jobs=max', '--loglevel=error'], { MAKEFLAGS: '--silent' });
 }
 
-// Bundled, because Node spends more time finding a small module than running it.
 async function buildLib() {
   rmSync('lib', { recursive: true, force: true });
-  await build({
-    entryPoints: {
-      index: 'src/index.ts',
-      mount: 'src/mount/index.ts',
-      watch: 'src/watch/index.ts',
-      systemd: 'src/systemd/index.ts',
-      sls: 'src/sls/index.ts',
-      cli: 'src/cli/main.ts',
-    },
-    outdir: 'lib',
-    bundle: true,
-    splitting: true,
-    format: 'esm',
-    platform: 'node',
-    target: 'node20.19',
-    packages: 'external',
-    logLevel: 'warning',
-  });
-  chmodSync('lib/cli.js', 0o755);
+  await bundle();
   run('tsc', ['--emitDeclarationOnly']);
 }
 

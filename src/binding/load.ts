@@ -1,13 +1,51 @@
 import { HostStateError, messageOf } from '../errors.js';
 
-type Require = (id: string) => unknown;
-
 let loaded: unknown;
 
 /** Loads a dependency or file on first use, so that importing hoststate stays cheap. */
 export function requireLazily<T>(id: string): T {
-  const require: Require = process.getBuiltinModule('node:module').createRequire(import.meta.url);
-  return require(id) as T;
+  return process.getBuiltinModule('node:module').createRequire(import.meta.url)(id) as T;
+}
+
+/** The file that node-gyp-build picks. Loading it takes milliseconds, so the usual answers come first. */
+function locate(): string {
+  const { existsSync } = process.getBuiltinModule('node:fs');
+  // This file is two folders deep both in src/ and in lib/.
+  const root = process
+    .getBuiltinModule('node:url')
+    .fileURLToPath(new URL('../..', import.meta.url));
+  const { HOSTSTATE_PREBUILD, PREBUILDS_ONLY, LIBC } = process.env;
+  if (!HOSTSTATE_PREBUILD && !PREBUILDS_ONLY && !LIBC) {
+    const libc = existsSync('/etc/alpine-release') ? 'musl' : 'glibc';
+    const usual = existsSync(`${root}build`)
+      ? `${root}build/Release/hoststate.node`
+      : `${root}prebuilds/linux-${process.arch}/hoststate.${libc}.node`;
+    if (existsSync(usual)) return usual;
+  }
+  return requireLazily<{ resolve(root: string): string }>('node-gyp-build').resolve(root);
+}
+
+const REBUILD =
+  'Build it with `npm rebuild hoststate --build-from-source`, which needs g++, make and python3';
+
+/** The likely cause of a failed load, told from the dynamic linker's words, and its cure. */
+function advice(reason: string): string {
+  if (/No native build was found/.test(reason)) {
+    return `The package has no binary for this machine, and none was built when it was installed. ${REBUILD}`;
+  }
+  if (/Cannot load native addon|process\.dlopen/.test(reason)) {
+    return 'This Node process forbids addons: drop --no-addons, or add --allow-addons';
+  }
+  if (/failed to map segment|Operation not permitted|Permission denied/.test(reason)) {
+    return 'Its file may not be executed: install hoststate on a filesystem that is not mounted noexec, and look at the file mode and the security policy';
+  }
+  if (/version `\w+_[\d.]+' not found/.test(reason)) {
+    return `It was built for newer system libraries than this host has. ${REBUILD}`;
+  }
+  if (/Cannot find module/.test(reason)) {
+    return 'Part of the package is missing: install it again, and keep it out of bundles (mark it external)';
+  }
+  return `The file is damaged, or was built for another processor or C library. ${REBUILD}, or install hoststate again on this machine`;
 }
 
 function load(): unknown {
@@ -15,13 +53,13 @@ function load(): unknown {
     const message = `hoststate makes Linux syscalls, and this is ${process.platform}`;
     throw new HostStateError('ERR_UNSUPPORTED_PLATFORM', message);
   }
-  const { createRequire } = process.getBuiltinModule('node:module');
-  const manifest = createRequire(import.meta.url).resolve('hoststate/package.json');
-  const root = manifest.slice(0, -'/package.json'.length);
   try {
-    return requireLazily<(root: string) => unknown>('node-gyp-build')(root);
+    const module = { exports: {} };
+    process.dlopen(module, locate());
+    return module.exports;
   } catch (cause) {
-    const message = `can't load hoststate's addon: ${messageOf(cause)}. Run \`npm rebuild hoststate\``;
+    const reason = messageOf(cause).split('\n')[0]?.replace(/\.$/, '') ?? '';
+    const message = `can't load hoststate's addon on linux-${process.arch}: ${reason}. ${advice(reason)}`;
     throw new HostStateError('ERR_ADDON_LOAD', message, { cause });
   }
 }

@@ -1,0 +1,74 @@
+// Bundles src/ into lib/. Node spends more time finding a module than running it, so the files are
+// few; each module is in exactly one of them, so that a class such as HostStateError exists once.
+import { chmodSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { build } from 'rolldown';
+import { root } from './run.js';
+
+const { dependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+
+const ENTRIES = {
+  index: 'src/index.ts',
+  mount: 'src/mount/index.ts',
+  watch: 'src/watch/index.ts',
+  systemd: 'src/systemd/index.ts',
+  sls: 'src/sls/index.ts',
+  cli: 'src/cli/main.ts',
+};
+
+const ENTRY_FILES = new Set(Object.values(ENTRIES).map((path) => join(root, path)));
+
+// A module goes into the first chunk that matches it or imports it. The rest is split by use.
+const CHUNKS = {
+  // With the watcher in it, `hoststate/watch` is two files; parsing it costs the others less than one.
+  core: /^src\/(\w+\.ts|binding\/(call|failure|load)\.ts|watch\/)/,
+  systemd: /^src\/systemd\//,
+  mount: /^src\/(mount|fs)\//,
+  states: /^src\/(states|engine)\//,
+  modules: /^src\/sls\/load\.ts$/,
+  terminal: /^src\/cli\/(command|invocation|output)\.ts$/,
+  run: /^src\/cli\/(apply|load|results|run-flags)\.ts$/,
+};
+
+// As its 70 files, `yaml` takes longer to import than Node takes to start.
+const YAML = join(root, 'node_modules/yaml');
+
+function licenceNotice({ moduleIds }) {
+  if (!moduleIds.some((id) => id.includes('/node_modules/yaml/'))) return '';
+  return `/*! This file includes the npm package yaml.\n\n${readFileSync(join(YAML, 'LICENSE'), 'utf8')}*/`;
+}
+
+/** A chunk that is imported lazily is named for its module, as in `sls-salt-load.js`. */
+function chunkName({ name, facadeModuleId }) {
+  const module = facadeModuleId?.slice(root.length).match(/^src\/(.+)\.ts$/)?.[1];
+  return `chunks/${module?.replaceAll('/', '-') ?? name}.js`;
+}
+
+export async function bundle() {
+  await build({
+    cwd: root,
+    input: ENTRIES,
+    platform: 'node',
+    external: Object.keys(dependencies),
+    resolve: { alias: { yaml: join(YAML, 'browser/index.js') } },
+    transform: { target: 'node20.19' },
+    preserveEntrySignatures: 'strict',
+    experimental: { attachDebugInfo: 'none' },
+    output: {
+      dir: 'lib',
+      chunkFileNames: chunkName,
+      minifyInternalExports: false,
+      comments: false,
+      // Node decodes, and V8 scans, pure ASCII faster.
+      charset: 'ascii',
+      postBanner: licenceNotice,
+      codeSplitting: {
+        groups: Object.entries(CHUNKS).map(([name, pattern]) => ({
+          name,
+          test: (id) => !ENTRY_FILES.has(id) && pattern.test(id.slice(root.length)),
+        })),
+      },
+    },
+  });
+  chmodSync(join(root, 'lib/cli.js'), 0o755);
+}
