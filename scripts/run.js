@@ -21,3 +21,8 @@ export function run(command, args, env) {
   const status = attempt(command, args, env);
   if (status !== 0) process.exit(status);
 }
+
+/** Whether a program is on PATH. */
+export function isInstalled(program) {
+  return spawnSync('sh', ['-c', 'command -v "$1"', 'sh', program]).status === 0;
+}

@@ -1,0 +1,47 @@
+# The addon through cmake-js, for sanitizer builds and compile_commands.json. Releases use binding.gyp.
+#   npx cmake-js build --out build-cmake [--CDHOSTSTATE_SANITIZE=address,undefined]
+cmake_minimum_required(VERSION 3.15)
+project(hoststate CXX)
+
+set(HOSTSTATE_SANITIZE "" CACHE STRING "The value of -fsanitize=, or empty")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(NOT CMAKE_JS_INC)
+  message(FATAL_ERROR "Build this with cmake-js, which finds the Node-API headers")
+endif()
+
+function(ask_node variable)
+  execute_process(COMMAND node ${ARGN} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
+                  OUTPUT_VARIABLE output OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "node ${ARGN} failed: ${status}")
+  endif()
+  string(REPLACE "\n" ";" lines "${output}")
+  set(${variable} "${lines}" PARENT_SCOPE)
+endfunction()
+
+ask_node(sources scripts/sources.cjs)
+# Only so that a file that comes or goes makes CMake ask for the list again.
+file(GLOB_RECURSE watched CONFIGURE_DEPENDS native/*.cc)
+
+add_library(hoststate MODULE ${sources})
+set_target_properties(hoststate PROPERTIES
+  PREFIX "" SUFFIX ".node" CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
+target_include_directories(hoststate PRIVATE native)
+target_include_directories(hoststate SYSTEM PRIVATE ${CMAKE_JS_INC})
+target_compile_definitions(hoststate PRIVATE
+  NODE_GYP_MODULE_NAME=hoststate NAPI_CPP_EXCEPTIONS NODE_ADDON_API_DISABLE_DEPRECATED
+  NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS NAPI_VERSION=8 _FILE_OFFSET_BITS=64)
+target_compile_options(hoststate PRIVATE -Wall -Wextra -Wno-unused-parameter)
+# An abandoned thread outlives its environment, so its code must stay mapped.
+target_link_options(hoststate PRIVATE -Wl,-z,nodelete)
+target_link_libraries(hoststate PRIVATE dl pthread)
+
+if(HOSTSTATE_SANITIZE)
+  # Unoptimized, so that no faulty access is optimized away; line tables suffice for a trace.
+  target_compile_options(hoststate PRIVATE
+    -fsanitize=${HOSTSTATE_SANITIZE} -fno-sanitize-recover=all -O0 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS)
+  target_link_options(hoststate PRIVATE -fsanitize=${HOSTSTATE_SANITIZE})
+else()
+  target_compile_options(hoststate PRIVATE -Werror)
+endif()
