@@ -125,8 +125,9 @@ void exportLookups(Napi::Object exports) {
   exportCall(
       exports, "findReferences",
       [](const Arguments& args) {
-        return [directories = args.texts("directories"), sockets = args.texts("sockets")] {
-          return mount::findReferences(directories, sockets);
+        const mount::Share share{args.integer("share"), args.integer("shares")};
+        return [directories = args.texts("directories"), sockets = args.texts("sockets"), share] {
+          return mount::findReferences(directories, sockets, share);
         };
       },
       [](Napi::Env env, const mount::References& references) {

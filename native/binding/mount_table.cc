@@ -49,12 +49,15 @@ Napi::Value memoryLayout(const Napi::CallbackInfo& info) {
 }  // namespace
 
 void exportMountTable(Napi::Env env, Napi::Object exports) {
-  const auto readMountinfo = [table = std::make_shared<mount::Mountinfo>()](
-                                 const Napi::CallbackInfo& info) -> Napi::Value {
-    if (info[0].ToBoolean() && !table->changed()) return info.Env().Undefined();
+  const auto table = std::make_shared<mount::Mountinfo>();
+  const auto changed = [table](const Napi::CallbackInfo& info) {
+    return Napi::Boolean::New(info.Env(), table->changed());
+  };
+  const auto readMountinfo = [table](const Napi::CallbackInfo& info) -> Napi::Value {
     const Result<std::string> text = table->read();
     return text ? toText(info.Env(), *text) : toJs(info.Env(), text.failure());
   };
+  exports.Set("mountinfoChanged", Napi::Function::New(env, changed));
   exports.Set("readMountinfo", Napi::Function::New(env, readMountinfo));
   exports.Set("monitorMounts", Napi::Function::New(env, monitorMounts));
   exports.Set("memoryLayout", Napi::Function::New(env, memoryLayout));

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/utsname.h>
 
 #include <cstdint>
+#include <cstdio>
 
 #include "fs/contents.h"
 
@@ -11,7 +13,14 @@ namespace hoststate::mount {
 namespace {
 
 constexpr char kPath[] = "/proc/self/mountinfo";
-constexpr int kReads = 3;
+
+// Before Linux 5.8 a read could skip a mount while others came and went.
+int readsForOneTable() {
+  utsname system;
+  int major = 0, minor = 0;
+  if (uname(&system) == 0) std::sscanf(system.release, "%d.%d", &major, &minor);
+  return major > 5 || (major == 5 && minor >= 8) ? 1 : 5;
+}
 
 }  // namespace
 
@@ -33,8 +42,8 @@ Result<std::string> Mountinfo::read() {
     fd_ = std::move(*opened);
   }
   changed();
-  // A read is no snapshot, so it is repeated if the table moved under it. After the last try the
-  // change is left for the next call to notice.
+  // A change during the last read is left for the next call to notice.
+  static const int kReads = readsForOneTable();
   for (int reads = 1;; ++reads) {
     if (lseek(fd_.get(), 0, SEEK_SET) < 0) return lastFailure("lseek", kPath);
     Result<std::string> text = fs::readAll(fd_, SIZE_MAX, kPath);

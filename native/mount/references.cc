@@ -150,12 +150,13 @@ class Scan {
 }  // namespace
 
 Result<References> findReferences(const std::vector<std::string>& directories,
-                                  const std::vector<std::string>& sockets) {
+                                  const std::vector<std::string>& sockets, Share share) {
   Result<fs::Listing> proc = fs::Listing::open(AT_FDCWD, "/proc", "/proc");
   if (!proc) return proc.failure();
   Scan scan(directories, sockets);
   while (const char* name = proc->next()) {
-    if (name[0] >= '1' && name[0] <= '9') scan.visitProcess(proc->fd(), name);
+    const int pid = std::atoi(name);
+    if (pid > 0 && pid % share.count == share.index) scan.visitProcess(proc->fd(), name);
   }
   return std::move(scan.result);
 }

@@ -22,9 +22,14 @@ struct References {
   bool complete = true;  // false if a process could not be looked at
 };
 
+// The processes whose pid leaves `index` when divided by `count`, so that threads can share a scan.
+struct Share {
+  int64_t index, count;
+};
+
 // Scans /proc for references at or below any of `directories`, and for the sockets named as
 // "socket:[inode]". It reads links and never stats them, so a dead mount can't block it.
 Result<References> findReferences(const std::vector<std::string>& directories,
-                                  const std::vector<std::string>& sockets);
+                                  const std::vector<std::string>& sockets, Share share);
 
 }  // namespace hoststate::mount

@@ -6,14 +6,19 @@ import type { PathCall } from './fs.js';
 import { addon } from './load.js';
 
 interface MountTablePart {
-  readMountinfo(onlyIfChanged: boolean): string | NativeFailure | undefined;
+  readMountinfo(): string | NativeFailure;
+  mountinfoChanged(): boolean;
   monitorMounts(onChange: () => void): (() => void) | NativeFailure;
   memoryLayout(): { pageSize: number; totalPages: number };
 }
 
-/** The text of mountinfo; with `onlyIfChanged`, nothing unless the kernel announced a change. */
-export function readMountinfo(onlyIfChanged: boolean): string | undefined {
-  const text = addon<MountTablePart>().readMountinfo(onlyIfChanged);
+/** Whether the kernel has announced a change since the last call or reading. */
+export function mountinfoChanged(): boolean {
+  return addon<MountTablePart>().mountinfoChanged();
+}
+
+export function readMountinfo(): string {
+  const text = addon<MountTablePart>().readMountinfo();
   if (typeof text === 'object') throw new SystemError(text);
   return text;
 }
@@ -87,6 +92,6 @@ export const findRefusedOption: NativeCall<
 > = { name: 'findRefusedOption' };
 export const identify: PathCall<Partial<Image>, Signature> = { name: 'identify' };
 export const findReferences: NativeCall<
-  { directories: string[]; sockets: string[] },
+  { directories: string[]; sockets: string[]; share: number; shares: number },
   { found: Reference[]; complete: boolean }
 > = { name: 'findReferences' };

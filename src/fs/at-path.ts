@@ -5,7 +5,7 @@ import * as native from '../binding/fs.js';
 import { HostStateError, hasCode, SystemError } from '../errors.js';
 import { type CallOptions, Deadline } from '../limits.js';
 import type { MountEntry } from '../mount/mountinfo.js';
-import { isRemote, mountTable } from '../mount/table.js';
+import { isRemote, mountTable, recentMountTable } from '../mount/table.js';
 import { cleanPath, isWithin, parentOf } from '../paths.js';
 import { isTrustedOwner } from './trust.js';
 
@@ -68,7 +68,7 @@ export async function atPath<Args, Value>(
       continue;
     }
 
-    const mount = mountTable().containing(path);
+    const mount = recentMountTable().containing(path);
     const queue = request.queue?.(path, mount) ?? { lane: mount?.device ?? '/' };
     const placement = { what: `${request.doing} ${path}`, ...queue };
     const args = { ...request.args(path, mount), path };
@@ -95,6 +95,6 @@ const RESOLVE: PathRequest<object, void> = {
 /** The path without symlinks. It asks nothing of the last filesystem, so a dead mount resolves. */
 export async function realPath(path: string, options?: CallOptions): Promise<string> {
   // The kernel's own paths hold no symlinks.
-  if (mountTable().at(path)) return path;
+  if (recentMountTable().at(path)) return path;
   return (await atPath(path, RESOLVE, options)).path;
 }

@@ -2,7 +2,7 @@
 import * as native from '../binding/fs.js';
 import { hasCode, ignoring } from '../errors.js';
 import { type CallOptions, Deadline } from '../limits.js';
-import { isRemote, mountTable } from '../mount/table.js';
+import { isRemote, recentMountTable } from '../mount/table.js';
 import { parentOf } from '../paths.js';
 import { atPath } from './at-path.js';
 import { readKernelFile } from './kernel-file.js';
@@ -73,7 +73,7 @@ export async function inspect(
     if (!hasCode(error, 'ENOENT')) throw error;
     const missing = error.path ?? reached;
     // "Missing" may be only what the client remembers of a mount that has gone stale.
-    const mount = mountTable().containing(missing);
+    const mount = recentMountTable().containing(missing);
     if (mount && isRemote(mount.fstype) && missing !== mount.target) {
       await inspect(parentOf(missing), deadline);
     }

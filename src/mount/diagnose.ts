@@ -65,7 +65,7 @@ async function why(
   if (error.code === 'EPERM' || (error.code === 'EACCES' && !hasSysAdmin()))
     return explainNotPermitted();
   if (error.code === 'ENODEV') return `this kernel has no driver for ${attempt.fstype}`;
-  if (error.syscall !== 'mount' && error.path) return `at ${error.path}`;
+  if (error.syscall !== 'mount' && error.path) return error.detail || `at ${error.path}`;
   if (error.code === 'ENOTDIR')
     return 'a directory can be mounted only on a directory, and a file on a file';
   return undefined;
@@ -76,10 +76,8 @@ function busyVolume(error: SystemError, message: string, { device }: Volume): Sy
     ({ target }): Holder => ({ kind: 'submount', path: target }),
   );
   const where = holders.map(({ path }) => path).join(', ');
-  const cause = where
-    ? `It is mounted at ${where}, perhaps with the other of ro and rw`
-    : 'It is in use';
-  return error.explain(`${message}. ${cause}`, { holders, holdersComplete: false });
+  const cause = where && `. It is mounted at ${where}, perhaps with the other of ro and rw`;
+  return error.explain(`${message}${cause}`, { holders, holdersComplete: false });
 }
 
 /** The error for a failed mount or remount. Errors that are not a syscall's pass through. */

@@ -15,6 +15,8 @@ import { type MountTable, mountTable } from './table.js';
 export type Holders = Holder[] & { readonly complete: boolean };
 
 const INITIAL_PID_NAMESPACE = 'pid:[4026531836]';
+// Odd, since pids often come in even steps.
+const SCAN_THREADS = 3;
 const NAMED_IN_MESSAGE = 5;
 const SCAN_FOR_ERROR_MS = 5000;
 
@@ -67,9 +69,19 @@ async function holdersWithin(path: string, limits: CallOptions): Promise<Holders
     isWithin(held, path) && table.containing(held) === mount;
   const sockets = boundSockets(isHeld);
   const args = { directories: [path], sockets: [...sockets.keys()] };
-  const scanning = call(native.findReferences, args, { what: `finding who holds ${path}` }, limits);
+  // In lanes, so that a process that is stuck with its memory locked costs one thread, not all.
+  const scanShare = (share: number): Promise<{ found: native.Reference[]; complete: boolean }> =>
+    call(
+      native.findReferences,
+      { ...args, share, shares: SCAN_THREADS },
+      { what: `finding who holds ${path}`, lane: `processes ${share}` },
+      limits,
+    );
+  const scanning = Promise.all(
+    Array.from({ length: SCAN_THREADS }, (_, share) => scanShare(share)),
+  );
   const others = kernelHolders(isHeld);
-  const scan = await scanning;
+  const scans = await scanning;
 
   const verdicts = new Map<number, boolean>();
   const isOnMount = ({ mountId, pid, path: held }: native.Reference): boolean => {
@@ -85,7 +97,7 @@ async function holdersWithin(path: string, limits: CallOptions): Promise<Holders
     return verdicts.get(mountId) ?? false;
   };
   const byProcess = new Map<string, Holder>();
-  for (const reference of scan.found) {
+  for (const reference of scans.flatMap(({ found }) => found).sort((a, b) => a.pid - b.pid)) {
     const { kind, pid, command } = reference;
     const held = kind === 'socket' ? sockets.get(reference.path) : reference.path;
     if (held === undefined || (kind !== 'socket' && !isOnMount(reference))) continue;
@@ -96,7 +108,7 @@ async function holdersWithin(path: string, limits: CallOptions): Promise<Holders
     .map(({ target }): Holder => ({ kind: 'submount', path: target }));
 
   const holders = [...byProcess.values(), ...submounts, ...others];
-  const complete = scan.complete && seesEveryProcess(table);
+  const complete = scans.every((scan) => scan.complete) && seesEveryProcess(table);
   return Object.defineProperty(holders, 'complete', { value: complete }) as Holders;
 }
 

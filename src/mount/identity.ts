@@ -27,9 +27,10 @@ export async function bindOrigin(
   source: string,
   limits: CallOptions,
 ): Promise<BindOrigin | undefined> {
-  const path = isWithin(source, entry.target)
-    ? source
-    : await realPath(source, limits).catch(ignoring('ENOENT', 'ENOTDIR'));
+  const path =
+    isWithin(source, entry.target) && !/\/\.\.(\/|$)/.test(source)
+      ? source
+      : await realPath(source, limits).catch(ignoring('ENOENT', 'ENOTDIR'));
   if (path === undefined) return undefined;
   const table = mountTable();
   const shows = (mount: MountEntry | undefined): mount is MountEntry =>

@@ -125,7 +125,7 @@ function checkWord(word: string, name: string): void {
   }
 }
 
-export const optionsField: Field<MountOptions> = (value, name) => {
+function readOptions(value: unknown, name: string): MountOptions {
   if (typeof value !== 'string' && !Array.isArray(value)) {
     throw expected(name, 'a list of words or a string with commas', value);
   }
@@ -139,5 +139,21 @@ export const optionsField: Field<MountOptions> = (value, name) => {
   for (const word of words) checkWord(word, name);
   const options = parseWords(words, name);
   checkDataLength(options.data.join(','), name);
+  return options;
+}
+
+// Many mounts are declared with the same few options.
+const REMEMBERED = 64;
+const recentlyRead = new Map<string, MountOptions>();
+
+export const optionsField: Field<MountOptions> = (value, name) => {
+  const isWords = Array.isArray(value) && value.every((word) => typeof word === 'string');
+  if (typeof value !== 'string' && !isWords) return readOptions(value, name);
+  const key = JSON.stringify(value);
+  const known = recentlyRead.get(key);
+  if (known) return known;
+  const options = readOptions(value, name);
+  if (recentlyRead.size === REMEMBERED) recentlyRead.clear();
+  if (!options.words.some(isSecret)) recentlyRead.set(key, options);
   return options;
 };

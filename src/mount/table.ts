@@ -1,7 +1,9 @@
 // This process's mount table, read again only when needed.
-import { readMountinfo } from '../binding/mount.js';
+import { mountinfoChanged, readMountinfo } from '../binding/mount.js';
 import { now } from '../limits.js';
 import { type MountEntry, parseMountinfoLine } from './mountinfo.js';
+
+const LARGE_TABLE = 200;
 
 function groupBy<K>(entries: MountEntry[], key: (entry: MountEntry) => K): Map<K, MountEntry[]> {
   const groups = new Map<K, MountEntry[]>();
@@ -92,35 +94,65 @@ export class MountTable {
 
 let table = new MountTable([]);
 let tableText = '';
-let readAt = -1;
+let readAt = Number.NEGATIVE_INFINITY;
+let readCostMs = 0;
+let isOutdated = true;
+let nextReading: Promise<MountTable> | undefined;
 // An unchanged line keeps its entry, so entries can be compared, and cached on, by identity.
 let entryOfLine = new Map<string, MountEntry>();
 
+function isCurrent(since: number): boolean {
+  isOutdated ||= mountinfoChanged();
+  return !isOutdated && readAt >= since;
+}
+
+function read(): MountTable {
+  const startedAt = now();
+  const text = readMountinfo();
+  if (text !== tableText) {
+    const known = entryOfLine;
+    entryOfLine = new Map();
+    for (const line of text.split('\n')) {
+      const entry = known.get(line) ?? parseMountinfoLine(line);
+      if (entry) entryOfLine.set(line, entry);
+    }
+    tableText = text;
+    table = new MountTable([...entryOfLine.values()]);
+  }
+  isOutdated = false;
+  readAt = startedAt;
+  readCostMs = now() - startedAt;
+  return table;
+}
+
 /**
- * The table, read no earlier than `since`. The kernel announces mounts, unmounts and remounts, but
- * not a renamed parent or a filesystem that turned read-only: pass `now()` where those matter.
+ * The table as it is now, read no earlier than `since`. The kernel announces mounts, unmounts and
+ * remounts, but not a renamed parent or a filesystem that turned read-only: pass `now()` for those.
  */
 export function mountTable(since = 0): MountTable {
-  const isRecent = readAt >= since;
-  const startedAt = isRecent ? readAt : now();
-  const text = readMountinfo(isRecent);
-  readAt = startedAt;
-  if (text === undefined || text === tableText) return table;
+  return isCurrent(since) ? table : read();
+}
 
-  const known = entryOfLine;
-  entryOfLine = new Map();
-  for (const line of text.split('\n')) {
-    const entry = known.get(line) ?? parseMountinfoLine(line);
-    if (entry) entryOfLine.set(line, entry);
-  }
-  tableText = text;
-  table = new MountTable([...entryOfLine.values()]);
-  return table;
+/** The same, but callers in one turn of the event loop share a reading while the table churns. */
+export function sharedMountTable(since = 0): MountTable | Promise<MountTable> {
+  if (isCurrent(since)) return table;
+  if (table.entries.length < LARGE_TABLE || !isOutdated) return read();
+  nextReading ??= new Promise((resolve) => setImmediate(resolve)).then(() => {
+    nextReading = undefined;
+    return mountTable(now());
+  });
+  return nextReading;
+}
+
+/** For choosing a lane, where a large table may be a moment old: reading it costs more than the call. */
+export function recentMountTable(): MountTable {
+  const mayLag = table.entries.length >= LARGE_TABLE && now() - readAt < readCostMs * 4;
+  return mayLag ? table : mountTable();
 }
 
 /** For after a change of ours that the kernel may not announce. */
 export function forgetMountTable(): void {
-  readAt = -1;
+  isOutdated = true;
 }
 
 const REMOTE = /^(nfs4?|cifs|smb3|ceph|9p|afs|lustre|virtiofs|fuse|fuseblk)(\.|$)/;

@@ -7,7 +7,7 @@ import { withHolders } from './holders.js';
 import type { MountEntry } from './mountinfo.js';
 import { explainNotPermitted, inUserNamespace } from './privilege.js';
 import { setPropagation } from './syscalls.js';
-import { type MountTable, mountTable } from './table.js';
+import { type MountTable, mountTable, sharedMountTable } from './table.js';
 
 /** How to unmount. */
 export interface UnmountMode {
@@ -103,8 +103,9 @@ export async function unmountEntry(
 ): Promise<void> {
   const limits = Deadline.from(options);
   refuseRoot(entry.target);
-  const table = mountTable();
-  const tree = mode.recursive || mode.lazy ? topmostFirst(table, entry) : [entry];
+  if (!mode.recursive && !mode.lazy) return unmountOne(entry, mode, limits);
+  const table = await sharedMountTable();
+  const tree = topmostFirst(table, entry);
   if (tree.length > 1 && wouldSpread(table, tree)) {
     await setPropagation(entry, { type: 'slave', recursive: true }, limits);
   }
@@ -123,7 +124,7 @@ export async function requireMount(
   limits: CallOptions,
 ): Promise<MountEntry> {
   const path = await realPath(target, limits);
-  const entry = mountTable().at(path);
+  const entry = (await sharedMountTable()).at(path);
   if (!entry) throw foreseen('EINVAL', syscall, path, `${path} is not a mount point`);
   return entry;
 }

@@ -9,6 +9,7 @@ import type { CallOptions } from '../limits.js';
 import { cleanPath, nameOf } from '../paths.js';
 import type { MountEntry } from './mountinfo.js';
 import type { MountOptions } from './options.js';
+import { hasSysAdmin } from './privilege.js';
 
 const TAGS = {
   UUID: 'UUID',
@@ -58,6 +59,11 @@ function sysfs(device: string, attribute: string): string | undefined {
 
 export function isWriteProtected(device: string): boolean {
   return sysfs(device, 'ro') === '1';
+}
+
+/** Whether this is a loop device that exists only for its mounts. */
+export function clearsItself(device: string): boolean {
+  return sysfs(device, 'loop/autoclear') === '1';
 }
 
 /** What a loop device shows. */
@@ -145,8 +151,11 @@ async function scanFor(tag: Tag, limits: CallOptions): Promise<Volume> {
   if (!first) {
     const cure =
       obstacle?.code === 'ELIBACC' ? 'install libblkid' : 'run as root, with CAP_SYS_ADMIN';
-    if (obstacle) throw obstacle.explain(`can't look for ${text}: ${obstacle.message}; ${cure}`);
-    const message = `no block device has ${text}; is it attached?`;
+    if (obstacle && (obstacle.code === 'ELIBACC' || !hasSysAdmin())) {
+      throw obstacle.explain(`can't look for ${text}: ${obstacle.message}; ${cure}`);
+    }
+    const unread = obstacle ? ` (not all could be read: ${obstacle.message})` : '';
+    const message = `no block device has ${text}${unread}; is it attached?`;
     throw foreseen('ENOENT', 'mount', '', message, { retryable: true });
   }
   const isOnePool = found.every(

@@ -85,7 +85,7 @@ function planPresent(wanted: Wanted, present: Present, context: StateContext): M
   if (!wanted.replace && isFirstLook) {
     throw conflict(
       entry,
-      `${describeChange(entry, mending.change)}, and a remount can't change that`,
+      `${describeChange(entry, mending.obstacle)}, and a remount can't change that`,
     );
   }
   const changes = [{ field: 'mounted', from: true, to: 'anew' }, mending.change];

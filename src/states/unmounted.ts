@@ -15,7 +15,7 @@ import { bindOrigin, comesFrom } from '../mount/identity.js';
 import type { MountEntry } from '../mount/mountinfo.js';
 import { NO_OPTIONS } from '../mount/options.js';
 import { redactSource } from '../mount/secrets.js';
-import { mountTable } from '../mount/table.js';
+import { sharedMountTable } from '../mount/table.js';
 import { refuseRoot, type UnmountMode, unmountEntry, unmountModeFields } from '../mount/unmount.js';
 import { cleanPath, parentOf } from '../paths.js';
 import { forgetMount } from './mount/history.js';
@@ -84,12 +84,11 @@ async function lookAtPoint(path: string, limits: CallOptions): Promise<Point> {
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
   const { limits, forecast } = context;
   const observed: Observed = { path: wanted.target };
-  mountTable(context.since);
   if (!forecast.covers(parentOf(wanted.target))) {
     observed.path =
       (await realPath(wanted.target, limits).catch(ignoring('ENOENT', 'ENOTDIR'))) ?? wanted.target;
     context.resolvedTo(observed.path);
-    observed.entry = mountTable().at(observed.path);
+    observed.entry = (await sharedMountTable(context.since)).at(observed.path);
     observed.goes = observed.entry && (await isMeant(observed.entry, wanted, limits));
     if (wanted.removeTarget && !observed.entry)
       observed.point = await lookAtPoint(observed.path, limits);
@@ -123,17 +122,17 @@ async function act(wanted: Wanted, step: UnmountedStep, context: StateContext): 
   if (step.action === 'fstab') return actOnFstab(step, context);
   if (step.action === 'remove') {
     // What the mount was hiding shows only now.
-    const point = mountTable().at(step.path) ? 'occupied' : await lookAtPoint(step.path, limits);
+    const point = (await sharedMountTable()).at(step.path)
+      ? 'occupied'
+      : await lookAtPoint(step.path, limits);
     if (point === 'file' || point === 'directory') await removeEntry(step.path, point, limits);
     else step.changes = [];
     return;
   }
   // Mounts may be stacked.
-  for (
-    let entry = mountTable().at(step.path);
-    entry && (await isMeant(entry, wanted, limits));
-    entry = mountTable().at(step.path)
-  ) {
+  for (;;) {
+    const entry = (await sharedMountTable()).at(step.path);
+    if (!entry || !(await isMeant(entry, wanted, limits))) return;
     await unmountEntry(entry, wanted, limits);
     await forgetMount(entry, context);
   }

@@ -51,10 +51,17 @@ export const ext4: Filesystem = byRules({
       'commit=0': 'commit=5',
       norecovery: 'noload',
     })[word] ?? word,
-  defaults: ['commit=5', 'auto_da_alloc', 'max_dir_size_kb=0', 'inode_readahead_blks=32'],
-  resets: [
+  defaults: [
     'nodiscard',
     'barrier',
+    'commit=5',
+    'auto_da_alloc',
+    'max_dir_size_kb=0',
+    'inode_readahead_blks=32',
+  ],
+  resets: [
+    'data=ordered',
+    'delalloc',
     'errors=continue',
     'nogrpid',
     'acl',
@@ -99,8 +106,8 @@ export const btrfs: Filesystem = {
       word
         .replace(/^compress=none$/, 'compress=no')
         .replace(/^(compress(?:-force)?=(?:zstd|zlib))$/, '$1:3'),
-    defaults: ['noautodefrag', 'commit=30', 'barrier', 'noflushoncommit', 'datacow'],
-    resets: ['compress=no', 'nodiscard', 'datasum', 'acl', 'nossd'],
+    defaults: ['compress=no', 'noautodefrag', 'commit=30', 'barrier', 'noflushoncommit', 'datacow'],
+    resets: ['nodiscard', 'datasum', 'acl', 'nossd'],
     ignored: /^(subvol|subvolid|device)$/,
   }),
   showsPart({ root, superOptions }, data) {

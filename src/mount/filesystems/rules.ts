@@ -91,7 +91,7 @@ export function byRules(rules: OptionRules): Pick<Filesystem, 'canonical' | 'com
       const found = shown.get(setting) ?? live?.get(setting) ?? defaults.get(setting);
       const stored = redactWord(word);
       // A bare word such as `compress` leaves the value to the filesystem.
-      if (same(found, word) || (found !== undefined && keyOf(found) === canonical(word))) continue;
+      if (same(found, word) || keyOf(shown.get(setting) ?? '') === canonical(word)) continue;
       if (history?.shownAs[stored] === (shown.get(setting) ?? null) && !live?.has(setting))
         continue;
       if (history?.shownAs[stored] && history.shownAs[stored] === shown.get(setting)) continue;
@@ -108,8 +108,10 @@ export function byRules(rules: OptionRules): Pick<Filesystem, 'canonical' | 'com
     for (const [setting, word] of given ?? []) {
       if (wanted.has(setting) || defaults.has(setting)) continue;
       const reset = index(rules.resets).get(setting);
-      const found = shown.get(setting) ?? live?.get(setting);
-      const isUndone = found === undefined ? !!history?.shownAs[word] : same(found, reset);
+      const found = shown.get(setting);
+      // What is not shown, though it was once or is in the full list, is back at its default.
+      const isAtDefault = !!history?.shownAs[word] || !!live?.has(setting);
+      const isUndone = found === undefined ? isAtDefault : same(found, reset);
       if (!isUndone && !same(word, reset)) differ(setting, word, undefined, reset);
     }
     return differences;

@@ -31,6 +31,8 @@ export type MendStep = Step &
 /** What differs, if that can be mended only by mounting anew. */
 export interface NeedsNewMount {
   change: Change;
+  /** The part of it that no remount can make. */
+  obstacle: Change;
 }
 
 /** The words for the flags in which `flags` differs from `other`. */
@@ -133,21 +135,24 @@ function mendFilesystem(
   if (superFlags === actualSuper && differences.length === 0 && !isForced)
     return flagsStep(entry, mountFlags);
 
-  const describe = (from: number, to: number): Change =>
+  const describe = (from: number, to: number, data = differences): Change =>
     optionsChange(
-      [...wordsAgainst(from, to), ...differences.map((one) => one.from)],
-      [...wordsAgainst(to, from), ...differences.map((one) => one.to)],
+      [...wordsAgainst(from, to), ...data.map((one) => one.from)],
+      [...wordsAgainst(to, from), ...data.map((one) => one.to)],
     );
   const flipped = superFlags ^ actualSuper;
-  const isInPlace =
-    differences.every(({ remountWith }) => remountWith !== undefined) &&
-    !(flipped & MS.DIRSYNC) &&
-    !(flipped & MS.RDONLY && readOnlyBy === 'loop');
+  const fixedData = differences.filter(({ remountWith }) => remountWith === undefined);
+  const fixedFlags = flipped & (MS.DIRSYNC | (readOnlyBy === 'loop' ? MS.RDONLY : 0));
   const isSame = flipped === 0 && differences.length === 0;
   const superChange = describe(actualSuper, superFlags);
   if (!isSame)
     refuseSharedChange(present, superChange, flipped === MS.RDONLY && differences.length === 0);
-  if (!isInPlace) return { change: superChange };
+  if (fixedData.length > 0 || fixedFlags) {
+    return {
+      change: superChange,
+      obstacle: describe(actualSuper, actualSuper ^ fixedFlags, fixedData),
+    };
+  }
 
   const from = mountFlagsOf(entry) | actualSuper;
   const to = mountFlags | superFlags;

@@ -11,8 +11,8 @@ import { mountFlagsOf, superFlagsOf } from '../../mount/flags.js';
 import { type BindOrigin, bindOrigin, isMountOf } from '../../mount/identity.js';
 import { kernelData } from '../../mount/kernel-data.js';
 import type { MountEntry } from '../../mount/mountinfo.js';
-import { isRemote, type MountTable, mountTable } from '../../mount/table.js';
-import { isWriteProtected, kernelNameOf, loopImageOf } from '../../mount/volumes.js';
+import { isRemote, type MountTable, mountTable, sharedMountTable } from '../../mount/table.js';
+import { clearsItself, isWriteProtected, kernelNameOf, loopImageOf } from '../../mount/volumes.js';
 import { findValue, MS } from '../../mount/words.js';
 import { type Ownership, type OwnershipLook, observeOwnership } from '../ownership.js';
 import { checkNewMount } from './check.js';
@@ -66,7 +66,7 @@ function whyReadOnly(entry: MountEntry, table: MountTable): Present['readOnlyBy'
   const isOnDisk = !entry.device.startsWith('0:') || entry.source.startsWith('/dev/');
   if (!isOnDisk) return undefined;
   if (isWriteProtected(entry.device)) {
-    const image = loopImageOf(entry.device);
+    const image = clearsItself(entry.device) && loopImageOf(entry.device);
     const holder = image && table.containing(image.path);
     return holder && !((mountFlagsOf(holder) | superFlagsOf(holder)) & MS.RDONLY)
       ? 'loop'
@@ -90,6 +90,18 @@ async function staleness(
     if (hasCode(error, ...STALE_CODES) && error.mount === entry.target) return error;
     throw error;
   }
+}
+
+let compared = { since: -1, results: new Map<string, Difference[]>() };
+
+// Where the kernel shows everything, all mounts that look alike in one run compare alike.
+function compareShown(data: readonly string[], entry: MountEntry, since: number): Difference[] {
+  if (compared.since !== since) compared = { since, results: new Map() };
+  const key = `${entry.fstype}\0${data.join('\0')}\0\0${entry.superOptions.join('\0')}`;
+  const differences =
+    compared.results.get(key) ?? filesystemFor(entry.fstype).compare(data, entry, undefined);
+  compared.results.set(key, differences);
+  return differences;
 }
 
 async function lookAtMount(
@@ -120,8 +132,12 @@ async function lookAtMount(
   };
   if (!wanted.options || options.bind || context.recovering) return present;
   present.data = await kernelData(options.data, limits);
-  if (keepsHistory(entry)) present.history = await readHistory(entry, context);
-  present.differences = filesystemFor(entry.fstype).compare(present.data, entry, present.history);
+  if (keepsHistory(entry)) {
+    present.history = await readHistory(entry, context);
+    present.differences = filesystemFor(entry.fstype).compare(present.data, entry, present.history);
+  } else {
+    present.differences = compareShown(present.data, entry, context.since);
+  }
   present.readOnlyBy = whyReadOnly(entry, table);
   const ownership = entry.fstype === 'tmpfs' && rootOwnership(options.data);
   if (ownership) {
@@ -143,12 +159,14 @@ async function look(
   if (forecast.covers(target) && !recovers && !context.repairing)
     return { path: target, found: { is: 'unknown' } };
 
-  let table = mountTable(context.since);
+  let table = await sharedMountTable(context.since);
   let entry = table.at(target);
   if (!entry) {
-    const path = await realPath(target, limits).catch(ignoring('ENOENT'));
-    table = mountTable();
-    entry = path === undefined ? undefined : table.at(path);
+    const path = (await realPath(target, limits).catch(ignoring('ENOENT'))) ?? target;
+    if (path !== target) {
+      table = await sharedMountTable();
+      entry = table.at(path);
+    }
   }
   if (entry) return { path: entry.target, found: await lookAtMount(wanted, entry, table, context) };
   const point = await inspect(target, limits);

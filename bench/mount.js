@@ -1,0 +1,152 @@
+// Mount work in process, beside spawning the tools from Node.
+import { execFileSync, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync } from 'node:fs';
+import { apply, mounted } from 'hoststate';
+import { findHolders, mount, unmount } from 'hoststate/mount';
+import { figure, formatMs, median, medianMs, publish } from './report.js';
+
+const root = '/mnt/mount-bench';
+const targetAt = (index) => `${root}/${index}`;
+const fieldsAt = (index) => ({
+  target: targetAt(index),
+  source: 'tmpfs',
+  fstype: 'tmpfs',
+  options: 'size=1m,nodev',
+});
+const tool = (command, ...args) =>
+  execFileSync(command, args, { stdio: ['ignore', 'pipe', 'ignore'], maxBuffer: 2 ** 26 });
+
+let mountCount = 0;
+async function growTo(count) {
+  const mounts = [];
+  for (; mountCount < count; mountCount++) {
+    mkdirSync(targetAt(mountCount), { recursive: true });
+    mounts.push(mount(fieldsAt(mountCount), { timeoutMs: 300_000 }));
+  }
+  await Promise.all(mounts);
+}
+
+async function applyMatching(count) {
+  const report = await apply(Array.from({ length: count }, (_, index) => mounted(fieldsAt(index))));
+  if (!report.ok || report.changed) throw new Error('the mounts did not match');
+}
+
+/** Both sides take turns, so that a noisy moment hits both. */
+async function sideBySide(ours, theirs, { turns = 7, rounds, theirRounds, warmup = rounds }) {
+  const times = [[], []];
+  for (let turn = 0; turn < turns; turn++) {
+    times[0].push(await medianMs(ours, { rounds, warmup: turn === 0 ? warmup : 0 }));
+    times[1].push(await medianMs(theirs, { rounds: theirRounds }));
+  }
+  return times.map(median);
+}
+
+const rows = [];
+const add = (label, peer, goal, [ours, theirs]) => rows.push({ label, peer, goal, ours, theirs });
+
+await growTo(1);
+add(
+  '`apply` of one mount that matches',
+  'one `findmnt`',
+  '10x',
+  await sideBySide(
+    () => applyMatching(1),
+    () => tool('findmnt', '--json', targetAt(0)),
+    { rounds: 200, theirRounds: 20 },
+  ),
+);
+
+const target = `${root}/cycle`;
+mkdirSync(target);
+add(
+  'mount and unmount of a tmpfs',
+  '`mount` and `umount`',
+  '15x',
+  await sideBySide(
+    async () => {
+      await mount({ source: 'tmpfs', target, fstype: 'tmpfs', options: 'size=1m' });
+      await unmount(target);
+    },
+    () => {
+      tool('mount', '-t', 'tmpfs', '-o', 'size=1m', 'tmpfs', target);
+      tool('umount', target);
+    },
+    { rounds: 200, theirRounds: 20 },
+  ),
+);
+
+const HOLDERS = 10;
+const BYSTANDERS = 100;
+const sleepers = Array.from({ length: HOLDERS + BYSTANDERS }, (_, index) =>
+  spawn('sleep', ['600'], { cwd: index < HOLDERS ? targetAt(0) : '/', stdio: 'ignore' }),
+);
+const expectHolders = (count) => {
+  if (count !== HOLDERS) throw new Error(`found ${count} holders`);
+};
+add(
+  '`findHolders`',
+  '`fuser -m`',
+  '2x',
+  await sideBySide(
+    async () => expectHolders((await findHolders(targetAt(0))).length),
+    () =>
+      expectHolders(`${spawnSync('fuser', ['-m', targetAt(0)]).stdout}`.trim().split(/\s+/).length),
+    { rounds: 20, theirRounds: 10 },
+  ),
+);
+for (const sleeper of sleepers) sleeper.kill();
+await Promise.all(sleepers.map((sleeper) => once(sleeper, 'exit')));
+
+await growTo(1000);
+const [thousand, oneFindmnt] = await sideBySide(
+  () => applyMatching(1000),
+  () => tool('findmnt', '--json', '--list'),
+  { rounds: 10, theirRounds: 3 },
+);
+const eachFindmnt = await medianMs(
+  () => {
+    for (let index = 0; index < 1000; index++) tool('findmnt', '--json', targetAt(index));
+  },
+  { rounds: 1 },
+);
+add('`apply` of 1,000 that match', 'a `findmnt` each', '200x', [thousand, eachFindmnt]);
+add('`apply` of 1,000 that match', 'one `findmnt` for all', '', [thousand, oneFindmnt]);
+
+const scaling = [[1000, thousand]];
+for (const count of [3000, 10_000]) {
+  await growTo(count);
+  scaling.push([count, await medianMs(() => applyMatching(count), { rounds: 15, warmup: 3 })]);
+}
+await unmount('/mnt', { lazy: true });
+
+publish('mount', {
+  title: 'Mounts',
+  method:
+    'Medians in one warm Node process, in a private mount namespace. The tools are spawned with `execFileSync`, and their ' +
+    'output is not parsed. Each `apply` includes declaring its states and reading the mount table afresh. ' +
+    `Holders are sought among ${HOLDERS + BYSTANDERS} extra processes, ${HOLDERS} of which hold the mount.`,
+  tables: [
+    [
+      ['work', 'hoststate', 'peer', 'its time', 'ratio', 'goal'],
+      ...rows.map(({ label, peer, goal, ours, theirs }) => [
+        label,
+        formatMs(ours),
+        peer,
+        formatMs(theirs),
+        `${figure(theirs / ours)}x`,
+        goal,
+      ]),
+    ],
+    [
+      ['mounts that match', '`apply`', 'for each'],
+      ...scaling.map(([count, ms]) => [figure(count), formatMs(ms), formatMs(ms / count)]),
+    ],
+  ],
+  ratios: rows
+    .filter(({ goal }) => goal)
+    .map(({ label, peer, ours, theirs }) => ({
+      label: `${label}, against ${peer}`,
+      ratio: theirs / ours,
+    })),
+});
