@@ -1,0 +1,163 @@
+// hoststate/systemd beside systemd's own tools. It makes and starts units, so it runs in the guest:
+//   test/beds/guest run node bench/systemd.js
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { rmSync, writeFileSync } from 'node:fs';
+import { release } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { apply, serviceRunning } from 'hoststate';
+import { connect, notify, notifyBarrier } from 'hoststate/systemd';
+import { figure, formatMs, median, medianMs, publish } from './report.js';
+
+const SERVICES = 100;
+const patient = { timeoutMs: 120_000 };
+const made = [];
+
+const spawn = (program, ...args) => execFileSync(program, args, { encoding: 'utf8' });
+const systemctl = (...args) => spawn('systemctl', ...args);
+
+function makeUnit(name, service) {
+  const unit = `hoststate-bench-${name}.service`;
+  writeFileSync(
+    `/run/systemd/system/${unit}`,
+    `[Unit]\nStartLimitIntervalSec=0\n[Service]\n${service}\n`,
+  );
+  made.push(unit);
+  return unit;
+}
+
+/** Takes turns between the contenders, so that a busy moment falls on all of them. */
+async function compare(turns, contenders) {
+  const times = contenders.map(() => []);
+  for (let turn = 0; turn < turns; turn++) {
+    for (const [index, measure] of contenders.entries()) times[index].push(await measure());
+  }
+  return times.map(median);
+}
+
+async function status(manager, unit) {
+  const shown =
+    'Id,Description,LoadState,ActiveState,SubState,UnitFileState,MainPID,Result,StatusText';
+  await medianMs(() => manager.status(unit), { rounds: 200 });
+  return compare(5, [
+    () => medianMs(() => manager.status(unit), { rounds: 20 }),
+    () => medianMs(() => systemctl('show', '-p', shown, unit), { rounds: 3 }),
+  ]);
+}
+
+async function matching(units) {
+  const ours = async () => {
+    const report = await apply(
+      units.map((unit) => serviceRunning({ unit })),
+      patient,
+    );
+    assert.ok(report.ok && !report.changed);
+  };
+  await medianMs(ours, { rounds: 5 });
+  return compare(2, [
+    () => medianMs(ours, { rounds: 5 }),
+    () => medianMs(() => units.map((unit) => systemctl('is-active', unit)), { rounds: 1 }),
+    () => medianMs(() => systemctl('is-active', ...units), { rounds: 1 }),
+  ]);
+}
+
+/** Runs inside a service of its own, so that the real systemd takes each message. */
+async function notifying() {
+  let count = 0;
+  const ours = async () => {
+    const ms = await medianMs(() => notify({ status: `step ${++count}` }), { rounds: 200 });
+    await notifyBarrier(patient);
+    assert.equal(
+      systemctl('show', '--value', '-p', 'StatusText', 'hoststate-bench-notify'),
+      `step ${count}\n`,
+    );
+    return ms;
+  };
+  const theirs = () => spawn('systemd-notify', '--no-block', '--status=step');
+  for (let round = 0; round < 5; round++) await ours();
+  return compare(5, [
+    ours,
+    () => medianMs(theirs, { rounds: 3 }).finally(() => notifyBarrier(patient)),
+  ]);
+}
+
+function readiness(manager) {
+  const command = "ExecStart=sh -c 'sleep 0.3; systemd-notify --ready; exec sleep infinity'";
+  const unit = makeUnit('ready', `Type=notify\nNotifyAccess=all\n${command}`);
+  const delayOf = (start) => async () => {
+    await start();
+    const endUsec = Number(process.hrtime.bigint() / 1000n);
+    const read = await manager.properties(unit, ['ActiveEnterTimestampMonotonic', 'ActiveState']);
+    assert.equal(read.ActiveState, 'active');
+    await manager.stop(unit, patient);
+    return (endUsec - read.ActiveEnterTimestampMonotonic) / 1000;
+  };
+  return compare(9, [
+    delayOf(() => manager.start(unit, patient)),
+    delayOf(() => apply([serviceRunning({ unit })], patient)),
+    delayOf(() => systemctl('start', unit)),
+  ]);
+}
+
+async function measure(manager) {
+  const [started, applied, systemctlStart] = await readiness(manager);
+  const asService = [
+    '--quiet',
+    '--pipe',
+    '--unit=hoststate-bench-notify',
+    '-p',
+    'NotifyAccess=all',
+  ];
+  const self = [process.execPath, fileURLToPath(import.meta.url), 'notify'];
+  const notified = JSON.parse(spawn('systemd-run', ...asService, ...self));
+  const units = Array.from({ length: SERVICES }, (_, i) => makeUnit(i, 'ExecStart=sleep infinity'));
+  await Promise.all(units.map((unit) => manager.start(unit, patient)));
+  const [all, each, atOnce] = await matching(units);
+  return [
+    ['status of a unit', '`systemctl show`', ...(await status(manager, units[0]))],
+    [`${SERVICES} services that match`, 'a `systemctl is-active` each', all, each],
+    [`${SERVICES} services that match`, 'one `systemctl is-active` for all', all, atOnce],
+    ['notify', '`systemd-notify --no-block`', ...notified],
+    ['READY=1 to the result of `start`', '`systemctl start`', started, systemctlStart],
+    ['READY=1 to the report of `apply`', '`systemctl start`', applied, systemctlStart],
+  ];
+}
+
+async function main() {
+  assert.equal(process.env.HOSTSTATE_BED, 'guest', 'run this with test/beds/guest');
+  const manager = await connect(patient);
+  const rows = await measure(manager).finally(async () => {
+    await Promise.all(made.map((unit) => manager.stop(unit, patient)));
+    for (const unit of made) rmSync(`/run/systemd/system/${unit}`);
+    await manager.close();
+  });
+  const version = systemctl('--version').split(' ', 2).join(' ');
+  publish('systemd', {
+    title: 'systemd',
+    method: [
+      `Run in the test guest (${version}, Linux ${release()}) under QEMU's software emulation, which slows everything: read the ratios, not the times.`,
+      'Each figure is a median of turns taken in alternation, after a warm-up, and the peers are spawned from Node.',
+      '`status` uses an open connection; the matching services are one `apply` of `serviceRunning` states, with its connecting.',
+      'The delays count from the moment at which systemd took READY=1.',
+    ].join(' '),
+    tables: [
+      [
+        ['task', 'hoststate', 'peer', "peer's time", 'ratio'],
+        ...rows.map(([task, peer, ours, theirs]) => [
+          task,
+          formatMs(ours),
+          peer,
+          formatMs(theirs),
+          `${figure(theirs / ours)}x`,
+        ]),
+      ],
+    ],
+    ratios: [0, 1, 3].map((index) => {
+      const [task, peer, ours, theirs] = rows[index];
+      return { label: `${task}, against ${peer.replaceAll('`', '')}`, ratio: theirs / ours };
+    }),
+  });
+}
+
+if (process.argv[2] === 'notify') console.log(JSON.stringify(await notifying()));
+else await main();
