@@ -161,7 +161,7 @@ async function supervise(live: LiveUnit, job: Job, deadline: Deadline): Promise<
   if (hasFailed) throw await failure(properties);
 
   // A unit that is not there by its signals is not read: systemd may have forgotten it already.
-  if (hasArrived(live.status)) await live.read(deadline);
+  if (hasArrived(live.status) || live.isBehind) await live.read(deadline);
   await waitFor(live, () => !isInTransit(live.status), what, deadline);
   if (!hasArrived(live.status)) {
     const seen = { ...live.properties };

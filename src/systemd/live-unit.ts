@@ -77,6 +77,11 @@ export class LiveUnit {
     return toStatus(this.properties);
   }
 
+  /** Whether signals have been missed, and not yet been made up for. */
+  get isBehind(): boolean {
+    return this.#reloading || this.#overtaking.size > 0;
+  }
+
   /** The id of the job that is queued or running for it, or 0. */
   get jobId(): number {
     return (this.properties.Job as [number, string])[0];

@@ -52,7 +52,7 @@ export class Survey {
     for (const { unit } of checked) calls += getCalls(objectPath(unit), UNIT, ['NeedDaemonReload']);
 
     const { deadline } = questions.reduce((a, b) =>
-      b.deadline.totalMs > a.deadline.totalMs ? b : a,
+      b.deadline.timeoutMs > a.deadline.timeoutMs ? b : a,
     );
     const attempt = { what: 'asking systemd about its units', scope: this.#bus.scope };
     const replies = await this.#bus.send(calls, attempt.what, deadline);

@@ -3,6 +3,7 @@ import { expected } from '../fields.js';
 import type { Deadline } from '../limits.js';
 import { type Bus, CLOSED } from './bus.js';
 import { LiveUnit } from './live-unit.js';
+import { isRunning, isStopped } from './phases.js';
 import type { UnitStatus } from './status.js';
 
 /** A unit's new status. */
@@ -13,16 +14,17 @@ export interface UnitChange extends UnitStatus {
   previous: UnitStatus;
 }
 
-const WATCHED = [
-  'name',
-  'loadState',
-  'activeState',
-  'subState',
-  'unitFileState',
-  'mainPid',
-  'result',
-  'statusText',
-] as const;
+const STATES = ['name', 'loadState', 'activeState', 'subState', 'unitFileState'] as const;
+
+// On its way to a new state, systemd also signals half of the move, such as a unit that is still
+// inactive but has a pid. That waits to be reported with the rest.
+function isNews(status: UnitStatus, previous: UnitStatus): boolean {
+  if (STATES.some((key) => status[key] !== previous[key])) return true;
+  if (isStopped(status)) return false;
+  const isHandedOver =
+    status.mainPid !== previous.mainPid && status.mainPid !== 0 && isRunning(status);
+  return isHandedOver || status.statusText !== previous.statusText;
+}
 
 // Past this, a reader that lags gets one change a unit in place of each.
 const MAX_QUEUED = 10_000;
@@ -129,7 +131,7 @@ export class UnitWatcher implements AsyncIterable<UnitChange>, AsyncDisposable {
     live.onError = (error) => this.#fail(error);
     live.listeners.add(() => {
       const { status } = live;
-      if (WATCHED.every((key) => status[key] === previous[key])) return;
+      if (!isNews(status, previous)) return;
       this.#report({ ...status, unit, previous });
       previous = status;
     });

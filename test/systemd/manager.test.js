@@ -325,6 +325,7 @@ describe('watch', () => {
     const states = moves.map((change) => change.activeState).filter((s) => s !== 'deactivating');
     assert.deepEqual(states, ['activating', 'active', 'failed']);
     assert.ok(changes.some((change) => change.statusText === 'warming up'));
+    assert.ok(changes.every(({ activeState, mainPid }) => activeState !== 'active' || mainPid > 0));
     const last = changes.at(-1);
     assert.deepEqual([last.unit, last.name, last.exitSignal], [alias, unit, 'SIGKILL']);
   });

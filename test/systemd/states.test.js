@@ -51,6 +51,21 @@ describe('running and stopped', () => {
     assert.deepEqual([bed.show(queued, 'Job'), bed.show(queued, 'ActiveState')], ['', 'inactive']);
   });
 
+  test('stopping warns of a timer or socket that can start the unit again', async () => {
+    const unit = bed.unit(SLEEPER, 'timed.service');
+    const timer = bed.unit('[Timer]\nOnActiveSec=1h\n', 'timed.timer');
+    await apply([serviceRunning({ unit }), serviceRunning({ unit: timer })], patient);
+    const { warnings } = await expectLast(serviceStopped({ unit }), 'changed', ['running']);
+    assert.deepEqual(warnings, [`${timer} is active, and can start ${unit} again`]);
+  });
+
+  test('a state that has no time to connect does not fail the others', async () => {
+    await expectLast(
+      [serviceStopped({ unit: bed.name(), timeoutMs: 0 }), serviceRunning({ unit: 'dbus' })],
+      'unchanged',
+    );
+  });
+
   test('a crash loop, declared running, fails with its cause', async () => {
     const service = `[Service]\nType=notify\nExecStart=sh -c 'exit 4'\nRestart=always\nRestartSec=2\n`;
     const unit = bed.unit(`[Unit]\nStartLimitIntervalSec=0\n${service}`);
@@ -184,6 +199,7 @@ describe('unit files', () => {
     const { unit, lines } = bed.logger();
     bed.systemctl('start', unit);
     bed.write(`${bed.configDirectory}/${unit}.d/nice.conf`, '[Service]\nNice=5\n');
+    assert.equal(bed.show(unit, 'NeedDaemonReload'), 'no');
     await expectLast(serviceRunning({ unit }), 'changed', ['daemonReloaded']);
     assert.deepEqual([bed.show(unit, 'Nice'), lines()], ['5', ['start']]);
     await expectLast(serviceRunning({ unit }), 'unchanged');

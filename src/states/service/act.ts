@@ -4,6 +4,7 @@ import { inspect } from '../../fs/entries.js';
 import { Deadline } from '../../limits.js';
 import type { Bus } from '../../systemd/bus.js';
 import { runJob } from '../../systemd/jobs.js';
+import { isRunning } from '../../systemd/phases.js';
 import { readKnownProperties } from '../../systemd/status.js';
 import {
   changeUnitFile,
@@ -14,7 +15,7 @@ import {
 import { isTemplate } from '../../systemd/unit-name.js';
 import { clearDebts } from './debts.js';
 import type { Goal, ServiceStep } from './goal.js';
-import { linkTo } from './link.js';
+import { type Link, linkTo } from './link.js';
 
 /** Where the unit's file is listed, and where it really is. */
 async function locateFile(bus: Bus, unit: string, deadline: Deadline): Promise<string[]> {
@@ -44,14 +45,29 @@ async function disable(
   return links;
 }
 
+async function warnOfActivators(
+  { bus, survey }: Link,
+  unit: string,
+  context: StateContext,
+): Promise<void> {
+  const deadline = Deadline.from(context.limits);
+  const { TriggeredBy = [] } = await readKnownProperties(bus, unit, ['TriggeredBy'], deadline);
+  const looks = (TriggeredBy as string[]).map((name) => survey.look(name, false, deadline));
+  for (const { name } of (await Promise.all(looks)).filter(isRunning)) {
+    context.warn(`${name} is active, and can start ${unit} again`);
+  }
+}
+
 export async function act(goal: Goal, step: ServiceStep, context: StateContext): Promise<void> {
   const deadline = Deadline.from(context.limits);
-  const { bus } = await linkTo(goal.scope, context);
+  const link = await linkTo(goal.scope, context);
+  const { bus } = link;
   if (step.action === 'daemon-reload') return daemonReload(bus, deadline);
 
   const { unit } = step;
   if ('pays' in step) {
     await runJob(bus, { type: step.action, unit, settleMs: goal.settleMs }, deadline);
+    if (step.action === 'stop') await warnOfActivators(link, unit, context);
     if (step.pays.length === 0) return;
     return clearDebts(goal, step.pays, context).catch((error: unknown) =>
       context.warn(`the next run may ${step.action} ${unit} once more: ${messageOf(error)}`),

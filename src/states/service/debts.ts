@@ -1,6 +1,7 @@
 // A restart is owed from the moment that a trigger starts to act. It is written to `runDir` before
 // then, so that neither a failed run nor a killed process can lose it.
 import type { State, StateContext, StateRef } from '../../engine/state.js';
+import { hasCode } from '../../errors.js';
 import { inspect } from '../../fs/entries.js';
 import { childOf } from '../../paths.js';
 import { readRecord, removeRecord, writeRecord } from '../run-records.js';
@@ -62,7 +63,7 @@ export async function readDebts(goal: Goal, context: StateContext): Promise<Debt
     // Only an earlier run can have left it a debt, and mostly one look shows that none has.
     ledger.hadRecords ??= inspect(childOf(context.runDir, KIND), context.limits).then(
       ({ type }) => type === 'directory',
-      () => false,
+      (error: unknown) => hasCode(error, 'ERR_TIMEOUT'),
     );
     if (!(await ledger.hadRecords)) return [];
   }

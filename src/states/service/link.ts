@@ -1,4 +1,5 @@
 import type { RunContext } from '../../engine/state.js';
+import { ignoring } from '../../errors.js';
 import { type CallOptions, Deadline } from '../../limits.js';
 import { Bus } from '../../systemd/bus.js';
 import { Survey } from '../../systemd/survey.js';
@@ -23,9 +24,17 @@ async function close({ link }: Slot): Promise<void> {
 }
 
 /** The one connection that all states of a run share. A failure to connect is not remembered. */
-export function linkTo(scope: Scope, context: RunContext & { limits: CallOptions }): Promise<Link> {
+export async function linkTo(
+  scope: Scope,
+  context: RunContext & { limits: CallOptions },
+): Promise<Link> {
   const slot = context.shared<Slot>(`${scope} systemd`, () => ({}), close);
-  slot.link ??= open(scope, context.limits).catch((error: unknown) => {
+  while (slot.link) {
+    // The state that began to connect may have had less time than this one.
+    const link = await slot.link.catch(ignoring('ERR_TIMEOUT'));
+    if (link) return link;
+  }
+  slot.link = open(scope, context.limits).catch((error: unknown) => {
     slot.link = undefined;
     throw error;
   });

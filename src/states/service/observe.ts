@@ -64,19 +64,19 @@ export async function observe(goal: Goal, context: StateContext): Promise<Observ
   // Disabling removes aliases, so the second look goes by the primary name.
   const unit = done.find((step) => 'unit' in step)?.unit ?? goal.unit;
   const checksFiles = isFirstLook && goal.running !== undefined;
-  const glance = await glanceAtRest(link, goal, unit, checksFiles, deadline);
-  const observed: Observed = { ...glance, runsToEnd: false, debts: [], foreseen: false };
+  const [glance, debts] = await Promise.all([
+    glanceAtRest(link, goal, unit, checksFiles, deadline),
+    isFirstLook && goal.running ? readDebts(goal, context) : [],
+  ]);
+  // systemd does not notice a new file that overrides the one which it has read.
+  const outdated = glance.outdated || debts.some(({ unitFile }) => unitFile);
+  const observed: Observed = { ...glance, outdated, debts, runsToEnd: false, foreseen: false };
 
   const isMissing = !!goal.running && glance.loadState === 'not-found';
   if (goal.enabled !== undefined || goal.mask || goal.unmask || isMissing) {
     observed.unitFileState = await readUnitFileState(bus, glance.name, deadline);
     // Before version 246, systemd does not look again for a unit that it once missed.
     observed.outdated ||= isFirstLook && isMissing && observed.unitFileState !== '';
-  }
-  if (isFirstLook && goal.running) {
-    observed.debts = await readDebts(goal, context);
-    // systemd does not notice a new file that overrides the one which it has read.
-    observed.outdated ||= observed.debts.some(({ unitFile }) => unitFile);
   }
   if (isFirstLook && goal.forceReload) {
     const { CanReload } = await readKnownProperties(bus, glance.name, ['CanReload'], deadline);
