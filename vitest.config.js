@@ -3,6 +3,10 @@ import { defineConfig } from 'vitest/config';
 
 const source = (path) => fileURLToPath(new URL(`src/${path}`, import.meta.url));
 
+// Under a sanitizer only the workers, which are forked from here, run in the Node that has its runtime.
+const sanitizedNode = process.env.HOSTSTATE_SANITIZED_NODE;
+if (sanitizedNode) process.execPath = sanitizedNode;
+
 const project = (name, test = {}) => ({
   extends: true,
   test: { name, include: [`test/${name}/**/*.test.js`], ...test },
@@ -21,12 +25,18 @@ export default defineConfig({
   test: {
     testTimeout: 120_000,
     hookTimeout: 120_000,
+    setupFiles: sanitizedNode ? ['test/beds/require-sanitizer.js'] : [],
     expect: { requireAssertions: true },
     projects: [
       project('unit'),
       project('kernel', inNamespace),
       project('lifecycle', inNamespace),
-      project('package'),
+      // They build in the checkout, and each build takes every core.
+      project('package', {
+        fileParallelism: false,
+        testTimeout: 1_800_000,
+        hookTimeout: 1_800_000,
+      }),
     ],
   },
 });
