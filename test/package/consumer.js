@@ -1,0 +1,59 @@
+// A user's project, in an empty folder outside the checkout.
+import { copyFileSync, existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { needs, projectRoot } from '../beds/kernel.js';
+import { attempt, emptyFolder, run, write } from './support.js';
+
+export const fixture = (name) => join(projectRoot, 'test/package/fixtures', name);
+export const namespace = join(projectRoot, 'test/beds/namespace');
+
+export function needsNamespace(context) {
+  needs(context, attempt([namespace, 'true']).status === 0, 'a private mount namespace');
+}
+
+/** The folder of one of the Nodes and C libraries that .ci/install fetches. */
+export function needsPlatform(context, name) {
+  const folder = join(process.env.HOSTSTATE_TOOLS ?? '/var/cache/hoststate-ci', name);
+  needs(context, existsSync(join(folder, 'installed')), `${folder}, which .ci/install makes`);
+  return folder;
+}
+
+/** Packs the checkout, and gives `{ tarball, files }`. */
+export function pack(folder, ...flags) {
+  run(['npm', 'pack', '--pack-destination', folder, ...flags], { cwd: projectRoot });
+  const tarball = join(folder, run(['ls', folder]).trim());
+  const files = run(['tar', '-tzf', tarball])
+    .trim()
+    .replace(/^package\//gm, '')
+    .split('\n');
+  return { tarball, files };
+}
+
+export function emptyProject(whenDone) {
+  const folder = emptyFolder(whenDone);
+  write(join(folder, 'package.json'), '{ "private": true }\n');
+  return folder;
+}
+
+export const NPM_INSTALL = ['npm', 'install', '--prefer-offline', '--no-audit', '--no-fund'];
+
+/** Runs fixtures/main-job.mjs in a project, and gives `{ addon, node, arch, glibc }`. */
+export function runMainJob(cwd, node = [process.execPath]) {
+  copyFileSync(fixture('main-job.mjs'), join(cwd, 'main-job.mjs'));
+  return JSON.parse(run([namespace, ...node, 'main-job.mjs'], { cwd }));
+}
+
+/** The installed command converges a Salt file, and then finds nothing to do. */
+export function expectCommandConverges(cwd, PATH) {
+  const states =
+    '/mnt/a:\n  mount.mounted:\n    - device: tmpfs\n    - fstype: tmpfs\n    - mkmnt: True\n';
+  write(join(cwd, 'states.sls'), states);
+  const twice = 'for run in 1 2; do node_modules/.bin/hoststate apply states.sls --json; done';
+  const printed = run([namespace, 'env', `PATH=${PATH}`, '/bin/sh', '-ec', twice], { cwd });
+  const reports = printed.trim().split('\n').map(JSON.parse);
+  expect(reports).toMatchObject([
+    { ok: true, changed: true },
+    { ok: true, changed: false },
+  ]);
+}
