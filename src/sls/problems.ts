@@ -40,6 +40,16 @@ export function discreet(origin: Origin, message: string): string {
   return message.replace(/"(?:[^"\\]|\\.)*"|(?<=but is )-?\d\S*/g, '(a value from the pillar)');
 }
 
+/** `origin`, for something that also holds what stands at `other`. */
+export function alsoFrom(origin: Origin, other: Origin | undefined): Origin {
+  if (!other?.secret && !other?.unknown) return origin;
+  return {
+    ...origin,
+    secret: origin.secret || other.secret,
+    unknown: origin.unknown ?? other.unknown,
+  };
+}
+
 /** For a message that cites only IDs, keys and paths. Those are names, which reports show anyway. */
 export function openly({ file, line }: Origin): Origin {
   return { file, line };

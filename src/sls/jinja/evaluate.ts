@@ -190,7 +190,9 @@ export class Evaluator {
     // It may change a list or dict, so more than its result depends on what it is given.
     const unknown = inputs.find(isUnknown);
     this.inputs = inputs;
-    return unknown ? defined(unknown) : run();
+    if (unknown) return defined(unknown);
+    const result = run();
+    return isScalar(result) ? this.secrets.derive(result, inputs) : result;
   }
 
   apply(

@@ -1,5 +1,5 @@
 // What a template prints, and for each line of it the line that printed it.
-import type { Origin, Unsupported } from '../problems.js';
+import { alsoFrom, type Origin, type Unsupported } from '../problems.js';
 import { MAX_FILE_BYTES, type Source } from '../text.js';
 import { spendText } from './run.js';
 
@@ -20,8 +20,7 @@ function lineOrigins(pieces: Piece[]): Origin[] {
       const own = verbatim ? { file: at.file, line: at.line + index } : at;
       // A line belongs to whatever printed its first word.
       const origin = blank || !earlier ? own : earlier;
-      const [secret, unknown] = [at.secret || earlier?.secret, at.unknown ?? earlier?.unknown];
-      origins[line] = secret || unknown ? { ...origin, secret, unknown } : origin;
+      origins[line] = alsoFrom(alsoFrom(origin, at), earlier);
       blank &&= part.trim() === '';
     }
   }
@@ -54,12 +53,9 @@ export class Output {
       text: this.text,
       originOf: (line, lastLine = line) => {
         origins ??= lineOrigins(this.#pieces);
-        let origin = origins[line - 1] ?? origins.at(-1) ?? start;
-        for (const { secret, unknown } of origins.slice(line, lastLine)) {
-          if (secret && !origin.secret) origin = { ...origin, secret };
-          if (unknown && !origin.unknown) origin = { ...origin, unknown };
-        }
-        return origin;
+        return origins
+          .slice(line, lastLine)
+          .reduce(alsoFrom, origins[line - 1] ?? origins.at(-1) ?? start);
       },
     };
   }

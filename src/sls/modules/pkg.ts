@@ -51,10 +51,7 @@ const installedFunction: SaltFunction = {
       return inert('packageInstalled', { id: String(common.id), name: String(name) });
     return list.map(([own, rule]) => {
       if (rule === 'latest')
-        call.refuse(
-          pkgs ? 'pkgs' : 'version',
-          "the latest version can't be told without the repository",
-        );
+        call.warn(pkgs ? 'pkgs' : 'version', `whether ${own} is the latest version is not checked`);
       const exact = rule === 'latest' || rule === '' ? undefined : rule;
       const wanted = allowUpdates && exact && /^\w[^*]*$/.test(exact) ? `>=${exact}` : exact;
       return packageInstalled(unchecked({ ...common, name: own, version: wanted }));

@@ -54,7 +54,10 @@ async function compile(
   faults.throwIfAny(loaded.unsupported.map(formatUnsupported));
   // With --id, a call that only other states rest on does not matter.
   const calls = settings.id === undefined ? workspace.unsupported : [];
-  return { ...loaded, unsupported: [...new Set([...calls, ...loaded.unsupported])] };
+  const unsupported = [...new Set([...calls, ...loaded.unsupported])].sort(
+    (a, b) => Number(a.file > b.file) - Number(a.file < b.file) || a.line - b.line,
+  );
+  return { ...loaded, unsupported };
 }
 
 /** The files are one run of Salt's: they share IDs, requisites and `order`. */

@@ -9,7 +9,7 @@ import {
   type YAMLSeq,
 } from 'yaml';
 import { pathFromBytes } from '../../bytes.js';
-import { formatOrigin, invalid, type Origin, openly, quote } from '../problems.js';
+import { alsoFrom, formatOrigin, invalid, type Origin, openly, quote } from '../problems.js';
 import { plainSource, readText, type Source } from '../text.js';
 import {
   type Dict,
@@ -38,6 +38,7 @@ interface Anchor {
   value: Value;
   size: number;
   height: number;
+  origin: Origin;
 }
 
 class Reader implements YamlDocument {
@@ -47,6 +48,8 @@ class Reader implements YamlDocument {
   /** For each dict and list, where its entries stand in the text. */
   readonly #spans = new Map<Dict | Value[], Map<Value, [start: number, end: number]>>();
   readonly #anchors = new Map<string, Anchor>();
+  /** By the line of an alias, where its value was written. */
+  readonly #borrowed = new Map<number, Origin>();
   #size = 0;
   #aliased = 0;
   #deepest = 0;
@@ -60,8 +63,19 @@ class Reader implements YamlDocument {
   originOf(container?: Dict | Value[], key: Value = null): Origin {
     const first = this.#syntax.root?.range[0] ?? 0;
     const [start, end] = (container && this.#spans.get(container)?.get(key)) ?? [first, first];
-    const { lineOf } = this.#syntax;
-    return this.#source.originOf(lineOf(start), lineOf(Math.max(start, end - 1)));
+    return this.#over(start, end);
+  }
+
+  #over(start: number, end: number): Origin {
+    const [line, lastLine] = [
+      this.#syntax.lineOf(start),
+      this.#syntax.lineOf(Math.max(start, end - 1)),
+    ];
+    let origin = this.#source.originOf(line, lastLine);
+    for (let at = line; this.#borrowed.size > 0 && at <= lastLine; at++) {
+      origin = alsoFrom(origin, this.#borrowed.get(at));
+    }
+    return origin;
   }
 
   #at(node: ParsedNode): Origin {
@@ -76,7 +90,12 @@ class Reader implements YamlDocument {
     const value = isScalarNode(node) ? this.#scalar(node) : this.#collection(node, depth + 1);
     if (node.anchor) {
       const [size, height] = [this.#size - sizeBefore, this.#deepest - depth];
-      this.#anchors.set(node.anchor, { value, size, height });
+      this.#anchors.set(node.anchor, {
+        value,
+        size,
+        height,
+        origin: this.#over(node.range[0], node.range[1]),
+      });
     }
     this.#deepest = Math.max(this.#deepest, deepestBefore);
     return value;
@@ -98,6 +117,8 @@ class Reader implements YamlDocument {
         `the YAML aliases expand past the limit of ${MAX_ALIASED} values`,
       );
     }
+    const line = this.#syntax.lineOf(node.range[0]);
+    this.#borrowed.set(line, alsoFrom(anchor.origin, this.#borrowed.get(line)));
     return anchor.value;
   }
 
