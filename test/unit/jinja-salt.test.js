@@ -279,6 +279,11 @@ describe('a runaway template is stopped at a stated limit', () => {
       "{{ ('a' * 60 ~ '!') | regex_match('(a+)+$') }}",
       /limit of 10 seconds/,
     ],
+    [
+      'too many states',
+      'a: {file.directory: [names: {{ range(99999) | list * 2 }}]}',
+      /limit of 100000 states/,
+    ],
     ['a file over 16 MiB', '#'.repeat(16 * 2 ** 20 + 1), /limit of 16 MiB/],
   ])('%s', async (_, files, message) => {
     const error = await failure(load(files));

@@ -5,7 +5,9 @@ import { repr } from '../../src/sls/jinja/convert.js';
 import { toBlockYaml, toFlowYaml, toJson } from '../../src/sls/jinja/serialize.js';
 import { decodeText, plainSource } from '../../src/sls/text.js';
 import { fromPlain, toPlain } from '../../src/sls/values.js';
+import { readFullYaml } from '../../src/sls/yaml/full.js';
 import { readYaml } from '../../src/sls/yaml/read.js';
+import { readSimpleYaml } from '../../src/sls/yaml/simple.js';
 import { askPython, seed } from './sls-helpers.js';
 
 const read = (text) => readYaml(plainSource('a.sls', text));
@@ -83,6 +85,96 @@ test('documents are read as PyYAML reads them', (context) => {
     '{{ a }}: 1\n',
   ];
   expect(differences(context, texts)).toEqual([]);
+});
+
+/** Texts that are nearly YAML, of which about a third are. */
+function lineSoup(numRuns) {
+  const value = fc.constantFrom(
+    ...[
+      'x',
+      'x',
+      '1',
+      'a b',
+      'x # c',
+      'h:/p',
+      '-1',
+      "'q''s'",
+      '"d\\n"',
+      '[1, b: 2,]',
+      "{k: [x], 'l': y}",
+      '[a b , "c"]',
+      '[]',
+    ],
+    ...[
+      '',
+      '',
+      '',
+      '',
+      '',
+      '|',
+      '|',
+      '|-',
+      '|+',
+      '>',
+      '# c',
+      'x:',
+      '[x',
+      'x]',
+      '{k}',
+      '- x',
+      '"x" y',
+      '[x]#c',
+      'x,y',
+      '~',
+    ],
+  );
+  const head = fc.constantFrom(
+    'a: ',
+    'b: ',
+    'c : ',
+    '"d": ',
+    '1: ',
+    '- ',
+    '- ',
+    '- e: ',
+    '- - ',
+    '',
+    '',
+  );
+  const line = fc
+    .tuple(fc.constantFrom(0, 0, 0, 2, 2, 2, 4, 4, 3), head, value)
+    .map(([indent, ...parts]) => ' '.repeat(indent) + parts.join(''));
+  const text = fc.tuple(fc.array(line, { minLength: 1, maxLength: 5 }), fc.constantFrom('', '\n'));
+  return fc.sample(text, { seed, numRuns }).map(([lines, end]) => lines.join('\n') + end);
+}
+
+test('what PyYAML reads of random lines is read the same', (context) => {
+  // The two disagree on how far a | on a line of its own must be indented, and on whether spaces
+  // at the very end of a file are a line.
+  const texts = lineSoup(6000).filter((text) => !/^ *[|>]/m.test(text) && !/\n +$/.test(text));
+  expect(differences(context, texts).filter(({ python }) => !python.error)).toEqual([]);
+});
+
+test('the fast path gives the values and lines that the library gives', () => {
+  const linesOf = (document, value = document.value) =>
+    value instanceof Map
+      ? [...value].map(([key, item]) => [
+          document.originOf(value, key).line,
+          linesOf(document, item),
+        ])
+      : Array.isArray(value) && value.map((item) => linesOf(document, item));
+  let taken = 0;
+  for (const text of lineSoup(20_000)) {
+    const simple = readSimpleYaml(plainSource('a.sls', text));
+    if (!simple) continue;
+    const full = readFullYaml(plainSource('a.sls', text));
+    expect([repr(simple.value), linesOf(simple)], JSON.stringify(text)).toEqual([
+      repr(full.value),
+      linesOf(full),
+    ]);
+    taken++;
+  }
+  expect(taken).toBeGreaterThan(3000);
 });
 
 test('what the yaml and json filters print is read back as it was, by us and by PyYAML', (context) => {

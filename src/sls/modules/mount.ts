@@ -101,9 +101,14 @@ const mountedFunction: SaltFunction = {
     helpers: to('helpers', flag),
   },
   declare({ mount, ...given }, call) {
-    const fields: Record<string, unknown> = { ...LINE_DEFAULTS, persist: true, ...given };
-    if (mount !== false) return mounted(unchecked({ ...fields, remountOn: call.triggers }));
-    const { persist, sourcePatterns, replace, onStale, lazy, helpers, ...line } = fields;
+    const fields: Record<string, unknown> = {
+      persist: true,
+      remountOn: call.triggers,
+      ...LINE_DEFAULTS,
+      ...given,
+    };
+    if (mount !== false) return mounted(unchecked(fields));
+    const { persist, remountOn, sourcePatterns, replace, onStale, lazy, helpers, ...line } = fields;
     if (persist) return fstabPresent(unchecked(line));
     const { id, timeoutMs, target } = line;
     if (line.createTarget)

@@ -60,12 +60,12 @@ class Builder {
       const previous = this.loaded.states.at(-1);
       const key = this.#newKey(state);
       const related = relate(state, {
-        ...relations,
         key,
         after: previous ? [previous.key] : [],
         origin: formatOrigin(chunk.origin),
         warnings: call.warnings,
-        ...(lack && { skip: formatUnsupported(lack) }),
+        skip: lack && formatUnsupported(lack),
+        ...relations,
       });
       this.loaded.states.push(related);
       this.loaded.describe.set(key, () => ({ function: call.label, arguments: call.shown() }));

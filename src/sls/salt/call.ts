@@ -38,7 +38,7 @@ export class FunctionCall implements Call {
   readonly unsupported: Unsupported[] = [];
   triggers: string[] = [];
   listening = false;
-  readonly #hidden = new Set<string>();
+  #hidden: string[] = [];
 
   constructor(
     private readonly chunk: Chunk,
@@ -48,9 +48,12 @@ export class FunctionCall implements Call {
     this.file = chunk.file;
     this.label = `${chunk.module}.${chunk.fun}`;
     this.fun = FUNCTIONS.get(this.label);
-    this.args = new Map(
-      [...chunk.args].filter(([name, given]) => !isUnset(given, argumentOf(this.fun, name))),
+    const unset = [...chunk.args].filter(([name, given]) =>
+      isUnset(given, argumentOf(this.fun, name)),
     );
+    const args = unset.length > 0 ? new Map(chunk.args) : chunk.args;
+    for (const [name] of unset) args.delete(name);
+    this.args = args;
     this.warnings = [...chunk.warnings];
   }
 
@@ -78,7 +81,7 @@ export class FunctionCall implements Call {
   }
 
   hide(...names: string[]): void {
-    for (const name of names) this.#hidden.add(name);
+    this.#hidden = this.#hidden.concat(names);
   }
 
   /** The arguments that it acts on, fit to be printed. */
@@ -87,7 +90,7 @@ export class FunctionCall implements Call {
       const argument = this.fun && argumentOf(this.fun, name);
       if (!argument || name === 'name' || name === 'names' || this.unsupported.length > 0)
         return [];
-      return [[name, this.#hidden.has(name) ? '(hidden)' : (argument.show ?? toPlain)(value)]];
+      return [[name, this.#hidden.includes(name) ? '(hidden)' : (argument.show ?? toPlain)(value)]];
     });
     return Object.fromEntries(entries);
   }

@@ -11,20 +11,26 @@ export interface Chunk extends Declaration {
   links: Map<string, Set<Chunk>>;
 }
 
-// Salt numbers states from here in the order of the files, and puts `last` this far behind.
+// Salt numbers states from here in the order of the files.
 const FIRST_AUTOMATIC = 10_000;
 const LAST = 1e12;
+const MAX_STATES = 100_000;
 
+// Written out, since a spread that adds keys is many times slower, and there may be 100,000.
 function chunkOf(declaration: Declaration, name: string, overrides?: Body): Chunk {
-  const { fun, module, functionOrigin, args, requisites, warnings } = declaration;
+  const { id, module, fun, origin, functionOrigin, file, args, requisites, warnings } = declaration;
   if (!fun) throw invalid(functionOrigin, `${module} lacks its function, as in ${module}.function`);
   return {
-    ...declaration,
+    id,
+    module,
     fun,
     name,
-    args: new Map([...args, ...(overrides?.args ?? [])]),
-    requisites: [...requisites, ...(overrides?.requisites ?? [])],
-    warnings: [...warnings, ...(overrides?.warnings ?? [])],
+    origin,
+    functionOrigin,
+    file,
+    args: overrides ? new Map([...args, ...overrides.args]) : args,
+    requisites: overrides ? [...requisites, ...overrides.requisites] : requisites,
+    warnings: overrides ? [...warnings, ...overrides.warnings] : warnings,
     links: new Map(),
   };
 }
@@ -72,6 +78,10 @@ function orderOf({ args }: Declaration, automatic: number): number {
 export function chunksOf(declarations: Declaration[], faults: Faults): Chunk[] {
   const ranked: { chunk: Chunk; order: number; position: number; tie: string }[] = [];
   for (const [index, declaration] of declarations.entries()) {
+    const names = declaration.args.get('names')?.value;
+    if (ranked.length + (Array.isArray(names) ? names.length : 1) > MAX_STATES) {
+      throw invalid(declaration.origin, `the files pass the limit of ${MAX_STATES} states`);
+    }
     faults.attempt(() => {
       for (const [position, chunk] of expand(declaration).entries()) {
         const order = orderOf(chunk, FIRST_AUTOMATIC + index);

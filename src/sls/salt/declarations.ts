@@ -139,6 +139,12 @@ export function readDeclarations(
     if (modules.has(module))
       throw invalid(own, `the ID ${quote(id)} has two ${module} states; give each its own ID`);
     modules.add(module);
-    return { ...readBody(list, fun, own, yaml), id, module, origin: at, functionOrigin: own, file };
+    return Object.assign(readBody(list, fun, own, yaml), {
+      id,
+      module,
+      origin: at,
+      functionOrigin: own,
+      file,
+    });
   });
 }

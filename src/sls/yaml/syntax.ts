@@ -18,7 +18,11 @@ import { reindent } from './reindent.js';
 
 export const TOO_DEEP = `this is nested deeper than the limit of ${MAX_DEPTH} levels`;
 
+// The library takes some 500 bytes for each, and running out of memory can't be caught.
+const MAX_TOKENS = 2_000_000;
+
 export interface Syntax {
+  text: string;
   root: ParsedNode | null;
   lineOf(offset: number): number;
 }
@@ -43,7 +47,12 @@ function causeOf({ code, message }: YAMLError): string {
 function* tokens(text: string, lines: LineCounter, source: Source): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
+  let count = 0;
   for (const lexeme of new Lexer().lex(text)) {
+    if (++count > MAX_TOKENS) {
+      const cause = `the file passes the limit of ${MAX_TOKENS} YAML tokens; split it`;
+      throw invalid(source.originOf(lines.lineStarts.length), cause);
+    }
     yield* parser.next(lexeme);
     // The stack also holds the document and the scalar at hand.
     if (parser.stack.length > MAX_DEPTH + 2) {
@@ -75,7 +84,7 @@ function attempt(text: string, source: Source): Syntax & { fault?: [line: number
   // The library's own check for duplicate keys takes quadratic time.
   const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, resolveKnownTags: false });
   const [document, second] = composer.compose(tokens(text, lines, source), true, text.length);
-  const syntax = { root: document?.contents ?? null, lineOf };
+  const syntax = { text, root: document?.contents ?? null, lineOf };
   // Salt takes a comment straight after a quote or a bracket.
   const errors = document?.errors.filter(({ message }) => !message.startsWith('Comments must be'));
   const error = errors?.find(({ code }) => code === 'TAB_AS_INDENT') ?? errors?.[0];

@@ -1,0 +1,193 @@
+// All of YAML: the library's syntax tree to Salt's values.
+import {
+  isAlias,
+  isMap,
+  isScalar as isScalarNode,
+  type ParsedNode,
+  type Scalar,
+  type YAMLMap,
+  type YAMLSeq,
+} from 'yaml';
+import { pathFromBytes } from '../../bytes.js';
+import { formatOrigin, invalid, type Origin, openly, quote } from '../problems.js';
+import type { Source } from '../text.js';
+import {
+  type Dict,
+  float,
+  isDict,
+  isScalar,
+  MAX_DEPTH,
+  scalarText,
+  type Value,
+} from '../values.js';
+import { type Span, YamlDocument } from './document.js';
+import { plainScalar } from './scalars.js';
+import { parseSyntax, type Syntax, TOO_DEEP } from './syntax.js';
+
+/** How many values all the aliases of a file may stand for together. */
+const MAX_ALIASED = 1_000_000;
+const CHARACTERS_PER_VALUE = 16;
+const STANDARD_TAG = 'tag:yaml.org,2002:';
+
+interface Anchor {
+  value: Value;
+  size: number;
+  height: number;
+  origin: Origin;
+}
+
+class Reader {
+  readonly document: YamlDocument;
+  readonly #syntax: Syntax;
+  readonly #anchors = new Map<string, Anchor>();
+  #size = 0;
+  #aliased = 0;
+  #deepest = 0;
+
+  constructor(source: Source) {
+    this.#syntax = parseSyntax(source);
+    this.document = new YamlDocument(source);
+    this.document.firstLine = this.#syntax.lineOf(this.#syntax.root?.range[0] ?? 0);
+    this.document.value = this.#read(this.#syntax.root, 0);
+  }
+
+  #span({ range: [start] }: ParsedNode, { range: [, end] }: ParsedNode): Span {
+    return [this.#syntax.lineOf(start), this.#syntax.lineOf(Math.max(start, end - 1))];
+  }
+
+  #at(node: ParsedNode): Origin {
+    return this.document.originOver(this.#span(node, node));
+  }
+
+  #read(node: ParsedNode | null, depth: number): Value {
+    if (node === null) return null;
+    if (isAlias(node)) return this.#alias(node, node.source, depth);
+    const [sizeBefore, deepestBefore] = [this.#size++, this.#deepest];
+    this.#deepest = depth;
+    const value = isScalarNode(node) ? this.#scalar(node) : this.#collection(node, depth + 1);
+    if (node.anchor) {
+      const [size, height] = [this.#size - sizeBefore, this.#deepest - depth];
+      this.#anchors.set(node.anchor, {
+        value,
+        size,
+        height,
+        origin: this.#at(node),
+      });
+    }
+    this.#deepest = Math.max(this.#deepest, deepestBefore);
+    return value;
+  }
+
+  #alias(node: ParsedNode, name: string, depth: number): Value {
+    const anchor = this.#anchors.get(name);
+    if (!anchor) {
+      const cause = 'this alias has no anchor before it; quote a value that starts with *';
+      throw invalid(this.#at(node), cause);
+    }
+    this.#size += anchor.size;
+    this.#aliased += anchor.size;
+    this.#deepest = Math.max(this.#deepest, depth + anchor.height);
+    if (this.#deepest > MAX_DEPTH) throw invalid(this.#at(node), TOO_DEEP);
+    if (this.#aliased > MAX_ALIASED) {
+      throw invalid(
+        this.#at(node),
+        `the YAML aliases expand past the limit of ${MAX_ALIASED} values`,
+      );
+    }
+    this.document.borrow(this.#syntax.lineOf(node.range[0]), anchor.origin);
+    return anchor.value;
+  }
+
+  #unknownTag(node: ParsedNode): Error {
+    // Neither a tag nor an alias is cited: it may be a password that lacks its quotes.
+    const cause = 'this YAML tag is unknown or does not fit; quote a value that starts with !';
+    return invalid(this.#at(node), cause);
+  }
+
+  // YAML ends a block with a newline even if the file has none, and Salt does not.
+  #textOf({ source, type, range }: Scalar.Parsed): string {
+    const { text } = this.#syntax;
+    const isCutShort = type?.startsWith('BLOCK') && range[1] === text.length;
+    return isCutShort && /\S/.test(text.slice(text.lastIndexOf('\n') + 1))
+      ? source.replace(/\n$/, '')
+      : source;
+  }
+
+  #scalar(node: Scalar.Parsed): Value {
+    const text = this.#textOf(node);
+    this.#size += Math.floor(text.length / CHARACTERS_PER_VALUE);
+    if (!node.tag) return node.type === 'PLAIN' ? plainScalar(text) : text;
+    const tag = node.tag.replace(STANDARD_TAG, '');
+    const value = plainScalar(text);
+    if (tag === 'str' || tag === 'python/unicode' || tag === 'timestamp') return text;
+    if (tag === 'binary') return pathFromBytes(Buffer.from(text, 'base64'));
+    if (tag === 'null') return null;
+    if (tag === 'bool' && typeof value === 'boolean') return value;
+    if (tag === 'int' && (Number.isInteger(value) || typeof value === 'bigint')) return value;
+    if (tag === 'float' && !Number.isNaN(Number(text))) return float(Number(text));
+    throw this.#unknownTag(node);
+  }
+
+  #collection(node: YAMLMap.Parsed | YAMLSeq.Parsed, depth: number): Value {
+    if (depth > MAX_DEPTH) throw invalid(this.#at(node), TOO_DEEP);
+    if (node.tag && !/^tag:yaml.org,2002:(map|seq)$/.test(node.tag)) throw this.#unknownTag(node);
+    if (isMap(node)) return this.#dict(node, depth);
+    const list = node.items.map((item) => this.#read(item, depth));
+    return this.document.place(
+      list,
+      node.items.flatMap((item) => this.#span(item, item)),
+    );
+  }
+
+  #key(node: ParsedNode, depth: number): Value {
+    const key = this.#read(node, depth);
+    if (!isScalar(key)) {
+      throw invalid(this.#at(node), 'a key must be a plain value; is a template mark unfinished?');
+    }
+    if (isScalarNode(node) && node.type === 'PLAIN' && /^-?[^\S ]/.test(node.source)) {
+      throw invalid(
+        this.#at(node),
+        'the line is indented with a character that only looks like a space',
+      );
+    }
+    return key;
+  }
+
+  #dict(node: YAMLMap.Parsed, depth: number): Dict {
+    const dict: Dict = new Map();
+    const spans = new Map<Value, Span>();
+    const own = new Set<Value>();
+    for (const pair of node.items) {
+      const key = this.#key(pair.key, depth);
+      const value = this.#read(pair.value, depth);
+      if (key === '<<' && isScalarNode(pair.key) && pair.key.type === 'PLAIN') {
+        for (const base of Array.isArray(value) ? value : [value]) {
+          if (!isDict(base)) throw invalid(this.#at(pair.key), '<< takes a map or a list of maps');
+          for (const [name, item] of base) {
+            if (dict.has(name)) continue;
+            dict.set(name, item);
+            spans.set(name, this.document.spanOf(base, name));
+          }
+        }
+        continue;
+      }
+      if (own.has(key)) {
+        const name = quote(isScalar(key) ? scalarText(key) : '');
+        const first = formatOrigin(this.document.originOver(spans.get(key) as Span));
+        const what = depth === 1 ? 'ID or key' : 'key';
+        throw invalid(
+          openly(this.#at(pair.key)),
+          `duplicate ${what} ${name}; the first is at ${first}`,
+        );
+      }
+      own.add(key);
+      dict.set(key, value);
+      spans.set(key, this.#span(pair.key, pair.value ?? pair.key));
+    }
+    return this.document.place(dict, [...spans.values()].flat());
+  }
+}
+
+export function readFullYaml(source: Source): YamlDocument {
+  return new Reader(source).document;
+}
