@@ -6,6 +6,7 @@ static Napi::Object registerAddon(Napi::Env env, Napi::Object exports) {
   hoststate::exportFs(env, exports);
   hoststate::exportMount(env, exports);
   hoststate::exportMountTable(env, exports);
+  hoststate::exportMountHost(env, exports);
   hoststate::exportWatch(env, exports);
   hoststate::exportSystemd(env, exports);
   return exports;

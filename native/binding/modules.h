@@ -7,6 +7,7 @@ namespace hoststate {
 void exportFs(Napi::Env env, Napi::Object exports);
 void exportMount(Napi::Env env, Napi::Object exports);
 void exportMountTable(Napi::Env env, Napi::Object exports);
+void exportMountHost(Napi::Env env, Napi::Object exports);
 void exportWatch(Napi::Env env, Napi::Object exports);
 void exportSystemd(Napi::Env env, Napi::Object exports);
 

@@ -1,3 +1,25 @@
-import type { Command } from './command.js';
+import { canMount } from '../mount/can-mount.js';
+import { describeMissing } from '../mount/missing.js';
+import { type Command, durationFlag, EXIT } from './command.js';
+import { print, printable, printJson } from './output.js';
 
-export declare const command: Command;
+export const command: Command = {
+  operands: 'FSTYPE',
+  arity: [1, 1],
+  flags: {
+    options: { value: 'WORDS', help: "the mount's options, such as vers=3 or sec=krb5" },
+    timeout: { value: 'TIME', help: 'how long to look (30s)' },
+  },
+  async run(invocation) {
+    const [fstype = ''] = invocation.operands;
+    const answer = await canMount(fstype, {
+      options: invocation.value('options'),
+      timeoutMs: durationFlag(invocation, 'timeout'),
+    });
+    if (invocation.json) printJson(answer);
+    else print(answer.ok ? `${fstype} can be mounted` : `${fstype} can't be mounted:`);
+    if (!invocation.json)
+      for (const one of answer.missing) print(`  ${printable(describeMissing(one))}`);
+    return answer.ok ? EXIT.ok : EXIT.failed;
+  },
+};

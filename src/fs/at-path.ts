@@ -2,14 +2,16 @@
 import { attemptCall, type Placement } from '../binding/call.js';
 import type { NativeFailure, NativeSymlink } from '../binding/failure.js';
 import * as native from '../binding/fs.js';
-import { HostStateError, hasCode, SystemError } from '../errors.js';
+import { HostStateError, hasCode, messageOf, SystemError } from '../errors.js';
 import { type CallOptions, Deadline } from '../limits.js';
+import { laneOf, remoteBehind, serverOf } from '../mount/lanes.js';
 import type { MountEntry } from '../mount/mountinfo.js';
-import { isRemote, mountTable, recentMountTable } from '../mount/table.js';
+import { mountTable, recentMountTable } from '../mount/table.js';
 import { cleanPath, isWithin, parentOf } from '../paths.js';
 import { isTrustedOwner } from './trust.js';
 
 const MAX_SYMLINKS = 40;
+const MAX_STALE_RETRIES = 2;
 const DOT_DOT = /\/\.\.(?=\/|$)/;
 /** What a filesystem answers once its server or daemon has lost it. */
 export const STALE_CODES = ['ESTALE', 'ENOTCONN', 'ECONNABORTED'];
@@ -37,19 +39,46 @@ function follow(path: string, link: NativeSymlink): string {
   return cleanPath(`${base}${link.target}${path.slice(link.path.length)}`);
 }
 
-function failureError(failure: NativeFailure): SystemError {
-  const mount = STALE_CODES.includes(failure.code) && mountTable().containing(failure.path);
-  if (!mount) return new SystemError(failure);
+function staleError(failure: NativeFailure, mount: MountEntry): SystemError {
+  const lost = failure.code === 'ESTALE' ? 'export' : serverOf(mount) ? 'server' : 'daemon';
   const message =
     `${failure.path}: ${failure.description}. The ${mount.fstype} mount at ${mount.target} has lost its ` +
-    `${failure.code === 'ESTALE' ? 'export' : 'server'} and must be mounted again; onStale: 'remount' does that`;
+    `${lost} and must be mounted again; onStale: 'remount' does that`;
   return new SystemError(failure, message, { mount: mount.target });
 }
 
+// What the server deleted is stale too, on a mount that is well.
+async function isRootWell(mount: MountEntry, deadline: Deadline): Promise<boolean> {
+  const args = { path: mount.target, noFollow: false, askFilesystem: true };
+  const placement = { what: `looking at ${mount.target}`, lane: laneOf(mount, mountTable()) };
+  const { failure } = await attemptCall(native.inspect, args, placement, deadline);
+  return !STALE_CODES.includes(failure?.code ?? '');
+}
+
 function blame(error: unknown, path: string, mount: MountEntry | undefined): unknown {
-  if (!hasCode(error, 'ERR_TIMEOUT') || !mount || !isRemote(mount.fstype)) return error;
-  const message = `${error.message}. The ${mount.fstype} mount at ${mount.target} is not answering`;
-  return new HostStateError('ERR_TIMEOUT', message, { retryable: true, path, mount: mount.target });
+  const remote = mount && hasCode(error, 'ERR_TIMEOUT') && remoteBehind(mount, mountTable());
+  if (!remote) return error;
+  const server = serverOf(remote);
+  const who = `${server ? `server ${server} of the ` : ''}${remote.fstype} mount at ${remote.target}`;
+  const message = `${messageOf(error)}. The ${who} is not answering`;
+  return new HostStateError('ERR_TIMEOUT', message, {
+    retryable: true,
+    path,
+    mount: remote.target,
+  });
+}
+
+const awaited = new Map<number | undefined, number>();
+
+/** How many calls on this mount are queued or running, and have not been given up on. */
+export function callsAwaitedOn({ id }: MountEntry): number {
+  return awaited.get(id) ?? 0;
+}
+
+function countAwaited(id: number | undefined, change: number): void {
+  const count = (awaited.get(id) ?? 0) + change;
+  if (count > 0) awaited.set(id, count);
+  else awaited.delete(id);
 }
 
 /** Gives the call's value, and the path without symlinks that it was made on. */
@@ -60,7 +89,7 @@ export async function atPath<Args, Value>(
   budget = { symlinks: MAX_SYMLINKS },
 ): Promise<{ path: string; value: Value }> {
   const deadline = Deadline.from(options);
-  for (let path = start; ; ) {
+  for (let path = start, staleRetries = 0; ; ) {
     const up = DOT_DOT.exec(path);
     if (up) {
       const below = await atPath(path.slice(0, up.index) || '/', RESOLVE, deadline, budget);
@@ -68,19 +97,33 @@ export async function atPath<Args, Value>(
       continue;
     }
 
-    const mount = recentMountTable().containing(path);
-    const queue = request.queue?.(path, mount) ?? { lane: mount?.device ?? '/' };
+    const table = recentMountTable();
+    const mount = table.containing(path);
+    const queue = request.queue?.(path, mount) ?? { lane: laneOf(mount, table) };
     const placement = { what: `${request.doing} ${path}`, ...queue };
     const args = { ...request.args(path, mount), path };
-    const outcome = await attemptCall(request.call, args, placement, deadline).catch((error) => {
+    let failure: NativeFailure;
+    countAwaited(mount?.id, 1);
+    try {
+      const outcome = await attemptCall(request.call, args, placement, deadline);
+      if (!outcome.failure) return { path, value: outcome.value };
+      failure = outcome.failure;
+      const stale = STALE_CODES.includes(failure.code) && mountTable().containing(failure.path);
+      if (stale) {
+        const isBelow = failure.code === 'ESTALE' && failure.path !== stale.target;
+        if (!isBelow || !(await isRootWell(stale, deadline))) throw staleError(failure, stale);
+        // The client has now dropped what it remembered of that name.
+        if (staleRetries++ < MAX_STALE_RETRIES) continue;
+      }
+    } catch (error) {
       throw blame(error, path, mount);
-    });
-    if (!outcome.failure) return { path, value: outcome.value };
+    } finally {
+      countAwaited(mount?.id, -1);
+    }
 
-    const { failure } = outcome;
     // A symlink off this path turned up in another one that was resolved a moment ago.
     if (!failure.symlink || !isWithin(path, failure.symlink.path) || budget.symlinks-- === 0) {
-      throw failureError(failure);
+      throw new SystemError(failure);
     }
     path = follow(path, failure.symlink);
   }

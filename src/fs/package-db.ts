@@ -1,10 +1,7 @@
 // What dpkg's and apk's databases say is installed.
-import { ignoring } from '../errors.js';
 import type { CallOptions } from '../limits.js';
 import { cleanPath } from '../paths.js';
-import { readFile } from './contents.js';
-import { inspect } from './entries.js';
-import { listKernelDirectory } from './kernel-file.js';
+import { readMatching, readTextFile } from './text-files.js';
 
 export type PackageManager = 'dpkg' | 'apk';
 
@@ -77,27 +74,11 @@ export function parseApkInstalled(text: string): Package[] {
   });
 }
 
-async function readText(path: string, limits: CallOptions): Promise<string | undefined> {
-  const file = await readFile(path, limits).catch(ignoring('ENOTDIR'));
-  return file?.contents.toString('latin1');
-}
-
-async function readParts(directory: string, name: RegExp, limits: CallOptions): Promise<string[]> {
-  // The look comes first since it can be given up on, and the listing can't.
-  const found = await inspect(directory, limits).catch(ignoring('ENOTDIR'));
-  if (found?.type !== 'directory') return [];
-  const names = listKernelDirectory(found.path).filter((one) => name.test(one));
-  const texts = await Promise.all(
-    names.sort().map((one) => readText(`${found.path}/${one}`, limits)),
-  );
-  return texts.filter((text) => text !== undefined);
-}
-
 async function readDpkg(directory: string, limits: CallOptions): Promise<Package[]> {
   // dpkg folds its journal into `status` before it deletes it, so this order misses nothing.
-  const journal = await readParts(`${directory}/updates`, /^\d+$/, limits);
-  const separate = await readParts(`${directory}/status.d`, /(?<!\.md5sums)$/, limits);
-  const status = (await readText(`${directory}/status`, limits)) ?? '';
+  const journal = await readMatching(`${directory}/updates`, /^\d+$/, limits);
+  const separate = await readMatching(`${directory}/status.d`, /(?<!\.md5sums)$/, limits);
+  const status = (await readTextFile(`${directory}/status`, limits)) ?? '';
   const latest = new Map<string, Package>();
   for (const one of [...separate, status, ...journal].flatMap(parseDpkgStatus)) {
     latest.set(`${one.name}:${one.architecture}`, one);
@@ -114,7 +95,7 @@ export async function readPackageDatabase(
   if (packages.length > 0) return { manager: 'dpkg', packages };
   for (const path of ['lib/apk/db/installed', 'usr/lib/apk/db/installed']) {
     const installed = parseApkInstalled(
-      (await readText(cleanPath(`${root}/${path}`), limits)) ?? '',
+      (await readTextFile(cleanPath(`${root}/${path}`), limits)) ?? '',
     );
     if (installed.length > 0) return { manager: 'apk', packages: installed };
   }

@@ -20,6 +20,7 @@ export interface FstabProblem {
   message: string;
 }
 
+/** What `parseFstab` found: the entries, and the lines that are not one. */
 export interface Fstab {
   entries: FstabEntry[];
   problems: FstabProblem[];

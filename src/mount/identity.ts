@@ -34,7 +34,10 @@ export async function bindOrigin(
   if (path === undefined) return undefined;
   const table = mountTable();
   const shows = (mount: MountEntry | undefined): mount is MountEntry =>
-    mount?.device === entry.device && placeIn(mount, path) === entry.root;
+    mount?.device === entry.device &&
+    placeIn(mount, path) === entry.root &&
+    // NFS shows every root as /, and a subdirectory in the source.
+    (!entry.fstype.startsWith('nfs') || mount.source === entry.source);
 
   // A source at or below the target is hidden by the bind itself.
   if (isWithin(path, entry.target)) {
@@ -51,7 +54,6 @@ export async function bindOrigin(
   const mount = table.containing(path);
   if (mount?.device !== entry.device) return undefined;
   if (shows(mount)) return { path, mount };
-  // NFS shows every root as /.
   const [from, to] = await Promise.all([inspect(path, limits), inspect(entry.target, limits)]);
   const isSame = from.type !== 'absent' && to.type !== 'absent' && from.identity === to.identity;
   return isSame ? { path, mount } : undefined;

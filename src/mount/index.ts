@@ -2,6 +2,7 @@ export { pathFromBytes, pathToBytes } from '../bytes.js';
 export { type Holder, HostStateError, type Missing, SystemError } from '../errors.js';
 export type { Usage } from '../fs/entries.js';
 export type { CallOptions } from '../limits.js';
+export { type CanMountOptions, canMount, type Mountability } from './can-mount.js';
 export { type Fstab, type FstabEntry, type FstabProblem, parseFstab } from './fstab.js';
 export { findHolders, type Holders } from './holders.js';
 export { findMount, listMounts } from './list.js';

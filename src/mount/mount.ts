@@ -8,10 +8,10 @@ import {
   text,
   withDefault,
 } from '../fields.js';
-import { type CallOptions, Deadline } from '../limits.js';
+import { type CallOptions, Deadline, within } from '../limits.js';
 import { bind } from './bind.js';
-import type { MountRequest } from './filesystems/filesystem.js';
-import { filesystemFor } from './filesystems/index.js';
+import type { Mounter, MountRequest } from './filesystems/filesystem.js';
+import { filesystemFor, typeToMount } from './filesystems/index.js';
 import { type MountOptions, NO_OPTIONS, type OptionWords, optionsField } from './options.js';
 import { prepare } from './source.js';
 import { callMount, diagnoseMount, type KernelMount, setPropagation } from './syscalls.js';
@@ -64,12 +64,27 @@ export async function mountDirectly(request: MountRequest, limits: CallOptions):
   }
 }
 
+/** The code that mounts this, if one call of mount(2) is not all it takes. */
+export function mounterFor(
+  request: MountRequest,
+  limits: CallOptions,
+): Promise<Mounter> | undefined {
+  const loading = filesystemFor(request.fstype).mounter?.(request.options);
+  return loading && within(loading, `preparing to mount ${request.target}`, limits);
+}
+
+async function mountFilesystem(given: MountRequest, limits: Deadline): Promise<string> {
+  const request = { ...given, fstype: typeToMount(given.fstype, given.source) };
+  const mounter = mounterFor(request, limits);
+  return mounter ? (await mounter).mount(request, limits) : mountDirectly(request, limits);
+}
+
 /** Makes a mount of any kind, whole or not at all, and gives its real path. */
 export async function makeMount(request: MountRequest, limits: Deadline): Promise<string> {
   const { options } = request;
   const path = options.bind
     ? await bind({ ...request, source: anyPath(request.source, 'source') }, limits)
-    : await (filesystemFor(request.fstype).mount ?? mountDirectly)(request, limits);
+    : await mountFilesystem(request, limits);
   const entry = options.propagation.length > 0 ? mountTable().at(path) : undefined;
   if (!entry) return path;
   try {

@@ -4,10 +4,11 @@ import { atPath, type PathRequest } from '../fs/at-path.js';
 import type { CallOptions } from '../limits.js';
 import { diagnose } from './diagnose.js';
 import { wordsOfFlags } from './flags.js';
+import { laneOf, remoteBehind } from './lanes.js';
 import type { MountEntry, Propagation } from './mountinfo.js';
 import { checkDataLength } from './options.js';
 import { redactSource, redactWords } from './secrets.js';
-import { forgetMountTable, isRemote } from './table.js';
+import { forgetMountTable, recentMountTable } from './table.js';
 import type { Volume } from './volumes.js';
 import { MS, PROPAGATION_FLAGS } from './words.js';
 
@@ -18,9 +19,10 @@ export interface MountPoint {
 }
 
 /** A mount that is slow to come must not hold up the filesystem it lands on. */
-export const queueForNewMount: PathRequest<object, void>['queue'] = (path, mount) => ({
-  lane: mount && isRemote(mount.fstype) ? mount.device : path,
-});
+export const queueForNewMount: PathRequest<object, void>['queue'] = (path, mount) => {
+  const table = recentMountTable();
+  return { lane: mount && remoteBehind(mount, table) ? laneOf(mount, table) : path };
+};
 
 export interface KernelMount extends MountPoint {
   source: string;

@@ -1,13 +1,13 @@
 import * as native from '../binding/mount.js';
 import { foreseen, HostStateError, SystemError } from '../errors.js';
 import { anyPath, boolean, callFields, type Fields, optional, readFields } from '../fields.js';
-import { atPath, realPath } from '../fs/at-path.js';
+import { atPath, callsAwaitedOn, realPath } from '../fs/at-path.js';
 import { type CallOptions, Deadline, pause } from '../limits.js';
 import { withHolders } from './holders.js';
 import type { MountEntry } from './mountinfo.js';
 import { explainNotPermitted, inUserNamespace } from './privilege.js';
 import { setPropagation } from './syscalls.js';
-import { type MountTable, mountTable, sharedMountTable } from './table.js';
+import { isRemote, type MountTable, mountTable, sharedMountTable } from './table.js';
 
 /** How to unmount. */
 export interface UnmountMode {
@@ -27,6 +27,9 @@ export const unmountModeFields: Fields<UnmountMode> = {
 
 // A child between fork and exec, or a call that `force` just aborted, holds a mount for a moment.
 const BUSY_RETRIES_MS = [2, 20, 200];
+const DETACHED_POLL_MS = 200;
+// A call may ask the server several things, and a try may come between two of them.
+const TRIES_A_CALL = 4;
 
 export function refuseRoot(target: string): void {
   if (target === '/')
@@ -42,22 +45,58 @@ function explain(error: SystemError, target: string): SystemError {
   return error.explain(`can't unmount ${target}: ${error.description}${cause && `; ${cause}`}`);
 }
 
+/**
+ * The kernel takes a mount off the table, and then waits for its server to say goodbye. With the
+ * server gone that takes minutes, which whoever asks for `lazy` or `force` does not mean to wait.
+ */
+async function untilDetached(
+  entry: MountEntry,
+  unmounting: (limits: CallOptions) => Promise<unknown>,
+  limits: Deadline,
+): Promise<void> {
+  const detached = new AbortController();
+  const timer = setInterval(() => {
+    if (mountTable().withId(entry.id)?.target !== entry.target) detached.abort();
+  }, DETACHED_POLL_MS);
+  const signal = limits.signal
+    ? AbortSignal.any([limits.signal, detached.signal])
+    : detached.signal;
+  try {
+    await unmounting({ signal, timeoutMs: limits.timeoutMs });
+  } catch (error) {
+    if (!detached.signal.aborted) throw error;
+  } finally {
+    clearInterval(timer);
+  }
+}
+
 async function unmountOne(entry: MountEntry, mode: UnmountMode, limits: Deadline): Promise<void> {
   const { lazy = false, force = false } = mode;
   const request = {
     call: native.unmount,
     doing: 'unmounting',
     args: () => ({ lazy, force, mountId: entry.id }),
-    queue: () =>
-      lazy || force ? { reserved: true, lane: `${lazy} ${entry.id}` } : { lane: entry.device },
+    ...((lazy || force) && {
+      queue: () => ({ reserved: true, lane: `${lazy} ${entry.id} ${entry.device}` }),
+    }),
   };
+  const unmounting = (within: CallOptions): Promise<unknown> =>
+    atPath(entry.target, request, within);
+  const mayLinger = (lazy || force) && isRemote(entry.fstype);
+  // Each try aborts the call of ours that holds the mount, and the next in its lane takes its place.
+  let ownCalls = force ? callsAwaitedOn(entry) * TRIES_A_CALL : 0;
   for (let attempt = 0; ; attempt++) {
     try {
-      await atPath(entry.target, request, limits);
+      await (mayLinger ? untilDetached(entry, unmounting, limits) : unmounting(limits));
       return;
     } catch (error) {
       if (!(error instanceof SystemError)) throw error;
       if (error.code !== 'EBUSY') throw explain(error, entry.target);
+      if (ownCalls-- > 0 && callsAwaitedOn(entry) > 0) {
+        attempt--;
+        await pause(1, limits.signal);
+        continue;
+      }
       const busy = await withHolders(
         error,
         entry.target,

@@ -1,5 +1,5 @@
 // What we need to know of a type of filesystem, beyond what holds for all.
-import type { CallOptions } from '../../limits.js';
+import type { CallOptions, Deadline } from '../../limits.js';
 import type { MountEntry } from '../mountinfo.js';
 import type { MountOptions } from '../options.js';
 import type { MountPoint } from '../syscalls.js';
@@ -21,10 +21,14 @@ export interface Difference {
   to: string | undefined;
   /** The word that a remount needs to mend it. Undefined if only a new mount can. */
   remountWith: string | undefined;
+  /** A new mount with this word gets a superblock of its own, so those that share the old one don't matter. */
+  separates?: boolean;
 }
 
 /** What we know of a live mount because we made it, or changed it. */
 export interface MountHistory {
+  /** The source it was given, where the kernel may show another name for it. */
+  source?: string | undefined;
   /** The data words it was given, with secrets redacted. */
   data: string[];
   /** For a word that was seen to take effect: how the kernel then showed it, or null. */
@@ -34,10 +38,12 @@ export interface MountHistory {
 export interface Filesystem {
   /** Whether the kernel shows every option, so that no history is kept. */
   showsEverything?: boolean;
+  /** What parts a mount from the others of its superblock, as advice. */
+  howToSeparate?: string;
   /** Whether it can never be written. */
   isReadOnly?(entry: MountEntry): boolean;
   /** Superblock flags that its own options switch on. */
-  impliedFlags?(data: readonly string[]): number;
+  impliedFlags?(entry: MountEntry): number;
   /** Whether `entry` is a mount of this source. By default: the same volume or the same name. */
   isMountOf?(
     entry: MountEntry,
@@ -51,12 +57,23 @@ export interface Filesystem {
   pathsIn?(data: readonly string[]): string[];
   /** One spelling for all words that mean the same. */
   canonical(word: string): string;
+  /** Words that a mount may get without their being declared. With or without them, it is right. */
+  implicitWords?(source: string, target: string, limits: CallOptions): Promise<string[]>;
   /** How the declared data differs from the live mount's. */
   compare(
     data: readonly string[],
     entry: MountEntry,
     history: MountHistory | undefined,
+    implicit?: readonly string[],
   ): Difference[];
-  /** Makes the mount and gives its real path, where one call of mount(2) is not all it takes. */
-  mount?(request: MountRequest, limits: CallOptions): Promise<string>;
+  /** Loads the code that mounts it, where one call of mount(2) is not all it takes. */
+  mounter?(options: MountOptions): Promise<Mounter> | undefined;
+}
+
+/** Each is a module of its own, loaded on first use. */
+export interface Mounter {
+  /** Rejects with what can be known to be wrong without asking a server. */
+  check(request: MountRequest, limits: Deadline): Promise<void>;
+  /** Makes the mount and gives its real path. */
+  mount(request: MountRequest, limits: Deadline): Promise<string>;
 }

@@ -152,6 +152,3 @@ export const overlay: Filesystem = {
 export const generic: Filesystem = byRules({});
 
 export const readOnly: Filesystem = { ...generic, isReadOnly: () => true };
-
-/** FUSE takes its options from the daemon, at the start. */
-export const fuse: Filesystem = byRules({ remounts: () => false });

@@ -1,18 +1,24 @@
 // What can be known of a new mount without making it.
 import type { StateContext } from '../../engine/state.js';
-import { foreseen, HostStateError } from '../../errors.js';
+import { foreseen } from '../../errors.js';
 import { inspect } from '../../fs/entries.js';
+import { Deadline } from '../../limits.js';
+import { findMissing } from '../../mount/can-mount.js';
 import { findRefusedOption } from '../../mount/diagnose.js';
-import { filesystemFor } from '../../mount/filesystems/index.js';
-import { explainNotPermitted, hasSysAdmin } from '../../mount/privilege.js';
+import { isFuse } from '../../mount/filesystems/fuse.js';
+import { filesystemFor, typeToMount } from '../../mount/filesystems/index.js';
+import { cannotMountError } from '../../mount/missing.js';
+import { mounterFor } from '../../mount/mount.js';
 import { prepare } from '../../mount/source.js';
 import { identify } from '../../mount/volumes.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
 
 /** Rejects if the source is missing or of another type, or the kernel refuses an option. */
-export async function checkSource(wanted: Wanted, { limits }: StateContext): Promise<void> {
-  const { target, fstype } = wanted;
+export async function checkSource(wanted: Wanted, context: StateContext): Promise<void> {
+  const { target, helpers } = wanted;
+  const { limits, warn } = context;
   const source = sourceOf(wanted);
+  const fstype = typeToMount(wanted.fstype, source);
   const options = optionsOf(wanted);
   if (options.bind) {
     if ((await inspect(source, limits)).type !== 'absent') return;
@@ -23,8 +29,9 @@ export async function checkSource(wanted: Wanted, { limits }: StateContext): Pro
       `can't bind ${source} on ${target}: it does not exist`,
     );
   }
-  // It makes its own data, from more than the declared words.
-  if (filesystemFor(fstype).mount) return;
+  const request = { source, target, fstype, options, helpers, warn };
+  const mounter = await mounterFor(request, limits);
+  if (mounter) return mounter.check(request, Deadline.from(limits));
 
   const { types, volume, data } = await prepare({ source, fstype, options }, limits);
   const [type] = types;
@@ -44,16 +51,23 @@ export function pathsUsedBy({ source, fstype, options }: Wanted): string[] {
   return [source ?? '', ...named].filter((path) => path.startsWith('/') && !path.startsWith('//'));
 }
 
+/** Rejects with all that the host lacks for this mount, unless the run has `preflight: false`. */
+export async function preflight(wanted: Wanted, context: StateContext): Promise<void> {
+  if (!context.preflight) return;
+  const { target, source } = wanted;
+  const fstype = typeToMount(wanted.fstype, sourceOf(wanted));
+  const intent = { fstype, source, target, options: optionsOf(wanted) };
+  const missing = await findMissing(intent, context.limits);
+  if (missing.length > 0) throw cannotMountError(target, missing);
+}
+
 /** Runs before a new mount is planned, so before anything is created for it. */
 export async function checkNewMount(wanted: Wanted, context: StateContext): Promise<void> {
   const { forecast } = context;
-  if (context.preflight && !hasSysAdmin()) {
-    throw new HostStateError(
-      'ERR_CANNOT_MOUNT',
-      `can't mount ${wanted.target}: ${explainNotPermitted()}`,
-    );
-  }
-  // A real run finds these out by mounting.
+  await preflight(wanted, context);
+  // A real run finds these out by mounting, but creates nothing for a helper that it may not run.
   const isYetToCome = (path: string): boolean => forecast.supplies(path) || forecast.covers(path);
-  if (context.dryRun && !pathsUsedBy(wanted).some(isYetToCome)) await checkSource(wanted, context);
+  const isForbidden = isFuse(wanted.fstype) && !wanted.helpers;
+  if (isForbidden || (context.dryRun && !pathsUsedBy(wanted).some(isYetToCome)))
+    await checkSource(wanted, context);
 }

@@ -30,7 +30,7 @@ export async function mountAsWanted(
   };
   await makeMount(request, limits);
   if (!options.bind && fstype !== 'tmpfs')
-    await recordMount(path, await kernelData(options.data, limits), context);
+    await recordMount(path, await kernelData(options.data, limits), context, request);
 }
 
 /** The same, after making the mount point. What was made goes again if the mount fails. */

@@ -4,7 +4,13 @@ import { HostStateError } from '../../errors.js';
 import type { Attributes, Entry } from '../../fs/entries.js';
 import type { MountHistory } from '../../mount/filesystems/filesystem.js';
 import { filesystemFor } from '../../mount/filesystems/index.js';
-import { mountFlagsOf, overlayFlags, settleAtime, superFlagsOf } from '../../mount/flags.js';
+import {
+  mentionedMountFlags,
+  mountFlagsOf,
+  overlayFlags,
+  settleAtime,
+  superFlagsOf,
+} from '../../mount/flags.js';
 import type { MountEntry } from '../../mount/mountinfo.js';
 import type { MountOptions } from '../../mount/options.js';
 import { redactWords } from '../../mount/secrets.js';
@@ -91,10 +97,11 @@ function refuseSharedChange(
     .onDevice(entry.device)
     .filter((other) => other !== entry && !(onlyMakesWritable && mountFlagsOf(other) & MS.RDONLY));
   if (reached.length === 0) return;
+  const separate = filesystemFor(entry.fstype).howToSeparate;
   throw new HostStateError(
     'ERR_MOUNT_CONFLICT',
     `${describeChange(entry, change)}, but that belongs to the filesystem and would also change ` +
-      `${reached.map(({ target }) => target).join(', ')}; unmount those first, or declare what it has`,
+      `${reached.map(({ target }) => target).join(', ')}; unmount those first, ${separate ? `${separate}, ` : ''}or declare what it has`,
     { path: entry.target },
   );
 }
@@ -113,6 +120,14 @@ function refuseDamaged({ target, fstype, source }: MountEntry): never {
   );
 }
 
+/** `options`, with those of the implicit flags that the mount has and that it says nothing about. */
+function withImplicit({ entry, implicit }: Present, options: MountOptions): MountOptions {
+  const actual = mountFlagsOf(entry) | superFlagsOf(entry);
+  const kept =
+    (implicit?.flags ?? 0) & actual & ~(options.mentioned | mentionedMountFlags(options));
+  return kept ? { ...options, flags: options.flags | kept } : options;
+}
+
 function mendFilesystem(
   present: Present,
   options: MountOptions,
@@ -122,7 +137,7 @@ function mendFilesystem(
   const actualSuper = superFlagsOf(entry);
   let mountFlags = settleAtime(options.flags);
   let superFlags =
-    (options.flags & PER_SUPERBLOCK) | (filesystemFor(entry.fstype).impliedFlags?.(allData) ?? 0);
+    (options.flags & PER_SUPERBLOCK) | (filesystemFor(entry.fstype).impliedFlags?.(entry) ?? 0);
   const staysReadOnly =
     options.flags & MS.RDONLY || (readOnlyBy === 'nature' && !(options.mentioned & MS.RDONLY));
   if (staysReadOnly || filesystemFor(entry.fstype).isReadOnly?.(entry)) {
@@ -145,7 +160,7 @@ function mendFilesystem(
   const fixedFlags = flipped & (MS.DIRSYNC | (readOnlyBy === 'loop' ? MS.RDONLY : 0));
   const isSame = flipped === 0 && differences.length === 0;
   const superChange = describe(actualSuper, superFlags);
-  if (!isSame)
+  if (!isSame && !differences.some(({ separates }) => separates))
     refuseSharedChange(present, superChange, flipped === MS.RDONLY && differences.length === 0);
   if (fixedData.length > 0 || fixedFlags) {
     return {
@@ -190,7 +205,7 @@ export function planMending(
 ): MendStep[] | NeedsNewMount {
   const steps = options.bind
     ? mendBind(present, options)
-    : mendFilesystem(present, options, isForced);
+    : mendFilesystem(present, withImplicit(present, options), isForced);
   if (!Array.isArray(steps)) return steps;
   if (present.root?.ownership.changes.length) {
     const { attributes, changes } = present.root.ownership;

@@ -7,7 +7,7 @@ import { filesystemFor } from '../../mount/filesystems/index.js';
 import { historyOf } from '../../mount/filesystems/rules.js';
 import type { MountEntry } from '../../mount/mountinfo.js';
 import { redactSource } from '../../mount/secrets.js';
-import { mountTable } from '../../mount/table.js';
+import { isRemote, mountTable } from '../../mount/table.js';
 import { readRecord, removeRecord, writeRecord } from '../run-records.js';
 
 const KIND = 'mounts';
@@ -30,9 +30,9 @@ export async function readHistory(
     | undefined
     | null;
   if (record?.mount !== fingerprint(entry)) return undefined;
-  const { data, shownAs } = record;
+  const { data, shownAs, source } = record;
   const isWhole = Array.isArray(data) && data.every((word) => typeof word === 'string') && shownAs;
-  return isWhole ? { data, shownAs } : undefined;
+  return isWhole ? { data, shownAs, source } : undefined;
 }
 
 /** Records the mount that is now at `path`. The mount has worked, so failing here only warns. */
@@ -40,8 +40,9 @@ export async function recordMount(
   path: string,
   data: readonly string[],
   context: StateContext,
-  remounted?: { before: MountEntry; earlier: MountHistory | undefined },
+  how: { source: string } | { before: MountEntry; earlier: MountHistory | undefined },
 ): Promise<void> {
+  const remounted = 'before' in how ? how : undefined;
   const table = mountTable(remounted ? now() : 0);
   const entry = table.at(path);
   if (!entry || !keepsHistory(entry)) return;
@@ -50,6 +51,9 @@ export async function recordMount(
     ...remounted,
     isSoleMount,
   });
+  if (isRemote(entry.fstype)) {
+    history.source = 'source' in how ? redactSource(how.source) : how.earlier?.source;
+  }
   await writeRecord(KIND, path, { mount: fingerprint(entry), ...history }, context).catch(
     (error: unknown) =>
       context.warn(`could not record its options in ${context.runDir}: ${messageOf(error)}`),

@@ -6,14 +6,18 @@ import { type Absent, type Entry, inspect } from '../../fs/entries.js';
 import { readKernelFile } from '../../fs/kernel-file.js';
 import type { CallOptions } from '../../limits.js';
 import type { Difference, MountHistory } from '../../mount/filesystems/filesystem.js';
-import { filesystemFor } from '../../mount/filesystems/index.js';
+import { hidesSource } from '../../mount/filesystems/fuse.js';
+import { filesystemFor, isOfType } from '../../mount/filesystems/index.js';
 import { mountFlagsOf, superFlagsOf } from '../../mount/flags.js';
 import { type BindOrigin, bindOrigin, isMountOf } from '../../mount/identity.js';
 import { kernelData } from '../../mount/kernel-data.js';
 import type { MountEntry } from '../../mount/mountinfo.js';
+import { type MountOptions, parseWords } from '../../mount/options.js';
+import { redactSource } from '../../mount/secrets.js';
 import { isRemote, type MountTable, mountTable, sharedMountTable } from '../../mount/table.js';
 import { clearsItself, isWriteProtected, kernelNameOf, loopImageOf } from '../../mount/volumes.js';
 import { findValue, MS } from '../../mount/words.js';
+import { isWithin } from '../../paths.js';
 import { type Ownership, type OwnershipLook, observeOwnership } from '../ownership.js';
 import { checkNewMount } from './check.js';
 import { keepsHistory, readHistory } from './history.js';
@@ -30,6 +34,8 @@ export interface Present {
   data: readonly string[];
   differences: Difference[];
   history: MountHistory | undefined;
+  /** What it may have without its being declared. */
+  implicit?: MountOptions | undefined;
   /** Why its superblock is read-only, if it is and that is not simply an option. */
   readOnlyBy?: 'nature' | 'loop' | 'errors' | undefined;
   /** The root of a tmpfs whose mode or owner is declared. */
@@ -104,21 +110,57 @@ function compareShown(data: readonly string[], entry: MountEntry, since: number)
   return differences;
 }
 
+// A server may rename a share, as it does one behind a symlink, and a daemon may not name its source.
+async function isDeclaredFilesystem(
+  wanted: Wanted,
+  entry: MountEntry,
+  context: StateContext,
+): Promise<boolean> {
+  const { source, fstype } = wanted;
+  const isIt = await isMountOf(
+    entry,
+    { source, fstype, options: optionsOf(wanted) },
+    context.limits,
+  );
+  const isOpen = isIt
+    ? hidesSource(entry)
+    : isRemote(entry.fstype) && isOfType(entry.fstype, fstype);
+  if (!isOpen || source === undefined) return isIt;
+  const given = (await readHistory(entry, context))?.source;
+  return given === undefined ? isIt : given === redactSource(source);
+}
+
+/** A stale bind can't be traced to its source. It is the declared one if that lies on the same share. */
+async function mayBeBindOf(
+  entry: MountEntry,
+  source: string,
+  limits: CallOptions,
+): Promise<boolean> {
+  const path = await realPath(source, limits).catch(ignoring('ENOENT', ...STALE_CODES));
+  const from = mountTable().containing(path ?? source);
+  return from?.fstype === entry.fstype && isWithin(entry.source, from.source);
+}
+
 async function lookAtMount(
   wanted: Wanted,
   entry: MountEntry,
   table: MountTable,
   context: StateContext,
 ): Promise<Found> {
-  const { source, fstype, sourcePatterns } = wanted;
+  const { source, sourcePatterns } = wanted;
   const options = optionsOf(wanted);
   const { limits } = context;
+  const canGoStale = isRemote(entry.fstype);
+  if (canGoStale && options.bind && source && (await mayBeBindOf(entry, source, limits))) {
+    const error = await staleness(entry, limits);
+    if (error) return { is: 'stale', entry, error };
+  }
   const origin = options.bind && source ? await bindOrigin(entry, source, limits) : undefined;
   const isDeclared =
     sourcePatterns?.some((pattern) => pattern.test(entry.source)) ||
-    (options.bind ? origin : await isMountOf(entry, { source, fstype, options }, limits));
+    (options.bind ? origin : await isDeclaredFilesystem(wanted, entry, context));
   if (!isDeclared) return { is: 'other', entry };
-  const error = isRemote(entry.fstype) && (await staleness(entry, limits));
+  const error = canGoStale && !origin && (await staleness(entry, limits));
   if (error) return { is: 'stale', entry, error };
 
   const present: Present = {
@@ -133,8 +175,11 @@ async function lookAtMount(
   if (!wanted.options || options.bind || context.recovering) return present;
   present.data = await kernelData(options.data, limits);
   if (keepsHistory(entry)) {
+    const filesystem = filesystemFor(entry.fstype);
+    const implicit = await filesystem.implicitWords?.(source ?? entry.source, entry.target, limits);
+    present.implicit = implicit && parseWords(implicit);
     present.history = await readHistory(entry, context);
-    present.differences = filesystemFor(entry.fstype).compare(present.data, entry, present.history);
+    present.differences = filesystem.compare(present.data, entry, present.history, implicit);
   } else {
     present.differences = compareShown(present.data, entry, context.since);
   }

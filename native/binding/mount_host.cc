@@ -1,0 +1,35 @@
+#include "binding/modules.h"
+#include "binding/runtime.h"
+#include "mount/hosts.h"
+#include "mount/privilege.h"
+
+namespace hoststate {
+namespace {
+
+void exportQuestion(Napi::Env env, Napi::Object exports, const char* name, bool (*ask)()) {
+  const auto answer = [ask](const Napi::CallbackInfo& info) {
+    return Napi::Boolean::New(info.Env(), ask());
+  };
+  exports.Set(name, Napi::Function::New(env, answer, name));
+}
+
+}  // namespace
+
+void exportMountHost(Napi::Env env, Napi::Object exports) {
+  exportQuestion(env, exports, "hasSysAdmin", mount::hasSysAdmin);
+  exportQuestion(env, exports, "isInForeignMountNamespace", mount::isInForeignMountNamespace);
+  exportCall(
+      exports, "lookUpHost",
+      [](const Arguments& args) {
+        return [name = args.text("name")] { return mount::lookUpHost(name); };
+      },
+      [](Napi::Env env, const mount::HostLookup& lookup) {
+        Napi::Object object = Napi::Object::New(env);
+        object.Set("addresses", toArray(env, lookup.addresses, toText));
+        object.Set("reason", toText(env, lookup.reason));
+        object.Set("isTemporary", lookup.isTemporary);
+        return object;
+      });
+}
+
+}  // namespace hoststate

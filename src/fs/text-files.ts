@@ -1,0 +1,50 @@
+// The host's own small files: configuration and databases.
+import { pathFromBytes } from '../bytes.js';
+import { ignoring } from '../errors.js';
+import type { CallOptions } from '../limits.js';
+import { childOf } from '../paths.js';
+import { readFile } from './contents.js';
+import { inspect } from './entries.js';
+import { listKernelDirectory } from './kernel-file.js';
+
+/** The text of these bytes, without the byte order mark that a Windows editor puts first. */
+export function decodeText(bytes: Buffer): string {
+  const even = bytes.subarray(0, bytes.length & ~1);
+  if (bytes[0] === 0xff && bytes[1] === 0xfe) return even.toString('utf16le', 2);
+  if (bytes[0] === 0xfe && bytes[1] === 0xff)
+    return Buffer.from(even).swap16().toString('utf16le', 2);
+  return pathFromBytes(bytes).replace(/^\ufeff/, '');
+}
+
+/** Undefined if there is no such file. */
+export async function readTextFile(path: string, limits: CallOptions): Promise<string | undefined> {
+  const file = await readFile(path, limits).catch(ignoring('ENOTDIR', 'EISDIR'));
+  return file && decodeText(file.contents);
+}
+
+/** The paths in a directory whose names match, with `9` before `10`. None if it is missing. */
+export async function listMatching(
+  directory: string,
+  name: RegExp,
+  limits: CallOptions,
+): Promise<string[]> {
+  // The look comes first since it can be given up on, and the listing can't.
+  const found = await inspect(directory, limits).catch(ignoring('ENOTDIR'));
+  if (found?.type !== 'directory') return [];
+  const padded = (one: string): string => one.replace(/\d+/g, (digits) => digits.padStart(20, '0'));
+  return listKernelDirectory(found.path)
+    .filter((one) => name.test(one))
+    .sort((a, b) => (padded(a) < padded(b) ? -1 : 1))
+    .map((one) => childOf(directory, one));
+}
+
+/** The texts of those files, in that order. */
+export async function readMatching(
+  directory: string,
+  name: RegExp,
+  limits: CallOptions,
+): Promise<string[]> {
+  const paths = await listMatching(directory, name, limits);
+  const texts = await Promise.all(paths.map((path) => readTextFile(path, limits)));
+  return texts.filter((text) => text !== undefined);
+}

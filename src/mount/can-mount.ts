@@ -1,0 +1,95 @@
+// Whether this host can mount a type of filesystem, and all that it lacks if not.
+import type { Missing } from '../errors.js';
+import { callFields, expected, type Fields, readFields, text, withDefault } from '../fields.js';
+import { type CallOptions, Deadline, within } from '../limits.js';
+import { isFuse } from './filesystems/fuse.js';
+import { filesystemFor } from './filesystems/index.js';
+import { type MountOptions, NO_OPTIONS, type OptionWords, optionsField } from './options.js';
+import { inUserNamespace, whyPowerless } from './privilege.js';
+import { loadedDrivers } from './source.js';
+
+/** The options of `canMount`. */
+export interface CanMountOptions extends CallOptions {
+  /** The mount's option words. Some need more of the host: `vers=3`, `sec=krb5`, `loop`. */
+  options?: OptionWords | undefined;
+}
+
+/** What `canMount` found. */
+export interface Mountability {
+  ok: boolean;
+  missing: Missing[];
+}
+
+/** As much as is known of a mount to be made. */
+export interface Intent {
+  fstype: string;
+  options: MountOptions;
+  source?: string | undefined;
+  target?: string | undefined;
+}
+
+// The types that the kernel lets a user namespace mount.
+const IN_USER_NAMESPACES =
+  /^(tmpfs|ramfs|proc|sysfs|devpts|mqueue|cgroup2?|cpuset|overlay|fuse|binfmt_misc|binder|bpf)$/;
+
+// A driver that was loaded once is still there, or can be loaded again.
+const seenDrivers = new Set<string>();
+
+function isLoaded(driver: string): boolean {
+  if (!seenDrivers.has(driver) && loadedDrivers().has(driver)) seenDrivers.add(driver);
+  return seenDrivers.has(driver);
+}
+
+function lackOfPrivilege(driver: string | undefined): Missing[] {
+  const needsRealRoot =
+    driver !== undefined && !IN_USER_NAMESPACES.test(driver) && inUserNamespace();
+  const hint =
+    whyPowerless() ??
+    (needsRealRoot &&
+      `only root outside any user namespace can mount ${driver}; mount it on the host and bind it in`);
+  return hint ? [{ kind: 'capability', name: 'CAP_SYS_ADMIN', hint }] : [];
+}
+
+async function lacksOfType(intent: Intent, limits: CallOptions): Promise<Missing[]> {
+  const { fstype, options } = intent;
+  if (options.bind || fstype === 'auto' || fstype === 'none') return lackOfPrivilege(undefined);
+  const driver = isFuse(fstype) ? 'fuse' : fstype;
+  const hasDriver = isLoaded(driver);
+  if (hasDriver && !filesystemFor(fstype).mounter && !options.loop.forced)
+    return lackOfPrivilege(driver);
+  const loading = import('./needs/find.js');
+  const { findNeeds } = await within(loading, `checking for ${fstype}`, limits);
+  return [...(await findNeeds(intent, driver, hasDriver, limits)), ...lackOfPrivilege(driver)];
+}
+
+/** Of a list of types, one that can be mounted is enough. */
+export async function findMissing(intent: Intent, limits: CallOptions): Promise<Missing[]> {
+  const all = new Map<string, Missing>();
+  for (const fstype of intent.fstype.split(',')) {
+    const missing = await lacksOfType({ ...intent, fstype }, limits);
+    if (missing.length === 0) return [];
+    for (const one of missing) all.set(one.name, one);
+  }
+  return [...all.values()];
+}
+
+const fields: Fields<{ options: MountOptions } & CallOptions> = {
+  options: withDefault(optionsField, NO_OPTIONS),
+  ...callFields,
+};
+
+/**
+ * Whether this host has what it takes to mount `fstype`: the driver, any helper or service, and the
+ * privilege. It mounts nothing and asks no server.
+ */
+export async function canMount(
+  fstype: string,
+  options: CanMountOptions = {},
+): Promise<Mountability> {
+  if (!/^[\w.+-]+(,[\w.+-]+)*$/.test(text(fstype, 'fstype'))) {
+    throw expected('fstype', 'a type of filesystem, such as nfs', fstype);
+  }
+  const checked = readFields(options, fields);
+  const missing = await findMissing({ fstype, options: checked.options }, new Deadline(checked));
+  return { ok: missing.length === 0, missing };
+}

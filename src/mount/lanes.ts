@@ -1,0 +1,26 @@
+// Which calls may hang together, and so wait in one queue and cost one thread.
+import { parentOf } from '../paths.js';
+import type { MountEntry } from './mountinfo.js';
+import { isRemote, type MountTable } from './table.js';
+import { findValue } from './words.js';
+
+/** The address of the server behind an NFS or CIFS mount. */
+export function serverOf({ fstype, superOptions }: MountEntry): string | undefined {
+  return isRemote(fstype) ? findValue(superOptions, 'addr') : undefined;
+}
+
+/** The mount that a call on `mount` may wait for: itself, or a remote one on the way to it. */
+export function remoteBehind(mount: MountEntry, table: MountTable): MountEntry | undefined {
+  if (isRemote(mount.fstype)) return mount;
+  const below = table.containing(parentOf(mount.target));
+  // If / hangs, so does this process.
+  return below && below.target !== '/' ? remoteBehind(below, table) : undefined;
+}
+
+/** One lane for each superblock, but one for all that depend on one server. */
+export function laneOf(mount: MountEntry | undefined, table: MountTable): string {
+  const remote = mount && remoteBehind(mount, table);
+  const server = remote && serverOf(remote);
+  if (!server) return (remote ?? mount)?.device ?? '/';
+  return `${remote.fstype.startsWith('nfs') ? 'nfs' : 'smb'} ${server}`;
+}
