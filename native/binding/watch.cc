@@ -62,7 +62,7 @@ inotify::Settings toSettings(const Arguments& arguments) {
   return settings;
 }
 
-Napi::Value open(const Napi::CallbackInfo& info) {
+Napi::Value openWatcher(const Napi::CallbackInfo& info) {
   const Napi::Env env = info.Env();
   Runtime& runtime = Runtime::of(env);
   const auto subscription = std::make_shared<Subscription>();
@@ -94,7 +94,7 @@ void exportWatch(Napi::Env env, Napi::Object exports) {
   const auto define = [&](const char* name, auto body) {
     exports.Set(name, Napi::Function::New(env, body, name));
   };
-  define("watchOpen", open);
+  define("watchOpen", openWatcher);
   define("watchSend", [](const Napi::CallbackInfo& info) {
     const Arguments command(info[1]);
     watcherOf(info).channel().send({static_cast<Command::Kind>(command.integer("kind")),

@@ -70,11 +70,11 @@ bool Channel::isBackedUp() {
   return paused_ || unread_.events.size() >= kMostUnreadBytes;
 }
 
-void Channel::publish(Batch&& batch, bool wakeJs) {
+void Channel::publish(Batch&& batch) {
   if (batch.empty()) return;
   std::unique_lock lock(mutex_);
   unread_.append(std::move(batch));
-  if (!wakeJs || std::exchange(isJsWoken_, true)) return;
+  if (std::exchange(isJsWoken_, true)) return;
   lock.unlock();
   wakeJs_();
 }

@@ -39,7 +39,7 @@ class Channel {
   bool isClosing();
   // Whether JS is so far behind that events should be left to the kernel's queue.
   bool isBackedUp();
-  void publish(Batch&& batch, bool wakeJs = true);
+  void publish(Batch&& batch);
   // Waits until JS says which of these directories to skip: a byte for each, 1 to skip.
   std::string ask(std::vector<std::string> paths);
   // The watcher's last word.

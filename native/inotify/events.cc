@@ -82,6 +82,14 @@ std::vector<Node*> Tree::nodesOf(int wd) {
   return nodes;
 }
 
+// Whether the name may have been there just before the event that is being applied.
+bool Tree::mayExist(const Watches::Watch& watch, std::string_view name) {
+  for (Node* node = watch.nodes; node; node = node->nextAlias) {
+    if (mayBeAhead(node) || node->entries.find(name) || checks_.find(node, name)) return true;
+  }
+  return false;
+}
+
 // A name went, or came, or both.
 void Tree::applyNameChange(const Event* from, const Event* to) {
   // Exchanging a and b looks like moving a onto b and b back to a, but b is still there after it.
@@ -94,11 +102,8 @@ void Tree::applyNameChange(const Event* from, const Event* to) {
       isMove && last.name == hashOf(from) && (!to || last.origin == 0 || last.origin == hashOf(to));
   if (Watches::Watch* watch = to ? watches_.find(to->wd) : nullptr) {
     watch->arrival = {};
-    if ((to->mask & IN_MOVED_TO) && watch->nodes) {
-      const bool replaced =
-          watch->nodes->entries.find(to->name) || checks_.find(watch->nodes, to->name);
-      watch->arrival = {hashOf(to), hashOf(from), replaced};
-    }
+    if (to->mask & IN_MOVED_TO)
+      watch->arrival = {hashOf(to), hashOf(from), mayExist(*watch, to->name)};
   }
 
   std::vector<Node*> targets = to ? nodesOf(to->wd) : std::vector<Node*>();

@@ -1,4 +1,5 @@
 // Taking what a survey found into the tree, and reporting the difference.
+#include "inotify/orphans.h"
 #include "inotify/tree.h"
 
 namespace hoststate::inotify {
@@ -21,6 +22,7 @@ Task Tree::taskFor(Node* parent, const std::string& name, const Check& check) {
     task.path = name;
     task.knownWd = root.node ? root.node->wd : -1;
     task.changedSince = root.lostSince;
+    if (!root.isEstablished) task.deadMounts = mountsFullOfOrphans(mounts_);
     return task;
   }
   const Entry entry = parent->entries.find(name);
@@ -84,12 +86,12 @@ bool Tree::takeInChild(Node* parent, const std::string& name, bool isRipe, Findi
   if (entry && (finding.kind == Kind::kAbsent || entry.isDirectory() != isDirectory)) {
     if (!isRipe) return false;
     remove(parent, std::exchange(entry, Entry()), IN_DELETE, Batch::kSynthetic);
-    parent->listedInPass = pass_;
   }
-  if (finding.kind == Kind::kAbsent) return true;
   if (!entry) {
-    addFound(parent, name, finding.flags, std::move(finding.node));
+    // That it is absent is news from ahead of the events too.
     parent->listedInPass = pass_;
+    if (finding.kind != Kind::kAbsent)
+      addFound(parent, name, finding.flags, std::move(finding.node));
   } else if (isDirectory) {
     merge(entry.node(), std::move(finding.node));
   } else if (entry.has(Entry::kUninspected)) {
@@ -135,7 +137,8 @@ void Tree::fail(Node* node, int code) {
   if (std::exchange(node->error, static_cast<uint16_t>(code)) == code) return;
   Root& root = rootOf(node);
   const Failure failure{code, code == ENOSPC ? "inotify_add_watch" : "scandir", pathOf(node)};
-  if (!root.isEstablished && (code == ENOSPC || code == EMFILE || code == ENFILE || node->root)) {
+  const bool isOutOfMeans = code == ENOSPC || code == EMFILE || code == ENFILE || code == ETIME;
+  if (!root.isEstablished && (isOutOfMeans || node->root)) {
     if (!root.failure) root.failure = Failure{code, failure.syscall, root.path};
   } else if (code != ENOSPC) {
     report(failure);

@@ -16,8 +16,8 @@ constexpr uint32_t kAnchorMask = kNameEvents | IN_ATTRIB;
 
 class Walk {
  public:
-  Walk(Survey& survey, const std::string& path, Route& route)
-      : survey_(survey), path_(path), route_(route) {}
+  Walk(Survey& survey, const Task& task, Route& route)
+      : survey_(survey), task_(task), path_(task.path), route_(route) {}
 
   Result<Located> run() {
     if (Status top = startAtTop(); !top) return top.failure();
@@ -35,6 +35,7 @@ class Walk {
   Status startAtTop() {
     at_.reset(open("/", O_PATH | kDirectoryFlags));
     route_.realPath = "/";
+    survey_.goTo("/");
     if (!at_) return lastFailure("open", path_);
     return Done{};
   }
@@ -49,6 +50,7 @@ class Walk {
       const int wd = route_.isAnchored ? survey_.watchDirectory(at_, kAnchorMask) : -1;
       route_.steps.push_back({next, wd, isLast});
     }
+    if (task_.isDead(next)) return Failure{ETIME, "open", path_};
     survey_.goTo(next);
     survey_.beat();
 
@@ -87,6 +89,7 @@ class Walk {
   }
 
   Survey& survey_;
+  const Task& task_;
   const std::string& path_;
   Route& route_;
   Fd at_;
@@ -96,10 +99,10 @@ class Walk {
 
 }  // namespace
 
-Result<Located> locate(Survey& survey, const std::string& path, bool anchor, Route& route) {
+Result<Located> locate(Survey& survey, const Task& task, bool anchor, Route& route) {
   route = Route();
   route.isAnchored = anchor;
-  return Walk(survey, path, route).run();
+  return Walk(survey, task, route).run();
 }
 
 }  // namespace hoststate::inotify

@@ -12,6 +12,6 @@ struct Located {
 // Walks to a root one name at a time, and follows only symlinks whose owner is trusted.
 // With `anchor`, each directory on the way is watched before a name is looked up in it, so that
 // whatever later changes where the path leads makes an event. `route` is set even on failure.
-Result<Located> locate(Survey& survey, const std::string& path, bool anchor, Route& route);
+Result<Located> locate(Survey& survey, const Task& task, bool anchor, Route& route);
 
 }  // namespace hoststate::inotify

@@ -69,6 +69,11 @@ std::vector<std::string> MountPoints::refresh() {
   return changed;
 }
 
+std::string MountPoints::identityAt(std::string_view point) const {
+  const auto mount = mounts_.find(point);
+  return mount == mounts_.end() ? std::string() : mount->second;
+}
+
 std::vector<std::string> MountPoints::below(const std::string& directory) const {
   std::vector<std::string> points;
   auto mount = mounts_.lower_bound(directory + '/');

@@ -22,6 +22,8 @@ class MountPoints {
   std::vector<std::string> refresh();
 
   bool has(std::string_view point) const { return mounts_.count(point) != 0; }
+  // Changes whenever something else comes to be mounted at `point`.
+  std::string identityAt(std::string_view point) const;
   std::vector<std::string> below(const std::string& directory) const;
   // The point of the mount that `path` is on, going by its text alone.
   std::string_view holding(std::string_view path) const;

@@ -48,6 +48,8 @@ class Lister {
 
   void enter(Visit visit, std::vector<Visit>& children) {
     Node& node = *visit.node;
+    if (!task_.deadMounts.empty() && task_.isDead(survey_.realPathOf(node)))
+      return fail(node, ETIME);
     survey_.setBusy(&node, true);
     Fd directory(openat(visit.parent->get(), node.name.c_str(), O_RDONLY | kDirectoryFlags));
     const int wd =

@@ -53,7 +53,6 @@ void Survey::run() {
     if (!isAbandoned_) ++finished_;
   }
   parent_.reset();
-  inotify_.reset();
   leaveDirectory();
   isOver_ = true;
   channel_->ring();
@@ -77,9 +76,9 @@ std::vector<bool> Survey::askWhichToSkip() {
 
 void Survey::lookAtRoot(const Task& task, Finding& finding) {
   // A tree's own watch tells when it moves or goes, so it is spared the watches on the way to it.
-  Result<Located> found = locate(*this, task.path, !settings_.recursive, finding.route);
+  Result<Located> found = locate(*this, task, !settings_.recursive, finding.route);
   const bool isPlainTree = found && S_ISDIR(found->mode) && finding.route.plainFrom == 0;
-  if (settings_.recursive && !isPlainTree) found = locate(*this, task.path, true, finding.route);
+  if (settings_.recursive && !isPlainTree) found = locate(*this, task, true, finding.route);
   if (!found) {
     fail(finding, found.failure());
     const int code = finding.failure.code;
@@ -175,9 +174,10 @@ int Survey::watchInode(const Fd& inode, uint32_t mask) {
 }
 
 int Survey::addWatch(const char* path, uint32_t mask) {
-  if (isAbandoned_) return -ECANCELED;
+  const std::shared_ptr<const Fd> inotify = inotify_.lock();
+  if (!inotify || isAbandoned_) return -ECANCELED;
   // Without IN_MASK_ADD the kernel clears the mask of a known watch for a moment, and drops events.
-  const int wd = inotify_add_watch(inotify_->get(), path, mask | IN_MASK_ADD);
+  const int wd = inotify_add_watch(inotify->get(), path, mask | IN_MASK_ADD);
   if (wd < 0) return -errno;
   std::lock_guard lock(mutex_);
   watches_.push_back(wd);
@@ -217,6 +217,13 @@ void Survey::abandon() {
 void Survey::goTo(std::string path) {
   std::lock_guard lock(mutex_);
   place_ = std::move(path);
+}
+
+std::string Survey::realPathOf(const Node& node) {
+  std::lock_guard lock(mutex_);
+  std::string path = place_;
+  node.appendPath(path);
+  return path;
 }
 
 void Survey::setBusy(const Node* node, bool isBusy) {

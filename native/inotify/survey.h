@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -36,10 +37,14 @@ struct Task {
   int parentWd = -1;
   int knownWd = -1;
   bool enter = true;
-  bool listIfOther = true;           // list a directory that is not the known one
-  Stamp changedSince = kNoStamp;     // list even the known one, and flag what changed since
-  std::optional<bool> wasSkipped{};  // look only if JS now says otherwise
+  bool listIfOther = true;              // list a directory that is not the known one
+  Stamp changedSince = kNoStamp;        // list even the known one, and flag what changed since
+  std::optional<bool> wasSkipped{};     // look only if JS now says otherwise
+  std::vector<std::string> deadMounts;  // fail with ETIME rather than enter one of these
 
+  bool isDead(std::string_view realPath) const {
+    return std::find(deadMounts.begin(), deadMounts.end(), realPath) != deadMounts.end();
+  }
   bool isRoot() const { return parentPath.empty(); }
 };
 
@@ -62,7 +67,7 @@ struct Finding {
 
 // A run of tasks on a thread of its own. This is the only code that touches a watched filesystem,
 // so any of it may never return; the watcher then abandons it and keeps the findings so far.
-class Survey : public std::enable_shared_from_this<Survey> {
+class Survey {
  public:
   Survey(std::shared_ptr<const Fd> inotify, std::shared_ptr<Channel> channel, Settings settings,
          std::vector<Task> tasks);
@@ -90,6 +95,8 @@ class Survey : public std::enable_shared_from_this<Survey> {
   bool isAbandoned() const { return isAbandoned_; }
   void beat();
   void goTo(std::string path);
+  // Free of symlinks, for a node of the scan that is running.
+  std::string realPathOf(const Node& node);
   void setBusy(const Node* node, bool isBusy);
   std::string ask(std::vector<std::string> paths);
   // Each returns a wd, or minus the errno.
@@ -106,7 +113,8 @@ class Survey : public std::enable_shared_from_this<Survey> {
   void lookAtDirectory(const Task& task, const Fd& parent, const char* name, Finding& finding);
   int openParent(const Task& task);
 
-  std::shared_ptr<const Fd> inotify_;
+  // Weak, or each stuck survey would use up one of the user's few inotify instances.
+  const std::weak_ptr<const Fd> inotify_;
   const std::shared_ptr<Channel> channel_;
   const Settings settings_;
   const std::vector<Task> tasks_;

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "inotify/orphans.h"
+
 namespace hoststate::inotify {
 namespace {
 
@@ -30,7 +32,10 @@ Surveyor::Surveyor(Tree& tree, Inbox& inbox, const Settings& settings,
 
 Surveyor::~Surveyor() {
   pool_->close();
-  // A stuck call keeps the inotify instance open, so closing ours would not free the watches.
+  for (const Stuck& stuck : stuck_) {
+    if (!stuck.mount.empty()) addOrphan(stuck.survey, stuck.mount, tree_.mounts());
+  }
+  // A stuck inotify_add_watch keeps the instance open, so closing ours would not free the watches.
   if (!stuck_.empty()) tree_.watches().releaseAll();
 }
 

@@ -108,6 +108,7 @@ class Tree {
   bool mayBeAhead(const Node* node) const { return node->listedInPass > caughtUpWithPass_; }
   void applyToSelf(Node* node, const Event& event);
   void applyToEntry(Node* node, const Event& event);
+  bool mayExist(const Watches::Watch& watch, std::string_view name);
   void applyNameChange(const Event* from, const Event* to);
   Node* takeCounterpart(Node* source, std::vector<Node*>& targets);
   void depart(Node* parent, const Event& event);

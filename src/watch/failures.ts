@@ -22,6 +22,10 @@ export function watchError(failure: NativeFailure, watchesNeeded = 0): HostState
     const message = `can't watch ${path}: the symlink ${symlink.path} belongs to uid ${symlink.owner}, and only those of root or of this user are followed. Watch its target, or change its owner`;
     return new HostStateError('ERR_UNSAFE_SYMLINK', message, { path: symlink.path });
   }
+  if (code === 'ETIME') {
+    const message = `can't watch ${path}: earlier scans of a mount on or below it have not returned. Bring its server back, or unmount it`;
+    return new HostStateError('ERR_TIMEOUT', message, { retryable: true, path });
+  }
   if (code === 'ENOSPC') {
     const message = `can't watch ${path}: this watcher needs ${watchesNeeded} inotify watches, but ${describeLimit('watches')}, for all of this user's processes together. Raise it, or ignore some directories`;
     return new SystemError(failure, message);

@@ -106,6 +106,30 @@ test(
   },
 );
 
+test('trying a dead mount again and again piles up no threads or instances', LIMIT, async (t) => {
+  const { tree, dead, live, hang, revive } = await makeBed(t);
+  await hang();
+  const refused = (path) => watch(path, { timeoutMs: 1500 }).then(assert.fail, (error) => error);
+  while (!/have not returned/.test((await refused(tree)).message)) {
+    await Promise.all([tree, tree, dead, dead].map(refused));
+  }
+  assert.match((await refused(`${dead}/d1`)).message, /have not returned/);
+  const isInotify = (fd) => {
+    const link = `/proc/self/fd/${fd}`;
+    return (
+      fs.lstatSync(link, { throwIfNoEntry: false }) && fs.readlinkSync(link).includes('inotify')
+    );
+  };
+  assert.deepEqual(fs.readdirSync('/proc/self/fd').filter(isInotify), []);
+  await (await observe(t, live)).hearsNewFile(`${live}/f`);
+
+  revive();
+  let watcher;
+  while (!watcher) watcher = await watch(tree).catch(() => sleep(100));
+  assert.equal(watcher.watched().length, 42);
+  await watcher.close();
+});
+
 test('a process with a stuck scan exits by itself', LIMIT, async (t) => {
   const { tree, hang } = await makeBed(t);
   await hang();

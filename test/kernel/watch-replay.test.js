@@ -32,7 +32,10 @@ test.for(['plain', 'coalesced', 'ignoring'])(
     const mutate = startMutator(base);
     const replayer = fork(helper('replayer.js'), [`${base}/root`, variant], { execArgv: [] });
     onTestFinished(() => replayer.kill('SIGKILL'));
-    await once(replayer, 'message');
+    const died = new AbortController();
+    replayer.on('exit', (code, signal) => died.abort(`the watcher ended with ${signal ?? code}`));
+    const answer = () => once(replayer, 'message', { signal: died.signal });
+    await answer();
 
     let floods = 0;
     let largest = 0;
@@ -52,7 +55,7 @@ test.for(['plain', 'coalesced', 'ignoring'])(
       await mutate(count);
       done += steps * count;
       replayer.send('compare');
-      const [{ problems, overflows, paths }] = await once(replayer, 'message');
+      const [{ problems, overflows, paths }] = await answer();
       expect({ round, problems, overflows }).toEqual({ round, problems: [], overflows: floods });
       largest = Math.max(largest, paths);
     }
