@@ -1,5 +1,8 @@
 export { pathFromBytes, pathToBytes } from './bytes.js';
 export { apply, validate } from './engine/apply.js';
+export type { Keeper, KeeperEvents, KeeperStatus, KeepOptions } from './engine/keeper.js';
+export type { KeptStatus } from './engine/kept.js';
+export type { PaceOptions } from './engine/pace.js';
 export type { Report, ResultError, StateResult } from './engine/report.js';
 export type { ApplyOptions } from './engine/session.js';
 export type {
@@ -18,6 +21,7 @@ export type {
 } from './engine/state.js';
 export { defineState } from './engine/state.js';
 export { type Holder, HostStateError, type Missing, SystemError } from './errors.js';
+export { keep } from './keep.js';
 export type { CallOptions } from './limits.js';
 export type { OptionWords } from './mount/options.js';
 export { type DirectoryFields, directory, type RecurseFields } from './states/directory.js';

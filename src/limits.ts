@@ -104,3 +104,10 @@ export function within<T>(work: PromiseLike<T>, what: string, options?: CallOpti
 export function pause(ms: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => onLimit({ signal, timeoutMs: ms }, () => resolve()));
 }
+
+/** Calls `work` at this interval, and keeps the process alive, until the returned function is called. */
+export function repeat(intervalMs: number, work: () => void): () => void {
+  const isNever = intervalMs > LONGEST_TIMER_MS;
+  const timer = setInterval(isNever ? () => {} : work, Math.min(intervalMs, LONGEST_TIMER_MS));
+  return () => clearInterval(timer);
+}

@@ -8,6 +8,7 @@ import { print, printError, printJson } from './output.js';
 // Each command is loaded only when it runs.
 const COMMANDS: Record<string, [summary: string, load: () => Promise<{ command: Command }>]> = {
   apply: ['bring the host into the declared states, once', () => import('./apply.js')],
+  agent: ['keep the host in the declared states', () => import('./agent.js')],
   check: ['render and validate state files', () => import('./check.js')],
   watch: ['print file events', () => import('./watch.js')],
   mounts: ['list the mounts', () => import('./mounts.js')],

@@ -19,7 +19,12 @@ export function printableLines(text: string, indent: string): string {
   return text.trimEnd().split('\n').map(printable).join(`\n${indent}`);
 }
 
+let isGuarded = false;
+
 export function print(line: string): void {
+  // A reader that goes away, as `head` does, must not end a run half way.
+  if (!isGuarded) process.stdout.on('error', () => {});
+  isGuarded = true;
   process.stdout.write(`${line}\n`);
 }
 
@@ -29,7 +34,8 @@ export function printError(message: string): void {
 
 /** One JSON document on one line. */
 export function printJson(value: unknown): void {
-  print(JSON.stringify(value));
+  // JSON leaves some characters as they are that a terminal would act on.
+  print(printable(JSON.stringify(value).replaceAll('\x7f', '\\u007f')));
 }
 
 const COLOURS = { red: 31, green: 32, yellow: 33, cyan: 36, dim: 2 } as const;

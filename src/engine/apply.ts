@@ -1,7 +1,7 @@
 import { readFields } from '../fields.js';
 import { now } from '../limits.js';
 import { Graph } from './graph.js';
-import { hasChanged, mergeResults, type Report, type StateResult } from './report.js';
+import { mergeResults, type Report, reportOf, type StateResult } from './report.js';
 import { Runner } from './runner.js';
 import { type ApplyOptions, callListener, Session, settingsFields } from './session.js';
 import type { State } from './state.js';
@@ -19,7 +19,6 @@ export async function apply(states: readonly State[], options: ApplyOptions = {}
 
   await new Promise<void>((onIdle) => {
     new Runner(graph, session, {
-      keeping: false,
       onIdle,
       onResult({ rank }, result) {
         const earlier = byRank[rank];
@@ -31,13 +30,10 @@ export async function apply(states: readonly State[], options: ApplyOptions = {}
   });
   await session.close();
 
-  const results = graph.states.map(({ rank }) => byRank[rank] as StateResult);
-  return {
-    ok: results.every(({ status, error }) => status !== 'failed' && error?.code !== 'ERR_ABORTED'),
-    changed: results.some(hasChanged),
-    durationMs: now() - start,
-    results,
-  };
+  return reportOf(
+    graph.states.map(({ rank }) => byRank[rank] as StateResult),
+    now() - start,
+  );
 }
 
 /** Throws `ERR_INVALID_STATE` if `apply` would refuse these states. It looks at nothing else. */

@@ -55,7 +55,7 @@ class Cycle {
       disarm();
       const result = this.#result;
       if (failure) {
-        result.status = 'failed';
+        result.status = hasCode(failure.error, 'ERR_SHUTTING_DOWN') ? 'skipped' : 'failed';
         result.error = describeError(failure.error);
         result.comment = result.error.message;
       }
@@ -103,8 +103,10 @@ class Cycle {
     const { definition, wanted } = this.#state;
     const context = this.#context;
     const result = this.#result;
-    if (earlier) {
-      await earlier;
+    const { supervisor } = this.session;
+    const arming = supervisor?.beforeLook(this.#state, context);
+    if (earlier || arming) {
+      await Promise.all([earlier, arming]);
       this.#stopIfEnded();
     }
 
@@ -117,7 +119,7 @@ class Cycle {
       return;
     }
 
-    await this.#act(steps);
+    await (supervisor?.around(() => this.#act(steps), context) ?? this.#act(steps));
     const remaining = this.#plan(await definition.observe(wanted, context)).steps;
     if (remaining.length > 0) {
       const message = `${this.#state.name} still differs after the change: ${describeSteps(remaining)}`;

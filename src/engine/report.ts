@@ -79,3 +79,10 @@ export function mergeResults(first: StateResult, second: StateResult): StateResu
     durationMs: first.durationMs + second.durationMs,
   };
 }
+
+export function reportOf(results: StateResult[], durationMs: number): Report {
+  const ok = results.every(
+    ({ status, error }) => status !== 'failed' && error?.code !== 'ERR_ABORTED',
+  );
+  return { ok, changed: results.some(hasChanged), durationMs, results };
+}

@@ -38,11 +38,11 @@ class Task {
 }
 
 export interface RunnerHooks {
-  /** Under `keep`: states that converged once are being repaired from then on. */
-  keeping: boolean;
   /** Whether the state may run now. If not, its mark is dropped. */
   admits?(node: Node): boolean;
   onResult(node: Node, result: StateResult): void;
+  /** Every state has had its first turn, revisits included. */
+  onFirstPass?(): void;
   onIdle(): void;
 }
 
@@ -56,6 +56,8 @@ export class Runner {
   #limit: number;
   #stallTimer: NodeJS.Timeout | undefined;
   #stopped = false;
+  #yetToRun: number;
+  readonly #isKeeping: boolean;
 
   constructor(
     private readonly graph: Graph,
@@ -70,6 +72,8 @@ export class Runner {
       if (task.blockers === 0) this.#ready.push(task);
     }
     this.#active = graph.nodes.length;
+    this.#yetToRun = graph.nodes.length;
+    this.#isKeeping = session.supervisor !== undefined;
     this.#limit = session.settings.concurrency ?? DEFAULT_CONCURRENCY;
   }
 
@@ -113,6 +117,10 @@ export class Runner {
       this.#stallTimer ??= setTimeout(() => this.#widen(), STALL_MS);
       this.#stallTimer.refresh();
     }
+    if (this.#yetToRun === 0) {
+      this.#yetToRun = -1;
+      this.hooks.onFirstPass?.();
+    }
     if (this.#active > 0) return;
     this.#limit = this.session.settings.concurrency ?? DEFAULT_CONCURRENCY;
     this.hooks.onIdle();
@@ -133,7 +141,7 @@ export class Runner {
     const { node, fired, recovered } = task;
     const { settings } = this.session;
     task.marked = false;
-    if (this.hooks.admits && !this.hooks.admits(node.main ?? node)) {
+    if (this.hooks.admits && !this.hooks.admits(node)) {
       this.#release(task);
       return;
     }
@@ -147,6 +155,8 @@ export class Runner {
       return;
     }
 
+    if (task.last?.result.status === 'would-change' && node.place)
+      this.session.forecast.remove(node.place);
     task.running = true;
     task.fired = undefined;
     this.#running++;
@@ -154,7 +164,7 @@ export class Runner {
       const { id, kind, name } = node.state;
       callListener(settings.onStart, { id, kind, name });
     }
-    const repairing = this.hooks.keeping && task.hasConverged;
+    const repairing = this.#isKeeping && task.hasConverged;
     const occasion = { since: task.since, repairing, recovering: !!node.main, fired };
     runCycle(node, this.session, occasion, ({ result, realPath }: CycleOutcome) => {
       task.running = false;
@@ -173,7 +183,10 @@ export class Runner {
     const { dryRun } = this.session.settings;
     const changed = hasChanged(verdict.result);
     if (changed) this.#spread(task, verdict.result);
-    else if (dryRun && node.place && task.last) this.session.forecast.remove(node.place);
+    else if (task.last?.result.status === 'would-change' && node.place) {
+      // They were judged by a forecast that no longer holds.
+      for (const below of this.graph.within(node.place.path)) if (below !== node) this.mark(below);
+    }
 
     if (node.main) {
       // In a dry run the state's own pass plans the same again.
@@ -185,7 +198,7 @@ export class Runner {
       }
       const succeeded = hasSucceeded(verdict.result);
       const turned = task.last && hasSucceeded(task.last.result) !== succeeded;
-      if (this.hooks.keeping && (turned || changed)) {
+      if (this.#isKeeping ? turned || changed : turned && succeeded) {
         for (const { to, bond } of node.after) if (bond !== 'follows') this.mark(to);
       }
       task.recovered = undefined;
@@ -251,6 +264,7 @@ export class Runner {
       next.blockers += active ? 1 : -1;
       if (next.blockers === 0 && next.marked) this.#ready.push(next);
     }
+    if (!task.hasRun) this.#yetToRun--;
     task.hasRun = true;
   }
 }

@@ -14,7 +14,7 @@ import {
 import { type CallOptions, Deadline, within } from '../limits.js';
 import { nearest, parentOf } from '../paths.js';
 import type { StateResult } from './report.js';
-import type { Forecast, Place, State } from './state.js';
+import type { Forecast, Place, State, StateContext } from './state.js';
 
 /** The options of `apply`. `timeoutMs` is the limit for each state. */
 export interface ApplyOptions extends CallOptions {
@@ -41,13 +41,13 @@ export type Settings = ApplyOptions & {
   runDir: string;
 };
 
-const concurrency: Field<number> = (value, name) =>
+export const countOrInfinity: Field<number> = (value, name) =>
   value === Number.POSITIVE_INFINITY ? value : integer(1)(value, name);
 
 export const settingsFields: Fields<Settings> = {
   ...callFields,
   dryRun: withDefault(boolean, false),
-  concurrency: optional(concurrency),
+  concurrency: optional(countOrInfinity),
   preflight: withDefault(boolean, true),
   fstab: withDefault(anyPath, '/etc/fstab'),
   runDir: withDefault(anyPath, '/run/hoststate'),
@@ -87,7 +87,7 @@ export class DryRunForecast implements Forecast {
     for (let at = path; !this.#supplied.has(at); at = parentOf(at)) this.#supplied.add(at);
   }
 
-  /** Under `keep`, for a state whose drift has gone. */
+  /** Under `keep`, for a state that is looked at again. */
   remove({ path }: Place): void {
     for (const set of [this.paths, this.#supplied, this.#covered]) set.delete(path);
   }
@@ -98,6 +98,13 @@ interface Deferred {
   warn(warning: string): void;
 }
 
+/** What `keep` adds around each cycle. */
+export interface Supervisor {
+  beforeLook(state: State, context: StateContext): Promise<void> | undefined;
+  /** Runs `act`, or rejects if nothing may be changed now. */
+  around(act: () => Promise<void>, context: StateContext): Promise<void>;
+}
+
 export class Session {
   readonly forecast = new DryRunForecast();
   /** By state key, the cycles that have not returned, abandoned ones included. */
@@ -106,7 +113,10 @@ export class Session {
   readonly #closers: (() => unknown)[] = [];
   readonly #deferred = new Map<string, Deferred>();
 
-  constructor(readonly settings: Settings) {}
+  constructor(
+    readonly settings: Settings,
+    readonly supervisor?: Supervisor,
+  ) {}
 
   shared<T>(key: string, make: () => T, close?: (resource: T) => unknown): T {
     if (this.#resources.has(key)) return this.#resources.get(key) as T;

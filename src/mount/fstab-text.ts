@@ -2,15 +2,17 @@
 import { cleanPath, isWithin } from '../paths.js';
 import { type FstabEntry, type FstabFields, formatFstabEntry, parseFstab } from './fstab.js';
 
-// A byte order mark, the six fields, and a comment or carriage return after them.
-const LINE_PARTS = /^(\ufeff?)(?:[ \t]*[^ \t\r]+(?:\r+[^ \t\r]+)*){1,6}(.*)$/s;
+// The six fields; what follows them is a comment, or a carriage return.
+const FIELDS = /^(?:[ \t]*[^ \t\r]+(?:\r+[^ \t\r]+)*){1,6}/;
 
 export class FstabText {
+  readonly #byteOrderMark: string;
   #lines: string[];
   #entries: FstabEntry[];
 
   constructor(text: string) {
-    this.#lines = text.split('\n');
+    this.#byteOrderMark = text.startsWith('\ufeff') ? '\ufeff' : '';
+    this.#lines = text.slice(this.#byteOrderMark.length).split('\n');
     this.#entries = parseFstab(text).entries;
   }
 
@@ -19,13 +21,13 @@ export class FstabText {
   }
 
   toString(): string {
-    return this.#lines.join('\n');
+    return `${this.#byteOrderMark}${this.#lines.join('\n')}`;
   }
 
   update(entry: FstabEntry, fields: FstabFields): void {
-    const [, mark = '', rest = ''] = LINE_PARTS.exec(this.#lines[entry.line - 1] ?? '') ?? [];
-    const tail = rest.trim().startsWith('#') || rest.trim() === '' ? rest : '';
-    this.#lines[entry.line - 1] = `${mark}${formatFstabEntry(fields)}${tail}`;
+    const rest = this.#lines[entry.line - 1]?.replace(FIELDS, '') ?? '';
+    const tail = /^(?:[ \t]+#|[ \t]*\r?$)/.test(rest) ? rest : '';
+    this.#lines[entry.line - 1] = `${formatFstabEntry(fields)}${tail}`;
     Object.assign(entry, fields);
   }
 
@@ -53,10 +55,8 @@ export class FstabText {
   }
 
   #splice(line: number, removed: number, ...added: string[]): void {
-    const mark = line === 1 && this.#lines[0]?.startsWith('\ufeff') ? '\ufeff' : '';
-    this.#lines[0] = this.#lines[0]?.slice(mark.length) ?? '';
     this.#lines.splice(line - 1, removed, ...added);
-    this.#lines[0] = `${mark}${this.#lines[0] ?? ''}`;
+
     for (const entry of this.#entries) if (entry.line >= line) entry.line += added.length - removed;
   }
 }

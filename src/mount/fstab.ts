@@ -21,6 +21,7 @@ export interface FstabProblem {
 }
 
 /** What `parseFstab` found: the entries, and the lines that are not one. */
+/** What `parseFstab` found. */
 export interface Fstab {
   entries: FstabEntry[];
   problems: FstabProblem[];

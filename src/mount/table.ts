@@ -101,6 +101,9 @@ let nextReading: Promise<MountTable> | undefined;
 // An unchanged line keeps its entry, so entries can be compared, and cached on, by identity.
 let entryOfLine = new Map<string, MountEntry>();
 
+/** Told of every new table, whoever read it, so that a watcher misses none that a look has seen. */
+export const tableListeners = new Set<(table: MountTable) => void>();
+
 function isCurrent(since: number): boolean {
   isOutdated ||= mountinfoChanged();
   return !isOutdated && readAt >= since;
@@ -118,6 +121,7 @@ function read(): MountTable {
     }
     tableText = text;
     table = new MountTable([...entryOfLine.values()]);
+    for (const listener of tableListeners) listener(table);
   }
   isOutdated = false;
   readAt = startedAt;
@@ -160,4 +164,8 @@ const REMOTE = /^(nfs4?|cifs|smb3|ceph|9p|afs|lustre|virtiofs|fuse|fuseblk)(\.|$
 /** Whether a server or daemon stands behind this type, so that it can go stale or hang. */
 export function isRemote(fstype: string): boolean {
   return REMOTE.test(fstype);
+}
+
+export function liesOnRemote(path: string): boolean {
+  return isRemote(recentMountTable().containing(path)?.fstype ?? '');
 }

@@ -3,7 +3,7 @@ import { abortSignal, callback, oneOf, optional, readFields } from '../fields.js
 import { now, onLimit } from '../limits.js';
 import { copyEntry } from './list.js';
 import type { MountEntry } from './mountinfo.js';
-import { type MountTable, mountTable } from './table.js';
+import { type MountTable, mountTable, sharedMountTable, tableListeners } from './table.js';
 
 /** One difference between two readings of the mount table. */
 export interface MountEvent {
@@ -54,9 +54,10 @@ export class MountWatcher implements AsyncIterable<MountEvent[]>, AsyncDisposabl
 
   /** @internal */
   constructor(signal: AbortSignal | undefined) {
-    this.#stop = monitorMounts(() => queueMicrotask(() => this.#look()));
+    this.#stop = monitorMounts(() => void this.#read());
     this.#table = mountTable(now());
     this.#iterated = this.#table;
+    tableListeners.add(this.#onTable);
     this.#disarm = onLimit(
       { signal, timeoutMs: Number.POSITIVE_INFINITY },
       () => void this.close(),
@@ -91,6 +92,7 @@ export class MountWatcher implements AsyncIterable<MountEvent[]>, AsyncDisposabl
     if (this.#closed) return;
     this.#closed = true;
     this.#stop();
+    tableListeners.delete(this.#onTable);
     this.#disarm();
     for (const wake of this.#waiting.splice(0)) wake();
   }
@@ -99,18 +101,23 @@ export class MountWatcher implements AsyncIterable<MountEvent[]>, AsyncDisposabl
     return this.close();
   }
 
-  #look(): void {
-    if (this.#closed) return;
-    const before = this.#table;
+  async #read(): Promise<void> {
     try {
-      this.#table = mountTable();
+      await sharedMountTable();
     } catch (error) {
-      if (this.#listeners.error.size === 0) throw error;
+      if (this.#listeners.error.size === 0) process.emitWarning(error as Error);
       for (const listener of this.#listeners.error) listener(error as Error);
     }
-    if (this.#table === before) return;
+  }
+
+  readonly #onTable = (table: MountTable): void => queueMicrotask(() => this.#advance(table));
+
+  #advance(table: MountTable): void {
+    if (this.#closed) return;
+    const before = this.#table;
+    this.#table = table;
     for (const wake of this.#waiting.splice(0)) wake();
-    const events = this.#listeners.events.size > 0 ? compareTables(before, this.#table) : [];
+    const events = this.#listeners.events.size > 0 ? compareTables(before, table) : [];
     if (events.length > 0) for (const listener of this.#listeners.events) listener(events);
   }
 }

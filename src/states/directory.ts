@@ -40,6 +40,7 @@ import {
   ownershipClaims,
   ownershipFields,
 } from './ownership.js';
+import { watchEntry } from './watching.js';
 
 /** What a `directory` also enforces below it. Symlinks and other mounts are left alone. */
 export interface RecurseFields {
@@ -232,4 +233,5 @@ export const directory: (fields: DirectoryFields) => State = defineState<
   observe,
   plan,
   act,
+  watch: ({ path }, context) => watchEntry(path, context, 'directory'),
 });

@@ -4,6 +4,7 @@ import {
   type State,
   type StateContext,
   type Step,
+  type WatchContext,
 } from '../engine/state.js';
 import { HostStateError, hasCode } from '../errors.js';
 import { setAttributes } from '../fs/entries.js';
@@ -36,6 +37,7 @@ import {
   wantedFields,
 } from './mount/wanted.js';
 import { ownershipClaims } from './ownership.js';
+import { type Disarm, watchAll, watchEntry, watchFstab, watchMountsOver } from './watching.js';
 
 type MountedStep =
   | MendStep
@@ -191,6 +193,15 @@ async function act(wanted: Wanted, step: MountedStep, context: StateContext): Pr
   }
 }
 
+function watch(wanted: Wanted, context: WatchContext): Promise<Disarm> {
+  const { target, fstype, options, persist } = wanted;
+  const hasManagedRoot = fstype === 'tmpfs' && options && rootOwnership(options.data);
+  return watchAll(
+    hasManagedRoot ? watchEntry(target, context, 'directory') : watchMountsOver(target, context),
+    persist && watchFstab(wanted.fstab, context),
+  );
+}
+
 function claims({ source, fstype, options }: Wanted): Record<string, string | boolean | undefined> {
   const root = fstype === 'tmpfs' && options && rootOwnership(options.data);
   return {
@@ -224,4 +235,5 @@ export const mounted: (fields: MountedFields) => State = defineState<
   observe,
   plan,
   act,
+  watch,
 });

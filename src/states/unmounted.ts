@@ -26,6 +26,7 @@ import {
   observeFstab,
   planForget,
 } from './mount/persist.js';
+import { watchAll, watchEntry, watchFstab, watchMountsOver } from './watching.js';
 
 /** The fields of `unmounted`. */
 export interface UnmountedFields extends UnmountMode, CommonFields {
@@ -166,4 +167,9 @@ export const unmounted: (fields: UnmountedFields) => State = defineState<
   observe,
   plan,
   act,
+  watch: ({ target, removeTarget, persist, fstab }, context) =>
+    watchAll(
+      removeTarget ? watchEntry(target, context, 'directory') : watchMountsOver(target, context),
+      persist && watchFstab(fstab, context),
+    ),
 });

@@ -91,6 +91,3 @@ export async function deadFuse(context, source, target) {
     'bindfs -f "$1" "$2" & until mountpoint -q "$2"; do sleep 0.01; done; kill -9 $!; wait';
   sh(script, source, target);
 }
-
-export const seed = Number(process.env.SEED ?? 20_260_101);
-export const runs = (usual) => Number(process.env.FUZZ_RUNS ?? usual);

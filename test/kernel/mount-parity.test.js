@@ -4,7 +4,8 @@ import { mounted } from 'hoststate';
 import { findMount, mount, unmount } from 'hoststate/mount';
 import { expect, test } from 'vitest';
 import { sh } from '../beds/kernel.js';
-import { loopDevice, runs, seed, site } from '../beds/mounts.js';
+import { loopDevice, site } from '../beds/mounts.js';
+import { runs, seed } from '../beds/seeds.js';
 
 const PER_MOUNT =
   'ro rw nosuid suid nodev dev noexec exec noatime atime nodiratime diratime relatime norelatime strictatime nostrictatime nosymfollow';

@@ -1,0 +1,235 @@
+import { validate } from '../engine/apply.js';
+import type { Keeper, KeepOptions } from '../engine/keeper.js';
+import type { State } from '../engine/state.js';
+import { messageOf } from '../errors.js';
+import { anyPath } from '../fields.js';
+import { startKeeper } from '../keep.js';
+import { repeat } from '../limits.js';
+import { type Notification, notify, watchdog } from '../systemd/index.js';
+import { SourceFiles } from './agent-files.js';
+import { AgentLog } from './agent-log.js';
+import type { Beacons } from './beacons.js';
+import { type Command, durationFlag, EXIT, type Invocation } from './command.js';
+import { loadFromCommandLine } from './load.js';
+import { formatMetrics, MetricsFile } from './metrics.js';
+import { runFlags, runOptions } from './run-flags.js';
+
+// A broken file may be mended in one that was never reached, and so is not watched.
+const RETRY_BROKEN_MS = 5000;
+// Flapping ends without an event.
+const REFRESH_MS = 15_000;
+const STATUS_GAP_MS = 200;
+const START_EXTENSION_MS = 90_000;
+
+interface Loaded {
+  states: State[];
+  files: string[];
+  beacons: Beacons | undefined;
+  readAt: number;
+}
+
+class Agent {
+  readonly #log: AgentLog;
+  readonly #options: KeepOptions;
+  readonly #files = new SourceFiles(() => this.reload());
+  readonly #metrics: MetricsFile | undefined;
+  #keeper: Keeper | undefined;
+  #beacons: Beacons | undefined;
+  /** Starting, reloading and stopping take turns. */
+  #turn: Promise<void> = Promise.resolve();
+  #isReloadDue = false;
+  #isStarting = true;
+  #isActing = false;
+  #isStopping = false;
+  #broken: { message: string; retry: NodeJS.Timeout } | undefined;
+  #statusTimer: NodeJS.Timeout | undefined;
+  #stopRefreshing: (() => void) | undefined;
+
+  constructor(private readonly invocation: Invocation) {
+    this.#log = new AgentLog(invocation.json);
+    this.#options = {
+      ...runOptions(invocation),
+      probeIntervalMs: durationFlag(invocation, 'probe-interval'),
+      fullPassMs: durationFlag(invocation, 'full-pass'),
+      onResult: (result) => {
+        this.#log.result(result);
+        this.#publishSoon();
+      },
+    };
+    const metricsPath = invocation.value('metrics-file');
+    const render = (): string =>
+      this.#keeper ? formatMetrics(this.#keeper.status(), !this.#broken) : '';
+    this.#metrics = metricsPath
+      ? new MetricsFile(anyPath(metricsPath, '--metrics-file'), render, (message) =>
+          this.#log.warning(message),
+        )
+      : undefined;
+  }
+
+  start(): Promise<void> {
+    const starting = this.#start();
+    this.#turn = starting.catch(() => {
+      this.#isStopping = true;
+    });
+    return starting;
+  }
+
+  /** `isRetry` keeps a file that is still broken in the same way from being reported again. */
+  reload(isRetry = false): void {
+    if (this.#isReloadDue) return;
+    this.#isReloadDue = true;
+    this.#turn = this.#turn.then(() => {
+      this.#isReloadDue = false;
+      return this.#isStopping ? undefined : this.#reload(isRetry);
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopping = true;
+    this.#notify({ stopping: true });
+    await this.#turn;
+    await Promise.all([this.#keeper?.close(), this.#beacons?.close(), this.#files.close()]);
+    this.#stopRefreshing?.();
+    clearTimeout(this.#broken?.retry);
+    clearTimeout(this.#statusTimer);
+    await this.#metrics?.flush();
+  }
+
+  async #load(): Promise<Loaded> {
+    const { invocation } = this;
+    const readAt = Date.now();
+    const beaconFile = invocation.value('beacons');
+    const isBeaconsOnly = beaconFile && invocation.operands.length === 0 && !invocation.has('root');
+    const { states, files } = isBeaconsOnly
+      ? { states: [], files: [] }
+      : await loadFromCommandLine(invocation);
+    validate(states);
+    if (!beaconFile) return { states, files, beacons: undefined, readAt };
+    const { startBeacons } = await import('./beacons.js');
+    const beacons = await startBeacons(beaconFile, {
+      onEvent: (event) => this.#log.beacon(event),
+      onWarning: (message) => this.#log.warning(message),
+    });
+    return { states, files: [...files, beaconFile], beacons, readAt };
+  }
+
+  async #adopt({ files, beacons, readAt }: Loaded): Promise<void> {
+    const old = this.#beacons;
+    this.#beacons = beacons;
+    beacons?.setStateRunActive(this.#isActing);
+    await old?.close();
+    await this.#files
+      .follow(files, readAt)
+      .catch((error: unknown) =>
+        this.#log.warning(`only SIGHUP will reload the files: ${messageOf(error)}`),
+      );
+  }
+
+  async #start(): Promise<void> {
+    const loaded = await this.#load();
+    await this.#adopt(loaded);
+    const [keeper, firstPass] = await startKeeper(loaded.states, this.#options);
+    this.#keeper = keeper.on('acting', (isActing) => {
+      this.#isActing = isActing;
+      this.#beacons?.setStateRunActive(isActing);
+    });
+    this.#log.ready();
+    this.#stopRefreshing = repeat(REFRESH_MS, () => this.#publishSoon());
+    void firstPass.then(() => this.#announceReady());
+  }
+
+  async #reload(isRetry: boolean): Promise<void> {
+    if (!this.#isStarting && !isRetry) this.#notify({ reloading: true });
+    const earlier = this.#broken;
+    clearTimeout(earlier?.retry);
+    try {
+      const loaded = await this.#load();
+      this.#broken = undefined;
+      await this.#adopt(loaded);
+      this.#log.reloaded(loaded.states.length);
+      // Not awaited: a state that hangs must not hold up the next reload, or a stop.
+      void this.#keeper?.update(loaded.states).then(() => this.#announceReady());
+    } catch (error) {
+      const message = messageOf(error);
+      if (!isRetry || message !== earlier?.message) this.#log.brokenFile(error);
+      this.#broken = { message, retry: setTimeout(() => this.reload(true), RETRY_BROKEN_MS) };
+      if (!this.#isStarting) this.#announceReady();
+    }
+  }
+
+  #announceReady(): void {
+    if (this.#isStopping) return;
+    this.#isStarting = false;
+    this.#notify({ ready: true, status: this.#summary() });
+    this.#metrics?.refreshSoon();
+  }
+
+  #summary(): string {
+    const states = this.#keeper?.status().states ?? [];
+    const problems = (
+      ['failed', 'skipped', 'would-change', 'pending', 'flapping'] as const
+    ).flatMap((label) => {
+      const found = states.filter((state) =>
+        label === 'flapping' ? state.flapping : state.status === label,
+      );
+      return found.length > 0 ? `${found.length} ${label} (${found[0]?.id.slice(0, 100)})` : [];
+    });
+    const broken = this.#broken
+      ? '; the state files are broken, so the last good ones are in force'
+      : '';
+    return `${states.length} states: ${problems.join(', ') || 'converged'}${broken}`;
+  }
+
+  #publishSoon(): void {
+    if (this.#isStopping) return;
+    this.#metrics?.refreshSoon();
+    if (!process.env.NOTIFY_SOCKET) return;
+    this.#statusTimer ??= setTimeout(() => {
+      this.#statusTimer = undefined;
+      // Every state ends at its own timeout, so the first pass needs no limit beside those.
+      this.#notify({
+        status: this.#summary(),
+        ...(this.#isStarting && { extendTimeoutMs: START_EXTENSION_MS }),
+      });
+    }, STATUS_GAP_MS);
+  }
+
+  #notify(notification: Notification): void {
+    try {
+      notify(notification);
+    } catch (error) {
+      this.#log.warning(messageOf(error));
+    }
+  }
+}
+
+async function run(invocation: Invocation): Promise<number> {
+  const agent = new Agent(invocation);
+  const feeder = watchdog();
+  // Only the first signal is caught: a second one ends the process at once.
+  const signalled = new Promise((resolve) =>
+    process.once('SIGTERM', resolve).once('SIGINT', resolve),
+  );
+  process.on('SIGHUP', () => agent.reload());
+  try {
+    await agent.start();
+    await signalled;
+  } finally {
+    await agent.stop();
+    feeder.stop();
+  }
+  return EXIT.ok;
+}
+
+export const command: Command = {
+  operands: 'FILE…',
+  arity: [0, Number.POSITIVE_INFINITY],
+  flags: {
+    ...runFlags,
+    beacons: { value: 'FILE', help: 'also run this Salt inotify beacon configuration' },
+    'metrics-file': { value: 'FILE', help: "write Prometheus text for node_exporter's collector" },
+    'probe-interval': { value: 'TIME', help: 'how often network mounts are probed (10s)' },
+    'full-pass': { value: 'TIME', help: 'how often every state is looked at (5m)' },
+  },
+  run,
+};
