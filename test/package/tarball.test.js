@@ -31,7 +31,7 @@ beforeAll(() => {
 describe('the tarball', () => {
   test('holds nothing but the package', () => {
     const expected =
-      /^(package\.json|README\.md|LICENSE|binding\.gyp|CMakeLists\.txt|lib\/.*\.(js|d\.ts)|native\/.*\.(cc|h)|scripts\/\w+\.cjs|prebuilds\/.*\.node)$/;
+      /^(package\.json|README\.md|LICENSE|binding\.gyp|CMakeLists\.txt|lib\/.*\.(js|d\.ts)|native\/.*\.(cc|h)|scripts\/\w+\.cjs|prebuilds\/.*\.node|systemd\/.*\.service)$/;
     expect(files.filter((file) => !expected.test(file))).toEqual([]);
   });
 
