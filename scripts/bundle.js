@@ -23,7 +23,8 @@ const CHUNKS = {
   // With the watcher in it, `hoststate/watch` is two files; parsing it costs the others less than one.
   core: /^src\/(\w+\.ts|binding\/(call|failure|load)\.ts|watch\/)/,
   systemd: /^src\/systemd\//,
-  mount: /^src\/(mount|fs)\//,
+  // Without the folders that only some filesystems need, which are imported lazily.
+  mount: /^src\/(mount(?!\/(network|helpers|needs)\/)|fs)\//,
   states: /^src\/(states|engine)\//,
   modules: /^src\/sls\/load\.ts$/,
   terminal: /^src\/cli\/(command|invocation|output)\.ts$/,
