@@ -35,12 +35,12 @@ async function compare(turns, contenders) {
   return times.map(median);
 }
 
-async function status(manager, unit) {
+async function status(manager, unit, rounds) {
   const shown =
     'Id,Description,LoadState,ActiveState,SubState,UnitFileState,MainPID,Result,StatusText';
-  await medianMs(() => manager.status(unit), { rounds: 200 });
+  await medianMs(() => manager.status(unit), { rounds: rounds * 5 });
   return compare(5, [
-    () => medianMs(() => manager.status(unit), { rounds: 20 }),
+    () => medianMs(() => manager.status(unit), { rounds }),
     () => medianMs(() => systemctl('show', '-p', shown, unit), { rounds: 3 }),
   ]);
 }
@@ -54,9 +54,12 @@ async function matching(units) {
     assert.ok(report.ok && !report.changed);
   };
   await medianMs(ours, { rounds: 5 });
-  return compare(2, [
-    () => medianMs(ours, { rounds: 5 }),
-    () => medianMs(() => units.map((unit) => systemctl('is-active', unit)), { rounds: 1 }),
+  // Each turn asks for a fifth of the units, so every unit is asked for once.
+  const left = [...units];
+  const oneByOne = () => left.splice(0, SERVICES / 5).map((unit) => systemctl('is-active', unit));
+  return compare(5, [
+    () => medianMs(ours, { rounds: 3 }),
+    async () => 5 * (await medianMs(oneByOne, { rounds: 1 })),
     () => medianMs(() => systemctl('is-active', ...units), { rounds: 1 }),
   ]);
 }
@@ -111,13 +114,19 @@ async function measure(manager) {
   const self = [process.execPath, fileURLToPath(import.meta.url), 'notify'];
   const notified = JSON.parse(spawn('systemd-run', ...asService, ...self));
   const units = Array.from({ length: SERVICES }, (_, i) => makeUnit(i, 'ExecStart=sleep infinity'));
-  await Promise.all(units.map((unit) => manager.start(unit, patient)));
+  systemctl('start', ...units);
+  const idle = makeUnit('idle', 'ExecStart=sleep infinity');
   const [all, each, atOnce] = await matching(units);
   return [
-    ['status of a unit', '`systemctl show`', ...(await status(manager, units[0]))],
+    ['status of a running unit', '`systemctl show`', ...(await status(manager, units[0], 20))],
     [`${SERVICES} services that match`, 'a `systemctl is-active` each', all, each],
     [`${SERVICES} services that match`, 'one `systemctl is-active` for all', all, atOnce],
     ['notify', '`systemd-notify --no-block`', ...notified],
+    [
+      'status of a unit that is not in memory',
+      '`systemctl show`',
+      ...(await status(manager, idle, 2)),
+    ],
     ['READY=1 to the result of `start`', '`systemctl start`', started, systemctlStart],
     ['READY=1 to the report of `apply`', '`systemctl start`', applied, systemctlStart],
   ];
@@ -127,7 +136,7 @@ async function main() {
   assert.equal(process.env.HOSTSTATE_BED, 'guest', 'run this with test/beds/guest');
   const manager = await connect(patient);
   const rows = await measure(manager).finally(async () => {
-    await Promise.all(made.map((unit) => manager.stop(unit, patient)));
+    systemctl('stop', ...made);
     for (const unit of made) rmSync(`/run/systemd/system/${unit}`);
     await manager.close();
   });
@@ -138,6 +147,7 @@ async function main() {
       `Run in the test guest (${version}, Linux ${release()}) under QEMU's software emulation, which slows everything: read the ratios, not the times.`,
       'Each figure is a median of turns taken in alternation, after a warm-up, and the peers are spawned from Node.',
       '`status` uses an open connection; the matching services are one `apply` of `serviceRunning` states, with its connecting.',
+      'The figure for an `is-active` each is five times that for 20 of the services.',
       'The delays count from the moment at which systemd took READY=1.',
     ].join(' '),
     tables: [

@@ -1,12 +1,19 @@
 // Runs a job: waits for its JobRemoved signal, and then checks what became of the unit.
 import { type Deadline, formatDuration } from '../limits.js';
 import { type Bus, JOB_REMOVED, RECONNECTED } from './bus.js';
-import { managerCall } from './calls.js';
+import { managerCall, typeInterface } from './calls.js';
 import { explain, stillBusyError, wasSkipped } from './diagnosis.js';
 import { loadError, SystemdError } from './errors.js';
 import { LiveUnit } from './live-unit.js';
 import { isInTransit, isRunning, isStopped, type Phase } from './phases.js';
-import { type Properties, readKnownProperties, toStatus, type UnitStatus } from './status.js';
+import {
+  type Properties,
+  readKnownProperties,
+  readProperty,
+  toStatus,
+  type UnitStatus,
+} from './status.js';
+import { typeOf } from './unit-name.js';
 
 const JOBS = {
   start: ['StartUnit', 'starting'],
@@ -105,8 +112,10 @@ async function queueAndWait(
 
 /** Whether the unit does its work and ends, without ever being active. */
 export async function runsToEnd(bus: Bus, unit: string, deadline: Deadline): Promise<boolean> {
-  const read = await readKnownProperties(bus, unit, ['Type', 'RemainAfterExit'], deadline);
-  return read.Type === 'oneshot' && read.RemainAfterExit === false;
+  if (typeOf(unit) !== 'service') return false;
+  const read = (name: string): Promise<unknown> =>
+    readProperty(bus, unit, [typeInterface(unit), name], deadline);
+  return (await read('Type')) === 'oneshot' && !(await read('RemainAfterExit'));
 }
 
 async function reloadFailed(live: LiveUnit, deadline: Deadline): Promise<boolean> {
@@ -160,8 +169,7 @@ async function supervise(live: LiveUnit, job: Job, deadline: Deadline): Promise<
     : isReload && (await reloadFailed(live, deadline));
   if (hasFailed) throw await failure(properties);
 
-  // A unit that is not there by its signals is not read: systemd may have forgotten it already.
-  if (hasArrived(live.status) || live.isBehind) await live.read(deadline);
+  await live.confirm(deadline);
   await waitFor(live, () => !isInTransit(live.status), what, deadline);
   if (!hasArrived(live.status)) {
     const seen = { ...live.properties };

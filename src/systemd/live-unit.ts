@@ -4,7 +4,13 @@ import { abortError, type CallOptions, Deadline, onLimit } from '../limits.js';
 import { type Bus, CLOSED, RECONNECTED, RELOADING } from './bus.js';
 import { UNIT } from './calls.js';
 import { closedError } from './errors.js';
-import { type Properties, readStatusProperties, toStatus, type UnitStatus } from './status.js';
+import {
+  type Properties,
+  readProperty,
+  readStatusProperties,
+  toStatus,
+  type UnitStatus,
+} from './status.js';
 import { objectPath } from './unit-name.js';
 
 const BESIDE_STATUS = ['Job', 'InactiveExitTimestamp'];
@@ -77,11 +83,6 @@ export class LiveUnit {
     return toStatus(this.properties);
   }
 
-  /** Whether signals have been missed, and not yet been made up for. */
-  get isBehind(): boolean {
-    return this.#reloading || this.#overtaking.size > 0;
-  }
-
   /** The id of the job that is queued or running for it, or 0. */
   get jobId(): number {
     return (this.properties.Job as [number, string])[0];
@@ -105,6 +106,13 @@ export class LiveUnit {
     }
     Object.assign(this.properties, read, newer);
     this.tell();
+  }
+
+  /** Asks systemd whether the unit is in the state that its signals said, and reads it if not. */
+  async confirm(deadline: Deadline): Promise<void> {
+    const state = await readProperty(this.bus, this.name, [UNIT, 'ActiveState'], deadline);
+    const missedSignals = this.#reloading || this.#overtaking.size > 0;
+    if (missedSignals || state !== this.properties.ActiveState) await this.read(deadline);
   }
 
   /** Resolves to true as soon as `holds` does, or to false at the timeout. */

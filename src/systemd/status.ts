@@ -2,7 +2,16 @@
 import { nearestWord } from '../fields.js';
 import type { Deadline } from '../limits.js';
 import type { Bus } from './bus.js';
-import { getAllCall, getCalls, isFault, kindOf, type Reply, typeInterface, UNIT } from './calls.js';
+import {
+  getAllCall,
+  getCalls,
+  isFault,
+  kindOf,
+  managerCall,
+  type Reply,
+  typeInterface,
+  UNIT,
+} from './calls.js';
 import { type Attempt, SystemdError, valuesOf } from './errors.js';
 import { objectPath, typeOf } from './unit-name.js';
 
@@ -84,6 +93,38 @@ function reading(bus: Bus, unit: string): Attempt {
   return { what: `reading ${unit}`, scope: bus.scope, unit };
 }
 
+const MAX_REMEMBERED = 10_000;
+// By bus, the units that were not inactive when last read.
+const busyUnits = new WeakMap<Bus, Set<string>>();
+
+// systemd keeps no idle unit in memory, and loads it anew for each call. One call for all its
+// properties is then several times cheaper than one for each that is wanted.
+async function isInMemory(bus: Bus, unit: string, deadline: Deadline): Promise<boolean> {
+  if (busyUnits.get(bus)?.has(unit)) return true;
+  const [reply] = await bus.send(managerCall('GetUnit', unit), reading(bus, unit).what, deadline);
+  return !isFault(reply);
+}
+
+function remember(bus: Bus, unit: string, { ActiveState }: Properties): void {
+  const units = busyUnits.get(bus) ?? new Set();
+  busyUnits.set(bus, units);
+  if (units.size >= MAX_REMEMBERED) units.clear();
+  if (ActiveState === 'inactive') units.delete(unit);
+  else units.add(unit);
+}
+
+/** One property, where it is known which interface has it. */
+export async function readProperty(
+  bus: Bus,
+  unit: string,
+  [iface, name]: [iface: string, name: string],
+  deadline: Deadline,
+): Promise<unknown> {
+  return (
+    await bus.call(getCalls(objectPath(unit), iface, [name]), reading(bus, unit), deadline)
+  )[0];
+}
+
 /** What `toStatus` needs, and `extra` properties of the Unit interface, all of one moment. */
 export async function readStatusProperties(
   bus: Bus,
@@ -91,6 +132,7 @@ export async function readStatusProperties(
   deadline: Deadline,
   extra: readonly string[] = [],
 ): Promise<Properties> {
+  if (!(await isInMemory(bus, unit, deadline))) return readAllProperties(bus, unit, deadline);
   const type = typeOf(unit);
   const ofUnit = [...OF_UNIT, ...extra];
   const ofType = type === 'service' ? OF_SERVICE : WITHOUT_RESULT.test(type) ? [] : ['Result'];
@@ -106,6 +148,7 @@ export async function readStatusProperties(
     if (values[0] !== values.at(-1) && reads < MAX_READS) continue;
     const properties: Properties = {};
     for (const [index, name] of [...ofUnit, ...ofType].entries()) properties[name] = values[index];
+    remember(bus, unit, properties);
     return properties;
   }
 }
@@ -129,6 +172,12 @@ export async function readKnownProperties(
   deadline: Deadline,
 ): Promise<Properties> {
   if (names.length === 0) return {};
+  if (!(await isInMemory(bus, unit, deadline))) {
+    const all = await readAllProperties(bus, unit, deadline);
+    return Object.fromEntries(
+      names.filter((name) => Object.hasOwn(all, name)).map((name) => [name, all[name]]),
+    );
+  }
   const path = objectPath(unit);
   const calls = getCalls(path, UNIT, names) + getCalls(path, typeInterface(unit), names);
   const attempt = reading(bus, unit);
