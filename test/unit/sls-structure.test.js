@@ -33,6 +33,7 @@ test('every way of writing a state', async () => {
   file.directory: [name: /number]
 /fallback:
   file.directory: [name: 5]
+__anchors: [&unused 1]
 `);
   expect(states.map(({ id, kind, name }) => `${id} ${kind} ${name}`)).toEqual([
     '/short directory /short',

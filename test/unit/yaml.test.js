@@ -212,7 +212,9 @@ describe('a bad file gets its line and the cause', () => {
   test.each([
     ['a tab', 'a:\n  b: 1\nc:\n\td: 1\n', /^a.sls:4: a tab is used/],
     ['a tab before a dash', 'a:\n  b:\n\t- c: 1\n', /^a.sls:3: a tab is used/],
-    ['a no-break space', 'a:\n\u00a0\u00a0b: 1\n', /^a.sls:2: .*only looks like a space/],
+    ['a no-break space', 'a:\n\u00a0\u00a0b: 1\n', /^a.sls:2: .*no-break space/],
+    ['one after a colon', 'a:\n  b:\u00a01\n', /^a.sls:2: .*no-break space/],
+    ['one after a colon, before a key', 'a:\n  b:\u00a01\n  c: 2\n', /^a.sls:2: .*no-break space/],
     [
       'a duplicate ID',
       'a: 1\nb: 2\na: 3\n',

@@ -37,7 +37,7 @@ export function spendText(length: number): void {
 /** Pays for a list of this length, before it is made. */
 export function spendItems(length: number): void {
   if (length > MAX_ITEMS) throw new Fault(`this list grows past the limit of ${MAX_ITEMS} items`);
-  spend(length / 4);
+  spend(length / 8);
 }
 
 /** Call before changing a list or dict, so that `lastChanges` can put it back. */

@@ -76,7 +76,8 @@ export class Collection {
       await this.#include({ name, origin }, file, depth + 1, decisive);
     }
     for (const key of data.keys()) {
-      if (SECTIONS.includes(key)) continue;
+      // Salt passes over an ID that starts with two underscores, so files keep anchors there.
+      if (SECTIONS.includes(key) || String(key).startsWith('__')) continue;
       this.faults.attempt(() => {
         this.#declare(
           readDeclarations(data, key, yaml, file).map((one) => dependingOn(decisive, one)),

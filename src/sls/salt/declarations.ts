@@ -99,7 +99,7 @@ export function readBody(
     }
     const at = yaml.originOf(list, index);
     if (typeof entry !== 'string') {
-      body.warnings.push(located(at, 'this item is no name with a value, and is ignored'));
+      body.warnings.push(located(at, 'this item has no name and colon, so it is ignored'));
     } else if (/^\w+$/.test(entry) && (body.fun ?? entry) === entry) {
       body.fun = entry;
     } else {

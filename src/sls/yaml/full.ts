@@ -22,7 +22,7 @@ import {
 } from '../values.js';
 import { type Span, YamlDocument } from './document.js';
 import { plainScalar } from './scalars.js';
-import { parseSyntax, type Syntax, TOO_DEEP } from './syntax.js';
+import { FALSE_SPACE, HAS_FALSE_SPACE, parseSyntax, type Syntax, TOO_DEEP } from './syntax.js';
 
 /** How many values all the aliases of a file may stand for together. */
 const MAX_ALIASED = 1_000_000;
@@ -115,6 +115,7 @@ class Reader {
 
   #scalar(node: Scalar.Parsed): Value {
     const text = this.#textOf(node);
+    if (node.type === 'PLAIN' && HAS_FALSE_SPACE.test(text)) throw invalid(this.#at(node), FALSE_SPACE);
     this.#size += Math.floor(text.length / CHARACTERS_PER_VALUE);
     if (!node.tag) return node.type === 'PLAIN' ? plainScalar(text) : text;
     const tag = node.tag.replace(STANDARD_TAG, '');
@@ -143,12 +144,6 @@ class Reader {
     const key = this.#read(node, depth);
     if (!isScalar(key)) {
       throw invalid(this.#at(node), 'a key must be a plain value; is a template mark unfinished?');
-    }
-    if (isScalarNode(node) && node.type === 'PLAIN' && /^-?[^\S ]/.test(node.source)) {
-      throw invalid(
-        this.#at(node),
-        'the line is indented with a character that only looks like a space',
-      );
     }
     return key;
   }

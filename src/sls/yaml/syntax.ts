@@ -18,6 +18,10 @@ import { reindent } from './reindent.js';
 
 export const TOO_DEEP = `this is nested deeper than the limit of ${MAX_DEPTH} levels`;
 
+/** A no-break space or the like, as indentation or after a dash or a key's colon. */
+export const HAS_FALSE_SPACE = /^(?:[ -]*|[ -]*[^\s:]+:)[^\S \t\n]/;
+export const FALSE_SPACE = 'this line has a no-break space where YAML needs a plain one';
+
 // The library takes some 500 bytes for each, and running out of memory can't be caught.
 const MAX_TOKENS = 2_000_000;
 
@@ -122,5 +126,6 @@ export function parseSyntax(source: Source): Syntax {
   const lineIn = (text: string): string | undefined =>
     text.split('\n')[(lenient.fault?.[0] ?? 0) - 1];
   const [line, cause] = lineIn(mended) === lineIn(source.text) ? lenient.fault : strict.fault;
-  throw invalid(source.originOf(line), cause);
+  const isFalseSpace = HAS_FALSE_SPACE.test(source.text.split('\n')[line - 1] ?? '');
+  throw invalid(source.originOf(line), isFalseSpace ? FALSE_SPACE : cause);
 }
