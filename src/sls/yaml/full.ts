@@ -115,7 +115,8 @@ class Reader {
 
   #scalar(node: Scalar.Parsed): Value {
     const text = this.#textOf(node);
-    if (node.type === 'PLAIN' && HAS_FALSE_SPACE.test(text)) throw invalid(this.#at(node), FALSE_SPACE);
+    if (node.type === 'PLAIN' && HAS_FALSE_SPACE.test(text))
+      throw invalid(this.#at(node), FALSE_SPACE);
     this.#size += Math.floor(text.length / CHARACTERS_PER_VALUE);
     if (!node.tag) return node.type === 'PLAIN' ? plainScalar(text) : text;
     const tag = node.tag.replace(STANDARD_TAG, '');

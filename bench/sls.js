@@ -1,0 +1,58 @@
+// Loading SLS files, beside the libraries with which Salt renders and parses them.
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { figure, formatMs, medianMs, publish } from './report.js';
+
+const CLI = fileURLToPath(new URL('../lib/cli.js', import.meta.url));
+const PYTHON = `
+import sys, jinja2, jinja2.sandbox, yaml
+environment = jinja2.sandbox.SandboxedEnvironment(undefined=jinja2.StrictUndefined)
+text = environment.from_string(open(sys.argv[1]).read()).render(pillar={})
+print(len(yaml.load(text, yaml.CSafeLoader)), "state")`;
+
+const template = (count) => `{% for n in range(${count}) %}
+/srv/volume{{ n }}:
+  mount.mounted:
+    - device: tmpfs
+    - fstype: tmpfs
+    - mkmnt: True
+    - opts: {{ ['size=%dm' % (n + 1)] + pillar.get('opts', ['noexec']) }}
+{% endfor %}
+`;
+
+// Extra certificates cost every Node process more than all that is measured here.
+const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
+
+function time(count, program, ...args) {
+  const run = () => {
+    const output = execFileSync(program, args, { env, encoding: 'utf8', maxBuffer: 2 ** 28 });
+    if (!output.trimEnd().split('\n').at(-1).startsWith(`${count} state`))
+      throw new Error(`${program} did not load ${count} states`);
+  };
+  return medianMs(run, { rounds: count > 1000 ? 3 : 9, warmup: 1 });
+}
+
+const directory = mkdtempSync(`${tmpdir()}/sls-bench-`);
+const rows = [];
+const ratios = [];
+for (const count of [1, 1000, 10_000, 20_000]) {
+  const file = `${directory}/${count}.sls`;
+  writeFileSync(file, template(count));
+  const ours = await time(count, process.execPath, CLI, 'check', file);
+  const python = await time(count, '/usr/bin/python3', '-c', PYTHON, file);
+  rows.push([figure(count), formatMs(ours), formatMs(python), `${figure(python / ours)}x`]);
+  if (count === 10_000) ratios.push({ label: 'load 10,000 states', ratio: python / ours });
+}
+rmSync(directory, { recursive: true });
+
+publish('sls', {
+  title: 'Salt files',
+  method:
+    'A Jinja loop of mount states, timed as whole processes; medians. `hoststate check` renders, ' +
+    'parses, validates, orders and prints them. The peer only renders and parses, with the ' +
+    'libraries that Salt uses: Jinja2 and PyYAML over libyaml. Salt itself does more than that.',
+  tables: [[['states', '`hoststate check`', 'Jinja2 and PyYAML', 'ratio'], ...rows]],
+  ratios,
+});
