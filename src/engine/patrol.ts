@@ -5,7 +5,14 @@ import type { Graph } from './graph.js';
 import { Kept } from './kept.js';
 import type { Node } from './node.js';
 import type { PaceSettings } from './pace.js';
-import { hasSucceeded, mergeResults, type Report, reportOf, type StateResult } from './report.js';
+import {
+  hasChanged,
+  hasSucceeded,
+  mergeResults,
+  type Report,
+  reportOf,
+  type StateResult,
+} from './report.js';
 import { Runner } from './runner.js';
 import type { Session } from './session.js';
 
@@ -141,7 +148,7 @@ export class Patrol {
 
   #onResult(node: Node, result: StateResult): void {
     if (this.#stopped) {
-      if (result.changes.length > 0) this.owner.onNews(result);
+      if (hasChanged(result)) this.owner.onNews(result);
       return;
     }
     const kept = this.keptOf(node);
