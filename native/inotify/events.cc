@@ -171,6 +171,7 @@ void Tree::arrive(Node* parent, const Event& event) {
     const auto state = enter ? Node::State::kUnarmed : Node::State::kSkipped;
     parent->entries.add(event.name, 0, std::make_unique<Node>(parent, event.name, state));
     if (enter) check(parent, event.name);
+    hadBlindSpot_ |= enter;
     ++layout_;
   } else if (isCreate) {
     parent->entries.add(event.name, Entry::kOpen);
@@ -213,7 +214,9 @@ bool Tree::move(Node* source, const Event& from, Node* target, const Event& to,
     return true;
   }
   const bool mayBeOther = !(flags & Entry::kOpen) && (mayBeAhead(source) || mayBeAhead(target));
-  if (mayBeExchange || mayBeOther) flags |= Entry::kUninspected;
+  // The kernel merges equal events whatever their cookies, so this one may also stand for a second
+  // move onto the same name, out of a directory that was not yet armed.
+  if (mayBeExchange || mayBeOther || hadBlindSpot_) flags |= Entry::kUninspected;
   target->entries.add(to.name, flags);
   if ((flags & Entry::kUninspected) && (settings_.wanted & IN_CLOSE_WRITE)) check(target, to.name);
   return true;

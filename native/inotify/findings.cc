@@ -113,6 +113,7 @@ void Tree::addFound(Node* parent, std::string_view name, uint8_t flags, NodePtr 
 
 // Makes a scanned subtree, already linked to its parent, part of the tree.
 void Tree::adopt(Node* top) {
+  hadBlindSpot_ = true;
   ++layout_;
   forEachNode(top, [this](Node* node) {
     node->listedInPass = pass_;

@@ -67,7 +67,10 @@ class Tree {
   void apply(const Change& change);
   void recoverFromOverflow(Stamp since);
   // No event that is still to come is older than a listing.
-  void markCaughtUp() { caughtUpWithPass_ = pass_; }
+  void markCaughtUp() {
+    caughtUpWithPass_ = pass_;
+    if (checks_.empty()) hadBlindSpot_ = false;
+  }
   bool takeMountsMoved() { return std::exchange(mountsMoved_, false); }
 
   // findings.cc
@@ -146,7 +149,8 @@ class Tree {
   uint64_t lastRound_ = 1;
   uint32_t pass_ = 0;
   uint32_t caughtUpWithPass_ = 0;
-  uint64_t layout_ = 1;  // changes with whatever decides if one root shadows another
+  uint64_t layout_ = 1;        // changes with whatever decides if one root shadows another
+  bool hadBlindSpot_ = false;  // a directory may have been unarmed when an event to come was made
   bool mountsMoved_ = false;
   bool watchesFreed_ = false;
 

@@ -65,6 +65,16 @@ test('a file that was written long before, and closed during an overflow, gets i
   expect(afterOverflow(await finish(), root)).toEqual(['close_write slow *']);
 });
 
+test('a move out of an unarmed directory that the kernel merges away gets its close_write', async () => {
+  const root = scratch();
+  fs.writeFileSync(`${root}/a`, 'old');
+  const { child, finish } = await startCommand([root, '--events', 'close_write']);
+  await freeze(child);
+  sh('cd "$1"; mkdir new; echo x >new/f; mv a b; mv new/f b', root);
+  child.kill('SIGCONT');
+  expect((await finish()).map((event) => describe(event, root))).toEqual(['close_write b *']);
+});
+
 test('tgrep#151: with open and access asked for, our own scans cause no overflow', async () => {
   const root = scratch();
   makeDirectories(root, queueLimit / 2);

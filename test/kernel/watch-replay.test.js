@@ -33,7 +33,9 @@ test.for(['plain', 'coalesced', 'ignoring'])(
     const replayer = fork(helper('replayer.js'), [`${base}/root`, variant], { execArgv: [] });
     onTestFinished(() => replayer.kill('SIGKILL'));
     const died = new AbortController();
-    replayer.on('exit', (code, signal) => died.abort(`the watcher ended with ${signal ?? code}`));
+    replayer.on('exit', (code, signal) =>
+      died.abort(new Error(`the watcher ended with ${signal ?? code}`)),
+    );
     const answer = () => once(replayer, 'message', { signal: died.signal });
     await answer();
 

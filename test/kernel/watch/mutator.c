@@ -45,6 +45,16 @@ static int makeTree(char* path) {
   return 0;
 }
 
+// The kernel drops a move from outside onto the very name that the event before it was a move to.
+static int move(const char* from, const char* to, int flags) {
+  static char lastTarget[4 * kPathBytes];
+  const int isFromOutside = from[0] == 'o';
+  if (isFromOutside && flags == 0 && strcmp(to, lastTarget) == 0) return -1;
+  if (syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, flags) != 0) return -1;
+  if (!isFromOutside && strcmp(from, to) != 0) strcpy(lastTarget, flags ? from : to);
+  return 0;
+}
+
 static int change(void) {
   char path[4 * kPathBytes], other[kPathBytes];
   pick(path);
@@ -54,8 +64,8 @@ static int change(void) {
   if (kind < 32) return mkdir(path, 0755);
   if (kind < 40) return makeTree(path);
   if (kind < 42) return symlink("nowhere", path);
-  if (kind < 70) return rename(path, other);
-  if (kind < 82) return syscall(SYS_renameat2, AT_FDCWD, path, AT_FDCWD, other, kRenameExchange);
+  if (kind < 70) return move(path, other, 0);
+  if (kind < 82) return move(path, other, kRenameExchange);
   if (kind < 94) return remove(path);
   return nftw(path, removeOne, 16, FTW_DEPTH | FTW_PHYS);
 }
