@@ -39,6 +39,7 @@ import {
   ownershipClaims,
   ownershipFields,
 } from './ownership.js';
+import { watchAll, watchEntry } from './watching.js';
 
 /** The fields of `file`. */
 export interface FileFields extends OwnershipFields, CommonFields {
@@ -250,4 +251,6 @@ export const file: (fields: FileFields) => State = defineState<
   observe,
   plan,
   act,
+  watch: ({ path, source }, context) =>
+    watchAll(watchEntry(path, context), source !== undefined && watchEntry(source, context)),
 });

@@ -22,6 +22,7 @@ import {
   planForget,
   planPersist,
 } from './mount/persist.js';
+import { watchAll, watchEntry, watchFstab } from './watching.js';
 
 /** The fields of `fstabAbsent`. */
 export interface FstabAbsentFields extends CommonFields {
@@ -110,6 +111,8 @@ const present: StateDefinition<Wanted, Observed, PresentStep> = {
     if (step.action === 'fstab') await actOnFstab(step, context);
     else await makeDirectories(step.path, {}, context.limits);
   },
+  watch: ({ fstab, target, createTarget }, context) =>
+    watchAll(watchFstab(fstab, context), createTarget && watchEntry(target, context, 'directory')),
 };
 
 const lineOnly = defineState<Wanted, Observed, PresentStep, FstabPresentFields>(present);
@@ -137,4 +140,5 @@ export const fstabAbsent: (fields: FstabAbsentFields) => State = defineState<
   observe: (wanted, context) => observeFstab(wanted, wanted.target, context),
   plan: ({ source }, look) => planForget(source, look),
   act: (_, step, context) => actOnFstab(step, context),
+  watch: ({ fstab }, context) => watchFstab(fstab, context),
 });

@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
-import { apply, directory, file, validate } from 'hoststate';
+import { apply, directory, file, keep, validate } from 'hoststate';
 import { expect, onTestFinished, test } from 'vitest';
 import { needsRealRoot, scratch, sh } from '../beds/kernel.js';
 
@@ -152,6 +152,28 @@ test('two states that give one path different contents are refused, without citi
   expect(() => validate(states('other'))).toThrow(
     /contents is text \w+ in one and text \w+ in the other/,
   );
+});
+
+test('keep repairs an edit, a chmod and a removal, and follows the source', async () => {
+  const root = scratch();
+  fs.writeFileSync(`${root}/source`, 'one');
+  fs.symlinkSync('real', `${root}/link`);
+  const keeper = await keep([
+    file({ path: `${root}/link`, source: `${root}/source`, mode: 0o640 }),
+  ]);
+  onTestFinished(() => keeper.close());
+  const path = `${root}/real`;
+  for (const [sabotage, contents] of [
+    [() => fs.writeFileSync(path, 'edited'), 'one'],
+    [() => fs.chmodSync(path, 0o600), 'one'],
+    [() => fs.unlinkSync(path), 'one'],
+    [() => fs.writeFileSync(`${root}/source`, 'two'), 'two'],
+  ]) {
+    sabotage();
+    await expect
+      .poll(() => `${read(path)} ${look(path)}`, { timeout: 30_000 })
+      .toBe(`${contents} 640 0:0`);
+  }
 });
 
 test("root's symlink is written through, and a stranger's is refused", async (context) => {

@@ -1,6 +1,8 @@
 // SLS files, from the command line to the kernel.
 import * as fs from 'node:fs';
-import { expect, test } from 'vitest';
+import { keep } from 'hoststate';
+import { loadStates } from 'hoststate/sls';
+import { expect, onTestFinished, test } from 'vitest';
 import { hoststate, scratch, sh } from '../beds/kernel.js';
 import { fixtures } from '../unit/sls-helpers.js';
 
@@ -98,6 +100,17 @@ test('mount: False, fstab_present and fstab_absent edit fstab and mount nothing'
   ]);
   expect(fs.statSync(`${root}/later`).dev).toBe(fs.statSync(root).dev);
   expect(applyText(text).statuses).toBe(Array(6).fill('unchanged').join(' '));
+});
+
+test('keep puts an fstab line back, and takes one out again', async () => {
+  const { root, read } = bench();
+  const text =
+    '/dev/a: {mount.fstab_present: [fs_file: /a, fs_vfstype: xfs]}\n/dev/b: {mount.fstab_absent: [fs_file: /b]}';
+  fs.writeFileSync(`${root}/a.sls`, text);
+  const keeper = await keep(await loadStates(`${root}/a.sls`), { fstab: `${root}/fstab` });
+  onTestFinished(() => keeper.close());
+  fs.writeFileSync(`${root}/fstab`, '/dev/b /b xfs ro 0 0\n');
+  await expect.poll(() => read('fstab'), { timeout: 30_000 }).toBe('/dev/a /a xfs defaults 0 0\n');
 });
 
 test('match_on: device moves a line, and by default a second mount gets its own', () => {

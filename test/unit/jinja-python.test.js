@@ -2,7 +2,8 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { askPython, fixtures, renderIn, seed, tree } from './sls-helpers.js';
+import { runs, seed } from '../beds/seeds.js';
+import { askPython, fixtures, renderIn, tree } from './sls-helpers.js';
 
 const OTHERS = {
   lib: "{% set v = 5 %}{% set shared = [] %}{% macro m(n) %}{{ n * v }}{% endmacro %}text\n{% macro context_x() %}{{ x | default('none') }}{% endmacro %}\n",
@@ -77,7 +78,7 @@ test('random whitespace control gives what Jinja2 gives', async (context) => {
     )
     .map(([[open, body, close], left, right]) => open + left + body + right + close);
   const piece = fc.oneof(tag, fc.constantFrom(' ', '\n', '\t', 'x', '\n\n'));
-  const templates = fc.sample(fc.array(piece, { minLength: 2 }), { seed, numRuns: 500 });
+  const templates = fc.sample(fc.array(piece, { minLength: 2 }), { seed, numRuns: runs(500) });
   const { differences } = await compare(
     context,
     templates.map((pieces) => pieces.join('')),

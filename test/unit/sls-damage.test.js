@@ -9,9 +9,10 @@ import { saltFunctions } from '../../src/sls/jinja/salt-functions.js';
 import { STRING_METHODS } from '../../src/sls/jinja/string-methods.js';
 import { TESTS } from '../../src/sls/jinja/tests.js';
 import { COMMON_ARGUMENTS, FUNCTIONS } from '../../src/sls/modules/table.js';
-import { fixtures, seed, tree } from './sls-helpers.js';
+import { runs, seed } from '../beds/seeds.js';
+import { fixtures, tree } from './sls-helpers.js';
 
-const RUNS = Number(process.env.RUNS ?? 400);
+const RUNS = runs(400);
 
 /** Loads each text as `name`, and gives those that end in anything but states or a clear error. */
 async function crashes(
@@ -47,7 +48,10 @@ test.each(['storage/init.sls', 'storage/map.jinja', 'pillar.sls'])(
       fc.constantFrom('', ...' \n\t:-,.#[]{}()%|~*&!\'"0é'),
     );
     const texts = fc
-      .sample(fc.array(slip, { minLength: 1, maxLength: 2 }), { seed, numRuns: RUNS / 4 })
+      .sample(fc.array(slip, { minLength: 1, maxLength: 2 }), {
+        seed,
+        numRuns: Math.ceil(RUNS / 4),
+      })
       .map((slips) =>
         slips.reduce(
           (text, [at, cut, put]) => text.slice(0, at) + put + text.slice(at + cut),

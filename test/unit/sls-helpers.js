@@ -12,7 +12,6 @@ import { fromPlain } from '../../src/sls/values.js';
 import { needs } from '../beds/kernel.js';
 
 export const fixtures = fileURLToPath(new URL('../fixtures/sls', import.meta.url));
-export const seed = Number(process.env.SEED ?? 20_240_601);
 const PYTHON = '/usr/bin/python3';
 
 /** A directory with these files, which goes away when the test ends. */

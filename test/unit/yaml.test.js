@@ -8,7 +8,8 @@ import { fromPlain, toPlain } from '../../src/sls/values.js';
 import { readFullYaml } from '../../src/sls/yaml/full.js';
 import { readYaml } from '../../src/sls/yaml/read.js';
 import { readSimpleYaml } from '../../src/sls/yaml/simple.js';
-import { askPython, seed } from './sls-helpers.js';
+import { runs, seed } from '../beds/seeds.js';
+import { askPython } from './sls-helpers.js';
 
 const read = (text) => readYaml(plainSource('a.sls', text));
 
@@ -50,7 +51,10 @@ test('random words are read as PyYAML reads them', (context) => {
   const piece = fc.constantFrom(
     ...'0 0 1 7 8 59 _ . : - + e e+ 0x 0b 0o inf f yes No ON null y'.split(' '),
   );
-  const words = fc.sample(fc.array(piece, { minLength: 1, maxLength: 4 }), { seed, numRuns: 3000 });
+  const words = fc.sample(fc.array(piece, { minLength: 1, maxLength: 4 }), {
+    seed,
+    numRuns: runs(3000),
+  });
   const texts = words
     .map((pieces) => `a: ${pieces.join('')}`)
     .filter((text) => !/0[xb]_+$/.test(text));
@@ -151,7 +155,9 @@ function lineSoup(numRuns) {
 test('what PyYAML reads of random lines is read the same', (context) => {
   // The two disagree on how far a | on a line of its own must be indented, and on whether spaces
   // at the very end of a file are a line.
-  const texts = lineSoup(6000).filter((text) => !/^ *[|>]/m.test(text) && !/\n +$/.test(text));
+  const texts = lineSoup(runs(6000)).filter(
+    (text) => !/^ *[|>]/m.test(text) && !/\n +$/.test(text),
+  );
   expect(differences(context, texts).filter(({ python }) => !python.error)).toEqual([]);
 });
 
@@ -193,7 +199,7 @@ test('what the yaml and json filters print is read back as it was, by us and by 
     ),
   }));
   const texts = [];
-  for (const plain of fc.sample(data, { seed, numRuns: 400 })) {
+  for (const plain of fc.sample(data, { seed, numRuns: runs(400) })) {
     const value = fromPlain([plain]);
     for (const printed of [toFlowYaml(value), toBlockYaml(value), toJson(value, true)]) {
       expect(toPlain(read(printed).value), printed).toEqual([plain]);
