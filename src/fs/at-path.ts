@@ -16,6 +16,15 @@ const DOT_DOT = /\/\.\.(?=\/|$)/;
 /** What a filesystem answers once its server or daemon has lost it. */
 export const STALE_CODES = ['ESTALE', 'ENOTCONN', 'ECONNABORTED'];
 
+// NFS lets this errno, which is the kernel's own, escape from the calls that a forced unmount ends.
+const ERESTARTSYS = 512;
+const ABORTED_BY_FORCE = {
+  errno: 5,
+  code: 'EIO',
+  description: 'Input/output error',
+  detail: 'a forced unmount aborted the call',
+};
+
 export interface PathRequest<Args, Value> {
   call: native.PathCall<Args, Value>;
   /** As in "reading"; the path is added. */
@@ -107,7 +116,10 @@ export async function atPath<Args, Value>(
     try {
       const outcome = await attemptCall(request.call, args, placement, deadline);
       if (!outcome.failure) return { path, value: outcome.value };
-      failure = outcome.failure;
+      failure = {
+        ...outcome.failure,
+        ...(outcome.failure.errno === ERESTARTSYS && ABORTED_BY_FORCE),
+      };
       const stale = STALE_CODES.includes(failure.code) && mountTable().containing(failure.path);
       if (stale) {
         const isBelow = failure.code === 'ESTALE' && failure.path !== stale.target;

@@ -20,6 +20,11 @@ export interface PackageDatabase {
   packages: Package[];
 }
 
+const DPKG_DIRECTORY = 'var/lib/dpkg';
+const APK_FILES = ['lib/apk/db/installed', 'usr/lib/apk/db/installed'];
+/** The files that change when a package comes or goes, from the root of a system. */
+export const DATABASE_FILES: readonly string[] = [`${DPKG_DIRECTORY}/status`, ...APK_FILES];
+
 /** The blocks of a text, which blank lines separate, with the fields that `pattern` finds in each. */
 function* blocksOf(text: string, pattern: RegExp): Generator<Map<string, string>> {
   for (const block of text.split(/\n[ \t\r]*\n/)) {
@@ -91,9 +96,9 @@ export async function readPackageDatabase(
   root: string,
   limits: CallOptions,
 ): Promise<PackageDatabase | undefined> {
-  const packages = await readDpkg(cleanPath(`${root}/var/lib/dpkg`), limits);
+  const packages = await readDpkg(cleanPath(`${root}/${DPKG_DIRECTORY}`), limits);
   if (packages.length > 0) return { manager: 'dpkg', packages };
-  for (const path of ['lib/apk/db/installed', 'usr/lib/apk/db/installed']) {
+  for (const path of APK_FILES) {
     const installed = parseApkInstalled(
       (await readTextFile(cleanPath(`${root}/${path}`), limits)) ?? '',
     );

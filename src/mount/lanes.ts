@@ -22,5 +22,7 @@ export function laneOf(mount: MountEntry | undefined, table: MountTable): string
   const remote = mount && remoteBehind(mount, table);
   const server = remote && serverOf(remote);
   if (!server) return (remote ?? mount)?.device ?? '/';
-  return `${remote.fstype.startsWith('nfs') ? 'nfs' : 'smb'} ${server}`;
+  // Tunnels put many servers behind one address.
+  const usualPort = remote.fstype.startsWith('nfs') ? 2049 : 445;
+  return `${server} port ${Number(findValue(remote.superOptions, 'port')) || usualPort}`;
 }

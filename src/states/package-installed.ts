@@ -9,6 +9,7 @@ import {
 import { HostStateError } from '../errors.js';
 import { absolutePath, expected, type Field, optional, text, withDefault } from '../fields.js';
 import {
+  DATABASE_FILES,
   type Package,
   type PackageDatabase,
   type PackageManager,
@@ -16,6 +17,8 @@ import {
 } from '../fs/package-db.js';
 import { meetsRule, parseVersionRules } from '../fs/package-versions.js';
 import { now, within } from '../limits.js';
+import { cleanPath } from '../paths.js';
+import { watchAll, watchEntry } from './watching.js';
 
 /** The fields of `packageInstalled`. */
 export interface PackageInstalledFields extends CommonFields {
@@ -130,4 +133,6 @@ export const packageInstalled: (fields: PackageInstalledFields) => State = defin
   observe,
   plan,
   act() {},
+  watch: ({ root }, context) =>
+    watchAll(...DATABASE_FILES.map((path) => watchEntry(cleanPath(`${root}/${path}`), context))),
 });

@@ -3,13 +3,14 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { dirname } from 'node:path';
 import fc from 'fast-check';
-import { apply, packageInstalled } from 'hoststate';
+import { apply, keep, packageInstalled } from 'hoststate';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { parseApkInstalled, parseDpkgStatus } from '../../src/fs/package-db.js';
 import { compareVersions, meetsRule, parseVersionRules } from '../../src/fs/package-versions.js';
 import { needsPrograms } from '../beds/kernel.js';
+import { runs, seed } from '../beds/seeds.js';
 
-const runs = { seed: Number(process.env.SEED ?? 4), numRuns: Number(process.env.FUZZ_RUNS ?? 200) };
+const sampling = { seed, numRuns: runs(200) };
 
 function system(files) {
   const root = mkdtempSync(`${tmpdir()}/packages-`);
@@ -135,6 +136,23 @@ describe('packageInstalled elsewhere', () => {
   ])('refuses %j', (fields) => expect(() => packageInstalled(fields)).toThrow(/must be/));
 });
 
+it('under keep, notices a package come and go', async () => {
+  const root = system({ 'var/lib/dpkg/status': stanza('other', '1') });
+  const statuses = [];
+  const keeper = await keep([packageInstalled({ name: 'a', root })], {
+    onResult: ({ status }) => statuses.push(status),
+  });
+  onTestFinished(() => keeper.close());
+  expect(statuses.at(-1)).toBe('failed');
+  for (const [name, status] of [
+    ['a', 'unchanged'],
+    ['other', 'failed'],
+  ]) {
+    writeFileSync(`${root}/var/lib/dpkg/status`, stanza(name, '1'));
+    await expect.poll(() => statuses.at(-1), { timeout: 60_000 }).toBe(status);
+  }
+});
+
 describe('versions', () => {
   const OLDEST_FIRST = {
     dpkg: '1~~ 1~ 1 1-1~b 1-1 1-1+b1 1-2 1-10 1a 1+ 1.0 1.2 1.10 2-a-1 1:0 2:0',
@@ -158,7 +176,7 @@ describe('versions', () => {
         const operator = ['lt', 'eq', 'gt'][compareVersions('dpkg', a, b) + 1];
         expect(spawnSync('dpkg', ['--compare-versions', a, operator, b]).status).toBe(0);
       }),
-      { ...runs, numRuns: runs.numRuns / 2 },
+      { seed, numRuns: runs(100) },
     );
   });
 
@@ -237,7 +255,7 @@ describe('the parsers', () => {
         });
         expect(parse(blocks.join('\n\n'))).toEqual(list.map(([one]) => one));
       }),
-      runs,
+      sampling,
     );
   });
 
@@ -253,7 +271,7 @@ describe('the parsers', () => {
         );
         expect(found.filter(({ name }) => name.trim() === '')).toEqual([]);
       }),
-      runs,
+      sampling,
     );
   });
 });

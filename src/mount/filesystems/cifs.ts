@@ -1,5 +1,6 @@
 // CIFS: whether a live mount is the declared one, and how its options differ.
 import { isSameHost } from '../hosts.js';
+import { isSecret } from '../secrets.js';
 import { parseCifsSource } from '../shares.js';
 import { findValue, keyOf } from '../words.js';
 import type { Filesystem } from './filesystem.js';
@@ -27,9 +28,10 @@ const rules = byRules({
 });
 
 export const cifs: Filesystem = {
-  canonical: (word) => (/^user(name)?=.*[%/\\]/s.test(word) ? word : rules.canonical(word)),
+  canonical: (word) =>
+    isSecret(word) || /^user(name)?=.*[/\\]/s.test(word) ? word : rules.canonical(word),
   compare(data, entry, history) {
-    // These leave the dialect to the server. With Unix extensions, so are the modes.
+    // These leave the dialect to the server.
     const isOpen = (word: string): boolean => /^vers=(3|default)$/.test(word);
     const isNamed = (word: string): boolean => !isOpen(word);
     const given = history && { ...history, data: history.data.filter(isNamed) };

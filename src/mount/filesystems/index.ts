@@ -38,8 +38,7 @@ const SAME_TYPES = [/^nfs4?$/, /^(cifs|smb3)$/];
 function fits(shown: string, type: string): boolean {
   if (type === 'auto' || type === shown || shown.startsWith(`${type}.`)) return true;
   // A daemon is shown as `fuse.NAME`, or just as `fuse` if it gives no name.
-  if (isFuse(type))
-    return shown === `fuse.${type}` || /^fuse(blk)?$/.test(shown) || type === `fuse.${shown}`;
+  if (isFuse(type)) return shown === `fuse.${type}` || /^fuse(blk)?$/.test(shown);
   return SAME_TYPES.some((names) => names.test(shown) && names.test(type));
 }
 

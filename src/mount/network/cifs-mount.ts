@@ -133,7 +133,11 @@ export async function mount(request: MountRequest, limits: Deadline): Promise<st
   let failure: unknown;
   for (const address of addresses) {
     const call = {
-      ...{ source: `//${share.host}${share.path}`, target, mountId, fstype, flags: options.flags },
+      source: `//${share.host}${share.path}`,
+      target,
+      mountId,
+      fstype,
+      flags: options.flags,
       data: [`ip=${address}`, ...data, ...login],
       lane: `mounting from ${address}`,
     };

@@ -11,6 +11,7 @@ import { addressesOf, familyOf } from '../hosts.js';
 import { kernelData } from '../kernel-data.js';
 import { cannotMountError, NO_STATD } from '../missing.js';
 import { inUserNamespace, whyPowerless } from '../privilege.js';
+import { redactSource } from '../secrets.js';
 import { parseNfsSource, type Share } from '../shares.js';
 import { callMount, diagnoseMount, type KernelMount } from '../syscalls.js';
 import { mountTable } from '../table.js';
@@ -19,6 +20,7 @@ import { cannotMount, errorWithCode, stopping, unreachableError } from './failur
 import { familyOfNetid, loadNfsPlan, type NfsPlan } from './nfs-plan.js';
 import { explainRefusal } from './nfs-refusal.js';
 import {
+  briefly,
   findPort,
   isStatdRunning,
   listExports,
@@ -56,7 +58,10 @@ async function prepare(request: MountRequest, limits: Deadline): Promise<Job> {
   const share = parseNfsSource(request.source);
   if (!share) {
     const forms = 'host:/path, or [address]:/path for IPv6';
-    throw invalidField('source', `must be ${forms}, but is ${JSON.stringify(request.source)}`);
+    throw invalidField(
+      'source',
+      `must be ${forms}, but is ${JSON.stringify(redactSource(request.source))}`,
+    );
   }
   const plan = await loadNfsPlan(request, share.host, limits);
   plan.data = [...(await kernelData(plan.data, limits))];
@@ -131,7 +136,11 @@ async function attempt(
     }
     const { source, target, mountId } = request;
     call = {
-      ...{ source, target, mountId, fstype: 'nfs', flags: plan.flags },
+      source,
+      target,
+      mountId,
+      fstype: 'nfs',
+      flags: plan.flags,
       data: [...data, `addr=${address}`],
       lane: `mounting from ${address}`,
     };
@@ -145,6 +154,13 @@ async function attempt(
   }
 }
 
+// On the port that refused v4, v3 would succeed only if the server has just come up, and v4 with it.
+async function servesV3Elsewhere({ plan, limits }: Job, address: string): Promise<boolean> {
+  if (Number(plan.settings.get('port')?.value)) return false;
+  const listed = await findPort(address, PROGRAMS.nfs, 3, briefly(limits));
+  return listed.unreachable === undefined && !!listed.value && listed.value !== NFS_PORT;
+}
+
 /** Goes down the versions at one address. Gives the mount's path, or every failure. */
 async function negotiate(
   job: Job,
@@ -155,6 +171,7 @@ async function negotiate(
   for (const version of job.plan.versions) {
     const last = failures.at(-1)?.error.code;
     if (last && !(version === '3' ? TRY_V3 : TRY_OLDER_MINOR).includes(last)) continue;
+    if (last === 'ECONNREFUSED' && !(await servesV3Elsewhere(job, address))) break;
     const outcome = await attempt(
       job,
       version,
@@ -188,10 +205,11 @@ async function explain(job: Job, address: string, failures: Failure[]): Promise<
   if (REFUSED.includes(error.code) && !whyPowerless() && !inUserNamespace()) {
     const refusals = telling.filter((one) => REFUSED.includes(one.error.code));
     const codes = Object.fromEntries(refusals.map((one) => [one.version[0], one.error.code]));
-    const { code, cause } = explainRefusal(share.path, codes, await listExports(address, limits));
-    // v3 might have found it.
-    const untried = telling.find((one) => one.error.missing);
-    return untried && cause.includes('NFSv4 finds no') ? untried.error : failed(cause, code);
+    const isWalledOff = failures.some((one) => one.error.code === 'ETIMEDOUT');
+    const list = isWalledOff ? undefined : await listExports(address, limits);
+    const { code, cause, v3MayFind } = explainRefusal(share.path, codes, list);
+    const withoutStatd = v3MayFind && telling.find((one) => one.error.missing);
+    return withoutStatd ? withoutStatd.error : failed(cause, code);
   }
   const diagnosed = await diagnoseMount(error, call, limits);
   const needsGssd = error.code === 'EINVAL' && /^krb5/.test(plan.settings.get('sec')?.value ?? '');

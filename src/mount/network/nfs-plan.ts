@@ -60,7 +60,10 @@ function readRetry(data: string[]): number {
 
 /** `configured` comes first, so that a declared word always wins. */
 export function planNfs(fstype: string, declared: MountOptions, configured: string[]): NfsPlan {
-  const { flags, data } = parseWords([...configured, ...declared.words]);
+  // noac beats a cache time wherever it stands.
+  const setsCacheTime = declared.data.some((word) => /^ac\w+=/.test(word));
+  const inherited = configured.filter((word) => word !== 'noac' || !setsCacheTime);
+  const { flags, data } = parseWords([...inherited, ...declared.words]);
   const settings = readSettings(data);
   const asked = (readSettings(declared.data).get('vers') ?? settings.get('vers'))?.value;
   const port = settings.get('port')?.value ?? '0';

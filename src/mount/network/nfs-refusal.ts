@@ -10,6 +10,8 @@ const NAMED_IN_MESSAGE = 5;
 export interface Refusal {
   code: string;
   cause: string;
+  /** Whether v3, which was not tried, might have found it. */
+  v3MayFind?: boolean;
 }
 
 function some(names: string[]): string {
@@ -63,8 +65,8 @@ export function explainRefusal(
   }
   if (codes[3] === 'ENOENT') return missing(`the export ${first.path} has no directory ${path}`);
   if (codes[3]) return denied(`, which exports ${first.path} to ${clients}${checkExport}`);
-  return missing(
+  const why =
     `NFSv4 finds no ${path}, though the server exports ${first.path} to ${clients}; ` +
-      'check that the directory exists, and give the path from the fsid=0 export if there is one',
-  );
+    'check that the directory exists, and give the path from the fsid=0 export if there is one';
+  return { ...missing(why), v3MayFind: true };
 }

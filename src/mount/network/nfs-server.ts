@@ -12,10 +12,10 @@ export const PROGRAMS = {
   statd: 100_024,
 } as const;
 const TCP = 6;
-const PATIENCE_MS = 5000;
+const PATIENCE_MS = 10_000;
 
 /** For a question that is not worth all the time that is left. */
-function briefly({ signal, timeoutMs = PATIENCE_MS }: CallOptions): Deadline {
+export function briefly({ signal, timeoutMs = PATIENCE_MS }: CallOptions): Deadline {
   return new Deadline({ signal, timeoutMs: Math.min(timeoutMs, PATIENCE_MS) });
 }
 
@@ -53,13 +53,15 @@ export function ping(
   return ask(endpoint, { program, version, procedure: 0 }, () => true as const, limits);
 }
 
-/** Asks this host's rpcbind, as the kernel will. A daemon that was killed stays listed there. */
+/** Asks this host's rpcbind, as the kernel will, and then the daemon: a killed one stays listed. */
 export async function isStatdRunning(limits: CallOptions): Promise<boolean> {
   const [address, patience] = ['127.0.0.1', briefly(limits)];
   const listed = await findPort(address, PROGRAMS.statd, 1, patience);
-  if (listed.unreachable !== undefined || !listed.value) return false;
+  // Silence proves nothing: on loopback, what is not there refuses at once.
+  if (listed.unreachable !== undefined) return listed.unreachable === 'ETIMEDOUT';
+  if (!listed.value) return false;
   const answer = await ping({ address, port: listed.value }, PROGRAMS.statd, 1, patience);
-  return answer.unreachable === undefined;
+  return answer.unreachable === undefined || answer.unreachable === 'ETIMEDOUT';
 }
 
 export interface Export {

@@ -52,7 +52,7 @@ export function pathsUsedBy({ source, fstype, options }: Wanted): string[] {
 }
 
 /** Rejects with all that the host lacks for this mount, unless the run has `preflight: false`. */
-export async function preflight(wanted: Wanted, context: StateContext): Promise<void> {
+async function preflight(wanted: Wanted, context: StateContext): Promise<void> {
   if (!context.preflight) return;
   const { target, source } = wanted;
   const fstype = typeToMount(wanted.fstype, sourceOf(wanted));

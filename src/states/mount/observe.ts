@@ -47,7 +47,7 @@ export type Found =
   | { is: 'stale'; entry: MountEntry; error: HostStateError }
   | { is: 'other'; entry: MountEntry }
   | { is: 'vacant'; point: Entry | Absent; mountId: number | undefined }
-  /** In a dry run, where an earlier state would put another filesystem. */
+  /** Not to be told yet: in a dry run, an earlier state would put another filesystem there. */
   | { is: 'unknown' };
 
 export interface Observed {
@@ -131,14 +131,19 @@ async function isDeclaredFilesystem(
 }
 
 /** A stale bind can't be traced to its source. It is the declared one if that lies on the same share. */
-async function mayBeBindOf(
+async function lookAtStaleBind(
   entry: MountEntry,
   source: string,
-  limits: CallOptions,
-): Promise<boolean> {
+  { limits, recovering }: StateContext,
+): Promise<Found | undefined> {
   const path = await realPath(source, limits).catch(ignoring('ENOENT', ...STALE_CODES));
   const from = mountTable().containing(path ?? source);
-  return from?.fstype === entry.fstype && isWithin(entry.source, from.source);
+  if (from?.fstype !== entry.fstype || !isWithin(entry.source, from.source)) return undefined;
+  const error = await staleness(entry, limits);
+  if (!error) return undefined;
+  // Binding again helps only once the source has recovered, which the state's own pass waits for.
+  if (recovering && (await staleness(from, limits))) return { is: 'unknown' };
+  return { is: 'stale', entry, error };
 }
 
 async function lookAtMount(
@@ -151,16 +156,15 @@ async function lookAtMount(
   const options = optionsOf(wanted);
   const { limits } = context;
   const canGoStale = isRemote(entry.fstype);
-  if (canGoStale && options.bind && source && (await mayBeBindOf(entry, source, limits))) {
-    const error = await staleness(entry, limits);
-    if (error) return { is: 'stale', entry, error };
-  }
+  const staleBind =
+    canGoStale && options.bind && source && (await lookAtStaleBind(entry, source, context));
+  if (staleBind) return staleBind;
   const origin = options.bind && source ? await bindOrigin(entry, source, limits) : undefined;
   const isDeclared =
     sourcePatterns?.some((pattern) => pattern.test(entry.source)) ||
     (options.bind ? origin : await isDeclaredFilesystem(wanted, entry, context));
   if (!isDeclared) return { is: 'other', entry };
-  const error = canGoStale && !origin && (await staleness(entry, limits));
+  const error = canGoStale && (await staleness(entry, limits));
   if (error) return { is: 'stale', entry, error };
 
   const present: Present = {
@@ -219,12 +223,18 @@ async function look(
   return { path: point.path, found: { is: 'vacant', point, mountId } };
 }
 
+function leadsToNewMount(wanted: Wanted, found: Found, { recovering }: StateContext): boolean {
+  if (found.is === 'stale') return wanted.onStale === 'remount';
+  if (recovering) return false;
+  if (found.is !== 'present') return found.is !== 'other' || wanted.replace;
+  return wanted.replace && found.differences.some(({ remountWith }) => remountWith === undefined);
+}
+
 export async function observeMounted(wanted: Wanted, context: StateContext): Promise<Observed> {
   const { path, found } = await look(wanted, context);
   context.resolvedTo(path);
+  if (context.done.length === 0 && leadsToNewMount(wanted, found, context))
+    await checkNewMount(wanted, context);
   if (context.recovering) return { found, fstab: undefined };
-  const mayMount =
-    found.is === 'vacant' || found.is === 'unknown' || (found.is === 'other' && wanted.replace);
-  if (mayMount && context.done.length === 0) await checkNewMount(wanted, context);
   return { found, fstab: wanted.persist ? await observeFstab(wanted, path, context) : undefined };
 }

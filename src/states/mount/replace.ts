@@ -8,7 +8,7 @@ import { keepSpare } from '../../mount/spare.js';
 import { type MountTable, mountTable } from '../../mount/table.js';
 import { refuseRoot, unmountEntry } from '../../mount/unmount.js';
 import { isWithin } from '../../paths.js';
-import { checkSource, preflight } from './check.js';
+import { checkSource } from './check.js';
 import { mountAsWanted } from './create.js';
 import { forgetMount } from './history.js';
 import { optionsOf, type Wanted } from './wanted.js';
@@ -59,8 +59,6 @@ export async function replaceMount(
   context: StateContext,
 ): Promise<void> {
   const { limits } = context;
-  // For another mount it has been made already.
-  if (reason !== 'other') await preflight(wanted, context);
   await checkSource(wanted, context);
   await checkRemovable(old, context);
   // Mountinfo shows neither a password nor a daemon's arguments, so only a copy brings those back.
