@@ -65,12 +65,15 @@ void exportEntries(Napi::Object exports) {
     };
   });
   exportCall(exports, "makeDirectory", [](const Arguments& args) {
-    return [path = args.text("path"), attributes = readAttributes(args)] {
-      return fs::makeDirectory(path, attributes);
+    return [path = args.text("path"), attributes = readAttributes(args),
+            mountId = args.integer("mountId", -1)] {
+      return fs::makeDirectory(path, attributes, mountId);
     };
   });
   exportCall(exports, "makeFile", [](const Arguments& args) {
-    return [path = args.text("path")] { return fs::makeFile(path); };
+    return [path = args.text("path"), mountId = args.integer("mountId", -1)] {
+      return fs::makeFile(path, mountId);
+    };
   });
   exportCall(exports, "removeEntry", [](const Arguments& args) {
     return [path = args.text("path"), isDirectory = args.flag("isDirectory")] {
@@ -99,7 +102,8 @@ void exportContents(Napi::Object exports) {
         return object;
       });
   exportCall(exports, "replaceFile", [](const Arguments& args) {
-    fs::Replacement replacement{args.bytes("contents"), readAttributes(args), std::nullopt};
+    fs::Replacement replacement{args.bytes("contents"), readAttributes(args), std::nullopt,
+                                args.integer("mountId", -1)};
     if (args.has("expected")) replacement.expected = args.bytes("expected");
     return [path = args.text("path"), replacement = std::move(replacement)] {
       return fs::replaceFile(path, replacement);
@@ -113,8 +117,10 @@ void exportTree(Napi::Object exports) {
       [](const Arguments& args) {
         const fs::TreeRule rule{readAttributes(Arguments(args.get("directories"))),
                                 readAttributes(Arguments(args.get("files"))),
-                                args.integer("maxDepth", -1), args.flag("skipHardLinks"),
-                                args.flag("apply")};
+                                args.integer("maxDepth", -1),
+                                args.flag("skipHardLinks"),
+                                args.flag("apply"),
+                                args.integer("mountId", -1)};
         return [path = args.text("path"), rule] { return fs::adjustTree(path, rule); };
       },
       [](Napi::Env env, const fs::TreeDifference& difference) {

@@ -153,6 +153,8 @@ Status replaceFile(const std::string& path, const Replacement& replacement) {
   const Result<Entry> entry = openParent(path);
   if (!entry) return entry.failure();
   const int directory = entry->directory.get();
+  if (Status placed = requireMount(entry->directory, replacement.mountId, "rename", path); !placed)
+    return placed;
 
   Fd lock;
   Litter lockFile(entry->directory);

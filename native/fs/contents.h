@@ -24,6 +24,8 @@ struct Replacement {
   // If given, the file is replaced under a lock, and only while it holds these bytes (a missing
   // file holds none). Otherwise, and while another has the lock, it fails with EAGAIN.
   std::optional<std::string> expected;
+  // Unless -1, the mount that its directory must lie on.
+  int64_t mountId = -1;
 };
 // Write, fsync(2), rename(2): a reader or a crash finds the old file or the new one.
 Status replaceFile(const std::string& path, const Replacement& replacement);

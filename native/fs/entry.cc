@@ -5,6 +5,20 @@
 #include "fs/listing.h"
 
 namespace hoststate::fs {
+namespace {
+
+Result<Entry> openParentOn(const std::string& path, int64_t mountId, const char* syscall) {
+  Result<Entry> entry = openParent(path);
+  if (!entry) return entry;
+  const Status placed = requireMount(entry->directory, mountId, syscall, path);
+  if (placed) return entry;
+  // The parent of that mount's own root lies elsewhere too.
+  const Fd existing(
+      openat(entry->directory.get(), entry->name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  return existing ? Failure{EEXIST, syscall, path} : placed.failure();
+}
+
+}  // namespace
 
 std::string identityOf(const struct stat& status) {
   return std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino) + ":" +
@@ -43,8 +57,8 @@ Status setAttributes(const std::string& path, const std::string& identity,
   return setAttributes(opened->fd, attributes, path);
 }
 
-Status makeDirectory(const std::string& path, const Attributes& attributes) {
-  const Result<Entry> entry = openParent(path);
+Status makeDirectory(const std::string& path, const Attributes& attributes, int64_t mountId) {
+  const Result<Entry> entry = openParentOn(path, mountId, "mkdir");
   if (!entry) return entry.failure();
   const int parent = entry->directory.get();
   const char* name = entry->name.c_str();
@@ -59,8 +73,8 @@ Status makeDirectory(const std::string& path, const Attributes& attributes) {
   return set;
 }
 
-Status makeFile(const std::string& path) {
-  const Result<Entry> entry = openParent(path);
+Status makeFile(const std::string& path, int64_t mountId) {
+  const Result<Entry> entry = openParentOn(path, mountId, "open");
   if (!entry) return entry.failure();
   const Fd made(openat(entry->directory.get(), entry->name.c_str(),
                        O_RDONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));

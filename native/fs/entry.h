@@ -37,9 +37,10 @@ Status setAttributes(const std::string& path, const std::string& identity,
                      const Attributes& attributes);
 
 // mkdir(2). Nobody else can enter it before it has its owner and mode.
-Status makeDirectory(const std::string& path, const Attributes& attributes);
+// This and the next make it only on the mount `mountId`, unless that is -1.
+Status makeDirectory(const std::string& path, const Attributes& attributes, int64_t mountId);
 // An empty file, as the mount point for a file.
-Status makeFile(const std::string& path);
+Status makeFile(const std::string& path, int64_t mountId);
 // unlink(2), or rmdir(2).
 Status removeEntry(const std::string& path, bool isDirectory);
 Result<bool> isEmptyDirectory(const std::string& path);

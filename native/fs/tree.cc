@@ -66,6 +66,9 @@ struct TreeWalk {
 Result<TreeDifference> adjustTree(const std::string& path, const TreeRule& rule) {
   const Result<Fd> root = openPath(path);
   if (!root) return root.failure();
+  if (Status placed = requireMount(*root, rule.mountId, "opendir", path); !placed) {
+    return placed.failure();
+  }
   const Result<int64_t> mountId = mountIdOf(*root);
   if (!mountId) return mountId.failure();
   TreeWalk walk{rule, *mountId};

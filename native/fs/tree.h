@@ -13,6 +13,7 @@ struct TreeRule {
   int64_t maxDepth = -1;  // 0: only the files directly inside; -1: no limit
   bool skipHardLinks = false;
   bool apply = false;
+  int64_t mountId = -1;  // the mount that the top must lie on; -1: any
 };
 
 struct TreeDifference {

@@ -116,4 +116,12 @@ Result<int64_t> mountIdOf(const Fd& fd) {
   return static_cast<int64_t>(std::atoll(field + std::strlen("mnt_id:")));
 }
 
+Status requireMount(const Fd& fd, int64_t mountId, const char* syscall, const std::string& path) {
+  if (mountId < 0) return Done{};
+  const Result<int64_t> id = mountIdOf(fd);
+  if (!id) return id.failure();
+  if (*id == mountId) return Done{};
+  return Failure{EAGAIN, syscall, path, "a mount came or went there after it was looked at"};
+}
+
 }  // namespace hoststate::fs

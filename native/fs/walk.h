@@ -39,4 +39,7 @@ inline Failure changedMeanwhile(const char* syscall, const std::string& path) {
   return Failure{EAGAIN, syscall, path, "it was replaced after it was looked at"};
 }
 
+// Fails with EAGAIN unless `fd` lies on that mount. An id of -1 asks nothing.
+Status requireMount(const Fd& fd, int64_t mountId, const char* syscall, const std::string& path);
+
 }  // namespace hoststate::fs

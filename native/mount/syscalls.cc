@@ -36,10 +36,9 @@ class KernelLog {
 
 Result<Fd> openTarget(const Target& target, const char* syscall) {
   Result<Fd> fd = fs::openPath(target.path);
-  if (!fd || target.mountId < 0) return fd;
-  const Result<int64_t> id = fs::mountIdOf(*fd);
-  if (!id) return id.failure();
-  if (*id != target.mountId) return fs::changedMeanwhile(syscall, target.path);
+  if (!fd) return fd;
+  const Status placed = fs::requireMount(*fd, target.mountId, syscall, target.path);
+  if (!placed) return placed.failure();
   return fd;
 }
 

@@ -8,6 +8,11 @@ export interface Attributes {
   gid?: number | undefined;
 }
 
+/** With `mountId`, a call fails with EAGAIN rather than change another mount. */
+export interface Ground {
+  mountId?: number | undefined;
+}
+
 /** The size of a filesystem and what is left of it. */
 export interface Usage {
   totalBytes: number;
@@ -32,7 +37,7 @@ export interface NativeStatus {
   usage?: Usage;
 }
 
-export interface TreeRule {
+export interface TreeRule extends Ground {
   directories: Attributes;
   files: Attributes;
   maxDepth: number | undefined;
@@ -51,15 +56,16 @@ export const inspect: PathCall<{ noFollow: boolean; askFilesystem: boolean }, Na
   name: 'inspect',
 };
 export const setAttributes: PathCall<Attributes & { identity: string }> = { name: 'setAttributes' };
-export const makeDirectory: PathCall<Attributes> = { name: 'makeDirectory' };
-export const makeFile: PathCall<object> = { name: 'makeFile' };
+export const makeDirectory: PathCall<Attributes & Ground> = { name: 'makeDirectory' };
+export const makeFile: PathCall<Ground> = { name: 'makeFile' };
 export const removeEntry: PathCall<{ isDirectory: boolean }> = { name: 'removeEntry' };
 export const isEmptyDirectory: PathCall<object, boolean> = { name: 'isEmptyDirectory' };
 export const readFile: PathCall<{ maxBytes: number }, NativeStatus & { contents: Buffer }> = {
   name: 'readFile',
 };
 export const replaceFile: PathCall<
-  Attributes & { contents: string | Uint8Array; expected?: string | Uint8Array | undefined }
+  Attributes &
+    Ground & { contents: string | Uint8Array; expected?: string | Uint8Array | undefined }
 > = { name: 'replaceFile' };
 export const adjustTree: PathCall<
   TreeRule & { skipHardLinks: boolean; apply: boolean },

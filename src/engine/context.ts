@@ -33,6 +33,7 @@ export interface Occasion {
   since: number;
   repairing: boolean;
   recovering: boolean;
+  mountAbove: string | undefined;
   /** The keys of the triggers that have changed. */
   fired: ReadonlySet<string> | undefined;
 }
@@ -42,6 +43,7 @@ export class CycleContext extends SessionContext implements StateContext {
   readonly since: number;
   readonly recovering: boolean;
   readonly forecast: Forecast;
+  readonly mountAbove: string | undefined;
   readonly done: Step[] = [];
   readonly #fired: ReadonlySet<string> | undefined;
   realPath: string | undefined;
@@ -57,6 +59,7 @@ export class CycleContext extends SessionContext implements StateContext {
     this.since = occasion.since;
     this.recovering = occasion.recovering;
     this.forecast = session.forecast;
+    this.mountAbove = occasion.mountAbove;
     this.#fired = occasion.fired;
   }
 

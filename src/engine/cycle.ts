@@ -151,7 +151,12 @@ class Cycle {
     const retractions: (() => Promise<void>)[] = [];
     const { warn } = this.#context;
     for (const { state } of (this.node.main ?? this.node).subscribers) {
-      const occasion = { ...this.occasion, recovering: false, fired: undefined };
+      const occasion = {
+        ...this.occasion,
+        recovering: false,
+        mountAbove: undefined,
+        fired: undefined,
+      };
       const context = new CycleContext(this.session, state, occasion, warn);
       try {
         const retract = await state.definition.beforeTrigger?.(state.wanted, this.#state, context);

@@ -1,4 +1,5 @@
 // Decides from its requisites whether a state runs at all.
+import { isWithin } from '../paths.js';
 import type { Graph } from './graph.js';
 import type { Node } from './node.js';
 import { hasSucceeded, resultOf, type StateResult } from './report.js';
@@ -8,6 +9,8 @@ import type { StateRef } from './state.js';
 export interface Verdict {
   result: StateResult;
   cause?: StateResult | undefined;
+  /** Where it looked, if it ran. */
+  realPath?: string | undefined;
 }
 
 export type LastOf = (node: Node) => Verdict | undefined;
@@ -24,6 +27,17 @@ function blockedBy(node: Node, { result, cause = result }: Verdict): Verdict {
     cause === result ? `which ${ending}` : `which was skipped as "${cause.id}" ${ending}`;
   const message = `it needs "${result.id}", ${chain}: ${cause.comment.split('\n', 1)[0]}`;
   return { ...skipped(node, 'ERR_REQUISITE_FAILED', message), cause };
+}
+
+/** Of the mounts that `node` needs, the nearest one above it. */
+export function mountAbove({ before, place }: Node, lastOf: LastOf): string | undefined {
+  let nearest: string | undefined;
+  for (const { from, bond } of before) {
+    if (bond !== 'needs' || from.place?.role !== 'mount' || !place) continue;
+    const path = isWithin(place.path, from.place.path) ? lastOf(from)?.realPath : undefined;
+    if (path !== undefined && path.length > (nearest?.length ?? 0)) nearest = path;
+  }
+  return nearest;
 }
 
 export function gate(

@@ -3,7 +3,7 @@
 import { now } from '../limits.js';
 import { isWithin } from '../paths.js';
 import { type CycleOutcome, runCycle } from './cycle.js';
-import { gate, skipped, type Verdict } from './gate.js';
+import { gate, mountAbove, skipped, type Verdict } from './gate.js';
 import type { Graph } from './graph.js';
 import type { Node } from './node.js';
 import { hasChanged, hasSucceeded, mergeResults, type StateResult } from './report.js';
@@ -165,7 +165,13 @@ export class Runner {
       callListener(settings.onStart, { id, kind, name });
     }
     const repairing = this.#isKeeping && task.hasConverged;
-    const occasion = { since: task.since, repairing, recovering: !!node.main, fired };
+    const occasion = {
+      since: task.since,
+      repairing,
+      recovering: !!node.main,
+      mountAbove: settings.dryRun ? undefined : mountAbove(node, this.#lastOf),
+      fired,
+    };
     runCycle(node, this.session, occasion, ({ result, realPath }: CycleOutcome) => {
       task.running = false;
       this.#running--;
@@ -173,7 +179,7 @@ export class Runner {
         this.#realPaths.set(node, realPath);
       // A reaction that failed is still owed.
       if (fired && !hasSucceeded(result)) task.fired = new Set([...fired, ...(task.fired ?? [])]);
-      this.#settle(task, { result });
+      this.#settle(task, { result, realPath });
       this.pump();
     });
   }

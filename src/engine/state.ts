@@ -86,6 +86,8 @@ export interface StateContext extends RunContext {
   readonly forecast: Forecast;
   /** When this look was asked for, on `process.uptime()` in ms. Nothing older may be trusted. */
   readonly since: number;
+  /** The target of the nearest mount above it that an earlier state has found in place. */
+  readonly mountAbove: string | undefined;
   /** Says where symlinks led, so that a mount that lands there makes the engine look again. */
   resolvedTo(path: string): void;
   /** Whether one of this state's `triggers` changed in this run, or would. */

@@ -18,7 +18,7 @@ export async function readFile(
   return found && toEntry(found.path, found.value);
 }
 
-export interface Replacement extends native.Attributes {
+export interface Replacement extends native.Attributes, native.Ground {
   contents: string | Uint8Array;
   /**
    * Replace under a lock, and only while the file holds exactly this (a missing one holds nothing).

@@ -93,7 +93,7 @@ export async function setAttributes(
 
 export async function makeDirectory(
   path: string,
-  attributes: native.Attributes,
+  attributes: native.Attributes & native.Ground,
   options?: CallOptions,
 ): Promise<void> {
   const request = { call: native.makeDirectory, doing: 'creating', args: () => attributes };
@@ -103,7 +103,7 @@ export async function makeDirectory(
 /** Makes `path` and whatever is missing above it; gives the directories made, top first. */
 export async function makeDirectories(
   path: string,
-  attributes: native.Attributes,
+  attributes: native.Attributes & native.Ground,
   options?: CallOptions,
 ): Promise<string[]> {
   const deadline = Deadline.from(options);
@@ -118,8 +118,12 @@ export async function makeDirectories(
   }
 }
 
-export async function makeFile(path: string, options?: CallOptions): Promise<void> {
-  await atPath(path, { call: native.makeFile, doing: 'creating', args: () => ({}) }, options);
+export async function makeFile(
+  path: string,
+  ground: native.Ground,
+  options?: CallOptions,
+): Promise<void> {
+  await atPath(path, { call: native.makeFile, doing: 'creating', args: () => ground }, options);
 }
 
 /** unlink, or rmdir: never anything that a directory holds. */

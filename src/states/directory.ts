@@ -31,6 +31,7 @@ import {
 } from '../fs/entries.js';
 import { parentOf } from '../paths.js';
 import { missingParent, wrongType } from './entry-errors.js';
+import { groundOf } from './ground.js';
 import {
   modeField,
   type Ownership,
@@ -174,11 +175,16 @@ async function create(
   context: StateContext,
 ): Promise<void> {
   const { limits } = context;
+  const mountId = await groundOf(path, context);
   if (wanted.parents) {
-    await makeDirectories(parentOf(path), wanted.parentsInherit ? attributes : {}, limits);
+    await makeDirectories(
+      parentOf(path),
+      { ...(wanted.parentsInherit && attributes), mountId },
+      limits,
+    );
   }
   try {
-    await makeDirectory(path, attributes, limits);
+    await makeDirectory(path, { ...attributes, mountId }, limits);
   } catch (error) {
     if (!hasCode(error, 'EEXIST')) throw error;
     // Someone was quicker, or the mount went stale: either way, looking tells the truth.
@@ -189,14 +195,21 @@ async function create(
       });
     }
     if (entry.type !== 'directory') throw wrongType(entry, 'directory');
+    await groundOf(entry.path, context);
     await setAttributes(entry, attributes, limits);
   }
 }
 
 async function act(wanted: Wanted, step: DirectoryStep, context: StateContext): Promise<void> {
   if (step.action === 'create') await create(wanted, step.path, step.attributes, context);
-  if (step.action === 'set') await setAttributes(step.entry, step.attributes, context.limits);
-  if (step.action === 'recurse') await adjustTree(step.path, step.rule, true, context.limits);
+  if (step.action === 'set') {
+    await groundOf(step.entry.path, context);
+    await setAttributes(step.entry, step.attributes, context.limits);
+  }
+  if (step.action === 'recurse') {
+    const rule = { ...step.rule, mountId: await groundOf(step.path, context) };
+    await adjustTree(step.path, rule, true, context.limits);
+  }
 }
 
 /** A directory that exists, with this mode and owner. Nothing in its way is ever removed. */

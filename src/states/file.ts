@@ -30,6 +30,7 @@ import {
 import { parentOf } from '../paths.js';
 import { missingParent, notFound, wrongType } from './entry-errors.js';
 import { describeContents, HIDDEN_CHANGE, MAX_DIFF_BYTES } from './file-diff.js';
+import { groundOf } from './ground.js';
 import {
   modeField,
   type Ownership,
@@ -183,8 +184,10 @@ function refuseHardLink({ path, links }: Entry): void {
   throw new HostStateError('ERR_UNSAFE_HARDLINK', message, { path });
 }
 
-async function act(wanted: Wanted, step: FileStep, { limits }: StateContext): Promise<void> {
+async function act(wanted: Wanted, step: FileStep, context: StateContext): Promise<void> {
   if (step.action === 'foresee') return;
+  const { limits } = context;
+  const mountId = await groundOf(step.action === 'set' ? step.entry.path : step.path, context);
   if (step.action === 'set') {
     refuseHardLink(step.entry);
     return setAttributes(step.entry, step.attributes, limits);
@@ -192,10 +195,10 @@ async function act(wanted: Wanted, step: FileStep, { limits }: StateContext): Pr
   const { path, contents, attributes } = step;
   if (step.action === 'create' && wanted.parents) {
     const owner = wanted.parentsInherit ? attributes : {};
-    await makeDirectories(parentOf(path), { ...owner, mode: wanted.parentsMode }, limits);
+    await makeDirectories(parentOf(path), { ...owner, mode: wanted.parentsMode, mountId }, limits);
   }
   try {
-    await replaceFile(path, { ...attributes, contents }, limits);
+    await replaceFile(path, { ...attributes, contents, mountId }, limits);
   } catch (error) {
     if (!(error instanceof SystemError) || error.code !== 'EBUSY') throw error;
     throw error.explain(

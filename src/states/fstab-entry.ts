@@ -1,4 +1,5 @@
 // A line of fstab, with nothing mounted or unmounted.
+
 import {
   type CommonFields,
   defineState,
@@ -11,6 +12,7 @@ import { absolutePath, boolean, type Field, optional, text, withDefault } from '
 import { inspect, makeDirectories } from '../fs/entries.js';
 import { type OptionWords, optionsField } from '../mount/options.js';
 import { redactSource } from '../mount/secrets.js';
+import { groundOf } from './ground.js';
 import {
   actOnFstab,
   type FstabColumn,
@@ -109,7 +111,12 @@ const present: StateDefinition<Wanted, Observed, PresentStep> = {
   plan,
   async act(_, step, context) {
     if (step.action === 'fstab') await actOnFstab(step, context);
-    else await makeDirectories(step.path, {}, context.limits);
+    else
+      await makeDirectories(
+        step.path,
+        { mountId: await groundOf(step.path, context) },
+        context.limits,
+      );
   },
   watch: ({ fstab, target, createTarget }, context) =>
     watchAll(watchFstab(fstab, context), createTarget && watchEntry(target, context, 'directory')),

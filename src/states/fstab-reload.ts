@@ -1,9 +1,9 @@
 import type { StateContext } from '../engine/state.js';
 import type { CallOptions } from '../limits.js';
+import { isBootedWithSystemd } from './shutdown.js';
 
 async function reloadSystemd(limits: CallOptions): Promise<void> {
-  // The test that sd_booted(3) makes. /run is a tmpfs, so this can't hang.
-  if (!process.getBuiltinModule('node:fs').existsSync('/run/systemd/system')) return;
+  if (!isBootedWithSystemd()) return;
   const { connect } = await import('../systemd/manager.js');
   const manager = await connect({ signal: limits.signal, timeoutMs: limits.timeoutMs });
   try {

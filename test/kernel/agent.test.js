@@ -16,7 +16,7 @@ import { cliPath, hoststate, projectRoot, sh } from '../beds/kernel.js';
 import { site } from '../beds/mounts.js';
 
 const soon = (look) => expect.poll(look, { timeout: 60_000, interval: 10 });
-const like = expect.objectContaining;
+const like = (fields) => expect.objectContaining(fields);
 const directorySls = (path, mode) => `${path}:\n  file.directory:\n    - mode: ${mode}\n`;
 
 async function startAgent(...args) {

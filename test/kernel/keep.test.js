@@ -74,13 +74,25 @@ test('after an unmount, nothing is made on the filesystem underneath', async () 
   const place = site();
   const target = place.dir('m');
   sh('mount --bind "$1" "$2"', place.root, place.dir('underneath'));
-  await keeping(place, [tmpfs(target), directory({ path: `${target}/d` })], {
+  const states = [
+    tmpfs(target),
+    directory({ path: `${target}/a/d`, parents: true }),
+    file({ path: `${target}/b/f`, parents: true }),
+    tmpfs(`${target}/c/m`),
+  ];
+  const { keeper } = await keeping(place, states, {
     flapLimit: Infinity,
+    retryMs: 1,
+    maxRetryMs: 1,
   });
-  for (let round = 0; round < 30; round++) {
-    await promisify(execFile)('umount', ['-l', target]);
-    await soon(() => existsSync(`${target}/d`)).toBe(true);
-  }
+  // Each unmount comes a little later after the repair, so some fall between a look and its change.
+  const eager = `import ctypes, sys, time
+umount2 = ctypes.CDLL(None).umount2
+for round in range(400):
+  while umount2(sys.argv[1].encode(), 2) != 0: pass
+  time.sleep(round % 40 / 10000)`;
+  await promisify(execFile)('python3', ['-c', eager, target]);
+  await soon(() => existsSync(`${target}/a/d`) && keeper.status().converged).toBe(true);
   expect(readdirSync(`${place.root}/underneath/m`)).toEqual([]);
 });
 

@@ -43,10 +43,11 @@ export async function createAndMount(
   const { limits } = context;
   const source = optionsOf(wanted).bind && (await inspect(sourceOf(wanted), limits));
   const needsFile = source && source.type !== 'directory' && source.type !== 'absent';
-  const directories = await makeDirectories(needsFile ? parentOf(path) : path, {}, limits);
+  const directories = await makeDirectories(needsFile ? parentOf(path) : path, { mountId }, limits);
   let madeFile: boolean | undefined;
   try {
-    if (needsFile) madeFile = await makeFile(path, limits).then(() => true, ignoring('EEXIST'));
+    if (needsFile)
+      madeFile = await makeFile(path, { mountId }, limits).then(() => true, ignoring('EEXIST'));
     await mountAsWanted(wanted, path, mountId, context);
   } catch (error) {
     // A mount that was given up on may still land there.

@@ -18,6 +18,7 @@ import { isRemote, type MountTable, mountTable, sharedMountTable } from '../../m
 import { clearsItself, isWriteProtected, kernelNameOf, loopImageOf } from '../../mount/volumes.js';
 import { findValue, MS } from '../../mount/words.js';
 import { isWithin } from '../../paths.js';
+import { groundOf } from '../ground.js';
 import { type Ownership, type OwnershipLook, observeOwnership } from '../ownership.js';
 import { checkNewMount } from './check.js';
 import { keepsHistory, readHistory } from './history.js';
@@ -219,7 +220,7 @@ async function look(
   }
   if (entry) return { path: entry.target, found: await lookAtMount(wanted, entry, table, context) };
   const point = await inspect(target, limits);
-  const mountId = table.containing(point.path)?.id;
+  const mountId = (await groundOf(point.path, context)) ?? table.containing(point.path)?.id;
   return { path: point.path, found: { is: 'vacant', point, mountId } };
 }
 
