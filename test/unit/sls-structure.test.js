@@ -305,8 +305,18 @@ test.each([
   ],
   [
     'the wrong module',
-    dir('a') + dir('b', 'watch_in: [mount: a]'),
+    dir('a') + dir('b', 'watch: [mount: a]'),
     /^main.sls:4: .*there is a file state of that name/,
+  ],
+  [
+    'the wrong module for a name',
+    dir('a') + dir('b', 'watch_in: [mount: /a]'),
+    /^main.sls:4: watch_in: there is no mount state "\/a"/,
+  ],
+  [
+    'a target with decomposed accents',
+    dir('caf\u00e9') + dir('b', 'require: [file: cafe\u0301]'),
+    /^main.sls:4: .*one looks the same, but its accents are other Unicode characters$/,
   ],
   [
     'a cycle',
@@ -331,6 +341,21 @@ test.each([
   const error = await failure(load(files));
   expect(error.message).toMatch(message);
   expect(error.code).toBe('ERR_INVALID_STATE');
+});
+
+test.each([
+  [
+    'require_in: [user: a]',
+    'require_in is ignored: there is no user state "a"; there is a file state of that name',
+  ],
+  ['watch_in: [sls: x]', 'watch_in is ignored: there is no SLS file "x"; is it included?'],
+  ['require: ', 'require is empty; if its targets follow, indent them below it'],
+])('"%s" links nothing, and warns', async (requisite, warning) => {
+  const states = await load(dir('a') + dir('b', requisite));
+  expect(states.map(({ id, requires, warnings }) => [id, requires, warnings])).toEqual([
+    ['a', [], []],
+    ['b', [], [expect.stringContaining(`main.sls:4: ${warning}`)]],
+  ]);
 });
 
 test('all faults are told at once', async () => {

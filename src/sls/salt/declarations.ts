@@ -67,6 +67,10 @@ function readRequisites(word: string, { value, origin, yaml }: Given): Requisite
 
 function addArgument(body: Body, name: string, given: Given): void {
   if (REQUISITE.test(name)) {
+    if (given.value === null) {
+      const message = `${name} is empty; if its targets follow, indent them below it`;
+      body.warnings.push(located(given.origin, message));
+    }
     body.requisites = body.requisites.concat(readRequisites(name, given));
     return;
   }

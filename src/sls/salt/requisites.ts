@@ -1,7 +1,7 @@
 // Finds the targets of requisites, and the order that follows from them.
 import { nearestWord } from '../../fields.js';
 import { globMatcher, isGlob } from '../patterns.js';
-import { formatOrigin, invalid, openly, quote } from '../problems.js';
+import { formatOrigin, invalid, located, openly, quote } from '../problems.js';
 import { slsNameOf } from '../tree.js';
 import type { Chunk } from './chunks.js';
 import type { Requisite } from './declarations.js';
@@ -74,11 +74,20 @@ class Targets {
     return names.size > 0 ? [...names].flatMap((name) => this.#bySls.get(name) ?? []) : undefined;
   }
 
+  /** Salt lets an `_in` form lead nowhere if it names an SLS, or the ID of another module's state. */
+  mayMiss({ word, by, pattern }: Requisite): boolean {
+    if (!word.endsWith('_in')) return false;
+    return by === 'sls' || (this.#byWord.get(pattern) ?? []).some(({ id }) => id === pattern);
+  }
+
   advice({ by, pattern }: Requisite): string {
     if (by === 'sls') return '; is it included?';
     const other = this.#byWord.get(pattern)?.[0];
     if (other) return `; there is a ${other.module} state of that name`;
     if (by === 'id' && /^\w+[: ]/.test(pattern)) return '; is a colon or a space missing?';
+    const composed = pattern.normalize();
+    if ([...this.#byWord.keys()].some((word) => word.normalize() === composed))
+      return '; one looks the same, but its accents are other Unicode characters';
     const nearest = nearestWord(pattern, this.#byWord.keys());
     return nearest && nearest.length < 200 ? `; did you mean ${quote(nearest)}?` : '';
   }
@@ -106,10 +115,15 @@ export function linkChunks(chunks: Chunk[], includes: Map<string, string[]>, fau
       const found = targets.find(requisite);
       if (!found && !chunk.origin.unknown) {
         const what = by === 'sls' ? 'SLS file' : by === 'id' ? 'state' : `${by} state`;
+        const missing = `there is no ${what} ${quote(pattern)}`;
         const advice = faults.many ? '' : targets.advice(requisite);
-        faults.add(
-          invalid(openly(origin), `${word}: there is no ${what} ${quote(pattern)}${advice}`),
-        );
+        if (targets.mayMiss(requisite)) {
+          const warning = located(openly(origin), `${word} is ignored: ${missing}${advice}`);
+          // The chunks of one `names` share the list.
+          chunk.warnings = [...chunk.warnings, warning];
+        } else {
+          faults.add(invalid(openly(origin), `${word}: ${missing}${advice}`));
+        }
       }
       count += found?.length ?? 0;
       if (count > MAX_LINKS)
