@@ -161,6 +161,16 @@ test('what PyYAML reads of random lines is read the same', (context) => {
   expect(differences(context, texts).filter(({ python }) => !python.error)).toEqual([]);
 });
 
+test.each([
+  ['a: |\n  x\n   ', 'x\n '],
+  ['a: >\n  x\n   ', 'x\n '],
+  ['a: |\n  x\n  ', 'x\n'],
+  ['a: |\n  x\n   \n  ', 'x\n \n'],
+])('the block %j, at the end of a file, is %j by either path', (text, value) => {
+  expect(read(text).value.get('a')).toBe(value);
+  expect(readFullYaml(plainSource('a.sls', text)).value.get('a')).toBe(value);
+});
+
 test('the fast path gives the values and lines that the library gives', () => {
   const linesOf = (document, value = document.value) =>
     value instanceof Map
@@ -218,6 +228,11 @@ describe('a bad file gets its line and the cause', () => {
   test.each([
     ['a tab', 'a:\n  b: 1\nc:\n\td: 1\n', /^a.sls:4: a tab is used/],
     ['a tab before a dash', 'a:\n  b:\n\t- c: 1\n', /^a.sls:3: a tab is used/],
+    ['a tab after a block', 'a:\n  - b: |\n      x\n\t- c: 1\n', /^a.sls:4: a tab is used/],
+    ['a tab that starts a block', 'a:\n  - b: |\n\tx\n', /^a.sls:3: a tab is used/],
+    ['a slip in JSON that has tabs', '{\n\t"a": 1,,\n\t"b": 2\n}\n', /^a.sls:2: invalid YAML/],
+    ['an en dash', 'a:\n  - b: 1\n  \u2013 c: 2\n', /^a.sls:3: .*typographic dash/],
+    ['a Markdown fence', '```yaml\na: 1\n```\n', /^a.sls:1: .*Markdown code fence/],
     ['a no-break space', 'a:\n\u00a0\u00a0b: 1\n', /^a.sls:2: .*no-break space/],
     ['one after a colon', 'a:\n  b:\u00a01\n', /^a.sls:2: .*no-break space/],
     ['one after a colon, before a key', 'a:\n  b:\u00a01\n  c: 2\n', /^a.sls:2: .*no-break space/],

@@ -107,10 +107,14 @@ class Reader {
   // YAML ends a block with a newline even if the file has none, and Salt does not.
   #textOf({ source, type, range }: Scalar.Parsed): string {
     const { text } = this.#syntax;
-    const isCutShort = type?.startsWith('BLOCK') && range[1] === text.length;
-    return isCutShort && /\S/.test(text.slice(text.lastIndexOf('\n') + 1))
-      ? source.replace(/\n$/, '')
-      : source;
+    if (!type?.startsWith('BLOCK') || range[1] !== text.length) return source;
+    const last = text.slice(text.lastIndexOf('\n') + 1);
+    // Spaces past the block's indentation are a line too.
+    const body = text.slice(text.indexOf('\n', range[0]) + 1);
+    const margin = (lines: string): number => /^ *(?=[^ \n])/m.exec(lines)?.[0].length ?? 0;
+    const isLine =
+      /\S/.test(last) || (/\S/.test(source) && last.length > margin(body) - margin(source));
+    return isLine ? source.replace(/\n$/, '') : source;
   }
 
   #scalar(node: Scalar.Parsed): Value {

@@ -32,14 +32,22 @@ export interface Syntax {
 }
 
 const MISSING_COLON = 'a colon is missing after the key, or the line is indented wrongly';
+const TAB = 'a tab is used for indentation; YAML takes only spaces';
 const CAUSES: Partial<Record<YAMLError['code'], string>> = {
-  TAB_AS_INDENT: 'a tab is used for indentation; YAML takes only spaces',
+  TAB_AS_INDENT: TAB,
   MULTILINE_IMPLICIT_KEY: MISSING_COLON,
   BLOCK_AS_IMPLICIT_KEY:
     'a value is followed by a colon; quote the value, or check the indentation of the next line',
   BAD_DQ_ESCAPE: 'unknown backslash escape in double quotes; use single quotes',
   BAD_SCALAR_START: 'a value that starts with this character must be quoted',
 };
+
+/** What editors and pasting leave on a line. The library tells only of the damage that follows. */
+const SLIPS: [line: RegExp, cause: string][] = [
+  [HAS_FALSE_SPACE, FALSE_SPACE],
+  [/^ *[\u2010-\u2015\u2212] /, 'this line starts with a typographic dash; YAML needs a plain -'],
+  [/^```/, 'this line is a Markdown code fence; remove it'],
+];
 
 // Some of the library's messages cite the text, which may be a secret.
 function causeOf({ code, message }: YAMLError): string {
@@ -99,7 +107,11 @@ function attempt(text: string, source: Source): Syntax & { fault?: [line: number
   }
   if (error) {
     const offset = Math.min(error.pos[0], text.trimEnd().length);
-    return { ...syntax, fault: [lineOf(offset), causeOf(error)] };
+    // In or after a block of text, the library takes a tab for a line that is too short.
+    const isTab =
+      error.message.startsWith('Block scalar') &&
+      /^ *\t/.test(text.slice(text.lastIndexOf('\n', offset - 1) + 1));
+    return { ...syntax, fault: [lineOf(offset), isTab ? TAB : causeOf(error)] };
   }
   if (!second) return syntax;
   return { ...syntax, fault: [lineOf(second.range[0]), 'a second YAML document starts here'] };
@@ -126,6 +138,7 @@ export function parseSyntax(source: Source): Syntax {
   const lineIn = (text: string): string | undefined =>
     text.split('\n')[(lenient.fault?.[0] ?? 0) - 1];
   const [line, cause] = lineIn(mended) === lineIn(source.text) ? lenient.fault : strict.fault;
-  const isFalseSpace = HAS_FALSE_SPACE.test(source.text.split('\n')[line - 1] ?? '');
-  throw invalid(source.originOf(line), isFalseSpace ? FALSE_SPACE : cause);
+  const written = source.text.split('\n')[line - 1] ?? '';
+  const slip = SLIPS.find(([pattern]) => pattern.test(written));
+  throw invalid(source.originOf(line), slip?.[1] ?? cause);
 }
