@@ -21,13 +21,23 @@ export interface FstabProblem {
 }
 
 /** What `parseFstab` found: the entries, and the lines that are not one. */
-/** What `parseFstab` found. */
 export interface Fstab {
   entries: FstabEntry[];
   problems: FstabProblem[];
 }
 
 const FIELDS = /[^ \t]+/g;
+// To mount(8), a file with the old Mac line ends is one line, and most often a comment.
+const HIDDEN_LINES = /\r[ \t]*[^\s#]/;
+const BARE_RETURNS = 'a lone carriage return does not end a line; save the file with LF line ends';
+
+/** The cause that an editor would not show, or else `cause`. */
+function problem(text: string, line: number, cause: string): FstabProblem {
+  if (HIDDEN_LINES.test(text)) return { line, message: BARE_RETURNS };
+  if (/[^\S \t\r\v\f]/.test(text))
+    return { line, message: 'it holds a no-break space; fields are parted by plain ones or tabs' };
+  return { line, message: cause };
+}
 
 function parseLine(text: string, line: number): FstabEntry | FstabProblem | undefined {
   if (text.includes('\0')) {
@@ -35,12 +45,14 @@ function parseLine(text: string, line: number): FstabEntry | FstabProblem | unde
   }
   const [source, target, fstype, options = '', dump = '0', pass = '0'] =
     text.replace(/\r$/, '').match(FIELDS) ?? [];
-  if (source === undefined || source.startsWith('#')) return undefined;
+  if (source === undefined || source.startsWith('#')) {
+    return HIDDEN_LINES.test(text) ? { line, message: BARE_RETURNS } : undefined;
+  }
   if (target === undefined || fstype === undefined) {
-    return { line, message: 'it needs at least a source, a mount point and a type' };
+    return problem(text, line, 'it needs at least a source, a mount point and a type');
   }
   if (!/^[-+]?\d{1,9}$/.test(dump) || !/^[-+]?\d{1,9}$/.test(pass)) {
-    return { line, message: 'fields 5 and 6 must be numbers; write a space in a path as \\040' };
+    return problem(text, line, 'fields 5 and 6 must be numbers; write a space in a path as \\040');
   }
   return {
     source: unescapeField(source),

@@ -170,6 +170,18 @@ describe('fstab', () => {
     expect(problems.map(({ line }) => line)).toEqual([3, 4]);
   });
 
+  test.each([
+    ['# disks\r/dev/a /a ext4 ro 0 0\r', /lone carriage return/],
+    ['/dev/a /a ext4 ro 0 0\r/dev/b /b ext4 ro 0 0\r', /lone carriage return/],
+    ['/dev/a\u00a0/a\u00a0ext4\n', /no-break space/],
+    ['/dev/a /a ext4 ro 0\u00a0 0\n', /no-break space/],
+  ])('%j is a problem that names what no editor shows', (text, cause) => {
+    expect(parseFstab(text)).toEqual({
+      entries: [],
+      problems: [{ line: 1, message: expect.stringMatching(cause) }],
+    });
+  });
+
   test('any entry is written as one line that reads back the same', () => {
     holds(fields, (entry) => {
       expect(parseFstab(pathToBytes(formatFstabEntry(entry)))).toEqual({
