@@ -124,6 +124,16 @@ describe('credentials', () => {
     });
   });
 
+  it.for(['"ann"', "'ann'", 'ann  # checked', 'ann ; checked'])('refuse the user %s', (name) => {
+    expect(() => parseCredentials(`password=x\nusername=${name}\n`, '/c')).toThrow(
+      /^line 2 of \/c must hold the user name alone, without quotes or a comment$/,
+    );
+  });
+
+  it.for(["o'neil", 'ann lee', 'ann#2', 'Desk #2'])('keep the user %s', (username) => {
+    expect(parseCredentials(`username=${username}\n`, '/c')).toEqual({ username });
+  });
+
   it('are never quoted in an error', () => {
     check(soup('\n', '\0', 'password=', 'hunter2', '='), (text) => {
       let outcome = 'read';

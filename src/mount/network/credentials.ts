@@ -15,6 +15,14 @@ const KEYS: [RegExp, keyof Credentials][] = [
   [/^(dom(ain)?|workgroup)$/i, 'domain'],
 ];
 
+function faultOf(key: keyof Credentials, value: string): string | undefined {
+  if (value.includes('\0')) return 'holds a NUL byte';
+  // These would be sent as part of the name, and a server may take an unknown user for a guest.
+  if (key === 'username' && /^\s*(["']).*\1\s*$|\S\s+[#;]\s/.test(value))
+    return 'must hold the user name alone, without quotes or a comment';
+  return undefined;
+}
+
 /** No error quotes a line, since any line may be the password. */
 export function parseCredentials(text: string, path: string): Credentials {
   const credentials: Credentials = {};
@@ -22,8 +30,9 @@ export function parseCredentials(text: string, path: string): Credentials {
     const [, name = '', gap, value = ''] = /^\s*(\w+)([ \t]*)=(.*)$/s.exec(line) ?? [];
     const key = KEYS.find(([pattern]) => pattern.test(name))?.[1];
     if (!key) continue;
-    if (value.includes('\0')) {
-      const message = `line ${index + 1} of ${path} holds a NUL byte`;
+    const fault = faultOf(key, value);
+    if (fault) {
+      const message = `line ${index + 1} of ${path} ${fault}`;
       throw new HostStateError('ERR_INVALID_CREDENTIALS', message, { path });
     }
     // A password keeps its spaces, but for the one that goes with `password = secret`.
