@@ -62,6 +62,16 @@ export const DICT_METHODS = table({
     changing(dict).delete(asKey(key));
     return found;
   }),
+  popitem: onDict('', (dict) => {
+    spend(dict.size);
+    const last = [...dict].at(-1);
+    if (!last) throw new Fault('popitem: the dict is empty');
+    changing(dict).delete(last[0]);
+    return tuple(last);
+  }),
+  fromkeys: onDict('keys value?', (_, names, value = null) =>
+    dictFrom([itemsOf(names).map((name) => [name, value])], new Map()),
+  ),
   setdefault: onDict('key default?', (dict, key, fallback = null) => {
     if (!dict.has(asKey(key))) changing(dict).set(asKey(key), fallback);
     return dict.get(asKey(key)) ?? null;

@@ -98,6 +98,18 @@ function justify(align: string): Callback {
   );
 }
 
+function title(text: string): string {
+  return text.replace(/\p{LC}+/gu, capitalize);
+}
+
+function expandTabs(text: string, size: number): string {
+  return text.replace(/([^\t\n\r]*)(\t?)/g, (_, before: string, tab: string) => {
+    const spaces = tab && size > 0 ? size - (lengthOf(before) % size) : 0;
+    spendText(spaces);
+    return before + ' '.repeat(spaces);
+  });
+}
+
 const matches = (pattern: RegExp): Callback => method('', (text) => pattern.test(text));
 
 export const STRING_METHODS = table({
@@ -113,15 +125,20 @@ export const STRING_METHODS = table({
   decode: method('encoding? errors?', (text) => text),
   encode: method('encoding? errors?', (text) => text),
   endswith: affix((text, end) => text.endsWith(end)),
+  expandtabs: method('tabsize?', (text, size = 8) => expandTabs(text, asInteger(size))),
   find: finder(false, false),
   index: finder(false, true),
   isalnum: matches(/^[\p{L}\p{N}]+$/u),
   isalpha: matches(/^\p{L}+$/u),
+  isascii: matches(/^\p{ASCII}*$/u),
   isdecimal: matches(/^\p{Nd}+$/u),
   isdigit: matches(/^\p{Nd}+$/u),
+  isidentifier: matches(/^[\p{XID_Start}_]\p{XID_Continue}*$/u),
   islower: method('', (text) => /\p{Ll}/u.test(text) && !/\p{Lu}/u.test(text)),
   isnumeric: matches(/^\p{N}+$/u),
+  isprintable: matches(/^(?: |[^\p{C}\p{Z}])*$/u),
   isspace: matches(/^\s+$/),
+  istitle: method('', (text) => /\p{LC}/u.test(text) && title(text) === text),
   isupper: method('', (text) => /\p{Lu}/u.test(text) && !/\p{Ll}/u.test(text)),
   join: method('items', (text, items) => joined(itemsOf(items).map(asString), text)),
   ljust: justify('<'),
@@ -156,7 +173,7 @@ export const STRING_METHODS = table({
       upper ? letter.toLowerCase() : letter.toUpperCase(),
     ),
   ),
-  title: method('', (text) => text.replace(/\p{LC}+/gu, capitalize)),
+  title: method('', title),
   upper: method('', (text) => text.toUpperCase()),
   zfill: method('width', (text, width) => {
     const sign = /^[-+]?/.exec(text)?.[0] ?? '';
