@@ -153,6 +153,14 @@ describe('files', () => {
     ).toBe(expected);
   });
 
+  test('of a list of sources, a template sees the one that was found', async () => {
+    const [{ wanted }] = await load({
+      'main.sls': text('file.managed', ['source: [salt://gone, salt://t]', 'template: jinja']),
+      t: '# {{ name }} from {{ source }}\n',
+    });
+    expect(String(wanted.contents)).toBe('# /x from salt://t\n');
+  });
+
   test('a local source is left to be read when the state runs', async () => {
     expect((await one('file.managed', 'source: file:///not/yet')).wanted.source).toBe('/not/yet');
   });

@@ -23,6 +23,12 @@ interface Options {
   allowEmpty: boolean;
 }
 
+/** The file to write and, of a list of sources, the one that was found. */
+interface Choice {
+  name: string;
+  source?: string;
+}
+
 const WAYS = ['source', 'contents', 'contents_pillar', 'contents_grains'];
 
 function dictArgument(name: string, call: Call): Dict {
@@ -41,7 +47,7 @@ function dictArgument(name: string, call: Call): Dict {
 async function render(
   template: TreeFile,
   text: string,
-  path: string,
+  choice: Choice,
   call: Call,
 ): Promise<Contents> {
   const variables = new Map<string, Value>([
@@ -54,7 +60,7 @@ async function render(
     variables.set(name, value);
     if (origin.secret && isScalar(value)) call.workspace.secrets.add(value);
   }
-  variables.set('name', path);
+  for (const [name, value] of Object.entries(choice)) variables.set(name, value);
   for (const [key, value] of merged(
     dictArgument('defaults', call),
     dictArgument('context', call),
@@ -71,7 +77,7 @@ async function render(
   return { contents: source.text, secret };
 }
 
-async function fromLocal(source: string, path: string, call: Call): Promise<Contents> {
+async function fromLocal(source: string, choice: Choice, call: Call): Promise<Contents> {
   if (!call.args.has('template')) return { source, secret: false };
   call.workspace.files.add(source);
   const found = await readFile(source, undefined, MAX_FILE_BYTES).catch((error: unknown) => {
@@ -79,7 +85,7 @@ async function fromLocal(source: string, path: string, call: Call): Promise<Cont
   });
   if (!found) throw invalidField('source', `is missing: there is no ${quote(source)}`);
   const template = { ...call.file, file: source, path: found.path };
-  return render(template, decodeText(found.contents, source), path, call);
+  return render(template, decodeText(found.contents, source), choice, call);
 }
 
 /** Of a list of sources, the first that exists. */
@@ -87,11 +93,12 @@ async function fromSource(sources: string[], path: string, call: Call): Promise<
   let reason = 'the list is empty';
   for (const [index, source] of sources.entries()) {
     const [, scheme = 'file', rest = source] = /^(\w+):\/\/(.*)/s.exec(source) ?? [];
+    const choice = { name: path, source };
     if (scheme === 'file') {
       const local = absolutePath(rest, 'source');
       const isLast = index === sources.length - 1;
       if (isLast || (await call.workspace.typeAt(local)) === 'file')
-        return fromLocal(local, path, call);
+        return fromLocal(local, choice, call);
     } else if (scheme === 'salt' && !/\?saltenv=(?!base$)/.test(rest)) {
       const found = call.file.tree.find(rest.replace(/\?saltenv=base$/, ''));
       if ('missing' in found) {
@@ -100,7 +107,7 @@ async function fromSource(sources: string[], path: string, call: Call): Promise<
       }
       const bytes = found.tree.read(found);
       if (!call.args.has('template')) return { contents: bytes, secret: false };
-      return render(found, decodeText(bytes, found.file), path, call);
+      return render(found, decodeText(bytes, found.file), choice, call);
     } else {
       call.refuse('source', 'only a local path or salt:// in the base environment is');
       return { secret: false };
@@ -170,7 +177,7 @@ export async function contentsOf(path: string, call: Call, options: Options): Pr
   const rendered = await render(
     { ...call.file, file: `${file}:${line}: ${way}` },
     text,
-    path,
+    { name: path },
     call,
   );
   return { contents: rendered.contents, secret: secret || rendered.secret };
