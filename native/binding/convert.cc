@@ -25,13 +25,13 @@ std::string toBytes(Napi::Value value) {
   return std::string(reinterpret_cast<const char*>(array.Data()), array.ByteLength());
 }
 
-Napi::String toText(Napi::Env env, std::string_view bytes) {
+Napi::Value toText(Napi::Env env, std::string_view bytes) {
   if (!isAscii(bytes)) return Napi::String::New(env, decodeBytes(bytes));
   napi_value text;
   NAPI_THROW_IF_FAILED(
       env, napi_create_string_latin1(env, bytes.empty() ? "" : bytes.data(), bytes.size(), &text),
-      Napi::String());
-  return Napi::String(env, text);
+      Napi::Value());
+  return Napi::Value(env, text);
 }
 
 Napi::Value toJs(Napi::Env env, const Failure& failure) {

@@ -13,7 +13,8 @@ namespace hoststate {
 
 // A JS string or Uint8Array as bytes, and back; see base/byte_string.h.
 std::string toBytes(Napi::Value value);
-Napi::String toText(Napi::Env env, std::string_view bytes);
+// Not a Napi::String, which Object::Set and Array::Set would copy through UTF-8.
+Napi::Value toText(Napi::Env env, std::string_view bytes);
 
 // `NativeFailure` in src/binding/failure.ts.
 Napi::Value toJs(Napi::Env env, const Failure& failure);

@@ -207,9 +207,13 @@ async function run(invocation: Invocation): Promise<number> {
   const agent = new Agent(invocation);
   const feeder = watchdog();
   // Only the first signal is caught: a second one ends the process at once.
-  const signalled = new Promise((resolve) =>
-    process.once('SIGTERM', resolve).once('SIGINT', resolve),
-  );
+  const signalled = new Promise<void>((resolve) => {
+    const caught = (): void => {
+      process.off('SIGTERM', caught).off('SIGINT', caught);
+      resolve();
+    };
+    process.on('SIGTERM', caught).on('SIGINT', caught);
+  });
   process.on('SIGHUP', () => agent.reload());
   try {
     await agent.start();

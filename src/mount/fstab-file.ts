@@ -4,7 +4,13 @@ import { HostStateError, hasCode, SystemError } from '../errors.js';
 import { readFile, replaceFile } from '../fs/contents.js';
 import { type CallOptions, Deadline, now, pause, within } from '../limits.js';
 import { cleanPath } from '../paths.js';
-import { type FstabEntry, parseFstab } from './fstab.js';
+import {
+  BARE_RETURNS,
+  type FstabEntry,
+  type FstabProblem,
+  HIDDEN_LINES,
+  parseFstab,
+} from './fstab.js';
 import { FstabText } from './fstab-text.js';
 
 const MAX_FSTAB_BYTES = 16 * 2 ** 20;
@@ -15,16 +21,23 @@ async function readText(path: string, limits: CallOptions): Promise<string | und
     const message = `${path} holds NUL bytes, so it is not an fstab that mount(8) can read; if it is UTF-16, save it as UTF-8`;
     throw new HostStateError('ERR_BAD_FSTAB', message, { path });
   }
-  return file && pathFromBytes(file.contents);
+  const text = file && pathFromBytes(file.contents);
+  if (text && !text.trimEnd().includes('\n') && HIDDEN_LINES.test(text)) {
+    throw new HostStateError('ERR_BAD_FSTAB', `${path} is one line to mount(8): ${BARE_RETURNS}`, {
+      path,
+    });
+  }
+  return text;
 }
 
 /** The entries of one reading, also by mount point. */
 export class FstabReading {
   readonly entries: readonly FstabEntry[];
+  readonly problems: readonly FstabProblem[];
   readonly #byTarget = new Map<string, FstabEntry[]>();
 
   constructor(text: string) {
-    this.entries = parseFstab(text).entries;
+    ({ entries: this.entries, problems: this.problems } = parseFstab(text));
     for (const entry of this.entries) {
       const target = cleanPath(entry.target);
       this.#byTarget.set(target, [...this.at(target), entry]);

@@ -28,8 +28,9 @@ export interface Fstab {
 
 const FIELDS = /[^ \t]+/g;
 // To mount(8), a file with the old Mac line ends is one line, and most often a comment.
-const HIDDEN_LINES = /\r[ \t]*[^\s#]/;
-const BARE_RETURNS = 'a lone carriage return does not end a line; save the file with LF line ends';
+export const HIDDEN_LINES = /\r[ \t]*[^\s#]/;
+export const BARE_RETURNS =
+  'a lone carriage return does not end a line; save the file with LF line ends';
 
 /** The cause that an editor would not show, or else `cause`. */
 function problem(text: string, line: number, cause: string): FstabProblem {

@@ -1,12 +1,13 @@
 // Works out what to hand to mount(2) for a source and a type, without mounting.
 import { foreseen, HostStateError, ignoring } from '../errors.js';
+import { anyPath } from '../fields.js';
 import { realPath } from '../fs/at-path.js';
 import { readKernelFile } from '../fs/kernel-file.js';
 import type { CallOptions } from '../limits.js';
-import { cleanPath } from '../paths.js';
 import type { MountRequest } from './filesystems/filesystem.js';
 import { filesystemFor } from './filesystems/index.js';
 import { kernelData } from './kernel-data.js';
+import { redactSource } from './secrets.js';
 import { findVolume, identify, parseTag, type Volume } from './volumes.js';
 
 export interface Prepared {
@@ -30,10 +31,12 @@ async function detectTypes(
 ): Promise<string[]> {
   if (!volume) {
     if (loadedDrivers().get(source)?.needsDevice === false) return [source];
-    throw new HostStateError(
-      'ERR_CANNOT_MOUNT',
-      `can't tell the type of ${source}; give its fstype`,
-    );
+    // A state with neither a source nor a type comes here as `auto`.
+    const message =
+      source === 'auto'
+        ? 'nothing says what to mount; give a source, an fstype or both'
+        : `can't tell the type of ${redactSource(source)}; give its fstype`;
+    throw new HostStateError('ERR_CANNOT_MOUNT', message);
   }
   const signature = await identify(volume, limits).catch(ignoring('ELIBACC'));
   if (!signature) {
@@ -55,20 +58,21 @@ export async function prepare(
   const data = await kernelData(options.data, limits);
   // The kernel follows any symlink in these, so the ones we don't trust are refused first.
   for (const path of filesystemFor(fstype).pathsIn?.(data) ?? []) {
-    if (path.startsWith('/')) await realPath(cleanPath(path), limits);
+    if (path) await realPath(anyPath(path, 'options'), limits);
   }
 
   const mayBeVolume = source.startsWith('/') || parseTag(source) !== undefined;
   const isVolume = mayBeVolume && loadedDrivers().get(fstype)?.needsDevice !== false;
   const volume = isVolume ? await findVolume(source, options, limits) : undefined;
+  const name = redactSource(source);
   if (volume === 'absent') {
-    throw foreseen('ENOENT', 'mount', source, `can't mount ${source}: it does not exist`, {
+    throw foreseen('ENOENT', 'mount', name, `can't mount ${name}: it does not exist`, {
       retryable: true,
     });
   }
   if (isVolume && !volume) {
-    const message = `can't mount ${source}: it is neither a block device nor an image; to show it elsewhere, add the option bind`;
-    throw foreseen('ENOTBLK', 'mount', source, message);
+    const message = `can't mount ${name}: it is neither a block device nor an image; to show it elsewhere, add the option bind`;
+    throw foreseen('ENOTBLK', 'mount', name, message);
   }
   const types = fstype === 'auto' ? await detectTypes(source, volume, limits) : fstype.split(',');
   return { source: volume?.path ?? source, volume, types, data };

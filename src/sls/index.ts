@@ -3,6 +3,7 @@ import { expected, readFields, text } from '../fields.js';
 import { loadFiles } from './load.js';
 import { type LoadOptions, oneOrMany, settingsFields } from './loaded.js';
 
+export { HostStateError } from '../errors.js';
 export type { DataSource, LoadOptions } from './loaded.js';
 export { type Unsupported, UnsupportedError } from './problems.js';
 

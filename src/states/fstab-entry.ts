@@ -1,5 +1,4 @@
 // A line of fstab, with nothing mounted or unmounted.
-
 import {
   type CommonFields,
   defineState,

@@ -88,7 +88,12 @@ for (const [from, options] of [
     const expected = comparable();
     assertStatus(await converge(state, { runDir: '/run/none' }), 'unchanged');
     detach(target);
-    assert.deepEqual(assertStatus(await converge(state), 'changed').warnings, []);
+    assert.deepEqual(
+      assertStatus(await converge(state), 'changed').warnings,
+      options.includes('dir_mode=750')
+        ? ['dir_mode=750 is read as a decimal number; for an octal mode, start it with 0']
+        : [],
+    );
     assert.deepEqual(comparable(), expected);
     assertStatus(await converge(state), 'unchanged');
   });

@@ -53,6 +53,18 @@ test('a new line goes before those that lie below it', async () => {
   expect(parseFstab(readFstab()).entries.map(({ source }) => source)).toEqual(['a', 'tmpfs', 'b']);
 });
 
+test('an edit warns of lines that mount(8) ignores, and refuses a file of lone returns', async () => {
+  const { dir, one, fstab, readFstab } = site();
+  writeFileSync(fstab, '# mounts\nbroken\n');
+  expect((await one(persisted(dir('t')))).warnings).toEqual([
+    `mount(8) ignores line 2 of ${fstab}: it needs at least a source, a mount point and a type`,
+  ]);
+  const oldMac = '# mounts\rtmpfs /tmp tmpfs defaults 0 0\r';
+  writeFileSync(fstab, oldMac);
+  expect((await one(persisted(dir('u')))).error.code).toBe('ERR_BAD_FSTAB');
+  expect([readFstab(), await findMount(dir('u'))]).toEqual([oldMac, undefined]);
+});
+
 test('text stays text', async () => {
   const { dir, one, readFstab } = site();
   const fields = { source: '#a\n/dev/sda / ext4', options: ['x-note=a b\n\\040'] };

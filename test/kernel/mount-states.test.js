@@ -1,4 +1,5 @@
 import { existsSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { release } from 'node:os';
 import { directory, mounted, unmounted } from 'hoststate';
 import { findMount, listMounts } from 'hoststate/mount';
 import { describe, expect, test } from 'vitest';
@@ -242,6 +243,17 @@ describe('filesystems on disks', () => {
     expect((await one(overlay(dir('a')))).error.code).toBe('ERR_MOUNT_CONFLICT');
     await converges(one, overlay(dir('a'), { replace: true }));
     expect((await one(overlay(`${dir('a')}/`))).status).toBe('unchanged');
+  });
+
+  test('layers that are added one at a time are the same layers', async (context) => {
+    const [major, minor] = release().split('.').map(Number);
+    if (major * 100 + minor < 608) context.skip('lowerdir+ came with Linux 6.8');
+    const { dir, one } = site();
+    const overlay = (options) => mounted({ target: dir('t'), fstype: 'overlay', options });
+    await converges(one, overlay(`lowerdir+=${dir('a')},lowerdir+=${dir('b')}`));
+    expect((await one(overlay(`lowerdir=${dir('a')}:${dir('b')}`))).status).toBe('unchanged');
+    const swapped = await one(overlay(`lowerdir+=${dir('b')},lowerdir+=${dir('a')}`));
+    expect(swapped.error.code).toBe('ERR_MOUNT_CONFLICT');
   });
 });
 

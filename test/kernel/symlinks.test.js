@@ -8,6 +8,7 @@ import {
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
+import { relative } from 'node:path';
 import { directory, mounted, unmounted } from 'hoststate';
 import { listMounts, mount, probe, unmount } from 'hoststate/mount';
 import { expect, test } from 'vitest';
@@ -56,17 +57,17 @@ test("another user's symlink is refused, wherever it stands in the path", async 
   lchownSync(link, INTRUDER, INTRUDER);
   symlinkSync(link, `${root}/trusted`);
   const before = await snapshot();
-  const layers = {
-    target: dir('merged'),
-    source: 'overlay',
-    fstype: 'overlay',
-    options: `lowerdir=${link}:${dir('empty')}`,
-  };
+  const overlays = [
+    `lowerdir=${link}:${dir('empty')}`,
+    `lowerdir=${relative('.', link)}:${dir('empty')}`,
+    `lowerdir+=${dir('empty')},lowerdir+=${link}`,
+    `lowerdir+=${dir('empty')},datadir+=${link}`,
+  ].map((options) => mounted({ target: dir('merged'), fstype: 'overlay', options }));
   for (const state of [
     ...attempts(link, dir),
     ...attempts(`${root}/trusted`, dir),
     tmpfs(link),
-    mounted(layers),
+    ...overlays,
   ]) {
     expect((await one(state)).error?.code, state.id).toBe('ERR_UNSAFE_SYMLINK');
   }

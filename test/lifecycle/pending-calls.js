@@ -55,13 +55,18 @@ function startCalls(root, round, onProgress) {
     () => keep([directory({ path: `${tree}/kept` })]).then((keeper) => keeper.close()),
   ];
   // The end comes after a number of completions that differs each round.
+  // It waits for each kind to have ended once: Node leaks the fd of a module that a dying Worker imports.
   let left = round % 40;
+  const loading = new Set(kinds);
   for (const kind of kinds) {
     const again = () => {
-      if (left-- === 0) onProgress();
-      kind().then(again, again);
+      loading.delete(kind);
+      if (loading.size === 0 && left-- === 0) onProgress();
+      // Some kinds end without a turn of the event loop, and would starve the others.
+      setImmediate(start);
     };
-    again();
+    const start = () => kind().then(again, again);
+    start();
   }
 }
 

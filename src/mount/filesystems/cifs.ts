@@ -19,8 +19,15 @@ const SPELLINGS: [RegExp, string][] = [
   [/^vers=3\.0\.2$/, 'vers=3.02'],
 ];
 
+/** Unlike any other mode, these are decimal to the kernel unless they start with 0. */
+export const DECIMAL_MODE = /^(file_mode|dir_?mode)=([1-9]\d*)$/;
+
 const rules = byRules({
-  respell: (word) => SPELLINGS.reduce((spelled, [from, to]) => spelled.replace(from, to), word),
+  respell: (word) =>
+    SPELLINGS.reduce(
+      (spelled, [from, to]) => spelled.replace(from, to),
+      word.replace(DECIMAL_MODE, (_, key, mode) => `${key}=0${Number(mode).toString(8)}`),
+    ),
   defaults: ['nohard', 'cache=strict', 'perm', 'brl', 'nomfsymlinks', 'uid=0', 'gid=0'],
   remounts: () => false,
   // Used only to log in, or left to the server. A new password is no reason to unmount.

@@ -29,7 +29,8 @@ export function filesystemFor(fstype: string): Filesystem {
 /** The type to mount. As for mount(8), `auto` goes by the form of a network share's name. */
 export function typeToMount(fstype: string, source: string): string {
   if (fstype !== 'auto') return fstype;
-  if (/^(\[[^\]]+\]|[^/:=]+):\//.test(source)) return 'nfs';
+  // Not a URL, which has two slashes there.
+  if (/^(\[[^\]]+\]|[^/:=]+):\/(?!\/)/.test(source)) return 'nfs';
   return /^\/\/(?!dev\/)[^/]+\/[^/]/.test(source) ? 'cifs' : fstype;
 }
 

@@ -122,6 +122,16 @@ export const btrfs: Filesystem = {
 };
 
 const LAYER_KEY = /^(lowerdir|upperdir|workdir)$/;
+/** One more layer, whose name is taken as it is. */
+const ADDED_LAYER = /^(lowerdir|datadir)\+=/;
+
+/** The same words, with layers that were added one at a time as one `lowerdir=`. */
+function joinLayers(words: readonly string[]): readonly string[] {
+  const added = words.filter((word) => ADDED_LAYER.test(word));
+  if (added.length === 0) return words;
+  const layers = added.map((word) => valueIn(word)?.replace(/[\\:]/g, '\\$&'));
+  return [...words.filter((word) => !ADDED_LAYER.test(word)), `lowerdir=${layers.join(':')}`];
+}
 
 function layersIn(word: string): string[] {
   const layers =
@@ -138,15 +148,17 @@ const overlayRules = byRules({
 
 export const overlay: Filesystem = {
   canonical: overlayRules.canonical,
-  compare(data, entry, history) {
-    // Layers that were added one at a time are shown that way.
-    const added = entry.superOptions.filter((word) => word.startsWith('lowerdir+='));
-    const joined = `lowerdir=${added.map((word) => valueIn(word)?.replace(/[\\:]/g, '\\$&')).join(':')}`;
-    const superOptions = added.length > 0 ? [...entry.superOptions, joined] : entry.superOptions;
-    return overlayRules.compare(data, { ...entry, superOptions }, history);
-  },
+  compare: (data, entry, history) =>
+    overlayRules.compare(
+      joinLayers(data),
+      { ...entry, superOptions: [...joinLayers(entry.superOptions)] },
+      history && { ...history, data: [...joinLayers(history.data)] },
+    ),
   isReadOnly: ({ superOptions }) => findValue(superOptions, 'upperdir') === undefined,
-  pathsIn: (data) => data.filter((word) => LAYER_KEY.test(keyOf(word))).flatMap(layersIn),
+  pathsIn: (data) =>
+    joinLayers(data)
+      .filter((word) => LAYER_KEY.test(keyOf(word)))
+      .flatMap(layersIn),
 };
 
 export const generic: Filesystem = byRules({});

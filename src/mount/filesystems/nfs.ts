@@ -36,6 +36,11 @@ function shownSettings(entry: MountEntry): Settings {
   return readSettings([...words, ...words.filter((word) => /^(softreval|local_lock=)/.test(word))]);
 }
 
+// With every lock local either way, the kernel lets the two share a superblock, and shows the first's word.
+function isSameLocking(name: string, wanted: Settings, shown: Settings): boolean {
+  return name === 'lock' && [wanted, shown].every((one) => one.get('local_lock')?.value === 'all');
+}
+
 /** Whether the kernel, given `wanted`, may show `found`. */
 function satisfies(name: string, wanted: string, found: string, shown: Settings): boolean {
   if (wanted === found) return true;
@@ -73,9 +78,10 @@ export function unmetSettings(
   entry: MountEntry,
 ): [name: string, wanted: Setting, found: Setting][] {
   const shown = shownSettings(entry);
-  const defaults = defaultsFor(shown);
-  return [...readSettings(data)].flatMap(([name, wanted]): [string, Setting, Setting][] => {
+  const [defaults, settings] = [defaultsFor(shown), readSettings(data)];
+  return [...settings].flatMap(([name, wanted]): [string, Setting, Setting][] => {
     const found = shown.get(name) ?? defaults.get(name);
+    if (isSameLocking(name, settings, shown)) return [];
     if (!found || NEVER_COMPARED.test(name) || (ONLY_V3.test(name) && !isV3(shown))) return [];
     return satisfies(name, wanted.value, found.value, shown) ? [] : [[name, wanted, found]];
   });
@@ -109,7 +115,8 @@ function compare(
   for (const [name, found] of shown) {
     const usual = defaults.get(name);
     if (!usual || wanted.has(name) || tolerated.has(name)) continue;
-    if (found.value !== usual.value) differ(name, found, undefined);
+    if (found.value !== usual.value && !isSameLocking(name, wanted, shown))
+      differ(name, found, undefined);
   }
   // A size that the kernel shows just as we gave it was not cut by the server, so it can grow.
   for (const name of ['rsize', 'wsize']) {

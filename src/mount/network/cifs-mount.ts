@@ -6,6 +6,7 @@ import { readFile } from '../../fs/contents.js';
 import { decodeText } from '../../fs/text-files.js';
 import type { Deadline } from '../../limits.js';
 import { findRefusedOption } from '../diagnose.js';
+import { DECIMAL_MODE } from '../filesystems/cifs.js';
 import type { MountRequest } from '../filesystems/filesystem.js';
 import { addressesOf } from '../hosts.js';
 import { kernelData } from '../kernel-data.js';
@@ -80,6 +81,9 @@ async function prepare(
   const data = (await kernelData(request.options.data, limits)).filter(
     (word) => !OURS.test(keyOf(word)),
   );
+  for (const word of data.filter((one) => DECIMAL_MODE.test(one))) {
+    request.warn(`${word} is read as a decimal number; for an octal mode, start it with 0`);
+  }
   try {
     return { share, data, login: loginWords(await readLogin(request, limits), data) };
   } catch (error) {

@@ -9,6 +9,7 @@ import { isFuse } from '../../mount/filesystems/fuse.js';
 import { filesystemFor, typeToMount } from '../../mount/filesystems/index.js';
 import { cannotMountError } from '../../mount/missing.js';
 import { mounterFor } from '../../mount/mount.js';
+import { redactSource } from '../../mount/secrets.js';
 import { prepare } from '../../mount/source.js';
 import { identify } from '../../mount/volumes.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
@@ -42,7 +43,12 @@ export async function checkSource(wanted: Wanted, context: StateContext): Promis
     ? `it holds ${held}, not ${type}`
     : await findRefusedOption(type, data, limits);
   if (cause)
-    throw foreseen('EINVAL', 'mount', target, `can't mount ${source} on ${target}: ${cause}`);
+    throw foreseen(
+      'EINVAL',
+      'mount',
+      target,
+      `can't mount ${redactSource(source)} on ${target}: ${cause}`,
+    );
 }
 
 /** The paths, other than its target, that a mount is made from. */

@@ -35,7 +35,15 @@ export async function readHistory(
   return isWhole ? { data, shownAs, source } : undefined;
 }
 
-/** Records the mount that is now at `path`. The mount has worked, so failing here only warns. */
+// The mount has worked, so failing here only warns.
+function write(entry: MountEntry, history: MountHistory, context: StateContext): Promise<void> {
+  const record = { mount: fingerprint(entry), ...history };
+  return writeRecord(KIND, entry.target, record, context).catch((error: unknown) =>
+    context.warn(`could not record its options in ${context.runDir}: ${messageOf(error)}`),
+  );
+}
+
+/** Records the mount that is now at `path`. */
 export async function recordMount(
   path: string,
   data: readonly string[],
@@ -54,10 +62,17 @@ export async function recordMount(
   if (isRemote(entry.fstype)) {
     history.source = 'source' in how ? redactSource(how.source) : how.earlier?.source;
   }
-  await writeRecord(KIND, path, { mount: fingerprint(entry), ...history }, context).catch(
-    (error: unknown) =>
-      context.warn(`could not record its options in ${context.runDir}: ${messageOf(error)}`),
-  );
+  await write(entry, history, context);
+}
+
+/** A mount that was put back has a new id, and is otherwise the one that `history` speaks of. */
+export async function restoreHistory(
+  path: string,
+  history: MountHistory | undefined,
+  context: StateContext,
+): Promise<void> {
+  const entry = mountTable(now()).at(path);
+  if (entry && history) await write(entry, history, context);
 }
 
 /** A record that stays is harmless: it fits no other mount. */

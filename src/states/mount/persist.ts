@@ -13,6 +13,8 @@ import { meaningOf, PER_MOUNT } from '../../mount/words.js';
 import { cleanPath } from '../../paths.js';
 import { reloadSystemdAfterFstabEdit } from '../fstab-reload.js';
 
+const NAMED_PROBLEMS = 5;
+
 /** A column by which a line of fstab can be found. */
 export type FstabColumn = 'source' | 'target' | 'fstype' | 'options';
 
@@ -148,9 +150,16 @@ export function planPersist(line: FstabLine, look: FstabLook, context: StateCont
       `the password goes into ${path}, which everyone can read; use credentials= instead`,
     );
   }
+  if (redactSource(line.source) !== line.source) {
+    context.warn(`the password in the source goes into ${path}, which everyone can read`);
+  }
   const isByTarget = !line.matchOn?.length || line.matchOn.includes('target');
   const edit = findEdit(isByTarget ? atTarget : reading.entries, line, targets);
   if (!edit) return [];
+  // One of them may be meant for this mount.
+  for (const problem of reading.problems.slice(0, NAMED_PROBLEMS)) {
+    context.warn(`mount(8) ignores line ${problem.line} of ${path}: ${problem.message}`);
+  }
   const changes = [
     { field: 'fstab', from: edit.old ? show(edit.old) : null, to: show(edit.fields) },
   ];

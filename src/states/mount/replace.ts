@@ -10,7 +10,7 @@ import { refuseRoot, unmountEntry } from '../../mount/unmount.js';
 import { isWithin } from '../../paths.js';
 import { checkSource } from './check.js';
 import { mountAsWanted } from './create.js';
-import { forgetMount } from './history.js';
+import { forgetMount, keepsHistory, readHistory, restoreHistory } from './history.js';
 import { optionsOf, type Wanted } from './wanted.js';
 
 /** Whether all that `entry` shows can still be reached outside `top`. */
@@ -67,6 +67,7 @@ export async function replaceMount(
     isIndescribable ||
     (reason === 'other' &&
       (old.root !== '/' || old.device.startsWith('0:') || !!optionsOf(wanted).bind));
+  const history = keepsHistory(old) ? await readHistory(old, context) : undefined;
   // A stale mount is not worth putting back.
   const spare = reason === 'stale' ? undefined : await keepSpare(old, asCopy, limits);
   try {
@@ -82,7 +83,8 @@ export async function replaceMount(
     await mountAsWanted(wanted, old.target, old.parentId, context);
   } catch (error) {
     const restoring = spare?.restore().then(
-      () => 'The old mount is back in place',
+      () =>
+        restoreHistory(old.target, history, context).then(() => 'The old mount is back in place'),
       (cause: unknown) =>
         `The old mount could not be put back, so nothing is mounted there: ${messageOf(cause)}`,
     );

@@ -18,6 +18,7 @@ import {
   type OptionWords,
   optionsField,
 } from '../../mount/options.js';
+import { redactSource } from '../../mount/secrets.js';
 import { parseTag } from '../../mount/volumes.js';
 import { type FstabColumn, type FstabLine, fstabLineFields } from './persist.js';
 
@@ -113,6 +114,7 @@ export function validateWanted(wanted: Wanted): void {
   }
   if (source === undefined || parseTag(source)) return;
   if (options?.bind || options?.loop.forced || ON_DISK.test(fstype)) {
+    if (redactSource(source) !== source) throw invalidField('source', 'must be a path, not a URL');
     wanted.source = absolutePath(source, 'source');
   }
 }
