@@ -4,8 +4,9 @@ import { once } from 'node:events';
 import { mkdirSync } from 'node:fs';
 import { apply, mounted } from 'hoststate';
 import { findHolders, mount, unmount } from 'hoststate/mount';
-import { figure, formatMs, median, medianMs, publish } from './report.js';
+import { figure, formatMs, median, medianMs, publish, requireNamespace } from './report.js';
 
+requireNamespace();
 const root = '/mnt/mount-bench';
 const targetAt = (index) => `${root}/${index}`;
 const fieldsAt = (index) => ({

@@ -2,6 +2,14 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
+/** Extra certificates cost every Node process more than most of what is measured here. */
+export const plainEnvironment = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
+
+export function requireNamespace() {
+  if (process.env.HOSTSTATE_BED === 'namespace') return;
+  throw new Error('This benchmark mounts things. Run it with `npm run bench`.');
+}
+
 export function median(values) {
   const sorted = values.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { figure, formatMs, medianMs, publish } from './report.js';
+import { plainEnvironment as env, figure, formatMs, medianMs, publish } from './report.js';
 
 const CLI = fileURLToPath(new URL('../lib/cli.js', import.meta.url));
 const PYTHON = `
@@ -21,9 +21,6 @@ const template = (count) => `{% for n in range(${count}) %}
     - opts: {{ ['size=%dm' % (n + 1)] + pillar.get('opts', ['noexec']) }}
 {% endfor %}
 `;
-
-// Extra certificates cost every Node process more than all that is measured here.
-const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
 
 function time(count, program, ...args) {
   const run = () => {
@@ -43,7 +40,8 @@ for (const count of [1, 1000, 10_000, 20_000]) {
   const ours = await time(count, process.execPath, CLI, 'check', file);
   const python = await time(count, '/usr/bin/python3', '-c', PYTHON, file);
   rows.push([figure(count), formatMs(ours), formatMs(python), `${figure(python / ours)}x`]);
-  if (count === 10_000) ratios.push({ label: 'load 10,000 states', ratio: python / ours });
+  if (count === 10_000)
+    ratios.push({ label: 'load 10,000 states, against Jinja2 and PyYAML', ratio: python / ours });
 }
 rmSync(directory, { recursive: true });
 

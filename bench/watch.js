@@ -2,14 +2,11 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { figure, formatMs, median, publish } from './report.js';
+import { figure, formatMs, median, publish, requireNamespace } from './report.js';
 import { peers } from './watch/peers.js';
 import { arm, burst, copy, latency, makeTree, stopped } from './watch/scenarios.js';
 
-if (process.env.HOSTSTATE_BED !== 'namespace') {
-  throw new Error('This mounts a tmpfs. Run it with `npm run bench -- watch`.');
-}
-
+requireNamespace();
 const fromProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(peers);
 const SLOW = ['chokidar', 'fs.watch'];
@@ -82,7 +79,10 @@ function againstBest(label, read) {
   const others = names.filter((name) => name !== 'hoststate' && name !== 'inotifywait');
   const [best] = others.sort((a, b) => read(results[a]) - read(results[b]));
   if (!best || !results.hoststate) return [];
-  return { label: `${label} (${best})`, ratio: read(results[best]) / read(results.hoststate) };
+  return {
+    label: `${label}, against ${best}`,
+    ratio: read(results[best]) / read(results.hoststate),
+  };
 }
 
 publish('watch', {
