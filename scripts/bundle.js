@@ -21,14 +21,14 @@ const ENTRY_FILES = new Set(Object.values(ENTRIES).map((path) => join(root, path
 // A module goes into the first chunk that matches it or imports it. The rest is split by use.
 const CHUNKS = {
   // With the watcher in it, `hoststate/watch` is two files; parsing it costs the others less than one.
-  core: /^src\/(\w+\.ts|binding\/(call|failure|load)\.ts|watch\/)/,
+  core: /^src\/((?!keep)\w+\.ts|binding\/(call|failure|load)\.ts|watch\/|systemd\/unit-name)/,
   systemd: /^src\/systemd\//,
-  // Without the folders that only some filesystems need, which are imported lazily.
-  mount: /^src\/(mount(?!\/(network|helpers|needs)\/)|fs)\//,
-  states: /^src\/(states|engine)\//,
-  modules: /^src\/sls\/load\.ts$/,
+  // What only some filesystems need stays out, and is imported lazily.
+  mount: /^src\/(mount\/(?!network\/|helpers\/|needs\/)|fs\/(?!package-))/,
+  // So does what only services and the keeper need.
+  states: /^src\/(keep\.ts|states\/(?!service\/|watching\/)|engine\/apply)/,
   terminal: /^src\/cli\/(command|invocation|output)\.ts$/,
-  run: /^src\/cli\/(apply|load|results|run-flags)\.ts$/,
+  run: /^src\/(sls\/load|cli\/(apply|load|results|run-flags))\.ts$/,
 };
 
 // As its 70 files, `yaml` takes longer to import than Node takes to start.

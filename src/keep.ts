@@ -2,16 +2,14 @@
 import type { Keeper, KeepOptions } from './engine/keeper.js';
 import type { Report } from './engine/report.js';
 import type { State } from './engine/state.js';
+import { isShuttingDown } from './states/shutdown.js';
 
 /** The keeper at once, and its first pass to wait for. */
 export async function startKeeper(
   states: readonly State[],
   options: KeepOptions,
 ): Promise<[Keeper, Promise<Report>]> {
-  const [engine, { isShuttingDown }] = await Promise.all([
-    import('./engine/keeper.js'),
-    import('./states/shutdown.js'),
-  ]);
+  const engine = await import('./engine/keeper.js');
   return engine.Keeper.start(states, options, isShuttingDown);
 }
 

@@ -1,6 +1,6 @@
 // Tells the agent when one of the files that it was loaded from has changed.
 import { anyPath } from '../fields.js';
-import { type Watcher, watch } from '../watch/index.js';
+import { type Watcher, watch } from '../watch/watcher.js';
 
 // Long enough for an editor or a sync tool to finish with a set of files.
 const SETTLE_MS = 200;

@@ -2,7 +2,7 @@
 import type { StateResult } from '../engine/report.js';
 import { HostStateError, messageOf } from '../errors.js';
 import type { BeaconEvent } from './beacons.js';
-import { print, printable, printError, printJson } from './output.js';
+import { print, printable, printError, printJson, stdout } from './output.js';
 import { describeResult } from './results.js';
 
 // A reader that stalls must cost neither a repair nor all memory.
@@ -54,7 +54,7 @@ export class AgentLog {
   #write(event: object, printText?: () => void): void {
     if (this.#early) {
       this.#early.push(() => this.#write(event, printText));
-    } else if (process.stdout.writableLength > MOST_UNREAD_BYTES) {
+    } else if (stdout().writableLength > MOST_UNREAD_BYTES) {
       this.#dropped++;
     } else {
       const dropped = this.#dropped;

@@ -3,7 +3,9 @@ import { hasCode, messageOf } from '../errors.js';
 import { nearest, parentOf } from '../paths.js';
 import { type Beacon, type BeaconPath, readBeacons } from '../sls/beacons.js';
 import { escapeRegExp } from '../sls/patterns.js';
-import { type WatchEvent, type Watcher, type WatchOptions, watch } from '../watch/index.js';
+import type { WatchEvent } from '../watch/events.js';
+import type { WatchOptions } from '../watch/options.js';
+import { type Watcher, watch } from '../watch/watcher.js';
 
 /** An event in Salt's shape. */
 export interface BeaconEvent {

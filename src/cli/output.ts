@@ -19,13 +19,28 @@ export function printableLines(text: string, indent: string): string {
   return text.trimEnd().split('\n').map(printable).join(`\n${indent}`);
 }
 
-let isGuarded = false;
+const fs = process.getBuiltinModule('node:fs');
+// Opening process.stdout costs a fifth of Node's start, so a short output goes without it. A pipe
+// holds this much, so the writes don't wait for its reader.
+let directBytes = 16_384;
+let stream: NodeJS.WriteStream | undefined;
+
+/** Standard output as a stream. From now on `print` goes through it too. */
+export function stdout(): NodeJS.WriteStream {
+  // A reader that goes away, as `head` does, must not end a run half way.
+  stream ??= process.stdout.on('error', () => {});
+  return stream;
+}
 
 export function print(line: string): void {
-  // A reader that goes away, as `head` does, must not end a run half way.
-  if (!isGuarded) process.stdout.on('error', () => {});
-  isGuarded = true;
-  process.stdout.write(`${line}\n`);
+  let rest = Buffer.from(`${line}\n`);
+  directBytes -= rest.length;
+  try {
+    if (!stream && directBytes >= 0) rest = rest.subarray(fs.writeSync(1, rest));
+  } catch {
+    // The stream knows what to do about a pipe that is full or broken.
+  }
+  if (rest.length > 0) stdout().write(rest);
 }
 
 export function printError(message: string): void {
@@ -41,8 +56,11 @@ export function printJson(value: unknown): void {
 const COLOURS = { red: 31, green: 32, yellow: 33, cyan: 36, dim: 2 } as const;
 export type Colour = keyof typeof COLOURS;
 
+let isDevice: boolean | undefined;
+
 export function isTerminal(): boolean {
-  return process.stdout.isTTY === true && process.env.TERM !== 'dumb';
+  isDevice ??= fs.fstatSync(1).isCharacterDevice();
+  return isDevice && stdout().isTTY === true && process.env.TERM !== 'dumb';
 }
 
 export function paint(colour: Colour, text: string): string {

@@ -2,7 +2,15 @@
 import type { Report, StateResult } from '../engine/report.js';
 import type { Change } from '../engine/state.js';
 import { formatDuration, now } from '../limits.js';
-import { type Colour, isTerminal, paint, print, printable, printableLines } from './output.js';
+import {
+  type Colour,
+  isTerminal,
+  paint,
+  print,
+  printable,
+  printableLines,
+  stdout,
+} from './output.js';
 
 const COLOUR_OF: Record<StateResult['status'], Colour> = {
   unchanged: 'dim',
@@ -88,12 +96,12 @@ export class RunPrinter {
     if (!oldest || now() - oldest[1] < SLOW_MS) return;
     const others = this.#working.size > 1 ? `, and ${this.#working.size - 1} more` : '';
     const line = `${`${Math.floor((now() - oldest[1]) / 1000)} s…`.padEnd(12)} ${oldest[0]}${others}`;
-    process.stdout.write(`\r\x1b[K${line.slice(0, (process.stdout.columns || 80) - 1)}`);
+    stdout().write(`\r\x1b[K${line.slice(0, (stdout().columns || 80) - 1)}`);
     this.#isLive = true;
   }
 
   #clearLiveLine(): void {
-    if (this.#isLive) process.stdout.write('\r\x1b[K');
+    if (this.#isLive) stdout().write('\r\x1b[K');
     this.#isLive = false;
   }
 }

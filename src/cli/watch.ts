@@ -1,9 +1,9 @@
 import { hasCode } from '../errors.js';
 import { nearestWord } from '../fields.js';
-import { EVENT_TYPES } from '../watch/events.js';
-import { type WatchEvent, type WatchEventType, type Watcher, watch } from '../watch/index.js';
+import { EVENT_TYPES, type WatchEvent, type WatchEventType } from '../watch/events.js';
+import { type Watcher, watch } from '../watch/watcher.js';
 import { type Command, durationFlag, EXIT, type Invocation, usageError } from './command.js';
-import { printable, printError, printJson } from './output.js';
+import { printable, printError, printJson, stdout } from './output.js';
 
 function eventsFlag(invocation: Invocation): WatchEventType[] | undefined {
   if (!invocation.has('events')) return undefined;
@@ -35,7 +35,7 @@ function asJson(event: WatchEvent): string {
 
 /** Resolves when the text is out, or with the reason why it never will be. */
 function write(text: string): Promise<NodeJS.ErrnoException | null | undefined> {
-  return new Promise((resolve) => process.stdout.write(text, resolve));
+  return new Promise((resolve) => stdout().write(text, resolve));
 }
 
 function open(invocation: Invocation): Promise<Watcher> {
@@ -69,7 +69,6 @@ async function run(invocation: Invocation): Promise<number> {
   };
   process.once('SIGINT', stop).once('SIGTERM', stop);
   // `write` gets the same error.
-  process.stdout.on('error', () => {});
 
   if (invocation.json) await write('{"type":"ready"}\n');
   else process.stderr.write('hoststate: watching\n');

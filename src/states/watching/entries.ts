@@ -1,7 +1,8 @@
 // One inotify watcher for all the directories of a keeper, and one for its files.
 import type { WatchContext } from '../../engine/state.js';
 import { liesOnRemote } from '../../mount/table.js';
-import { type WatchEvent, type WatchEventType, type Watcher, watch } from '../../watch/index.js';
+import type { WatchEvent, WatchEventType } from '../../watch/events.js';
+import { type Watcher, watch } from '../../watch/watcher.js';
 
 export type EntryType = 'directory' | 'file';
 
