@@ -12,7 +12,9 @@ import { figure, formatMs, median, medianMs, publish, requireNamespace } from '.
 requireNamespace();
 const root = '/mnt/keep-bench';
 const DEFAULT_FULL_PASS_MS = 300_000;
-const IDLE_MS = 30_000;
+const IDLE_MS = 60_000;
+// V8 compacts its heap once, up to 40 s after the work has ended.
+const SETTLE_MS = 45_000;
 const DRIFTS_A_TURN = 20;
 
 mkdirSync(`${root}/spare`, { recursive: true });
@@ -56,9 +58,9 @@ async function repairs(count) {
   return { count, ours: median(ours), worst: Math.max(...ours), theirs: median(theirs), others };
 }
 
-async function cpuMsOver(ms, count, options) {
-  const keeper = await keeping(targetsFor(count), options);
-  await sleep(1000);
+async function cpuMsOver(ms, settleMs, options) {
+  const keeper = await keeping(targetsFor(1000), options);
+  await sleep(settleMs);
   const before = process.cpuUsage();
   await sleep(ms);
   const { user, system } = process.cpuUsage(before);
@@ -67,7 +69,7 @@ async function cpuMsOver(ms, count, options) {
 }
 
 const results = [await repairs(20), await repairs(1000)];
-const idleMs = await cpuMsOver(IDLE_MS, 1000);
+const idleMs = await cpuMsOver(IDLE_MS, SETTLE_MS);
 let looks = 0;
 const passesMs = await cpuMsOver(10_000, 1000, { fullPassMs: 2000, onStart: () => looks++ });
 const passMs = passesMs / (looks / 1000 - 1);
@@ -79,7 +81,7 @@ publish('keep', {
   method:
     'Another process unmounts a kept tmpfs 100 times, and measures from its call of umount2 until the mount is back. ' +
     'In turns with that, `mount` is spawned from Node; it has nothing to notice or compare. The keeper has its default options. ' +
-    `Idle CPU is that of the whole process over ${IDLE_MS / 1000} s, as a share of one core.`,
+    `Idle CPU is that of the whole process over ${IDLE_MS / 1000} s, as a share of one core, from ${SETTLE_MS / 1000} s after the first pass, by when V8 has compacted its heap.`,
   tables: [
     [
       [

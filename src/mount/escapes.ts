@@ -11,12 +11,13 @@ export function unescapeField(field: string): string {
   return pathFromBytes(Buffer.from(bytes, 'latin1'));
 }
 
-/** Keeps a value one field of one line, and never a comment. */
+/** Keeps a value one field of one line, and never a comment or a byte order mark. */
 export function escapeField(value: string): string {
   return value.replace(
     // biome-ignore lint/suspicious/noControlCharactersInRegex: these are what must be escaped
-    /[\x00-\x20\\\x7f]|^#/g,
-    (character) => `\\${character.charCodeAt(0).toString(8).padStart(3, '0')}`,
+    /[\x00-\x20\\\x7f]|^[#\ufeff]/g,
+    (character) =>
+      [...pathToBytes(character)].map((byte) => `\\${byte.toString(8).padStart(3, '0')}`).join(''),
   );
 }
 

@@ -137,6 +137,10 @@ function readOptions(value: unknown, name: string): MountOptions {
       ? splitWords(value)
       : value.flatMap((item) => wordsOfItem(item, name));
   for (const word of words) checkWord(word, name);
+  // They are joined by commas for the kernel and for fstab, and must part there as they do here.
+  const merged = splitWords(words.join()).find((word, index) => word !== words[index]);
+  if (merged !== undefined)
+    throw invalidField(name, `has ${keyOf(merged)}, which would swallow the option after it`);
   const options = parseWords(words, name);
   checkDataLength(options.data.join(','), name);
   return options;

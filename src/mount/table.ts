@@ -148,6 +148,11 @@ export function sharedMountTable(since = 0): MountTable | Promise<MountTable> {
   return nextReading;
 }
 
+/** The table, if it needs no new reading. */
+export function tableReadSince(since: number): MountTable | undefined {
+  return isCurrent(since) ? table : undefined;
+}
+
 /** For choosing a lane, where a large table may be a moment old: reading it costs more than the call. */
 export function recentMountTable(): MountTable {
   const mayLag = table.entries.length >= LARGE_TABLE && now() - readAt < readCostMs * 4;

@@ -3,7 +3,7 @@ import { abortSignal, callback, oneOf, optional, readFields } from '../fields.js
 import { now, onLimit } from '../limits.js';
 import { copyEntry } from './list.js';
 import type { MountEntry } from './mountinfo.js';
-import { type MountTable, mountTable, sharedMountTable, tableListeners } from './table.js';
+import { MountTable, mountTable, sharedMountTable, tableListeners } from './table.js';
 
 /** One difference between two readings of the mount table. */
 export interface MountEvent {
@@ -13,7 +13,19 @@ export interface MountEvent {
   previous?: MountEntry;
 }
 
-function compareTables(before: MountTable, after: MountTable): MountEvent[] {
+/** Each table without the entries that both start and end with, which are nearly all. */
+function differingParts(a: MountTable, b: MountTable): [MountTable, MountTable] {
+  const shortest = Math.min(a.entries.length, b.entries.length);
+  let [head, tail] = [0, 0];
+  while (head < shortest && a.entries[head] === b.entries[head]) head++;
+  while (head + tail < shortest && a.entries.at(-1 - tail) === b.entries.at(-1 - tail)) tail++;
+  const middleOf = ({ entries }: MountTable): MountTable =>
+    new MountTable(entries.slice(head, entries.length - tail));
+  return [middleOf(a), middleOf(b)];
+}
+
+function compareTables(earlier: MountTable, later: MountTable): MountEvent[] {
+  const [before, after] = differingParts(earlier, later);
   // Ids are used again, so the same id is the same mount only if it shows the same thing.
   const twinIn = (table: MountTable, entry: MountEntry): MountEntry | undefined => {
     const twin = table.withId(entry.id);

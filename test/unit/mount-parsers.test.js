@@ -191,6 +191,18 @@ describe('fstab', () => {
     });
   });
 
+  test('a source that starts like a byte order mark keeps it', () => {
+    const entry = {
+      source: '\ufeffa',
+      target: '/b',
+      fstype: 'c',
+      options: ['d'],
+      dump: 0,
+      pass: 0,
+    };
+    expect(parseFstab(formatFstabEntry(entry)).entries).toEqual([{ ...entry, line: 1 }]);
+  });
+
   test('edits of any text change the lines concerned and no other', () => {
     const edit = fc.tuple(fc.constantFrom('add', 'update', 'remove'), fc.nat(), fields);
     const otherLines = (text) => {
@@ -244,6 +256,8 @@ describe('options', () => {
   test.for([
     [['size=1m,suid'], 'comma in the value of size'],
     ['a="b', 'unclosed quote'],
+    ['mpol=,,1k', 'mpol, which would swallow'],
+    [['lowerdir=a\\', 'ro'], 'lowerdir, which would swallow'],
     ['rw, noexec', 'white space'],
     ['a\0b', 'NUL'],
     [`a=${'é'.repeat(2047)}`, '4096 bytes'],

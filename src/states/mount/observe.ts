@@ -14,7 +14,13 @@ import { kernelData } from '../../mount/kernel-data.js';
 import type { MountEntry } from '../../mount/mountinfo.js';
 import { type MountOptions, parseWords } from '../../mount/options.js';
 import { redactSource } from '../../mount/secrets.js';
-import { isRemote, type MountTable, mountTable, sharedMountTable } from '../../mount/table.js';
+import {
+  isRemote,
+  type MountTable,
+  mountTable,
+  sharedMountTable,
+  tableReadSince,
+} from '../../mount/table.js';
 import { clearsItself, isWriteProtected, kernelNameOf, loopImageOf } from '../../mount/volumes.js';
 import { findValue, MS } from '../../mount/words.js';
 import { isWithin } from '../../paths.js';
@@ -198,6 +204,16 @@ async function lookAtMount(
   return present;
 }
 
+const JUST_READ_MS = 20;
+
+// The reading that told the keeper of a lost mount need not be made again. Should the mount be there
+// after all, through a renamed parent, the new one is refused for lying on another mount than was seen.
+function tableFor(target: string, context: StateContext): MountTable | Promise<MountTable> {
+  const { since, repairing, dryRun } = context;
+  const recent = repairing && !dryRun ? tableReadSince(since - JUST_READ_MS) : undefined;
+  return recent && !recent.at(target) ? recent : sharedMountTable(since);
+}
+
 async function look(
   wanted: Wanted,
   context: StateContext,
@@ -209,7 +225,7 @@ async function look(
   if (forecast.covers(target) && !recovers && !context.repairing)
     return { path: target, found: { is: 'unknown' } };
 
-  let table = await sharedMountTable(context.since);
+  let table = await tableFor(target, context);
   let entry = table.at(target);
   if (!entry) {
     const path = (await realPath(target, limits).catch(ignoring('ENOENT'))) ?? target;
