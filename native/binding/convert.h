@@ -2,6 +2,7 @@
 
 #include <napi.h>
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -45,6 +46,22 @@ Napi::Array toArray(Napi::Env env, const std::vector<T>& items, Convert convert)
   Napi::Array array = Napi::Array::New(env, items.size());
   for (uint32_t i = 0; i < items.size(); ++i) array.Set(i, convert(env, items[i]));
   return array;
+}
+
+// An opaque JS value that shares in `value` until it is collected.
+template <typename T>
+Napi::Value toHandle(Napi::Env env, const std::shared_ptr<T>& value) {
+  // Owned here until JS has it: in a Worker that is ending, making the handle throws.
+  auto share = std::make_unique<std::shared_ptr<T>>(value);
+  const Napi::Value handle = Napi::External<std::shared_ptr<T>>::New(
+      env, share.get(), [](Napi::Env, std::shared_ptr<T>* held) { delete held; });
+  share.release();
+  return handle;
+}
+
+template <typename T>
+std::shared_ptr<T>& fromHandle(Napi::Value handle) {
+  return *handle.As<Napi::External<std::shared_ptr<T>>>().Data();
 }
 
 }  // namespace hoststate

@@ -21,9 +21,7 @@ mount::Image readImage(const Arguments& args) {
 }
 
 // Takes it from JS, so that it is closed on a pool thread: the last close may flush a filesystem.
-HeldMount takeHeld(const Arguments& args) {
-  return std::move(*args.get("held").As<Napi::External<HeldMount>>().Data());
-}
+HeldMount takeHeld(const Arguments& args) { return std::move(fromHandle<Fd>(args.get("held"))); }
 
 void exportSyscalls(Napi::Object exports) {
   exportCall(exports, "mountFilesystem", [](const Arguments& args) {
@@ -74,10 +72,7 @@ void exportDetached(Napi::Object exports) {
           return std::make_shared<Fd>(std::move(*tree));
         };
       },
-      [](Napi::Env env, const HeldMount& held) {
-        return Napi::External<HeldMount>::New(env, new HeldMount(held),
-                                              [](Napi::Env, HeldMount* data) { delete data; });
-      });
+      toHandle<Fd>);
   exportCall(exports, "releaseMount", [](const Arguments& args) {
     const auto target = args.has("path") ? std::optional(readTarget(args)) : std::nullopt;
     return [held = takeHeld(args), target]() -> Status {

@@ -8,7 +8,6 @@ namespace {
 using inotify::Command;
 using inotify::Notice;
 using inotify::Watcher;
-using Handle = Napi::External<std::shared_ptr<Watcher>>;
 
 // The JS side of one watcher. The runtime owns it until the watcher or the environment ends.
 struct Subscription {
@@ -81,12 +80,11 @@ Napi::Value openWatcher(const Napi::CallbackInfo& info) {
   subscription->watcher = *started;
   subscription->teardownKey =
       runtime.atTeardown([subscription] { subscription->watcher->channel().requestClose(); });
-  outcome.Set("value", Handle::New(env, new std::shared_ptr<Watcher>(*started),
-                                   [](Napi::Env, std::shared_ptr<Watcher>* held) { delete held; }));
+  outcome.Set("value", toHandle(env, *started));
   return outcome;
 }
 
-Watcher& watcherOf(const Napi::CallbackInfo& info) { return **info[0].As<Handle>().Data(); }
+Watcher& watcherOf(const Napi::CallbackInfo& info) { return *fromHandle<Watcher>(info[0]); }
 
 }  // namespace
 

@@ -2,7 +2,7 @@
 //   pending-calls.js workers DIRECTORY ROUNDS   ends a Worker each round, by terminate or exit
 //   pending-calls.js exit DIRECTORY ROUND       ends this process
 import { once } from 'node:events';
-import { mkdirSync, readdirSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isMainThread, parentPort, Worker, workerData } from 'node:worker_threads';
 import { apply, directory, file, keep, mounted, unmounted } from 'hoststate';
@@ -70,8 +70,23 @@ function startCalls(root, round, onProgress) {
   }
 }
 
+/** What each fd is open on, and each thread's name. */
+function census() {
+  const list = (folder, describe) =>
+    readdirSync(folder).flatMap((id) => {
+      try {
+        return describe(`${folder}/${id}`);
+      } catch {
+        return [];
+      }
+    });
+  return [
+    ...list('/proc/self/fd', (path) => readlinkSync(path)),
+    ...list('/proc/self/task', (path) => `thread ${readFileSync(`${path}/comm`, 'utf8').trim()}`),
+  ];
+}
+
 async function inWorkers(root, rounds) {
-  const census = () => ['fd', 'task'].map((name) => readdirSync(`/proc/self/${name}`).length);
   let baseline;
   for (let round = 0; round < rounds; round++) {
     const worker = new Worker(new URL(import.meta.url), { workerData: { root, round } });
@@ -81,8 +96,13 @@ async function inWorkers(root, rounds) {
     await sleep(1000);
     baseline = census();
   }
-  const leaked = () => census().map((count, index) => Math.max(0, count - baseline[index]));
-  for (let wait = 0; wait < 300 && leaked().some(Boolean); wait++) await sleep(100);
+  const leaked = () => {
+    const known = [...baseline];
+    return census().filter(
+      (name) => !known.includes(name) || !known.splice(known.indexOf(name), 1),
+    );
+  };
+  for (let wait = 0; wait < 300 && leaked().length > 0; wait++) await sleep(100);
   console.log(JSON.stringify({ rounds, leaked: leaked() }));
 }
 

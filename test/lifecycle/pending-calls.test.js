@@ -18,7 +18,7 @@ test('Workers that end during every kind of call crash nothing and leak no fd or
 }, () => {
   const { status, stdout, stderr } = start('workers', site().root, `${rounds}`);
   expect([status, stderr]).toEqual([0, '']);
-  expect(JSON.parse(stdout)).toEqual({ rounds, leaked: [0, 0] });
+  expect(JSON.parse(stdout)).toEqual({ rounds, leaked: [] });
 });
 
 test('process.exit() during every kind of call ends the process', { timeout }, () => {
