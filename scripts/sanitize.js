@@ -12,7 +12,8 @@ const SANITIZERS = {
     flag: 'address,undefined',
     runtimes: ['libasan.so', 'libubsan.so'],
     faults: ['heap-buffer-overflow', 'signed integer overflow'],
-    files: /./,
+    // The guest is emulated, so it runs only the files that reach native code the others don't.
+    files: /^test\/(kernel|lifecycle)\/|\/(hung|nfs-failures|manager|transports)\.test/,
     // V8 keeps pointers where the leak checker does not look, and the checker fails under strace.
     options: { ASAN_OPTIONS: 'detect_leaks=0', UBSAN_OPTIONS: 'print_stacktrace=1' },
   },
@@ -20,7 +21,7 @@ const SANITIZERS = {
     flag: 'thread',
     runtimes: ['libtsan.so'],
     faults: ['data race'],
-    files: /./,
+    files: /^test\/(lifecycle\/|kernel\/(watch-|keep|mount-primitives))|\/(hung|manager)\.test/,
     options: { TSAN_OPTIONS: 'suppressions=%root/scripts/tsan.supp:report_signal_unsafe=0' },
   },
 };
