@@ -31,7 +31,9 @@ function converge(tool, expectsChange) {
 /** Checks that the job was done, and undoes it. */
 function checkAndUndo() {
   const lines = VOLUMES.map((target) => `tmpfs ${target} tmpfs size=1m,noexec 0 0\n`);
-  assert.equal(readFileSync('/etc/fstab', 'utf8'), lines.join(''));
+  // Mounts that are made side by side get their lines in any order.
+  const written = readFileSync('/etc/fstab', 'utf8').split(/(?<=\n)/);
+  assert.deepEqual(written.sort(), lines.sort());
   const { output } = timed(['stat', '-c', '%m %a %U', ...VOLUMES.map((path) => `${path}/data`)]);
   assert.equal(output, VOLUMES.map((path) => `${path} 750 daemon\n`).join(''));
   execFileSync('umount', ['-n', ...VOLUMES]);
