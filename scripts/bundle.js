@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { build } from 'rolldown';
 import { root } from './run.js';
 
-const { dependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+const { dependencies, imports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+const TARGET = 'node20.19';
 
 const ENTRIES = {
   index: 'src/index.ts',
@@ -31,12 +32,22 @@ const CHUNKS = {
   run: /^src\/(sls\/load|cli\/(apply|load|results|run-flags))\.ts$/,
 };
 
-// As its 70 files, `yaml` takes longer to import than Node takes to start.
-const YAML = join(root, 'node_modules/yaml');
-
-function licenceNotice({ moduleIds }) {
-  if (!moduleIds.some((id) => id.includes('/node_modules/yaml/'))) return '';
-  return `/*! This file includes the npm package yaml.\n\n${readFileSync(join(YAML, 'LICENSE'), 'utf8')}*/`;
+/** As its 70 files, `yaml` takes longer to load than Node takes to start. */
+function bundleYaml() {
+  const folder = join(root, 'node_modules/yaml');
+  const licence = readFileSync(join(folder, 'LICENSE'), 'utf8');
+  return build({
+    input: join(folder, 'browser/index.js'),
+    transform: { target: TARGET },
+    output: {
+      file: join(root, imports['#yaml']),
+      format: 'cjs',
+      exports: 'named',
+      comments: false,
+      charset: 'ascii',
+      postBanner: `/*! This file is the npm package yaml.\n\n${licence}*/`,
+    },
+  });
 }
 
 /** A chunk that is imported lazily is named for its module, as in `sls-salt-load.js`. */
@@ -51,8 +62,7 @@ export async function bundle() {
     input: ENTRIES,
     platform: 'node',
     external: Object.keys(dependencies),
-    resolve: { alias: { yaml: join(YAML, 'browser/index.js') } },
-    transform: { target: 'node20.19' },
+    transform: { target: TARGET },
     preserveEntrySignatures: 'strict',
     experimental: { attachDebugInfo: 'none' },
     output: {
@@ -62,7 +72,6 @@ export async function bundle() {
       comments: false,
       // Node decodes, and V8 scans, pure ASCII faster.
       charset: 'ascii',
-      postBanner: licenceNotice,
       codeSplitting: {
         groups: Object.entries(CHUNKS).map(([name, pattern]) => ({
           name,
@@ -71,5 +80,6 @@ export async function bundle() {
       },
     },
   });
+  await bundleYaml();
   chmodSync(join(root, 'lib/cli.js'), 0o755);
 }

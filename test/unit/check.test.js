@@ -172,3 +172,15 @@ describe('a JS module', () => {
     ).toMatchObject({ stdout: '/11\n/22\n/33\n', stderr: '' });
   });
 });
+
+test.for([
+  ['simple forms', '750', false],
+  ['an anchor', '&mode 750', true],
+])('whether a file with %s loads the yaml package', ([, mode, loads]) => {
+  const folder = tree({ 'a.sls': `/a:\n  file.directory:\n    - mode: ${mode}\n` });
+  const code = `require('hoststate/sls').loadStates(process.argv[1]).then(({ length }) =>
+    console.log(length, require.resolve('#yaml') in require.cache))`;
+  const args = ['-e', code, `${folder}/a.sls`];
+  const output = execFileSync(process.execPath, args, { cwd: projectRoot, encoding: 'utf8' });
+  expect(output).toBe(`1 ${loads}\n`);
+});

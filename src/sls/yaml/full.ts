@@ -1,13 +1,5 @@
 // All of YAML: the library's syntax tree to Salt's values.
-import {
-  isAlias,
-  isMap,
-  isScalar as isScalarNode,
-  type ParsedNode,
-  type Scalar,
-  type YAMLMap,
-  type YAMLSeq,
-} from 'yaml';
+import type { ParsedNode, Scalar, YAMLMap, YAMLSeq } from 'yaml';
 import { pathFromBytes } from '../../bytes.js';
 import { formatOrigin, invalid, type Origin, openly, quote } from '../problems.js';
 import type { Source } from '../text.js';
@@ -21,6 +13,7 @@ import {
   type Value,
 } from '../values.js';
 import { type Span, YamlDocument } from './document.js';
+import { yaml } from './library.js';
 import { plainScalar } from './scalars.js';
 import { FALSE_SPACE, HAS_FALSE_SPACE, parseSyntax, type Syntax, TOO_DEEP } from './syntax.js';
 
@@ -61,10 +54,10 @@ class Reader {
 
   #read(node: ParsedNode | null, depth: number): Value {
     if (node === null) return null;
-    if (isAlias(node)) return this.#alias(node, node.source, depth);
+    if (yaml().isAlias(node)) return this.#alias(node, node.source, depth);
     const [sizeBefore, deepestBefore] = [this.#size++, this.#deepest];
     this.#deepest = depth;
-    const value = isScalarNode(node) ? this.#scalar(node) : this.#collection(node, depth + 1);
+    const value = yaml().isScalar(node) ? this.#scalar(node) : this.#collection(node, depth + 1);
     if (node.anchor) {
       const [size, height] = [this.#size - sizeBefore, this.#deepest - depth];
       this.#anchors.set(node.anchor, {
@@ -137,7 +130,7 @@ class Reader {
   #collection(node: YAMLMap.Parsed | YAMLSeq.Parsed, depth: number): Value {
     if (depth > MAX_DEPTH) throw invalid(this.#at(node), TOO_DEEP);
     if (node.tag && !/^tag:yaml.org,2002:(map|seq)$/.test(node.tag)) throw this.#unknownTag(node);
-    if (isMap(node)) return this.#dict(node, depth);
+    if (yaml().isMap(node)) return this.#dict(node, depth);
     const list = node.items.map((item) => this.#read(item, depth));
     return this.document.place(
       list,
@@ -160,7 +153,7 @@ class Reader {
     for (const pair of node.items) {
       const key = this.#key(pair.key, depth);
       const value = this.#read(pair.value, depth);
-      if (key === '<<' && isScalarNode(pair.key) && pair.key.type === 'PLAIN') {
+      if (key === '<<' && yaml().isScalar(pair.key) && pair.key.type === 'PLAIN') {
         for (const base of Array.isArray(value) ? value : [value]) {
           if (!isDict(base)) throw invalid(this.#at(pair.key), '<< takes a map or a list of maps');
           for (const [name, item] of base) {

@@ -1,19 +1,9 @@
 // YAML text to a syntax tree, with errors in words that say what to mend.
-import {
-  Composer,
-  type CST,
-  type Document,
-  isScalar,
-  Lexer,
-  LineCounter,
-  type ParsedNode,
-  Parser,
-  visit,
-  type YAMLError,
-} from 'yaml';
+import type { CST, Document, LineCounter, ParsedNode, YAMLError } from 'yaml';
 import { invalid } from '../problems.js';
 import { lineAt, type Source } from '../text.js';
 import { MAX_DEPTH } from '../values.js';
+import { yaml } from './library.js';
 import { reindent } from './reindent.js';
 
 export const TOO_DEEP = `this is nested deeper than the limit of ${MAX_DEPTH} levels`;
@@ -57,6 +47,7 @@ function causeOf({ code, message }: YAMLError): string {
 }
 
 function* tokens(text: string, lines: LineCounter, source: Source): Generator<CST.Token> {
+  const { Lexer, Parser } = yaml();
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
   let count = 0;
@@ -76,6 +67,7 @@ function* tokens(text: string, lines: LineCounter, source: Source): Generator<CS
 
 // The library reports where it gave up, which may be the end of the file.
 function startOfUnclosed(document: Document, text: string): number | undefined {
+  const { isScalar, visit } = yaml();
   let found: number | undefined;
   visit(document, {
     Value(_, node) {
@@ -91,6 +83,7 @@ function startOfUnclosed(document: Document, text: string): number | undefined {
 }
 
 function attempt(text: string, source: Source): Syntax & { fault?: [line: number, cause: string] } {
+  const { Composer, LineCounter } = yaml();
   const lines = new LineCounter();
   const lineOf = (offset: number): number => lines.linePos(offset).line;
   // The library's own check for duplicate keys takes quadratic time.
