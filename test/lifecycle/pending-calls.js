@@ -15,6 +15,7 @@ import {
   unmount,
   watchMounts,
 } from 'hoststate/mount';
+import { connect } from 'hoststate/systemd';
 import { watch } from 'hoststate/watch';
 
 function startCalls(root, round, onProgress) {
@@ -31,6 +32,7 @@ function startCalls(root, round, onProgress) {
     () => findHolders(root),
     () => probe(root),
     () => canMount('tmpfs'),
+    () => connect({ scope: 'user' }),
     () => watchMounts().then((watcher) => watcher.close()),
     () => watch(tree).then((watcher) => watcher.sync().then(() => watcher.close())),
     () =>

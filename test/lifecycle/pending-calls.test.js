@@ -1,7 +1,8 @@
 // ROUNDS=1000 is the long run.
 import { spawnSync } from 'node:child_process';
-import { expect, test } from 'vitest';
-import { projectRoot } from '../beds/kernel.js';
+import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { startBroker } from '../beds/broker.js';
+import { projectRoot, scratch } from '../beds/kernel.js';
 import { runScript, site } from '../beds/mounts.js';
 
 const rounds = Number(process.env.ROUNDS ?? 80);
@@ -12,6 +13,13 @@ const start = (...args) =>
     timeout,
     killSignal: 'SIGKILL',
   });
+
+beforeEach(async (context) => {
+  vi.stubEnv('XDG_RUNTIME_DIR', scratch());
+  vi.stubEnv('DBUS_SESSION_BUS_ADDRESS', undefined);
+  await startBroker(context, process.env.XDG_RUNTIME_DIR);
+});
+afterEach(() => vi.unstubAllEnvs());
 
 test('Workers that end during every kind of call crash nothing and leak no fd or thread', {
   timeout,

@@ -1,8 +1,7 @@
 // The bus thread without systemd: against nothing, a silent socket, and a dbus-daemon of the test's
-// own. The sanitizers reach it here, which they do not in the guest.
-import { spawn } from 'node:child_process';
+// own. Many rounds are cheap here, which they are not in the guest.
 import { once } from 'node:events';
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { Worker } from 'node:worker_threads';
 import { apply, serviceRunning } from 'hoststate';
@@ -11,7 +10,8 @@ import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest'
 import { holdEventLoop } from '../../src/binding/call.js';
 import { systemdAddon } from '../../src/binding/systemd.js';
 import { pack } from '../../src/systemd/calls.js';
-import { hoststate, needsPrograms, projectRoot, scratch } from '../beds/kernel.js';
+import { startBroker } from '../beds/broker.js';
+import { hoststate, projectRoot, scratch } from '../beds/kernel.js';
 
 const BROKER = ['org.freedesktop.DBus', '/org/freedesktop/DBus', 'org.freedesktop.DBus'];
 const patiently = { timeout: 60_000 };
@@ -35,24 +35,6 @@ function busThreads() {
   }).length;
 }
 const openFds = () => readdirSync('/proc/self/fd').length;
-
-async function startBroker(context) {
-  needsPrograms(context, 'dbus-daemon');
-  const address = `unix:path=${runtimeDirectory}/bus`;
-  // With no directory of services, it starts nothing.
-  const config = `${runtimeDirectory}/bus.conf`;
-  const policy = '<allow send_destination="*"/><allow receive_sender="*"/>';
-  writeFileSync(
-    config,
-    `<busconfig><listen>${address}</listen><policy context="default">${policy}</policy></busconfig>`,
-  );
-  const daemon = spawn('dbus-daemon', [`--config-file=${config}`, '--print-address'], {
-    stdio: ['ignore', 'pipe', 'ignore'],
-  });
-  onTestFinished(() => daemon.kill('SIGKILL'));
-  await once(daemon.stdout, 'data');
-  return { address, daemon };
-}
 
 async function listenSilently() {
   mkdirSync(`${runtimeDirectory}/systemd`);
@@ -83,7 +65,7 @@ test('bad usage of `service` exits 2 before any connection', () => {
 });
 
 test('a message bus without systemd on it is no systemd either', async (context) => {
-  await startBroker(context);
+  await startBroker(context, runtimeDirectory);
   await expect(connect({ scope: 'user' })).rejects.toMatchObject({
     code: 'ERR_NO_SYSTEMD',
     message: expect.stringContaining('org.freedesktop.systemd1'),
@@ -91,7 +73,7 @@ test('a message bus without systemd on it is no systemd either', async (context)
 });
 
 test('replies keep their order and types, signals need following, and a loss is told', async (context) => {
-  const { address, daemon } = await startBroker(context);
+  const { address, daemon } = await startBroker(context, runtimeDirectory);
   onTestFinished(holdEventLoop());
   const mail = [];
   const bus = systemdAddon().openBus({ address, brokered: true }, (letter) =>
@@ -149,7 +131,7 @@ test('connections that time out or are aborted leave no thread or fd', async () 
 });
 
 test('workers terminated while they connect leave no thread', async (context) => {
-  await startBroker(context);
+  await startBroker(context, runtimeDirectory);
   const source = `import('${projectRoot}lib/systemd.js').then(async ({ connect }) => {
     for (let round = 0; ; round++) {
       const attempts = [1, 2, 3].map(() => connect({ scope: 'user' }).catch(() => {}));
