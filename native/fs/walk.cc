@@ -103,10 +103,10 @@ Result<Fd> reopen(const Fd& fd, int flags, const std::string& path) {
 Result<int64_t> mountIdOf(const Fd& fd) {
   Statx status{};
   if (syscall(SYS_statx, fd.get(), "", AT_EMPTY_PATH | kStatxDontSync, 0, &status) == 0 &&
-      (status.mask & kStatxMountId)) {
+      (status.mask & kStatxMountId) && status.mountId != 0) {
     return static_cast<int64_t>(status.mountId);
   }
-  // Before Linux 5.8, and where the filesystem refuses even that.
+  // Before Linux 5.8, where the filesystem refuses even that, and under qemu-user, which gives 0.
   const std::string infoPath = "/proc/self/fdinfo/" + std::to_string(fd.get());
   const Fd info(open(infoPath.c_str(), O_RDONLY | O_CLOEXEC));
   char text[256] = {};

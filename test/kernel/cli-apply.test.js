@@ -32,11 +32,14 @@ test('the first run converges; a dry run and the second run start nothing and wr
     '',
   ]);
 
-  const calls = (run, pattern) =>
-    readFileSync(`${traces}/${run}`, 'utf8')
-      .split('\n')
-      .filter((line) => pattern.test(line));
-  for (const run of ['dry', 'first', 'second']) expect(calls(run, /execve(at)?\(/)).toHaveLength(1);
+  const calls = (run, pattern) => {
+    const lines = readFileSync(`${traces}/${run}`, 'utf8').split('\n');
+    // Before that it is Node's start, and a sanitizer's, which makes the folder for its reports.
+    const start = lines.findIndex((line) => /open.*lib\/cli\.js"/.test(line));
+    expect(start).toBeGreaterThan(0);
+    return lines.slice(start).filter((line) => pattern.test(line));
+  };
+  for (const run of ['dry', 'first', 'second']) expect(calls(run, /execve(at)?\(/)).toEqual([]);
   expect(calls('first', WRITES).length).toBeGreaterThan(8);
   expect([...calls('dry', WRITES), ...calls('second', WRITES)]).toEqual([]);
 });

@@ -31,13 +31,13 @@ beforeAll(() => {
 describe('the tarball', () => {
   test('holds nothing but the package', () => {
     const expected =
-      /^(package\.json|README\.md|LICENSE|binding\.gyp|CMakeLists\.txt|lib\/.*\.(js|d\.ts)|native\/.*\.(cc|h)|scripts\/\w+\.cjs|prebuilds\/.*\.node|systemd\/.*\.service)$/;
+      /^(package\.json|README\.md|LICENSE|binding\.gyp|CMakeLists\.txt|lib\/.*\.(c?js|d\.ts)|native\/.*\.(cc|h)|scripts\/\w+\.cjs|prebuilds\/.*\.node|systemd\/.*\.service)$/;
     expect(files.filter((file) => !expected.test(file))).toEqual([]);
   });
 
   test('keeps the licence of the code that is bundled in', () => {
     expect(run(['grep', '-rl', 'Copyright Eemeli Aro', installed('lib')])).toBe(
-      run(['grep', '-rl', 'BAD_SCALAR_START', installed('lib/chunks')]),
+      run(['grep', '-rl', 'Implicit keys need to be on a single line', installed('lib/chunks')]),
     );
   });
 
