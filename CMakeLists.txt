@@ -41,7 +41,8 @@ if(HOSTSTATE_SANITIZE)
   # Unoptimized, so that no faulty access is optimized away; line tables suffice for a trace.
   target_compile_options(hoststate PRIVATE
     -fsanitize=${HOSTSTATE_SANITIZE} -fno-sanitize-recover=all -O0 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS)
-  target_link_options(hoststate PRIVATE -fsanitize=${HOSTSTATE_SANITIZE})
+  # Node exports its own copies of templates such as shared_ptr's, which are not instrumented.
+  target_link_options(hoststate PRIVATE -fsanitize=${HOSTSTATE_SANITIZE} -Wl,-Bsymbolic)
 else()
   target_compile_options(hoststate PRIVATE -Werror)
 endif()

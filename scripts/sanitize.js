@@ -1,4 +1,4 @@
-// Runs tests against an addon built with sanitizers. Any report, from any process, is a failure.
+// Runs tests against an addon built with sanitizers. Any report on it, from any process, is a failure.
 //   sanitize.js [--build] asan|tsan [FILE...]   asan includes UBSan; --build runs no test
 import { execFileSync, spawnSync } from 'node:child_process';
 import { chmodSync, copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { isInstalled, root, run } from './run.js';
 import { count, finish, notRun, out, runGuest, runVitest, testFiles } from './suites.js';
+import { withoutNoise } from './tsan-reports.js';
 
 const SANITIZERS = {
   asan: {
@@ -22,7 +23,8 @@ const SANITIZERS = {
     runtimes: ['libtsan.so'],
     faults: ['data race'],
     files: /^test\/(lifecycle\/|kernel\/(watch-|keep|mount-primitives))|\/(hung|manager)\.test/,
-    options: { TSAN_OPTIONS: 'suppressions=%root/scripts/tsan.supp:report_signal_unsafe=0' },
+    options: { TSAN_OPTIONS: 'exitcode=0:report_signal_unsafe=0' },
+    sift: withoutNoise,
   },
 };
 
@@ -60,16 +62,16 @@ function makeNode() {
 function environment(project, reportFolder) {
   const options = Object.entries(sanitizer.options).map(([variable, value]) => [
     variable,
-    `${value.replace('%root', project)}:log_path=${reportFolder}/report`,
+    `${value}:log_path=${reportFolder}/report`,
   ]);
   return { ...Object.fromEntries(options), HOSTSTATE_PREBUILD: join(project, '.cache', name) };
 }
 
 function takeReports() {
-  return readdirSync(reports).map((file) => {
-    const report = readFileSync(join(reports, file), 'utf8');
+  return readdirSync(reports).flatMap((file) => {
+    const log = readFileSync(join(reports, file), 'utf8');
     rmSync(join(reports, file));
-    return report;
+    return (sanitizer.sift?.(log) ?? log) || [];
   });
 }
 
@@ -86,9 +88,9 @@ function proveItWorks() {
   const flags = [`-fsanitize=${sanitizer.flag}`, '-fno-sanitize-recover=all', '-shared', '-fPIC'];
   run('c++', [...flags, 'test/package/fixtures/faulty.cc', '-o', faulty]);
   for (const FAULT of sanitizer.faults) {
-    const { status, stderr } = evaluate(`require(${JSON.stringify(faulty)})`, { FAULT });
+    const { stderr } = evaluate(`require(${JSON.stringify(faulty)})`, { FAULT });
     const said = takeReports().join('') + stderr;
-    check(`a planted ${FAULT} is reported`, status !== 0 && said.includes(FAULT), said);
+    check(`a planted ${FAULT} is reported`, said.includes(FAULT), said);
   }
   const { stdout, stderr } = evaluate(
     "require('hoststate/mount').probe('/').then(() => console.log(fs.readFileSync('/proc/self/maps', 'utf8')))",

@@ -223,7 +223,11 @@ describe('the main job', () => {
   test('runs on arm64, under qemu-user', (context) => {
     needsPrograms(context, 'qemu-aarch64-static');
     const folder = needsPlatform(context, 'arm64');
-    const node = ['qemu-aarch64-static', '-L', folder, join(folder, 'usr/bin/node')];
+    // Not with -L, under which opening / gives that folder. Debian's Node has parts in /usr/share.
+    const script = `mount --bind "$0/usr/share" /usr/share
+      exec qemu-aarch64-static "$0/lib/ld-linux-aarch64.so.1" \\
+        --library-path "$0/lib/aarch64-linux-gnu" "$0/usr/bin/node" "$@"`;
+    const node = ['sh', '-ec', script, folder];
     expect(runMainJob(project, node)).toMatchObject({
       addon: join(project, prebuilt('arm64')),
       arch: 'arm64',

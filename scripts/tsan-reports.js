@@ -1,0 +1,24 @@
+// Node is not instrumented, so TSan misses its atomics and reports races among Node's own calls of
+// libc. A suppression can't tell those from ours, since our code too is called from Node.
+
+const SEPARATOR = /^=+\n/m;
+const ACCESS = /^ {2}(previous )?(atomic )?(read|write) of size/i;
+
+/** Whether an addon made the access: its frame comes before any of Node's. */
+const isByAddon = (stack) => /\((node|\w+\.node)\+0x/.exec(stack)?.[1].endsWith('.node') ?? false;
+
+function isNoise(report) {
+  if (!report.startsWith('WARNING: ThreadSanitizer: data race')) return false;
+  // Fds that a raw syscall opens or closes go unseen, so the reuse of a number looks like a race.
+  if (report.includes('Location is file descriptor')) return true;
+  const stacks = report.slice(report.indexOf('\n') + 1).split('\n\n');
+  return !stacks.some((stack) => ACCESS.test(stack) && isByAddon(stack));
+}
+
+/** A log without the races on fd numbers, and those in which an addon has no part. */
+export function withoutNoise(log) {
+  return log
+    .split(SEPARATOR)
+    .filter((report) => !isNoise(report) && !/^ThreadSanitizer: reported \d+/.test(report))
+    .join('');
+}
