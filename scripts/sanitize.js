@@ -23,7 +23,8 @@ const SANITIZERS = {
     runtimes: ['libtsan.so'],
     faults: ['data race'],
     files: /^test\/(lifecycle\/|kernel\/(watch-|keep|mount-primitives))|\/(hung|manager)\.test/,
-    options: { TSAN_OPTIONS: 'exitcode=0:report_signal_unsafe=0' },
+    // Verbose, it opens its log at the start, and not in the midst of a test that counts fds.
+    options: { TSAN_OPTIONS: 'exitcode=0:report_signal_unsafe=0:verbosity=1:atexit_sleep_ms=50' },
     sift: withoutNoise,
   },
 };
@@ -104,6 +105,7 @@ function runSuites() {
       given.length > 0 ? given.includes(file) : sanitizer.files.test(file),
     );
   const env = { ...environment(root, reports), HOSTSTATE_SANITIZED_NODE: node };
+  env.ROUNDS = process.env.ROUNDS ?? '20';
   for (const project of ['unit', 'kernel', 'lifecycle']) {
     const files = chosen(project);
     if (files.length > 0) runVitest(project, { files, env });

@@ -2,6 +2,7 @@
 // libc. A suppression can't tell those from ours, since our code too is called from Node.
 
 const SEPARATOR = /^=+\n/m;
+const REPORT = /(WARNING|ERROR|FATAL): ThreadSanitizer|CHECK failed/;
 const ACCESS = /^ {2}(previous )?(atomic )?(read|write) of size/i;
 
 /** Whether an addon made the access: its frame comes before any of Node's. */
@@ -15,10 +16,10 @@ function isNoise(report) {
   return !stacks.some((stack) => ACCESS.test(stack) && isByAddon(stack));
 }
 
-/** A log without the races on fd numbers, and those in which an addon has no part. */
+/** The reports in a log, but for races on fd numbers and those in which an addon has no part. */
 export function withoutNoise(log) {
   return log
     .split(SEPARATOR)
-    .filter((report) => !isNoise(report) && !/^ThreadSanitizer: reported \d+/.test(report))
+    .filter((report) => REPORT.test(report) && !isNoise(report))
     .join('');
 }
