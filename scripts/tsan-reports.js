@@ -4,14 +4,16 @@
 const SEPARATOR = /^=+\n/m;
 const REPORT = /(WARNING|ERROR|FATAL): ThreadSanitizer|CHECK failed/;
 const ACCESS = /^ {2}(previous )?(atomic )?(read|write) of size/i;
+// Fds that a raw syscall opens or closes go unseen, so the reuse of a number looks like a race.
+const FD_CHANGE =
+  /write of size 8 .*\n +#0 (close|open|pipe|epoll_create|socket|eventfd|inotify_init|accept|dup)/i;
 
 /** Whether an addon made the access: its frame comes before any of Node's. */
 const isByAddon = (stack) => /\((node|\w+\.node)\+0x/.exec(stack)?.[1].endsWith('.node') ?? false;
 
 function isNoise(report) {
   if (!report.startsWith('WARNING: ThreadSanitizer: data race')) return false;
-  // Fds that a raw syscall opens or closes go unseen, so the reuse of a number looks like a race.
-  if (report.includes('Location is file descriptor')) return true;
+  if (report.includes('Location is file descriptor') || FD_CHANGE.test(report)) return true;
   const stacks = report.slice(report.indexOf('\n') + 1).split('\n\n');
   return !stacks.some((stack) => ACCESS.test(stack) && isByAddon(stack));
 }
