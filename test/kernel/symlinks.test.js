@@ -11,6 +11,7 @@ import {
 import { relative } from 'node:path';
 import { directory, mounted, unmounted } from 'hoststate';
 import { listMounts, mount, probe, unmount } from 'hoststate/mount';
+import { loadStates } from 'hoststate/sls';
 import { expect, test } from 'vitest';
 import { needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { background, site } from '../beds/mounts.js';
@@ -24,10 +25,10 @@ function arena(context) {
   const [home, victim] = [place.dir('home'), place.dir('victim')];
   chownSync(home, INTRUDER, INTRUDER);
   chmodSync(place.dir('victim/inner'), 0o700);
-  writeFileSync(`${victim}/secret`, '', { mode: 0o600 });
+  writeFileSync(`${victim}/secret`, '/dev/kept /kept ext4 ro 0 0\n', { mode: 0o600 });
   sh('mount -t tmpfs -o mode=700 victim "$1"', place.dir('victim/mounted'));
   const snapshot = async () => ({
-    entries: sh('find "$1" -printf "%p %m %U %G\\n" | sort', victim),
+    entries: sh('find "$1" -printf "%p %s %m %U %G\\n" | sort', victim),
     mounts: (await listMounts()).filter(({ target, root }) =>
       `${target}${root}`.includes('victim'),
     ),
@@ -35,8 +36,24 @@ function arena(context) {
   return { ...place, home, victim, snapshot };
 }
 
+/** The kinds that only Salt files have. */
+async function fstabStates(path, dir) {
+  const file = `${dir('salt')}/fstab.sls`;
+  const states = [];
+  for (const text of [
+    `/dev/added: {mount.fstab_present: [fs_file: /added, fs_vfstype: ext4, config: ${path}/secret]}`,
+    `/dev/kept: {mount.fstab_absent: [fs_file: /kept, config: ${path}/secret]}`,
+    `${path}/later: {mount.mounted: [device: a, fstype: tmpfs, mount: False, mkmnt: True]}`,
+  ]) {
+    writeFileSync(file, text);
+    states.push(...(await loadStates(file)));
+  }
+  return states;
+}
+
 /** Every way in which a state acts on `path`, which leads to the victim if a symlink is followed. */
-const attempts = (path, dir) => [
+const attempts = async (path, dir) => [
+  ...(await fstabStates(path, dir)),
   directory({ path, mode: 0o777, user: INTRUDER, recurse: { user: true, mode: true } }),
   directory({ path: `${path}/inner`, mode: 0o777, user: INTRUDER, group: INTRUDER }),
   directory({ path: `${path}/new/deeper`, parents: true }),
@@ -64,8 +81,8 @@ test("another user's symlink is refused, wherever it stands in the path", async 
     `lowerdir+=${dir('empty')},datadir+=${link}`,
   ].map((options) => mounted({ target: dir('merged'), fstype: 'overlay', options }));
   for (const state of [
-    ...attempts(link, dir),
-    ...attempts(`${root}/trusted`, dir),
+    ...(await attempts(link, dir)),
+    ...(await attempts(`${root}/trusted`, dir)),
     tmpfs(link),
     ...overlays,
   ]) {
@@ -109,7 +126,7 @@ test('a symlink that is swapped in during a run redirects nothing', async (conte
     round < 2000 && Math.min(seen.changed, seen.ERR_UNSAFE_SYMLINK) < 100;
     round++
   ) {
-    for (const state of attempts(`${home}/swapped`, dir)) {
+    for (const state of await attempts(`${home}/swapped`, dir)) {
       const { status, error } = await one(state);
       seen[error?.code ?? status] += 1;
     }
