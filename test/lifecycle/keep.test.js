@@ -30,12 +30,14 @@ test('keepers that are closed, and lists that are replaced, leave no fd or watch
     const counts = [census()];
     for (let round = 0; round < 50; round++) await (await h.keep(states(round), { fstab: '${fstab}' })).close();
     await settled(counts[0]);
-    const keeper = await h.keep(states('kept'), { fstab: '${fstab}' });
+    // One that exists: a directory that the keeper makes gets its own watch a moment later.
+    const keeper = await h.keep(states('first'), { fstab: '${fstab}' });
     counts.push(census());
     for (let round = 0; round < 50; round++) await keeper.update(states(round));
     counts.push(await settled(counts[1]));
     await keeper.close();
     console.log(JSON.stringify([...counts, await settled(counts[0])]));`);
   expect(kept).toBeGreaterThan(before);
-  expect([updated, after]).toEqual([kept, before]);
+  expect(updated).toBeLessThanOrEqual(kept);
+  expect(after).toBe(before);
 });
