@@ -23,8 +23,8 @@ const SANITIZERS = {
     runtimes: ['libtsan.so'],
     faults: ['data race'],
     files: /^test\/(lifecycle\/|kernel\/(watch-|keep|mount-primitives))|\/(hung|manager)\.test/,
-    // Verbose, it opens its log at the start, and not in the midst of a test that counts fds.
-    options: { TSAN_OPTIONS: 'exitcode=0:report_signal_unsafe=0:verbosity=1:atexit_sleep_ms=50' },
+    startUp: 'scripts/open-sanitizer-log.cc',
+    options: { TSAN_OPTIONS: 'exitcode=0:report_signal_unsafe=0:atexit_sleep_ms=50' },
     sift: withoutNoise,
   },
 };
@@ -49,6 +49,11 @@ function makeNode() {
   mkdirSync(join(folder, 'bin'), { recursive: true });
   rmSync(node, { force: true });
   copyFileSync(process.execPath, node);
+  if (sanitizer.startUp) {
+    const library = join(folder, 'bin/libstartup.so');
+    run('c++', ['-shared', '-fPIC', sanitizer.startUp, '-o', library]);
+    run('patchelf', ['--add-needed', 'libstartup.so', node]);
+  }
   const needed = sanitizer.runtimes.flatMap((runtime) => {
     const path = text('c++', `-print-file-name=${runtime}`);
     const soname = text('patchelf', '--print-soname', path);
