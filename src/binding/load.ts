@@ -1,11 +1,7 @@
 import { HostStateError, messageOf } from '../errors.js';
+import { requireLazily } from '../require.js';
 
 let loaded: unknown;
-
-/** Loads a dependency or file on first use, so that importing hoststate stays cheap. */
-export function requireLazily<T>(id: string): T {
-  return process.getBuiltinModule('node:module').createRequire(import.meta.url)(id) as T;
-}
 
 /** The file that node-gyp-build picks. Loading it takes milliseconds, so the usual answers come first. */
 function locate(): string {

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { HostStateError, messageOf } from '../errors.js';
 import { nearestWord } from '../fields.js';
+import { requireLazily } from '../require.js';
 import { type Command, EXIT, usageError } from './command.js';
 import { commandHelp, parseInvocation } from './invocation.js';
 import { print, printError, printJson } from './output.js';
@@ -26,8 +27,7 @@ function overview(): string {
 }
 
 function version(): string {
-  const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);
-  return (require('hoststate/package.json') as { version: string }).version;
+  return requireLazily<{ version: string }>('hoststate/package.json').version;
 }
 
 async function dispatch([name, ...args]: string[]): Promise<number> {

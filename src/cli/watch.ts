@@ -68,7 +68,6 @@ async function run(invocation: Invocation): Promise<number> {
     watcher.sync({ timeoutMs: 1000 }).then(close, close);
   };
   process.once('SIGINT', stop).once('SIGTERM', stop);
-  // `write` gets the same error.
 
   if (invocation.json) await write('{"type":"ready"}\n');
   else process.stderr.write('hoststate: watching\n');

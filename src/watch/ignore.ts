@@ -1,10 +1,10 @@
 // The addon reports all that happens in the directories it entered. This leaves of those events
 // the ones that replay to the same tree without its ignored paths.
 import type picomatch from 'picomatch';
-import { requireLazily } from '../binding/load.js';
 import { messageOf } from '../errors.js';
 import { invalidField } from '../fields.js';
 import { parentOf } from '../paths.js';
+import { requireLazily } from '../require.js';
 import type { RawEvent, WatchEvent, WatchEventType } from './events.js';
 import type { IgnorePattern } from './options.js';
 
