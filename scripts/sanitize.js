@@ -94,9 +94,11 @@ function proveItWorks() {
   const flags = [`-fsanitize=${sanitizer.flag}`, '-fno-sanitize-recover=all', '-shared', '-fPIC'];
   run('c++', [...flags, 'test/package/fixtures/faulty.cc', '-o', faulty]);
   for (const FAULT of sanitizer.faults) {
-    const { stderr } = evaluate(`require(${JSON.stringify(faulty)})`, { FAULT });
+    const { status, stderr } = evaluate(`require(${JSON.stringify(faulty)})`, { FAULT });
     const said = takeReports().join('') + stderr;
-    check(`a planted ${FAULT} is reported`, said.includes(FAULT), said);
+    // Where reports are sifted, a report must not fail its process.
+    const hasEndedRight = sanitizer.sift ? status === 0 : status !== 0;
+    check(`a planted ${FAULT} is reported`, hasEndedRight && said.includes(FAULT), said);
   }
   const { stdout, stderr } = evaluate(
     "require('hoststate/mount').probe('/').then(() => console.log(fs.readFileSync('/proc/self/maps', 'utf8')))",

@@ -32,16 +32,18 @@ test('the first run converges; a dry run and the second run start nothing and wr
     '',
   ]);
 
-  const calls = (run, pattern) => {
-    const lines = readFileSync(`${traces}/${run}`, 'utf8').split('\n');
+  const traceOf = (run) => readFileSync(`${traces}/${run}`, 'utf8').split('\n');
+  const writes = (run) => {
+    const lines = traceOf(run);
     // Before that it is Node's start, and a sanitizer's, which makes the folder for its reports.
     const start = lines.findIndex((line) => /open.*lib\/cli\.js"/.test(line));
     expect(start).toBeGreaterThan(0);
-    return lines.slice(start).filter((line) => pattern.test(line));
+    return lines.slice(start).filter((line) => WRITES.test(line));
   };
-  for (const run of ['dry', 'first', 'second']) expect(calls(run, /execve(at)?\(/)).toEqual([]);
-  expect(calls('first', WRITES).length).toBeGreaterThan(8);
-  expect([...calls('dry', WRITES), ...calls('second', WRITES)]).toEqual([]);
+  for (const run of ['dry', 'first', 'second'])
+    expect(traceOf(run).filter((line) => /execve(at)?\(/.test(line))).toHaveLength(1);
+  expect(writes('first').length).toBeGreaterThan(8);
+  expect([...writes('dry'), ...writes('second')]).toEqual([]);
 });
 
 function stateModule(root, states) {

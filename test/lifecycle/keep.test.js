@@ -38,6 +38,5 @@ test('keepers that are closed, and lists that are replaced, leave no fd or watch
     await keeper.close();
     console.log(JSON.stringify([...counts, await settled(counts[0])]));`);
   expect(kept).toBeGreaterThan(before);
-  expect(updated).toBeLessThanOrEqual(kept);
-  expect(after).toBe(before);
+  expect([updated, after]).toEqual([kept, before]);
 });
