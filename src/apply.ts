@@ -1,14 +1,15 @@
 // Joins the engine to the plug-in that knows of paths and mounts.
+
+import { HostStateError } from './base/errors.js';
+import { type Fields, readFields } from './base/fields.js';
+import { type CallOptions, now } from './base/limits.js';
 import { onHostClose } from './binding/call.js';
 import { type Applied, applyGraph } from './engine/apply.js';
 import { Graph } from './engine/graph.js';
 import type { Report, RunReport, RunResult, StateResult } from './engine/report.js';
 import { type Settings, settingsFields } from './engine/session.js';
 import type { State } from './engine/state.js';
-import { HostStateError } from './errors.js';
-import { type Fields, readFields } from './fields.js';
 import { mountsOf } from './host/host.js';
-import { type CallOptions, now } from './limits.js';
 import { Placement, type PlacementSettings, placementFields } from './placement/index.js';
 
 /** The options of `apply`. `timeoutMs` is the limit for each state. */

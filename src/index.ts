@@ -1,6 +1,17 @@
 /// <reference types="node" preserve="true" />
 export { type ApplyOptions, apply, type EnsureError, ensure, validate } from './apply.js';
-export { pathFromBytes, pathToBytes } from './bytes.js';
+export { pathFromBytes, pathToBytes } from './base/bytes.js';
+export type { ErrorCode } from './base/error-code.js';
+export {
+  type Holder,
+  HostStateError,
+  type Missing,
+  racedError,
+  SystemError,
+} from './base/errors.js';
+export type { Field } from './base/fields.js';
+export type { CallOptions, Host } from './base/limits.js';
+export type { TraceMessage } from './base/trace.js';
 export type { PaceOptions } from './engine/backoff.js';
 export type { Keeper, KeeperEvents, KeeperStatus } from './engine/keeper.js';
 export { formatMetrics } from './engine/metrics.js';
@@ -20,14 +31,10 @@ export type {
   Step,
   WatchContext,
 } from './engine/state.js';
-export type { ErrorCode } from './error-code.js';
-export { type Holder, HostStateError, type Missing, racedError, SystemError } from './errors.js';
-export type { Field } from './fields.js';
 export type { FileEntry } from './fs/contents.js';
 export type { Absent, Attributes, Entry } from './fs/entries.js';
 export { type HostOptions, openHost } from './host/open.js';
 export { type KeepOptions, keep } from './keep.js';
-export type { CallOptions, Host } from './limits.js';
 export type { OptionWords } from './mount/options.js';
 export { type AbsentFields, absent } from './states/absent.js';
 export { defineState } from './states/define.js';
@@ -54,4 +61,3 @@ export { type SymlinkFields, symlink } from './states/symlink.js';
 export { type SysctlFields, sysctl } from './states/sysctl/index.js';
 export { type UnmountedFields, unmounted } from './states/unmounted.js';
 export { watchEntry } from './states/watching/index.js';
-export type { TraceMessage } from './trace.js';

@@ -1,11 +1,11 @@
 // Joins the engine's keeper to the host, of which the engine knows nothing.
 import { type ApplyOptions, applyFields, type WithRunResult } from './apply.js';
+import { readFields } from './base/fields.js';
 import { onHostClose } from './binding/call.js';
 import type { PaceOptions } from './engine/backoff.js';
 import type { Keeper } from './engine/keeper.js';
 import type { Report, RunReport } from './engine/report.js';
 import type { State } from './engine/state.js';
-import { readFields } from './fields.js';
 import { Placement } from './placement/index.js';
 import { isShuttingDown } from './states/shutdown.js';
 

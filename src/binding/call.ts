@@ -1,6 +1,6 @@
 // Calls that run on the addon's abandonable threads.
-import { HostStateError, SystemError } from '../errors.js';
-import { oneOf } from '../fields.js';
+import { HostStateError, SystemError } from '../base/errors.js';
+import { oneOf } from '../base/fields.js';
 import {
   abortError,
   type CallOptions,
@@ -9,8 +9,8 @@ import {
   type Host,
   onLimit,
   timeoutError,
-} from '../limits.js';
-import { channels, trace } from '../trace.js';
+} from '../base/limits.js';
+import { channels, trace } from '../base/trace.js';
 import type { NativeFailure } from './failure.js';
 import { addon, addonFunction } from './load.js';
 

@@ -1,4 +1,4 @@
-import type { SyscallFailure } from '../errors.js';
+import type { SyscallFailure } from '../base/errors.js';
 
 /** A symlink that stopped a path walk; the addon itself never follows one. */
 export interface NativeSymlink {

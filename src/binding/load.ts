@@ -1,5 +1,5 @@
-import { accessDenied, HostStateError, messageOf } from '../errors.js';
-import { checkFreeFds, isBundled } from '../require.js';
+import { accessDenied, HostStateError, messageOf } from '../base/errors.js';
+import { checkFreeFds, isBundled } from '../base/require.js';
 import { ADDON, locateAddon } from './locate.js';
 
 let loaded: unknown;

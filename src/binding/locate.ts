@@ -1,7 +1,7 @@
 // Finds the addon's file. Root runs it, so it is never sought above the package or the bundle.
 import { existsSync } from 'node:fs';
-import { ownFile, packageRoot } from '../location.js';
-import { parentOf } from '../paths.js';
+import { ownFile, packageRoot } from '../base/location.js';
+import { parentOf } from '../base/paths.js';
 
 export const ADDON = 'hoststate.node';
 /** Below the package. A build of one's own comes before a prebuilt binary. */

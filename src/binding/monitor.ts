@@ -1,5 +1,5 @@
 // native/binding/monitor.cc
-import { SystemError } from '../errors.js';
+import { SystemError } from '../base/errors.js';
 import { holdEventLoop } from './call.js';
 import type { NativeFailure } from './failure.js';
 

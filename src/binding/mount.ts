@@ -1,5 +1,5 @@
 // native/binding/mount.cc
-import type { Holder } from '../errors.js';
+import type { Holder } from '../base/errors.js';
 import type { Held, Image } from './block.js';
 import type { NativeCall } from './call.js';
 import type { PathCall } from './fs.js';

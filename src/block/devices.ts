@@ -1,9 +1,10 @@
 // The kernel's block devices, from sysfs.
+
+import { boolean, callFields, optional, readFields } from '../base/fields.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
 import { describeDevices } from '../binding/block.js';
 import { call } from '../binding/call.js';
-import { boolean, callFields, optional, readFields } from '../fields.js';
 import { hostOf } from '../host/host.js';
-import { type CallOptions, Deadline } from '../limits.js';
 
 /** A disk, a partition, or a device that is built on others. Names are those that lsblk shows. */
 export interface BlockDevice {

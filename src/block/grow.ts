@@ -1,13 +1,14 @@
 // Growing a mounted filesystem over its device.
+
+import { predictedError, SystemError } from '../base/errors.js';
+import { anyPath, readDeadline } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
 import type { Growth } from '../binding/block.js';
 import * as native from '../binding/block.js';
-import { predictedError, SystemError } from '../errors.js';
-import { anyPath, readDeadline } from '../fields.js';
 import { atPath, lookUpMount } from '../host/at-path.js';
 import { laneApart } from '../host/lanes.js';
 import { explainNotPermitted, lackingCapabilities } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
 import { deviceNamed, kernelNameOf } from './volumes.js';
 
 export type { Growth };

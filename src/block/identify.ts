@@ -1,9 +1,10 @@
 // What a device holds, for one who is about to format it.
+
+import { SystemError } from '../base/errors.js';
+import { readDeadline, text } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
 import { readVolumeContents } from '../binding/block.js';
-import { SystemError } from '../errors.js';
-import { readDeadline, text } from '../fields.js';
 import { atPath } from '../host/at-path.js';
-import type { CallOptions } from '../limits.js';
 import {
   holdersOfDevice,
   inLaneOf,

@@ -1,6 +1,6 @@
 /// <reference types="node" preserve="true" />
-export { type Holder, HostStateError, SystemError } from '../errors.js';
-export type { CallOptions, Host } from '../limits.js';
+export { type Holder, HostStateError, SystemError } from '../base/errors.js';
+export type { CallOptions, Host } from '../base/limits.js';
 // biome-ignore lint/style/noRestrictedImports: a busy device names the mounts that hold it
 export { detachLoop } from '../mount/device-holders.js';
 export { type BlockDevice, type ListDevicesOptions, listDevices } from './devices.js';

@@ -1,7 +1,6 @@
 // Loop devices that last until they are detached.
-import type { Growth } from '../binding/block.js';
-import * as native from '../binding/block.js';
-import { predictedError, SystemError } from '../errors.js';
+
+import { predictedError, SystemError } from '../base/errors.js';
 import {
   anyPath,
   boolean,
@@ -12,14 +11,16 @@ import {
   readDeadline,
   readFields,
   withDefault,
-} from '../fields.js';
+} from '../base/fields.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
+import { nameOf } from '../base/paths.js';
+import type { Growth } from '../binding/block.js';
+import * as native from '../binding/block.js';
 import { inspect } from '../fs/entries.js';
 import { atPath, realPath } from '../host/at-path.js';
 import { listKernelDirectory } from '../host/kernel-file.js';
 import { laneApart } from '../host/lanes.js';
 import { explainNotPermitted } from '../host/privilege.js';
-import { type CallOptions, Deadline } from '../limits.js';
-import { nameOf } from '../paths.js';
 import { deviceNamed, isFileOfLoop, loopImageOf } from './volumes.js';
 
 /** The options of `attachLoop`. */

@@ -1,13 +1,14 @@
 // Swap areas.
+
+import { ignoring } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
+import { nameOf } from '../base/paths.js';
 import * as native from '../binding/block.js';
-import { ignoring } from '../errors.js';
 import { type Entry, inspect } from '../fs/entries.js';
 import { atPath } from '../host/at-path.js';
 import { unescapeField } from '../host/escapes.js';
 import { hostOf } from '../host/host.js';
 import { readKernelFile } from '../host/kernel-file.js';
-import type { CallOptions } from '../limits.js';
-import { nameOf } from '../paths.js';
 import { kernelNameOf } from './volumes.js';
 
 export { monitorSwap } from '../binding/block.js';

@@ -1,8 +1,11 @@
 // Block devices and images: finding the one that a source names, and telling what it holds.
+
+import { pathToBytes } from '../base/bytes.js';
+import { HostStateError, hasCode, ignoring, predictedError, SystemError } from '../base/errors.js';
+import { anyPath } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
+import { cleanPath, nameOf } from '../base/paths.js';
 import * as native from '../binding/block.js';
-import { pathToBytes } from '../bytes.js';
-import { HostStateError, hasCode, ignoring, predictedError, SystemError } from '../errors.js';
-import { anyPath } from '../fields.js';
 import { type Entry, inspect } from '../fs/entries.js';
 import { atPath } from '../host/at-path.js';
 import { hostOf, mountsOf } from '../host/host.js';
@@ -10,8 +13,6 @@ import { listKernelDirectory, readKernelFile } from '../host/kernel-file.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import { hasSysAdmin } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
-import { cleanPath, nameOf } from '../paths.js';
 
 export const TAGS = {
   UUID: 'UUID',

@@ -1,11 +1,12 @@
 // Block devices that come, go and change.
+
+import { AsyncQueue, Emitter } from '../base/emitter.js';
+import { hasCode } from '../base/errors.js';
+import { callFields, readFields } from '../base/fields.js';
+import { type CallOptions, nextTurn, onLimit, repeat } from '../base/limits.js';
 import { monitorDevices } from '../binding/block.js';
 import { onHostClose } from '../binding/call.js';
-import { AsyncQueue, Emitter } from '../emitter.js';
-import { hasCode } from '../errors.js';
-import { callFields, readFields } from '../fields.js';
 import { inUserNamespace } from '../host/privilege.js';
-import { type CallOptions, nextTurn, onLimit, repeat } from '../limits.js';
 import { type BlockDevice, listDevices } from './devices.js';
 
 /** One difference between two listings of the block devices. */

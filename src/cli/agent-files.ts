@@ -1,7 +1,7 @@
 // Tells the agent when one of the files that it was loaded from has changed.
 import { statSync } from 'node:fs';
-import { HostStateError, messageOf } from '../errors.js';
-import { anyPath } from '../fields.js';
+import { HostStateError, messageOf } from '../base/errors.js';
+import { anyPath } from '../base/fields.js';
 import type { Sources } from '../sls/sources.js';
 import { type Watcher, watch } from '../watch/watcher.js';
 

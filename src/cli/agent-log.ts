@@ -1,6 +1,7 @@
 // What the agent prints: text for people, or one line of JSON for each event.
+
+import { HostStateError, messageOf } from '../base/errors.js';
 import type { StateResult } from '../engine/report.js';
-import { HostStateError, messageOf } from '../errors.js';
 import type { BeaconEvent } from './beacons.js';
 import {
   counted,

@@ -1,7 +1,7 @@
 // The agent's stdout and stderr. Node's own streams block on a stopped terminal, end the process
 // when a write fails, and keep it alive for as long as a pipe is full.
 import fs from 'node:fs';
-import { now } from '../limits.js';
+import { now } from '../base/limits.js';
 import { counted, stdout } from './output.js';
 
 const MOST_UNREAD_BYTES = 16 * 2 ** 20;

@@ -1,11 +1,11 @@
 import { validateKept } from '../apply.js';
+import { HostStateError, hasCode, messageOf } from '../base/errors.js';
+import { anyPath } from '../base/fields.js';
+import { repeat } from '../base/limits.js';
 import type { Keeper } from '../engine/keeper.js';
 import { formatMetrics } from '../engine/metrics.js';
 import type { State } from '../engine/state.js';
-import { HostStateError, hasCode, messageOf } from '../errors.js';
-import { anyPath } from '../fields.js';
 import { type KeepOptions, startKeeper } from '../keep.js';
-import { repeat } from '../limits.js';
 import type { Sources } from '../sls/sources.js';
 import type { Notification } from '../systemd/notification.js';
 import { notify, watchdog } from '../systemd/notify.js';

@@ -1,7 +1,7 @@
 // Runs Salt's inotify beacons on our watcher.
 import { hostname } from 'node:os';
-import { hasCode, messageOf } from '../errors.js';
-import { nearest, parentOf } from '../paths.js';
+import { hasCode, messageOf } from '../base/errors.js';
+import { nearest, parentOf } from '../base/paths.js';
 import { type Beacon, type BeaconPath, readBeacons } from '../sls/beacons.js';
 import { escapeRegExp } from '../sls/patterns.js';
 import { Sources } from '../sls/sources.js';

@@ -5,9 +5,9 @@ import fs from 'node:fs';
 import { availableParallelism, tmpdir } from 'node:os';
 import { dirname, join, relative, resolve } from 'node:path';
 import { promisify } from 'node:util';
+import { accessDenied, HostStateError, messageOf } from '../base/errors.js';
+import { ownFile, packageRoot, requireFrom } from '../base/location.js';
 import { OWN_BUILD } from '../binding/locate.js';
-import { accessDenied, HostStateError, messageOf } from '../errors.js';
-import { ownFile, packageRoot, requireFrom } from '../location.js';
 import { type Command, EXIT } from './command.js';
 import { counted, print, printable, printJson } from './output.js';
 

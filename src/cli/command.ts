@@ -1,6 +1,6 @@
-import { HostStateError } from '../errors.js';
+import { HostStateError } from '../base/errors.js';
 
-import type { CallOptions, Host } from '../limits.js';
+import type { CallOptions, Host } from '../base/limits.js';
 
 export const EXIT = { ok: 0, failed: 1, badInput: 2, drift: 3 } as const;
 

@@ -1,5 +1,5 @@
 // The table of commands. The help, the completion scripts and the man page are made from it.
-import { nearestWord } from '../fields.js';
+import { nearestWord } from '../base/fields.js';
 import { type CommandEntry, type CommandTable, usageError } from './command.js';
 
 export const COMMANDS: CommandTable = {

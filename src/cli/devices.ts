@@ -1,7 +1,7 @@
+import { HostStateError } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
 import { type BlockDevice, listDevices } from '../block/devices.js';
 import { type Identification, identify } from '../block/identify.js';
-import { HostStateError } from '../errors.js';
-import type { CallOptions } from '../limits.js';
 import { type Command, callOptions, EXIT, hostFlags } from './command.js';
 import { printJson, printTable } from './output.js';
 

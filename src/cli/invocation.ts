@@ -1,5 +1,5 @@
 import { parseArgs } from 'node:util';
-import { nearestWord } from '../fields.js';
+import { nearestWord } from '../base/fields.js';
 import { type Command, type Flag, type Invocation, usageError } from './command.js';
 
 export const COMMON_FLAGS: Record<string, Flag> = {

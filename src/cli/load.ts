@@ -1,6 +1,7 @@
 // The flags and operands of every command that reads state files.
+
+import { DEFAULT_TIMEOUT_MS } from '../base/limits.js';
 import type { State } from '../engine/state.js';
-import { DEFAULT_TIMEOUT_MS } from '../limits.js';
 import { loadFiles } from '../sls/load.js';
 import type { Settings } from '../sls/loaded.js';
 import { Sources } from '../sls/sources.js';

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import manifest from '../../package.json' with { type: 'json' };
-import { HostStateError, messageOf } from '../errors.js';
-import type { Host } from '../limits.js';
-import { printTrace } from '../trace.js';
+import { HostStateError, messageOf } from '../base/errors.js';
+import type { Host } from '../base/limits.js';
+import { printTrace } from '../base/trace.js';
 import { EXIT, type Invocation, usageError } from './command.js';
 import { findCommand, overview } from './commands.js';
 import { commandHelp, parseInvocation } from './invocation.js';

@@ -1,5 +1,5 @@
 // The file for node_exporter's textfile collector.
-import { messageOf } from '../errors.js';
+import { messageOf } from '../base/errors.js';
 import { replaceFile } from '../fs/contents.js';
 
 const WRITE_GAP_MS = 500;

@@ -1,6 +1,6 @@
 // Writing to the terminal. Text that came from a user or a disk goes through `printable` first.
 import fs from 'node:fs';
-import { printable } from '../printable.js';
+import { printable } from '../base/printable.js';
 
 export { printable };
 

@@ -1,7 +1,8 @@
 // States' results, for people.
+
+import { formatDuration, now } from '../base/limits.js';
 import type { Report, StateResult } from '../engine/report.js';
 import type { Change } from '../engine/state.js';
-import { formatDuration, now } from '../limits.js';
 import {
   type Colour,
   counted,

@@ -1,4 +1,4 @@
-import { Deadline } from '../limits.js';
+import { Deadline } from '../base/limits.js';
 import { connect } from '../systemd/manager.js';
 import { isRunning } from '../systemd/phases.js';
 import type { UnitStatus } from '../systemd/status.js';

@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
-import { type HostStateError, hasCode, ignoring } from '../errors.js';
-import { nearestWord } from '../fields.js';
+import { type HostStateError, hasCode, ignoring } from '../base/errors.js';
+import { nearestWord } from '../base/fields.js';
 import type { FileChange, WatchChangesOptions } from '../watch/changes/types.js';
 import type { ChangeWatcher } from '../watch/changes/watcher.js';
 import { EVENT_TYPES, type WatchEvent, type WatchEventType } from '../watch/events.js';

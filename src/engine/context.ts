@@ -1,5 +1,5 @@
 // The engine's part of what a state is given. The plug-in adds the rest.
-import type { CallOptions, Deadline } from '../limits.js';
+import type { CallOptions, Deadline } from '../base/limits.js';
 import type { Session } from './session.js';
 import { keyOf, type StateContext, type StateRef, type Step } from './state.js';
 

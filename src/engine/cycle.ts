@@ -1,5 +1,5 @@
 // One state's cycle: observe, plan, act, observe again.
-import { HostStateError, hasCode, isRaced, messageOf } from '../errors.js';
+import { HostStateError, hasCode, isRaced, messageOf } from '../base/errors.js';
 import {
   abortError,
   DEFAULT_TIMEOUT_MS,
@@ -8,8 +8,8 @@ import {
   onLimit,
   pause,
   timeoutError,
-} from '../limits.js';
-import { channels, trace } from '../trace.js';
+} from '../base/limits.js';
+import { channels, trace } from '../base/trace.js';
 import type { CycleContext, CycleInput } from './context.js';
 import type { Node } from './node.js';
 import type { Plugin } from './plugin.js';

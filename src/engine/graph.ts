@@ -1,6 +1,6 @@
 // The states and the order among them. It grows and shrinks at a cost that follows the change, and
 // refuses what can't be run.
-import { nearestWord } from '../fields.js';
+import { nearestWord } from '../base/fields.js';
 import { isConditional, refuseContradictions } from './contradictions.js';
 import { type Edge, type EdgeKind, invalidStates, link, Node, unlink } from './node.js';
 import type { Plugin } from './plugin.js';

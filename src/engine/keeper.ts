@@ -1,5 +1,5 @@
-import { callListener, Emitter } from '../emitter.js';
-import { HostStateError } from '../errors.js';
+import { callListener, Emitter } from '../base/emitter.js';
+import { HostStateError } from '../base/errors.js';
 import {
   type Field,
   type Fields,
@@ -8,8 +8,8 @@ import {
   nearestWord,
   text,
   withDefault,
-} from '../fields.js';
-import { type CallOptions, nextTurn, onLimit, repeat, within } from '../limits.js';
+} from '../base/fields.js';
+import { type CallOptions, nextTurn, onLimit, repeat, within } from '../base/limits.js';
 import type { BackoffSettings } from './backoff.js';
 import { Graph } from './graph.js';
 import type { Plugin } from './plugin.js';

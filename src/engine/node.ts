@@ -1,4 +1,4 @@
-import { HostStateError } from '../errors.js';
+import { HostStateError } from '../base/errors.js';
 import type { Place, State } from './state.js';
 
 /**

@@ -1,5 +1,5 @@
 // What the engine leaves to others: the order that nobody declared, and what follows from it.
-import type { HostStateError } from '../errors.js';
+import type { HostStateError } from '../base/errors.js';
 import type { CycleContext, CycleInput, SessionContext } from './context.js';
 import type { Edge, Node } from './node.js';
 import type { RunContext, StateContext, Step } from './state.js';

@@ -1,5 +1,5 @@
 // Keeps a list of states that may change: turns hints into looks, as each state's back-off allows.
-import { formatDuration, now, within } from '../limits.js';
+import { formatDuration, now, within } from '../base/limits.js';
 import type { BackoffSettings } from './backoff.js';
 import { declaresSame } from './declaration.js';
 import { type Graph, GraphChange } from './graph.js';

@@ -1,5 +1,5 @@
 // All that a keeper knows of one state. It outlives `update` if the state's id does.
-import { now } from '../limits.js';
+import { now } from '../base/limits.js';
 import { Backoff, type BackoffSettings } from './backoff.js';
 import type { Node } from './node.js';
 import { mustRetry, type StateResult } from './report.js';

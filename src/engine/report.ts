@@ -1,5 +1,11 @@
-import type { ErrorCode } from '../error-code.js';
-import { accessDenied, type Holder, HostStateError, type Missing, messageOf } from '../errors.js';
+import type { ErrorCode } from '../base/error-code.js';
+import {
+  accessDenied,
+  type Holder,
+  HostStateError,
+  type Missing,
+  messageOf,
+} from '../base/errors.js';
 import type { Change, State } from './state.js';
 
 /** Why a state failed or was skipped. */

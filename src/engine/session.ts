@@ -1,5 +1,5 @@
 // What lasts for one `apply` or `keep`: its options, and the resources its states share.
-import { messageOf } from '../errors.js';
+import { messageOf } from '../base/errors.js';
 import {
   anyPath,
   boolean,
@@ -10,8 +10,8 @@ import {
   integer,
   optional,
   withDefault,
-} from '../fields.js';
-import { type CallOptions, DEFAULT_TIMEOUT_MS, Deadline, now, within } from '../limits.js';
+} from '../base/fields.js';
+import { type CallOptions, DEFAULT_TIMEOUT_MS, Deadline, now, within } from '../base/limits.js';
 import type { StateResult } from './report.js';
 import type { State, StateContext } from './state.js';
 

@@ -1,5 +1,5 @@
 // Long work, cut so that the event loop can turn.
-import { nextTurn, now } from '../limits.js';
+import { nextTurn, now } from '../base/limits.js';
 
 /** The loop turns after this long. */
 export const SLICE_MS = 10;

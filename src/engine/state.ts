@@ -1,5 +1,5 @@
 // What a state is, and how a kind of state is defined. This is all that states know of the engine.
-import { HostStateError, hasCode } from '../errors.js';
+import { HostStateError, hasCode } from '../base/errors.js';
 import {
   callback,
   expected,
@@ -13,8 +13,8 @@ import {
   record,
   text,
   withDefault,
-} from '../fields.js';
-import type { CallOptions } from '../limits.js';
+} from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
 
 /** One difference that a state mended, or would mend. */
 export interface Change {

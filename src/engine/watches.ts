@@ -1,6 +1,6 @@
 // The watches of a keeper. Each is armed just before its state's first look.
-import { messageOf } from '../errors.js';
-import { formatDuration, repeat, within } from '../limits.js';
+import { messageOf } from '../base/errors.js';
+import { formatDuration, repeat, within } from '../base/limits.js';
 import { SessionContext } from './context.js';
 import type { Plugin } from './plugin.js';
 import type { StateRecord, Watch } from './record.js';

@@ -1,8 +1,9 @@
 // Reading and replacing whole files. Paths are absolute and clean.
+
+import { ignoring } from '../base/errors.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
 import * as native from '../binding/fs.js';
-import { ignoring } from '../errors.js';
 import { atPath } from '../host/at-path.js';
-import { type CallOptions, Deadline } from '../limits.js';
 import { type Absent, type Entry, toEntry } from './entries.js';
 import { whenNotWritten } from './writers.js';
 

@@ -1,15 +1,16 @@
 // Looking at and changing directory entries. Paths are absolute and clean.
+
+import { hasCode, ignoring } from '../base/errors.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
+import { parentOf } from '../base/paths.js';
 import { call } from '../binding/call.js';
 import type { NativeStatus } from '../binding/fs.js';
 import * as native from '../binding/fs.js';
-import { hasCode, ignoring } from '../errors.js';
 import { atPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { laneApart } from '../host/lanes.js';
 import { isRemote } from '../host/table.js';
-import { type CallOptions, Deadline } from '../limits.js';
-import { parentOf } from '../paths.js';
 import { whenNotWritten } from './writers.js';
 
 export type {

@@ -1,6 +1,6 @@
 // What dpkg's and apk's databases say is installed.
-import type { CallOptions } from '../limits.js';
-import { cleanPath } from '../paths.js';
+import type { CallOptions } from '../base/limits.js';
+import { cleanPath } from '../base/paths.js';
 import { readMatching, readTextFile } from './text-files.js';
 
 export type PackageManager = 'dpkg' | 'apk';

@@ -1,10 +1,10 @@
 // The host's own small files: configuration and databases.
 
-import { pathFromBytes } from '../bytes.js';
-import { HostStateError, ignoring } from '../errors.js';
+import { pathFromBytes } from '../base/bytes.js';
+import { HostStateError, ignoring } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
+import { childOf } from '../base/paths.js';
 import { exists, readKernelFile } from '../host/kernel-file.js';
-import type { CallOptions } from '../limits.js';
-import { childOf } from '../paths.js';
 import { MAX_FILE_BYTES, readFile } from './contents.js';
 import { listNames } from './entries.js';
 

@@ -1,9 +1,10 @@
 // Waiting for whoever is writing a file.
+
+import { type Holder, SystemError } from '../base/errors.js';
+import { abortError, Deadline, formatDuration, now, pause } from '../base/limits.js';
 import { call } from '../binding/call.js';
 import * as native from '../binding/fs.js';
-import { type Holder, SystemError } from '../errors.js';
 import { hostOf } from '../host/host.js';
-import { abortError, Deadline, formatDuration, now, pause } from '../limits.js';
 
 const LONGEST_PAUSE_MS = 200;
 // The wait ends this early, for the search. A slow one may use the second that a state gets on top.

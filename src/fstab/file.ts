@@ -1,11 +1,11 @@
 // Reading and editing an fstab on disk.
-import { pathFromBytes } from '../bytes.js';
-import { HostStateError, isRaced, SystemError } from '../errors.js';
+import { pathFromBytes } from '../base/bytes.js';
+import { HostStateError, isRaced, SystemError } from '../base/errors.js';
+import { type CallOptions, Deadline, now, onLimit, pause, within } from '../base/limits.js';
+import { cleanPath } from '../base/paths.js';
 import { type FileEntry, replaceFile, tryReadFile } from '../fs/contents.js';
 import { isBeingWritten, whenNotWritten } from '../fs/writers.js';
 import { hostOf } from '../host/host.js';
-import { type CallOptions, Deadline, now, onLimit, pause, within } from '../limits.js';
-import { cleanPath } from '../paths.js';
 import {
   BARE_RETURNS,
   type FstabEntry,

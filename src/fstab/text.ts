@@ -1,5 +1,5 @@
 // Changes to the text of an fstab. Every byte outside the lines concerned stays.
-import { cleanPath, isWithin } from '../paths.js';
+import { cleanPath, isWithin } from '../base/paths.js';
 import { type FstabEntry, type FstabFields, formatFstabEntry, parseFstab } from './parse.js';
 
 // The six fields; what follows them is a comment, or a carriage return.

@@ -1,9 +1,10 @@
 // Users and groups: our own through the C library and so through NSS, another host's from its files.
+
+import { pathFromBytes } from '../base/bytes.js';
+import { HostStateError, ignoring } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
 import { call } from '../binding/call.js';
 import * as native from '../binding/fs.js';
-import { pathFromBytes } from '../bytes.js';
-import { HostStateError, ignoring } from '../errors.js';
-import type { CallOptions } from '../limits.js';
 import { atPath } from './at-path.js';
 
 export type AccountKind = 'user' | 'group';

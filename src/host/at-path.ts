@@ -1,10 +1,11 @@
 // Runs a native call on a path: in the lane of its mount, following only symlinks we trust.
+
+import { hasCode, ignoring, SystemError } from '../base/errors.js';
+import { BENEATH, type CallOptions, Deadline } from '../base/limits.js';
+import { cleanPath, isWithin, parentOf } from '../base/paths.js';
 import { attemptCall, type Placement } from '../binding/call.js';
 import type { NativeFailure } from '../binding/failure.js';
 import * as native from '../binding/fs.js';
-import { hasCode, ignoring, SystemError } from '../errors.js';
-import { BENEATH, type CallOptions, Deadline } from '../limits.js';
-import { cleanPath, isWithin, parentOf } from '../paths.js';
 import { automountUnder, idlePointOn, idlePointOver, trigger } from './automounts.js';
 import { hostOf, mountsOf } from './host.js';
 import { laneOf, remoteBehind, serverOf } from './lanes.js';

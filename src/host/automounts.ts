@@ -1,10 +1,11 @@
 // Automount points: autofs placeholders, on which a daemon mounts a filesystem when it is first used.
+
+import { HostStateError, hasCode } from '../base/errors.js';
+import { type Deadline, now, within } from '../base/limits.js';
+import { childOf } from '../base/paths.js';
 import { attemptCall } from '../binding/call.js';
 import type { NativeFailure } from '../binding/failure.js';
 import * as native from '../binding/fs.js';
-import { HostStateError, hasCode } from '../errors.js';
-import { type Deadline, now, within } from '../limits.js';
-import { childOf } from '../paths.js';
 import { hostOf, mountsOf } from './host.js';
 import { findValue } from './option-words.js';
 import type { Mount, MountTable } from './table.js';

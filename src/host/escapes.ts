@@ -1,5 +1,5 @@
 // The octal escapes of mountinfo and fstab.
-import { pathFromBytes, pathToBytes } from '../bytes.js';
+import { pathFromBytes, pathToBytes } from '../base/bytes.js';
 
 export function unescapeField(field: string): string {
   if (!field.includes('\\')) return field;

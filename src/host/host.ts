@@ -1,11 +1,11 @@
 // One mount namespace and root, with all that is remembered of it.
 import { readlinkSync } from 'node:fs';
+import { HostStateError } from '../base/errors.js';
+import { IS_HOST } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
+import { isWithin } from '../base/paths.js';
 import { type CallTarget, createHost, type NativeHost } from '../binding/call.js';
 import { closeHost, type OpenedRoot } from '../binding/host.js';
-import { HostStateError } from '../errors.js';
-import { IS_HOST } from '../fields.js';
-import type { CallOptions } from '../limits.js';
-import { isWithin } from '../paths.js';
 import { MountTracker } from './tracker.js';
 
 export class HostView {

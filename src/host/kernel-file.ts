@@ -1,7 +1,7 @@
 // /proc and /sys. These wait for no disk or server, so they are read on the calling thread.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { pathFromBytes } from '../bytes.js';
-import { throwIfUnknown } from '../errors.js';
+import { pathFromBytes } from '../base/bytes.js';
+import { throwIfUnknown } from '../base/errors.js';
 
 /** The text of a file, or undefined if it is not there or not ours to read. */
 export function readKernelFile(path: string): string | undefined {

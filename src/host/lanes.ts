@@ -1,5 +1,5 @@
 // Which calls may hang together, and so wait in one queue and cost one thread.
-import { parentOf } from '../paths.js';
+import { parentOf } from '../base/paths.js';
 import type { MountEntry } from './mountinfo.js';
 import { findValue } from './option-words.js';
 import type { Mount } from './table.js';

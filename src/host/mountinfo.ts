@@ -1,5 +1,5 @@
-import { pathFromBytes } from '../bytes.js';
-import { expected } from '../fields.js';
+import { pathFromBytes } from '../base/bytes.js';
+import { expected } from '../base/fields.js';
 import { splitOptions, unescapeField } from './escapes.js';
 
 /** How mounts and unmounts spread to and from a mount; see mount_namespaces(7). */

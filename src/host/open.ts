@@ -1,9 +1,7 @@
 // Opening another mount namespace or root.
 import { readlinkSync } from 'node:fs';
-import * as native from '../binding/fs.js';
-import { type OpenedRoot, openRoot, ROOT_KINDS } from '../binding/host.js';
-import { pathFromBytes } from '../bytes.js';
-import { HostStateError, type Missing, SystemError } from '../errors.js';
+import { pathFromBytes } from '../base/bytes.js';
+import { HostStateError, type Missing, SystemError } from '../base/errors.js';
 import {
   anyPath,
   callFields,
@@ -12,9 +10,11 @@ import {
   invalidField,
   optional,
   readFields,
-} from '../fields.js';
-import { type CallOptions, Deadline, type Host } from '../limits.js';
-import { cleanPath } from '../paths.js';
+} from '../base/fields.js';
+import { type CallOptions, Deadline, type Host } from '../base/limits.js';
+import { cleanPath } from '../base/paths.js';
+import * as native from '../binding/fs.js';
+import { type OpenedRoot, openRoot, ROOT_KINDS } from '../binding/host.js';
 import { atPath } from './at-path.js';
 import { hostOf, mountsOf, OtherHost } from './host.js';
 import { lackingCapabilities } from './privilege.js';

@@ -1,7 +1,8 @@
 // Which symlinks are followed, and where to.
+
+import { HostStateError } from '../base/errors.js';
+import { cleanPath, isWithin, parentOf } from '../base/paths.js';
 import type { NativeSymlink } from '../binding/failure.js';
-import { HostStateError } from '../errors.js';
-import { cleanPath, isWithin, parentOf } from '../paths.js';
 import { isTrustedOwner, LEADS_ELSEWHERE } from './trust.js';
 
 function refusal(link: NativeSymlink, why: string): HostStateError {

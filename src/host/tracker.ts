@@ -1,7 +1,8 @@
 // Keeps a host's MountTable up to date, at a cost that follows what changed and what is asked about.
+
+import { type CallOptions, nextTurn, now } from '../base/limits.js';
 import { call, type NativeHost, nativeHostOf } from '../binding/call.js';
 import { monitorMounts, mountTablePart, SYNC, updateMounts } from '../binding/mount-table.js';
-import { type CallOptions, nextTurn, now } from '../limits.js';
 import { parseMountinfoLine } from './mountinfo.js';
 import { type Mount, MountTable } from './table.js';
 

@@ -1,11 +1,11 @@
+import { ignoring } from '../base/errors.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
 import * as native from '../binding/mount.js';
-import { ignoring } from '../errors.js';
 import { ownFdOf } from '../fs/entries.js';
 import { atPath, realPath } from '../host/at-path.js';
 import { triggerOver } from '../host/automounts.js';
 import { mountsOf } from '../host/host.js';
 import { laneApart } from '../host/lanes.js';
-import { type CallOptions, Deadline } from '../limits.js';
 import { diagnose } from './diagnose.js';
 import { mentionedMountFlags, mountFlagsOf, overlayFlags, toAttributes } from './flags.js';
 import type { MountOptions } from './options.js';

@@ -1,9 +1,16 @@
 // Whether this host can mount a type of filesystem, and all that it lacks if not.
 
-import type { Missing } from '../errors.js';
-import { callFields, expected, type Fields, readFields, text, withDefault } from '../fields.js';
+import type { Missing } from '../base/errors.js';
+import {
+  callFields,
+  expected,
+  type Fields,
+  readFields,
+  text,
+  withDefault,
+} from '../base/fields.js';
+import { type CallOptions, Deadline, within } from '../base/limits.js';
 import { inUserNamespace, whyPowerless } from '../host/privilege.js';
-import { type CallOptions, Deadline, within } from '../limits.js';
 import type { Intent } from './missing.js';
 import { type MountOptions, NO_OPTIONS, type OptionWords, optionsField } from './options.js';
 import { loadedDrivers } from './source.js';

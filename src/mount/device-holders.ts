@@ -1,4 +1,8 @@
 // Who keeps a block device busy.
+
+import { type Holder, hasCode, SystemError } from '../base/errors.js';
+import { anyPath } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
 import { type DetachLoopOptions, detachIdleLoop } from '../block/loop.js';
 import { findSwapArea } from '../block/swap.js';
 import {
@@ -11,12 +15,9 @@ import {
   sysfs,
   type Volume,
 } from '../block/volumes.js';
-import { type Holder, hasCode, SystemError } from '../errors.js';
-import { anyPath } from '../fields.js';
 import { inspect } from '../fs/entries.js';
 import { escapeField } from '../host/escapes.js';
 import { mountsOf } from '../host/host.js';
-import type { CallOptions } from '../limits.js';
 import { findForeignMounts, mountHolder } from './foreign.js';
 import {
   findUsers,

@@ -1,15 +1,15 @@
 // After mount(2) has failed: finding out why.
 
+import { type Holder, SystemError } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
 import { attemptCall } from '../binding/call.js';
 import * as native from '../binding/mount.js';
 import { describeUnmountable } from '../block/identify.js';
 import { readSignature, type Volume } from '../block/volumes.js';
-import { type Holder, SystemError } from '../errors.js';
 import { mountsOf } from '../host/host.js';
 import { keyOf } from '../host/option-words.js';
 import { explainNotPermitted, hasSysAdmin } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
 import { withHolders } from './holders.js';
 import { toParameters } from './options.js';
 import { redactSecrets, redactWord } from './secrets.js';

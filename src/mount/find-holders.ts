@@ -1,11 +1,11 @@
-import { ignoring } from '../errors.js';
-import { anyPath, readDeadline } from '../fields.js';
+import { ignoring } from '../base/errors.js';
+import { anyPath, readDeadline } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
+import { isWithin } from '../base/paths.js';
 import { inspect } from '../fs/entries.js';
 import { realPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { isRemote } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
-import { isWithin } from '../paths.js';
 import { type Holders, holdersWithin } from './holders.js';
 
 /** `major:minor` if `path`, which has no symlinks, is a block device in /dev. No other path is touched. */

@@ -1,12 +1,13 @@
 // Mounts of other namespaces, and the copies of ours that propagation has made.
+
+import type { Holder } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
+import { nameOf } from '../base/paths.js';
 import { call, type NativeCall } from '../binding/call.js';
 import * as native from '../binding/mount.js';
-import type { Holder } from '../errors.js';
 import { hostOf, mountsOf } from '../host/host.js';
 import { type MountEntry, parseMountinfoLine } from '../host/mountinfo.js';
 import type { Mount, MountTable } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
-import { nameOf } from '../paths.js';
 import { placeIn } from './identity.js';
 
 // Odd, since pids often come in even steps.

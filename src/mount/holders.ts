@@ -1,16 +1,16 @@
 // Who keeps a mount busy.
 import { readlinkSync } from 'node:fs';
+import { type Holder, ignoring, messageOf, type SystemError } from '../base/errors.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
+import { cleanPath, isWithin, nameOf } from '../base/paths.js';
 import * as native from '../binding/mount.js';
 import { listSwapAreas } from '../block/swap.js';
 import { deviceNamed, isFileOfLoop } from '../block/volumes.js';
-import { type Holder, ignoring, messageOf, type SystemError } from '../errors.js';
 import { inspect } from '../fs/entries.js';
 import { above, below, hostOf, mountsOf } from '../host/host.js';
 import { exists, listKernelDirectory, readKernelFile } from '../host/kernel-file.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import { liesOnRemote, type Mount } from '../host/table.js';
-import { type CallOptions, Deadline } from '../limits.js';
-import { cleanPath, isWithin, nameOf } from '../paths.js';
 import {
   copiesOf,
   type ForeignMount,

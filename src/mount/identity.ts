@@ -1,14 +1,14 @@
 // Whether a live mount is the declared one: the same source, type and root, however spelled.
 
+import { ignoring } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
+import { cleanPath, isWithin } from '../base/paths.js';
 import { isMountOfVolume, parseTag } from '../block/volumes.js';
-import { ignoring } from '../errors.js';
 import { inspect, inspectSource, ownFdOf } from '../fs/entries.js';
 import { realPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import type { Mount } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
-import { cleanPath, isWithin } from '../paths.js';
 import type { MountOptions } from './options.js';
 import { filesystemFor, isOfType } from './types/index.js';
 

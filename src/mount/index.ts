@@ -1,11 +1,11 @@
 /// <reference types="node" preserve="true" />
-export { pathFromBytes, pathToBytes } from '../bytes.js';
-export { type Holder, HostStateError, type Missing, SystemError } from '../errors.js';
+export { pathFromBytes, pathToBytes } from '../base/bytes.js';
+export { type Holder, HostStateError, type Missing, SystemError } from '../base/errors.js';
+export type { CallOptions, Host } from '../base/limits.js';
 export type { Usage } from '../fs/entries.js';
 export { type Fstab, type FstabEntry, type FstabProblem, parseFstab } from '../fstab/parse.js';
 export { type MountEntry, type Propagation, parseMountinfo } from '../host/mountinfo.js';
 export { type HostOptions, openHost } from '../host/open.js';
-export type { CallOptions, Host } from '../limits.js';
 export { type CanMountOptions, canMount, type Mountability } from './can-mount.js';
 export { findHolders } from './find-holders.js';
 export type { Holders } from './holders.js';

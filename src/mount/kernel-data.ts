@@ -1,7 +1,8 @@
 // What mount(8) does to a filesystem's options before the kernel sees them.
+
+import type { CallOptions } from '../base/limits.js';
 import { accountId } from '../host/accounts.js';
 import { readKernelFile } from '../host/kernel-file.js';
-import type { CallOptions } from '../limits.js';
 
 const NAMED_ACCOUNT = /^((?:backup|cr)?[ug]id)=(?!\d+$)(.+)$/s;
 const SELINUX = /^(?:(?:fs|def|root)?context=|seclabel$)/;

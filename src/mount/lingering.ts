@@ -1,10 +1,10 @@
 // A disk's filesystem that is unmounted here, and lives on in another mount namespace.
 
+import type { CallOptions } from '../base/limits.js';
 import { btrfsMembers, devicesOf, kernelNameOf, sysfs } from '../block/volumes.js';
 import { mountsOf } from '../host/host.js';
 import { exists } from '../host/kernel-file.js';
 import type { Mount } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
 import { findForeignMounts, mountHolder } from './foreign.js';
 import { nameHolders, seesEveryProcess } from './holders.js';
 

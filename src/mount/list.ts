@@ -1,10 +1,10 @@
+import { anyPath, callFields, optional, readDeadline, readFields, text } from '../base/fields.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
 import { mountsOfVolume, requireVolume } from '../block/volumes.js';
-import { anyPath, callFields, optional, readDeadline, readFields, text } from '../fields.js';
 import { lookUpMount, realPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import { copyEntry, type Mount } from '../host/table.js';
-import { type CallOptions, Deadline } from '../limits.js';
 
 /** The options of `listMounts`. */
 export interface ListMountsOptions extends CallOptions {

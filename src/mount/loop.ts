@@ -1,8 +1,8 @@
+import { type CallOptions, Deadline } from '../base/limits.js';
 import { attachLoop, type Image } from '../binding/block.js';
 import { call } from '../binding/call.js';
 import { releaseMount } from '../binding/mount.js';
 import { atPath } from '../host/at-path.js';
-import { type CallOptions, Deadline } from '../limits.js';
 
 /** The loop device that shows `image`, or a new one. It does not clear itself before `release`. */
 export async function holdLoopDevice(

@@ -1,6 +1,6 @@
 // Words for what a host lacks.
 
-import { HostStateError, type Missing } from '../errors.js';
+import { HostStateError, type Missing } from '../base/errors.js';
 import type { MountOptions } from './options.js';
 
 export const NO_STATD: Missing = {

@@ -1,6 +1,8 @@
 // Making a mount point that is missing.
-import { hasCode, ignoring } from '../errors.js';
-import { invalidField } from '../fields.js';
+import { hasCode, ignoring } from '../base/errors.js';
+import { invalidField } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
+import { parentOf } from '../base/paths.js';
 import {
   type Entry,
   inspectSource,
@@ -10,8 +12,6 @@ import {
 } from '../fs/entries.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { valueIn } from '../host/option-words.js';
-import type { CallOptions } from '../limits.js';
-import { parentOf } from '../paths.js';
 import type { MountOptions } from './options.js';
 import type { MountRequest } from './types/filesystem.js';
 

@@ -1,4 +1,4 @@
-import { explained, hasCode, isRaced, SystemError } from '../errors.js';
+import { explained, hasCode, isRaced, SystemError } from '../base/errors.js';
 import {
   anyPath,
   boolean,
@@ -7,9 +7,9 @@ import {
   readFields,
   text,
   withDefault,
-} from '../fields.js';
+} from '../base/fields.js';
+import { type CallOptions, Deadline, within } from '../base/limits.js';
 import { mountsOf } from '../host/host.js';
-import { type CallOptions, Deadline, within } from '../limits.js';
 import { bind } from './bind.js';
 import { helperHint } from './missing.js';
 import { mkdirMode, withMountPoint } from './mount-point.js';

@@ -1,6 +1,6 @@
 // Reads a list of option words into what they mean.
-import { pathToBytes } from '../bytes.js';
-import { expected, type Field, invalidField } from '../fields.js';
+import { pathToBytes } from '../base/bytes.js';
+import { expected, type Field, invalidField } from '../base/fields.js';
 import type { Propagation } from '../host/mountinfo.js';
 import { findValue, keyOf, splitWords } from '../host/option-words.js';
 import { isSecret, redactWord } from './secrets.js';

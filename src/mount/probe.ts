@@ -1,11 +1,11 @@
+import type { ErrorCode } from '../base/error-code.js';
+import { hasCode } from '../base/errors.js';
+import { anyPath, readDeadline } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
 import { sizeOfDevice } from '../block/volumes.js';
-import type { ErrorCode } from '../error-code.js';
-import { hasCode } from '../errors.js';
-import { anyPath, readDeadline } from '../fields.js';
 import { type Entry, inspect, type Usage } from '../fs/entries.js';
 import { STALE_CODES } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
-import type { CallOptions } from '../limits.js';
 
 /** What `probe` found. */
 export interface Probe {

@@ -1,7 +1,7 @@
-import { anyPath, readDeadline } from '../fields.js';
+import { anyPath, readDeadline } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
 import { mountsOf } from '../host/host.js';
 import type { Mount, MountTable } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
 import { mentionedMountFlags, mountFlagsOf, overlayFlags, superFlagsOf } from './flags.js';
 import { kernelData } from './kernel-data.js';
 import { type OptionWords, optionsField } from './options.js';

@@ -1,14 +1,15 @@
 // A way back to a tree of mounts that is being removed.
+
+import { HostStateError, ignoring, messageOf } from '../base/errors.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
+import { cleanPath, isWithin } from '../base/paths.js';
 import type { Image } from '../binding/block.js';
 import { call } from '../binding/call.js';
 import * as native from '../binding/mount.js';
 import { loopImageOf } from '../block/volumes.js';
-import { HostStateError, ignoring, messageOf } from '../errors.js';
 import { atPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import type { Mount } from '../host/table.js';
-import { type CallOptions, Deadline } from '../limits.js';
-import { cleanPath, isWithin } from '../paths.js';
 import { mountFlagsOf, superFlagsOf, wordsOfFlags } from './flags.js';
 import { makeMount } from './mount.js';
 import { parseWords } from './options.js';

@@ -1,12 +1,12 @@
 // Works out what to hand to mount(2) for a source and a type, without mounting.
 
+import { HostStateError, ignoring, predictedError } from '../base/errors.js';
+import { anyPath } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
 import { describeUnmountable } from '../block/identify.js';
 import { findVolume, parseTag, readSignature, type Volume } from '../block/volumes.js';
-import { HostStateError, ignoring, predictedError } from '../errors.js';
-import { anyPath } from '../fields.js';
 import { realPath } from '../host/at-path.js';
 import { readKernelFile } from '../host/kernel-file.js';
-import type { CallOptions } from '../limits.js';
 import { kernelData } from './kernel-data.js';
 import { redactSource } from './secrets.js';
 import type { MountRequest } from './types/filesystem.js';

@@ -1,11 +1,11 @@
 // Unmounting an rbind of a shared tree. Unmounting a child reaches the same place under every peer and
 // slave of its parent, and here that is the source's own submount. So the tree is first made a slave,
 // and then the copies that other namespaces have of it must be emptied one by one.
-import { messageOf, SystemError } from '../errors.js';
+import { messageOf, SystemError } from '../base/errors.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
 import { mountsOf } from '../host/host.js';
 import { openHost } from '../host/open.js';
 import type { Mount, MountTable } from '../host/table.js';
-import { type CallOptions, Deadline } from '../limits.js';
 import { type ForeignMount, findCopies } from './foreign.js';
 import { seesEveryProcess } from './holders.js';
 import { setPropagation } from './syscalls.js';

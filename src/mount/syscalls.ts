@@ -1,15 +1,15 @@
 // One function for each use of mount(2), placed in the right lane and with its failure explained.
 
+import { ignoring } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
 import { call } from '../binding/call.js';
 import * as native from '../binding/mount.js';
 import type { Volume } from '../block/volumes.js';
-import { ignoring } from '../errors.js';
 import { atPath, type PathRequest } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { laneApart } from '../host/lanes.js';
 import type { Propagation } from '../host/mountinfo.js';
 import type { Mount } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
 import { diagnose } from './diagnose.js';
 import { wordsOfFlags } from './flags.js';
 import { checkDataLength, toParameters } from './options.js';

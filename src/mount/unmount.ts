@@ -1,14 +1,20 @@
+import {
+  explained,
+  type Holder,
+  HostStateError,
+  predictedError,
+  SystemError,
+} from '../base/errors.js';
+import { anyPath, boolean, callFields, type Fields, optional, readFields } from '../base/fields.js';
+import { type CallOptions, Deadline, pause } from '../base/limits.js';
 import * as native from '../binding/mount.js';
 import { mountsOfVolume } from '../block/volumes.js';
-import { explained, type Holder, HostStateError, predictedError, SystemError } from '../errors.js';
-import { anyPath, boolean, callFields, type Fields, optional, readFields } from '../fields.js';
 import { atPath, callsAwaitedOn, lookUpMount } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { remoteBehind } from '../host/lanes.js';
 import { explainNotPermitted, inUserNamespace } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
 import { isRemote, type MountTable } from '../host/table.js';
-import { type CallOptions, Deadline, pause } from '../limits.js';
 import { deviceAt } from './find-holders.js';
 import { mountHolder } from './foreign.js';
 import { describeHolders, holdersWithin, withHolders } from './holders.js';

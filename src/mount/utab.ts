@@ -1,15 +1,15 @@
 // utab, where mount(8) keeps the options that the kernel never sees. systemd reads `_netdev` there.
 import { statSync } from 'node:fs';
+import { accessDenied, hasCode, messageOf } from '../base/errors.js';
+import { type CallOptions, Deadline, within } from '../base/limits.js';
 import { call } from '../binding/call.js';
 import { editUtab, type LineEdit } from '../binding/mount-host.js';
-import { accessDenied, hasCode, messageOf } from '../errors.js';
 import { readRunFile } from '../fs/text-files.js';
 import { escapeField, unescapeField } from '../host/escapes.js';
 import { hostOf } from '../host/host.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { splitWords } from '../host/option-words.js';
 import type { Mount } from '../host/table.js';
-import { type CallOptions, Deadline, within } from '../limits.js';
 import type { MountOptions } from './options.js';
 
 const UTAB = '/run/mount/utab';

@@ -1,11 +1,11 @@
+import { AsyncQueue, Emitter } from '../base/emitter.js';
+import { abortSignal, hostField, optional, readFields } from '../base/fields.js';
+import { type CallOptions, onLimit } from '../base/limits.js';
 import { onHostClose } from '../binding/call.js';
-import { AsyncQueue, Emitter } from '../emitter.js';
-import { abortSignal, hostField, optional, readFields } from '../fields.js';
 import { mountsOf } from '../host/host.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import { copyEntry } from '../host/table.js';
 import { isSameMount, type MountChange, type MountTracker } from '../host/tracker.js';
-import { type CallOptions, onLimit } from '../limits.js';
 
 /** One difference between two readings of the mount table. */
 export interface MountEvent {

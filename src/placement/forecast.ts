@@ -1,6 +1,7 @@
 // In a dry run, what the states so far would have done.
+
+import { isWithin, nearest, parentOf } from '../base/paths.js';
 import type { Forecast, Place } from '../engine/state.js';
-import { isWithin, nearest, parentOf } from '../paths.js';
 
 export class DryRunForecast implements Forecast {
   readonly paths = new Set<string>();

@@ -1,11 +1,12 @@
 // The engine's plug-in for states that have a place: all that a run knows of paths and mounts.
+
+import type { HostStateError } from '../base/errors.js';
+import { anyPath, boolean, type Fields, withDefault } from '../base/fields.js';
+import { isWithin } from '../base/paths.js';
 import { CycleContext, type CycleInput } from '../engine/context.js';
 import type { Edge, Node } from '../engine/node.js';
 import type { Plugin } from '../engine/plugin.js';
 import type { Forecast, Place, State, StateContext, Step } from '../engine/state.js';
-import type { HostStateError } from '../errors.js';
-import { anyPath, boolean, type Fields, withDefault } from '../fields.js';
-import { isWithin } from '../paths.js';
 import { DryRunForecast } from './forecast.js';
 import { edgesByPath, turnOf } from './path-order.js';
 import { PathTree } from './path-tree.js';

@@ -1,6 +1,7 @@
 // The paths that states name, as a tree, so that what lies above or below one is found without a search.
+
+import { parentOf } from '../base/paths.js';
 import type { Node } from '../engine/node.js';
-import { parentOf } from '../paths.js';
 
 /** One path, and the states that have to do with it. */
 export class Branch {

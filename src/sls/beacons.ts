@@ -1,6 +1,6 @@
 // Salt's inotify beacon config.
-import { messageOf } from '../errors.js';
-import { absolutePath, boolean, expected, type Field, oneOf, unknownKey } from '../fields.js';
+import { messageOf } from '../base/errors.js';
+import { absolutePath, boolean, expected, type Field, oneOf, unknownKey } from '../base/fields.js';
 import { EVENT_TYPES, type WatchEventType } from '../watch/events.js';
 import { globMatcher, pythonRegExp } from './patterns.js';
 import { invalid, located, type Origin, quote } from './problems.js';

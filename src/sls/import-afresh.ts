@@ -1,9 +1,9 @@
 // Imports a user's module again, with its own files, and lends it this copy of hoststate if it has
 // none. Each runtime has its own way to do that.
 import { pathToFileURL } from 'node:url';
-import { messageOf } from '../errors.js';
-import { ownFile, packageRoot, requireFrom } from '../location.js';
-import { checkFreeFds, isBundled } from '../require.js';
+import { messageOf } from '../base/errors.js';
+import { ownFile, packageRoot, requireFrom } from '../base/location.js';
+import { checkFreeFds, isBundled } from '../base/require.js';
 
 interface Context {
   parentURL?: string;

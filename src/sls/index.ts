@@ -1,11 +1,12 @@
 /// <reference types="node" preserve="true" />
+
+import { expected, readFields, text } from '../base/fields.js';
 import type { State } from '../engine/state.js';
-import { expected, readFields, text } from '../fields.js';
 import { loadFiles } from './load.js';
 import { type LoadOptions, oneOrMany, settingsFields } from './loaded.js';
 import { Sources } from './sources.js';
 
-export { HostStateError } from '../errors.js';
+export { HostStateError } from '../base/errors.js';
 export type { DataSource, LoadOptions } from './loaded.js';
 export { type Unsupported, UnsupportedError } from './problems.js';
 

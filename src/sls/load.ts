@@ -1,6 +1,7 @@
 // Loads state files of either sort. Nothing of Salt's is imported for a JS module.
+
+import { HostStateError } from '../base/errors.js';
 import { relate, type State, type StateRef } from '../engine/state.js';
-import { HostStateError } from '../errors.js';
 import { isFstab, loadFstab } from './fstab/load.js';
 import type { Loaded, Settings } from './loaded.js';
 import { loadModule } from './module.js';

@@ -1,5 +1,5 @@
 // What goes into a load, and what comes out.
-import type { State } from '../engine/state.js';
+
 import {
   boolean,
   expected,
@@ -10,8 +10,9 @@ import {
   optional,
   text,
   withDefault,
-} from '../fields.js';
-import type { Host } from '../limits.js';
+} from '../base/fields.js';
+import type { Host } from '../base/limits.js';
+import type { State } from '../engine/state.js';
 import type { Unsupported } from './problems.js';
 
 /** An object, inline JSON, the path of a file, or a directory that has a `top.sls`. */

@@ -3,8 +3,8 @@ import fs from 'node:fs';
 import paths from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { Script } from 'node:vm';
+import { accessDenied, HostStateError, messageOf } from '../base/errors.js';
 import { isState, type State } from '../engine/state.js';
-import { accessDenied, HostStateError, messageOf } from '../errors.js';
 import { importAfresh } from './import-afresh.js';
 import type { Sources } from './sources.js';
 

@@ -1,5 +1,5 @@
 // What is wrong with a state file, and where.
-import { HostStateError } from '../errors.js';
+import { HostStateError } from '../base/errors.js';
 
 /** A line of a file as its author wrote it, before any template ran. */
 export interface Origin {

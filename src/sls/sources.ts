@@ -2,10 +2,10 @@
 // it finds it. Then it waits for whoever is writing one, and starts over if that has changed it.
 import fs from 'node:fs';
 import paths from 'node:path';
-import { HostStateError, hasCode } from '../errors.js';
+import { HostStateError, hasCode } from '../base/errors.js';
+import { type CallOptions, Deadline, type Host } from '../base/limits.js';
+import { isBundled } from '../base/require.js';
 import { readFile } from '../fs/contents.js';
-import { type CallOptions, Deadline, type Host } from '../limits.js';
-import { isBundled } from '../require.js';
 import { MAX_FILE_BYTES, readBytes } from './text.js';
 import { provideYaml } from './yaml/library.js';
 

@@ -1,6 +1,6 @@
 // The one place where state files, pillars and templates are read and decoded.
 import fs from 'node:fs';
-import { accessDenied, HostStateError, messageOf } from '../errors.js';
+import { accessDenied, HostStateError, messageOf } from '../base/errors.js';
 import { invalid, type Origin } from './problems.js';
 
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;

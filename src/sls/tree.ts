@@ -1,7 +1,7 @@
 // The directories that state files, templates and `salt://` sources may come from.
 import fs from 'node:fs';
 import paths from 'node:path';
-import { childOf, isWithin } from '../paths.js';
+import { childOf, isWithin } from '../base/paths.js';
 import { quote } from './problems.js';
 import type { Sources } from './sources.js';
 import { unreadable } from './text.js';

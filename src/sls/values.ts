@@ -1,6 +1,6 @@
 // Python's values, as YAML gives them and templates compute with them.
-import { HostStateError } from '../errors.js';
-import { invalidField } from '../fields.js';
+import { HostStateError } from '../base/errors.js';
+import { invalidField } from '../base/fields.js';
 
 export const MAX_DEPTH = 100;
 

@@ -1,6 +1,6 @@
+import { HostStateError, ignoring, predictedError } from '../base/errors.js';
+import { absolutePath, boolean, invalidField, withDefault } from '../base/fields.js';
 import type { CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
-import { HostStateError, ignoring, predictedError } from '../errors.js';
-import { absolutePath, boolean, invalidField, withDefault } from '../fields.js';
 import { type Entry, inspect, isEmptyDirectory } from '../fs/entries.js';
 import { defineState } from './define.js';
 import { expectedMountId } from './expected-mount.js';

@@ -1,6 +1,7 @@
 // Salt's `creates`: a state that is not run while some paths exist.
+
+import { ignoring } from '../base/errors.js';
 import type { State, StateContext } from '../engine/state.js';
-import { ignoring } from '../errors.js';
 import { inspect } from '../fs/entries.js';
 import { withDefinition } from './define.js';
 import { watchAll, watchName } from './watching/index.js';

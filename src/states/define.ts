@@ -1,4 +1,9 @@
 // A kind of state, with the fields `needsMount` and `beneath` added to it.
+
+import { HostStateError } from '../base/errors.js';
+import { absolutePath, type Field, listOf, optional } from '../base/fields.js';
+import { BENEATH, Deadline } from '../base/limits.js';
+import { isWithin } from '../base/paths.js';
 import {
   type CommonFields,
   defineKind,
@@ -7,13 +12,9 @@ import {
   type StateDefinition,
   type Step,
 } from '../engine/state.js';
-import { HostStateError } from '../errors.js';
-import { absolutePath, type Field, listOf, optional } from '../fields.js';
 import { lookUpMount } from '../host/at-path.js';
 import { triggerOver } from '../host/automounts.js';
 import type { Mount } from '../host/table.js';
-import { BENEATH, Deadline } from '../limits.js';
-import { isWithin } from '../paths.js';
 import { neededMounts, requireNeededMounts } from './expected-mount.js';
 import { watchAll, watchMountsOver } from './watching/index.js';
 

@@ -1,9 +1,8 @@
 // The calls that a kind of state makes on paths. Each act takes what a look returned, not a path,
 // so that it can't be made without saying what it assumes.
 
-import { pathToBytes } from '../bytes.js';
-import type { StateContext } from '../engine/state.js';
-import { HostStateError, hasCode, racedError, SystemError } from '../errors.js';
+import { pathToBytes } from '../base/bytes.js';
+import { HostStateError, hasCode, racedError, SystemError } from '../base/errors.js';
 import {
   absolutePath,
   boolean,
@@ -14,12 +13,13 @@ import {
   invalidField,
   optional,
   readFields,
-} from '../fields.js';
+} from '../base/fields.js';
+import { parentOf } from '../base/paths.js';
+import type { StateContext } from '../engine/state.js';
 import { type FileEntry, MAX_FILE_BYTES, readFile, replaceFile } from '../fs/contents.js';
 import type { Absent, Attributes, Entry } from '../fs/entries.js';
 import * as fs from '../fs/entries.js';
 import { isBeingWritten } from '../fs/writers.js';
-import { parentOf } from '../paths.js';
 import { notFound } from './entry-errors.js';
 import { expectedMountId } from './expected-mount.js';
 import { modeField } from './ownership.js';

@@ -1,4 +1,4 @@
-import { predictedError, type SystemError } from '../errors.js';
+import { predictedError, type SystemError } from '../base/errors.js';
 import type { Absent, Entry } from '../fs/entries.js';
 
 export function notFound(path: string, message: string): SystemError {

@@ -1,13 +1,14 @@
 // A mount can go between its own look and the act of a state that lies on it. What that state then
 // made would land on the filesystem underneath, and what it read would come from there.
+
+import { ignoring, racedError } from '../base/errors.js';
+import { Deadline } from '../base/limits.js';
+import { isWithin } from '../base/paths.js';
 import type { StateContext } from '../engine/state.js';
-import { ignoring, racedError } from '../errors.js';
 import { realPath } from '../host/at-path.js';
 import { triggerOver } from '../host/automounts.js';
 import { mountsOf } from '../host/host.js';
 import type { Mount } from '../host/table.js';
-import { Deadline } from '../limits.js';
-import { isWithin } from '../paths.js';
 
 /** The mounts that the last look found for the state's `needsMount`. */
 export const neededMounts = new WeakMap<StateContext, Mount[]>();

@@ -1,7 +1,7 @@
 // The checks of the built-in kinds' fields, for users' own kinds.
 
-import type { Field } from '../fields.js';
-import * as checks from '../fields.js';
+import type { Field } from '../base/fields.js';
+import * as checks from '../base/fields.js';
 import { modeField } from './ownership.js';
 
 /** Checks for the `fields` of `defineState`. Each returns the value in the form that hooks get. */

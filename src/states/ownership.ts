@@ -1,11 +1,12 @@
 // The mode, user and group of an entry: what directories, files and a tmpfs's root have in common.
+
+import { HostStateError } from '../base/errors.js';
+import { expected, type Field, type Fields, integer, optional, text } from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
 import type { Change } from '../engine/state.js';
-import { HostStateError } from '../errors.js';
-import { expected, type Field, type Fields, integer, optional, text } from '../fields.js';
 import type { Attributes, Entry } from '../fs/entries.js';
 import { type AccountKind, accountId, accountName } from '../host/accounts.js';
 import { isMapped } from '../host/privilege.js';
-import type { CallOptions } from '../limits.js';
 
 /** Who owns an entry, and its mode. One that is left out is not managed. */
 export interface OwnershipFields {

@@ -1,3 +1,7 @@
+import { HostStateError } from '../base/errors.js';
+import { absolutePath, expected, type Field, optional, text, withDefault } from '../base/fields.js';
+import { now, within } from '../base/limits.js';
+import { cleanPath } from '../base/paths.js';
 import type {
   CommonFields,
   Plan,
@@ -6,8 +10,6 @@ import type {
   StateDefinition,
   Step,
 } from '../engine/state.js';
-import { HostStateError } from '../errors.js';
-import { absolutePath, expected, type Field, optional, text, withDefault } from '../fields.js';
 import {
   DATABASE_FILES,
   hasName,
@@ -17,8 +19,6 @@ import {
   readPackageDatabase,
 } from '../fs/package-db.js';
 import { meetsRule, parseVersionRules } from '../fs/package-versions.js';
-import { now, within } from '../limits.js';
-import { cleanPath } from '../paths.js';
 import { defineState } from './define.js';
 import { watchAll, watchEntry } from './watching/index.js';
 

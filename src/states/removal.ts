@@ -1,12 +1,13 @@
 // Removing an entry, which must take no mount along.
+
+import { HostStateError, hasCode, predictedError } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
+import { isWithin } from '../base/paths.js';
 import type { StateContext } from '../engine/state.js';
-import { HostStateError, hasCode, predictedError } from '../errors.js';
 import { type Absent, type Entry, emptyDirectory } from '../fs/entries.js';
 import { mountsOf } from '../host/host.js';
-import type { CallOptions } from '../limits.js';
 import { foreignMountsOn } from '../mount/foreign.js';
 import { describeHolders } from '../mount/holders.js';
-import { isWithin } from '../paths.js';
 import { removeEntry } from './entries.js';
 import { expectedMountId } from './expected-mount.js';
 

@@ -1,14 +1,14 @@
 // Small JSON files in `runDir`, for what must outlive a process: `<runDir>/<kind>/<name>.json`,
 // holding `{ version, key, data }`. Those of another host lie below `<runDir>/hosts/<which>`.
-import { pathToBytes } from '../bytes.js';
-import { ignoring, isRaced } from '../errors.js';
+import { pathToBytes } from '../base/bytes.js';
+import { ignoring, isRaced } from '../base/errors.js';
+import { type CallOptions, pause } from '../base/limits.js';
+import { childOf, parentOf } from '../base/paths.js';
 import { type FileEntry, type Replacement, readFile, replaceFile } from '../fs/contents.js';
 import { makeDirectories, removeEntry } from '../fs/entries.js';
 import { isBeingWritten } from '../fs/writers.js';
 import { hostOf } from '../host/host.js';
 import { isTrustedOwner } from '../host/trust.js';
-import { type CallOptions, pause } from '../limits.js';
-import { childOf, parentOf } from '../paths.js';
 
 const FORMAT_VERSION = 1;
 const MAX_RECORD_BYTES = 2 ** 20;

@@ -1,7 +1,7 @@
+import { type CallOptions, Deadline } from '../base/limits.js';
 import type { RunContext } from '../engine/state.js';
 import type { OtherHost } from '../host/host.js';
 import { exists } from '../host/kernel-file.js';
-import { type CallOptions, Deadline } from '../limits.js';
 import type { Manager } from '../systemd/manager.js';
 
 // A systemd that does not answer is no reason to leave a mount missing.

@@ -1,3 +1,15 @@
+import { HostStateError, hasCode, ignoring, predictedError, SystemError } from '../base/errors.js';
+import {
+  absolutePath,
+  boolean,
+  expected,
+  type Field,
+  integer,
+  optional,
+  text,
+  withDefault,
+} from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
 import { identifyVolume } from '../block/identify.js';
 import { type Discard, findSwapArea, type SwapArea, switchSwap } from '../block/swap.js';
 import { findVolume, parseTag, type Volume } from '../block/volumes.js';
@@ -9,23 +21,11 @@ import type {
   StateDefinition,
   Step,
 } from '../engine/state.js';
-import { HostStateError, hasCode, ignoring, predictedError, SystemError } from '../errors.js';
-import {
-  absolutePath,
-  boolean,
-  expected,
-  type Field,
-  integer,
-  optional,
-  text,
-  withDefault,
-} from '../fields.js';
 import { type Entry, inspect } from '../fs/entries.js';
 import type { FstabEntry } from '../fstab/parse.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { keyOf } from '../host/option-words.js';
 import { explainNotPermitted } from '../host/privilege.js';
-import type { CallOptions } from '../limits.js';
 import { NO_OPTIONS, parseWords } from '../mount/options.js';
 import { defineState } from './define.js';
 import { expectedMountId } from './expected-mount.js';

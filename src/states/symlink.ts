@@ -1,6 +1,14 @@
+import { predictedError } from '../base/errors.js';
+import {
+  absolutePath,
+  boolean,
+  invalidField,
+  optional,
+  text,
+  withDefault,
+} from '../base/fields.js';
+import { childOf, cleanPath, parentOf } from '../base/paths.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
-import { predictedError } from '../errors.js';
-import { absolutePath, boolean, invalidField, optional, text, withDefault } from '../fields.js';
 import {
   type Absent,
   type Attributes,
@@ -10,7 +18,6 @@ import {
   makeDirectories,
   makeSymlink,
 } from '../fs/entries.js';
-import { childOf, cleanPath, parentOf } from '../paths.js';
 import { defineState } from './define.js';
 import { missingParent } from './entry-errors.js';
 import { expectedMountId } from './expected-mount.js';

@@ -1,12 +1,20 @@
+import { HostStateError, ignoring, isRaced, racedError } from '../base/errors.js';
+import {
+  absolutePath,
+  boolean,
+  invalidField,
+  optional,
+  text,
+  withDefault,
+} from '../base/fields.js';
+import type { CallOptions } from '../base/limits.js';
+import { cleanPath, parentOf } from '../base/paths.js';
 import type { CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
-import { HostStateError, ignoring, isRaced, racedError } from '../errors.js';
-import { absolutePath, boolean, invalidField, optional, text, withDefault } from '../fields.js';
 import { type Entry, inspect, isEmptyDirectory, removeEntry } from '../fs/entries.js';
 import { lookUpPoint } from '../host/at-path.js';
 import { automountAt, idlePointOver, isAutomount } from '../host/automounts.js';
 import { mountsOf } from '../host/host.js';
 import type { Mount } from '../host/table.js';
-import type { CallOptions } from '../limits.js';
 import { bindOrigin, comesFrom, placeIn } from '../mount/identity.js';
 import { askWhereItLingers } from '../mount/lingering.js';
 import { NO_OPTIONS } from '../mount/options.js';
@@ -18,7 +26,6 @@ import {
   unmountModeFields,
   whyNotForDevice,
 } from '../mount/unmount.js';
-import { cleanPath, parentOf } from '../paths.js';
 import type { AutomountUnit } from './automount/unit.js';
 import { defineState } from './define.js';
 import {

@@ -1,7 +1,8 @@
 // Where systemd listens, and what to say when it is at none of those places.
+
+import { hasCode, messageOf, SystemError } from '../base/errors.js';
+import type { Host } from '../base/limits.js';
 import type { BusAddress } from '../binding/systemd.js';
-import { hasCode, messageOf, SystemError } from '../errors.js';
-import type { Host } from '../limits.js';
 import { SystemdError } from './errors.js';
 import type { Scope } from './unit-name.js';
 

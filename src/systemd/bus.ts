@@ -1,9 +1,8 @@
 // A client of one systemd that reconnects by itself: calls are sent again, and listeners
 // are told that they may have missed something.
-import { holdEventLoop, onHostClose } from '../binding/call.js';
-import type { BusAddress, NativeBus } from '../binding/systemd.js';
-import { HostStateError, hasCode } from '../errors.js';
-import { requireSameHost } from '../fields.js';
+
+import { HostStateError, hasCode } from '../base/errors.js';
+import { requireSameHost } from '../base/fields.js';
 import {
   abortError,
   Deadline,
@@ -12,8 +11,10 @@ import {
   onLimit,
   pause,
   timeoutError,
-} from '../limits.js';
-import { channels, trace } from '../trace.js';
+} from '../base/limits.js';
+import { channels, trace } from '../base/trace.js';
+import { holdEventLoop, onHostClose } from '../binding/call.js';
+import type { BusAddress, NativeBus } from '../binding/systemd.js';
 import { addressesOf, type Refusal, type Transport, unreachableError } from './addresses.js';
 import { type Calls, isFault, MANAGER_PATH, methodsOf, type Reply } from './calls.js';
 import { openConnection } from './connection.js';

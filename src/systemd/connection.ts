@@ -1,8 +1,9 @@
 // One connection to systemd, from its handshake to its loss.
+
+import { SystemError } from '../base/errors.js';
+import { type CallOptions, within } from '../base/limits.js';
 import { holdEventLoop, nativeHostOf } from '../binding/call.js';
 import { type BusAddress, type NativeBus, systemdAddon } from '../binding/systemd.js';
-import { SystemError } from '../errors.js';
-import { type CallOptions, within } from '../limits.js';
 import {
   type Calls,
   isFault,

@@ -1,5 +1,5 @@
 // Says why a unit is not where a job should have brought it.
-import { type Deadline, formatDuration } from '../limits.js';
+import { type Deadline, formatDuration } from '../base/limits.js';
 import { SystemdError } from './errors.js';
 import { lastJournalLines } from './journal-tail.js';
 import type { LiveUnit } from './live-unit.js';

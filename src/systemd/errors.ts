@@ -1,4 +1,4 @@
-import { type ErrorDetails, HostStateError } from '../errors.js';
+import { type ErrorDetails, HostStateError } from '../base/errors.js';
 import { type Fault, isFault, kindOf, type Reply } from './calls.js';
 import type { UnitStatus } from './status.js';
 import type { Scope } from './unit-name.js';

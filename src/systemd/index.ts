@@ -1,6 +1,6 @@
 /// <reference types="node" preserve="true" />
-export { HostStateError, SystemError } from '../errors.js';
-export type { CallOptions, Host } from '../limits.js';
+export { HostStateError, SystemError } from '../base/errors.js';
+export type { CallOptions, Host } from '../base/limits.js';
 export type { Transport } from './addresses.js';
 export { SystemdError } from './errors.js';
 export type { JobMode } from './jobs.js';

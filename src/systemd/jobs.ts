@@ -1,6 +1,6 @@
 // Runs a job: waits for its JobRemoved signal, and then checks what became of the unit.
-import { racedError } from '../errors.js';
-import { type Deadline, formatDuration } from '../limits.js';
+import { racedError } from '../base/errors.js';
+import { type Deadline, formatDuration } from '../base/limits.js';
 import { type Bus, JOB_REMOVED, RECONNECTED } from './bus.js';
 import { managerCall, typeInterface } from './calls.js';
 import { jobError, stillBusyError, wasSkipped } from './diagnosis.js';

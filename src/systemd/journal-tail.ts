@@ -1,6 +1,6 @@
+import type { Deadline } from '../base/limits.js';
 import { call, nativeHostOf } from '../binding/call.js';
 import { readJournalCall } from '../binding/systemd.js';
-import type { Deadline } from '../limits.js';
 import type { Bus } from './bus.js';
 import type { Scope } from './unit-name.js';
 

@@ -1,8 +1,6 @@
 // Reading and following the journal.
-import { holdEventLoop, nativeHostOf, onHostClose } from '../binding/call.js';
-import type { NativeFailure } from '../binding/failure.js';
-import { type JournalStart, systemdAddon } from '../binding/systemd.js';
-import { type HostStateError, SystemError } from '../errors.js';
+
+import { type HostStateError, SystemError } from '../base/errors.js';
 import {
   boolean,
   callFields,
@@ -15,8 +13,11 @@ import {
   readFields,
   text,
   withDefault,
-} from '../fields.js';
-import { abortError, type CallOptions, Deadline, onLimit, timeoutError } from '../limits.js';
+} from '../base/fields.js';
+import { abortError, type CallOptions, Deadline, onLimit, timeoutError } from '../base/limits.js';
+import { holdEventLoop, nativeHostOf, onHostClose } from '../binding/call.js';
+import type { NativeFailure } from '../binding/failure.js';
+import { type JournalStart, systemdAddon } from '../binding/systemd.js';
 import { closedError, SystemdError } from './errors.js';
 import { unitMatches } from './journal-tail.js';
 import { isPattern, type Scope, scopeField, unitNameOrPattern } from './unit-name.js';

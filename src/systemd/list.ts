@@ -1,5 +1,5 @@
 // Many units in one call.
-import type { Deadline } from '../limits.js';
+import type { Deadline } from '../base/limits.js';
 import type { Bus } from './bus.js';
 import { managerCall } from './calls.js';
 

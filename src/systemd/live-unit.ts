@@ -1,6 +1,6 @@
 // A unit's properties, kept current by its signals.
-import { hasCode } from '../errors.js';
-import { abortError, type CallOptions, Deadline, onLimit } from '../limits.js';
+import { hasCode } from '../base/errors.js';
+import { abortError, type CallOptions, Deadline, onLimit } from '../base/limits.js';
 import { type Bus, CLOSED, RECONNECTED, RELOADING } from './bus.js';
 import { UNIT } from './calls.js';
 import { closedError } from './errors.js';

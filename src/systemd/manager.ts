@@ -14,8 +14,8 @@ import {
   readFields,
   text,
   withDefault,
-} from '../fields.js';
-import { type CallOptions, Deadline } from '../limits.js';
+} from '../base/fields.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
 import type { Transport } from './addresses.js';
 import { Bus } from './bus.js';
 import { getCalls, isFault, kindOf, MANAGER, MANAGER_PATH, managerCall } from './calls.js';

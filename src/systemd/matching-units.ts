@@ -1,5 +1,5 @@
 // The units that match patterns, as they come into use and leave systemd's memory.
-import { Deadline } from '../limits.js';
+import { Deadline } from '../base/limits.js';
 import { type Bus, PROPERTIES_CHANGED, RECONNECTED, UNIT_REMOVED } from './bus.js';
 import { UNIT } from './calls.js';
 import { listUnits } from './list.js';

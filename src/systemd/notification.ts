@@ -9,7 +9,7 @@ import {
   listOf,
   optional,
   readFields,
-} from '../fields.js';
+} from '../base/fields.js';
 
 /** File descriptors for systemd to keep, and to hand back at the next start. */
 export interface StoredFds {

@@ -1,10 +1,11 @@
 // The service's side of systemd: sd_notify(3), the watchdog and socket activation.
+
+import { HostStateError, SystemError } from '../base/errors.js';
+import { callback, optional, readDeadline, readFields } from '../base/fields.js';
+import { type CallOptions, timeoutError } from '../base/limits.js';
 import { attemptCall } from '../binding/call.js';
 import type { NativeFailure } from '../binding/failure.js';
 import { notifyBarrierCall, systemdAddon } from '../binding/systemd.js';
-import { HostStateError, SystemError } from '../errors.js';
-import { callback, optional, readDeadline, readFields } from '../fields.js';
-import { type CallOptions, timeoutError } from '../limits.js';
 import { composeNotification, type Notification } from './notification.js';
 
 /** `unsupervised` means that `NOTIFY_SOCKET` is not set, so there was nobody to tell. */

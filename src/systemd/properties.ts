@@ -1,6 +1,6 @@
 // Reading a unit's properties.
-import { nearestWord } from '../fields.js';
-import type { Deadline } from '../limits.js';
+import { nearestWord } from '../base/fields.js';
+import type { Deadline } from '../base/limits.js';
 import type { Bus } from './bus.js';
 import {
   getAllCall,

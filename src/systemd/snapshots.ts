@@ -1,5 +1,5 @@
 // Snapshots of units. All that are asked for in one turn of the event loop share one round trip.
-import type { Deadline } from '../limits.js';
+import type { Deadline } from '../base/limits.js';
 import type { Bus } from './bus.js';
 import { getCalls, managerCall, UNIT } from './calls.js';
 import { valuesOf } from './errors.js';

@@ -1,5 +1,5 @@
 // Enabling and masking, which are symlinks that systemd makes, and having it read its files again.
-import { type Deadline, within } from '../limits.js';
+import { type Deadline, within } from '../base/limits.js';
 import type { Bus } from './bus.js';
 import { type Argument, isFault, kindOf, managerCall } from './calls.js';
 import { valuesOf } from './errors.js';

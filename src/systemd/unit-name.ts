@@ -1,7 +1,7 @@
 // Unit names, as systemd.unit(5) defines them. Nothing here talks to systemd.
-import { pathToBytes } from '../bytes.js';
-import { HostStateError } from '../errors.js';
-import { type Field, oneOf, withDefault } from '../fields.js';
+import { pathToBytes } from '../base/bytes.js';
+import { HostStateError } from '../base/errors.js';
+import { type Field, oneOf, withDefault } from '../base/fields.js';
 
 /** Which systemd: the host's, or the calling user's own. */
 export type Scope = 'system' | 'user';

@@ -1,6 +1,6 @@
 // The stream of changes that `manager.watch` gives.
-import { AsyncQueue, Emitter } from '../emitter.js';
-import type { Deadline } from '../limits.js';
+import { AsyncQueue, Emitter } from '../base/emitter.js';
+import type { Deadline } from '../base/limits.js';
 import { type Bus, CLOSED } from './bus.js';
 import { LiveUnit } from './live-unit.js';
 import { followMatching, type MatchHandlers } from './matching-units.js';

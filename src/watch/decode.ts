@@ -1,6 +1,6 @@
 // Unpacks what native/watch/batch.h describes.
-import { pathFromBytes } from '../bytes.js';
-import { HostStateError } from '../errors.js';
+import { pathFromBytes } from '../base/bytes.js';
+import { HostStateError } from '../base/errors.js';
 import { type RawEvent, TYPES_BY_BIT } from './events.js';
 
 const DIRECTORY = 1;

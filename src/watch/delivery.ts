@@ -1,5 +1,5 @@
 // Getting events to listeners and loops, and holding them while nobody takes them.
-import { AsyncQueue } from '../emitter.js';
+import { AsyncQueue } from '../base/emitter.js';
 import { coalesce } from './coalesce.js';
 import type { WatchEvent } from './events.js';
 

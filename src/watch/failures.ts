@@ -1,9 +1,10 @@
 // The watcher's errors, made from the addon's failures.
+
+import { HostStateError, SystemError } from '../base/errors.js';
+import { formatDuration } from '../base/limits.js';
 import type { NativeFailure, NativeSymlink } from '../binding/failure.js';
-import { HostStateError, SystemError } from '../errors.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { LEADS_ELSEWHERE } from '../host/trust.js';
-import { formatDuration } from '../limits.js';
 
 // A user namespace has a limit of its own below the host's.
 function describeLimit(resource: 'watches' | 'instances'): string {

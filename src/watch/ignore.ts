@@ -1,7 +1,7 @@
 // The addon reports all that happens in the directories it entered. This leaves of those events
 // the ones that replay to the same tree without its ignored paths.
-import { HostStateError, messageOf } from '../errors.js';
-import { childOf, parentOf } from '../paths.js';
+import { HostStateError, messageOf } from '../base/errors.js';
+import { childOf, parentOf } from '../base/paths.js';
 import type { RawEvent, WatchEvent, WatchEventType } from './events.js';
 import type { ScopeSettings } from './options.js';
 import { compile, type Matcher, reaches } from './patterns.js';

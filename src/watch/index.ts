@@ -1,7 +1,7 @@
 /// <reference types="node" preserve="true" />
-export { pathFromBytes, pathToBytes } from '../bytes.js';
-export { HostStateError, SystemError } from '../errors.js';
-export type { Host } from '../limits.js';
+export { pathFromBytes, pathToBytes } from '../base/bytes.js';
+export { HostStateError, SystemError } from '../base/errors.js';
+export type { Host } from '../base/limits.js';
 export type {
   ChangeList,
   ChangeStats,

@@ -14,9 +14,9 @@ import {
   readFields,
   text,
   withDefault,
-} from '../fields.js';
-import type { CallOptions, Host } from '../limits.js';
-import { cleanPath } from '../paths.js';
+} from '../base/fields.js';
+import type { CallOptions, Host } from '../base/limits.js';
+import { cleanPath } from '../base/paths.js';
 import { DEFAULT_EVENTS, EVENT_TYPES, type WatchEventType } from './events.js';
 
 /** A glob or a regular expression. */

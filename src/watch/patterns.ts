@@ -1,9 +1,9 @@
 // What one entry of `ignore` matches.
 import type picomatch from 'picomatch';
-import { messageOf } from '../errors.js';
-import { invalidField } from '../fields.js';
-import { isWithin, nameOf } from '../paths.js';
-import { provide, requireLazily } from '../require.js';
+import { messageOf } from '../base/errors.js';
+import { invalidField } from '../base/fields.js';
+import { isWithin, nameOf } from '../base/paths.js';
+import { provide, requireLazily } from '../base/require.js';
 import type { IgnoreFunction, IgnorePattern } from './options.js';
 
 /** `relative` is the path below the nearest root. */

@@ -1,5 +1,16 @@
 // Commands to one native watcher of either kind, and its replies and notices.
 
+import type { HostStateError } from '../base/errors.js';
+import { callFields, readFields, requireSameHost } from '../base/fields.js';
+import {
+  abortError,
+  type CallOptions,
+  DEFAULT_TIMEOUT_MS,
+  Deadline,
+  type Host,
+  onLimit,
+  timeoutError,
+} from '../base/limits.js';
 import {
   holdEventLoop,
   type NativeHost,
@@ -15,17 +26,6 @@ import {
   type WatchPart,
   watchPart,
 } from '../binding/watch.js';
-import type { HostStateError } from '../errors.js';
-import { callFields, readFields, requireSameHost } from '../fields.js';
-import {
-  abortError,
-  type CallOptions,
-  DEFAULT_TIMEOUT_MS,
-  Deadline,
-  type Host,
-  onLimit,
-  timeoutError,
-} from '../limits.js';
 import { closedError, snapshotError, stalledError, watchError } from './failures.js';
 import type { IgnoreRules } from './ignore.js';
 

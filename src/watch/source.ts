@@ -1,5 +1,5 @@
 // Where the events of `watch` come from.
-import type { HostStateError } from '../errors.js';
+import type { HostStateError } from '../base/errors.js';
 import { trustedOwners } from '../host/trust.js';
 import { decodeBatch } from './decode.js';
 import { maskOf, type WatchEvent } from './events.js';

@@ -1,5 +1,5 @@
 // The calls for net changes. Their code loads at the first use.
-import { isBundled } from '../require.js';
+import { isBundled } from '../base/require.js';
 import type { ChangeList, SnapshotOptions, WatchChangesOptions } from './changes/types.js';
 import type { ChangeWatcher } from './changes/watcher.js';
 import { provideGlobs } from './patterns.js';

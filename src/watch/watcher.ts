@@ -1,8 +1,8 @@
 import type { EventEmitter } from 'node:events';
-import { deliver } from '../emitter.js';
-import type { HostStateError } from '../errors.js';
-import { type CallOptions, nextTurn } from '../limits.js';
-import { isBundled } from '../require.js';
+import { deliver } from '../base/emitter.js';
+import type { HostStateError } from '../base/errors.js';
+import { type CallOptions, nextTurn } from '../base/limits.js';
+import { isBundled } from '../base/require.js';
 import { Delivery } from './delivery.js';
 import type { WatchEvent } from './events.js';
 import {

@@ -18,7 +18,7 @@ test('docs/errors.md has a row for each error code, and ErrorCode names each', (
     .join('\n');
   const raised = namesIn(source, /'(ERR_\w+)'/g).filter((code) => !CAUGHT.includes(code));
   expect(namesIn(read('docs/errors.md'), /^\| `(ERR_\w+)` +\|/gm)).toEqual(raised);
-  expect(namesIn(read('src/error-code.ts'), /'(ERR_\w+)'/g)).toEqual(raised);
+  expect(namesIn(read('src/base/error-code.ts'), /'(ERR_\w+)'/g)).toEqual(raised);
 });
 
 test('docs/command-line.md has each command, with its flags', () => {

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { describe, expect, test } from 'vitest';
-import { AsyncQueue, Emitter } from '../../src/emitter.ts';
+import { AsyncQueue, Emitter } from '../../src/base/emitter.ts';
 
 describe('Emitter', () => {
   test('checks what a user listens with, and adds a listener once', () => {

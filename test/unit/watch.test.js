@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { pathFromBytes } from '../../src/bytes.js';
+import { pathFromBytes } from '../../src/base/bytes.js';
 import { coalesce } from '../../src/watch/coalesce.js';
 import { decodeBatch } from '../../src/watch/decode.js';
 import { TYPES_BY_BIT } from '../../src/watch/events.js';

@@ -2,8 +2,8 @@
 import fs from 'node:fs';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { HostStateError, messageOf } from '../../errors.js';
-import { formatDuration } from '../../limits.js';
+import { HostStateError, messageOf } from '../../base/errors.js';
+import { formatDuration } from '../../base/limits.js';
 import { durationFlag, type Flag, type Invocation, usageError } from '../command.js';
 import { agentFolderOf } from '../run-flags.js';
 import type { Answer, Request } from './protocol.js';

@@ -1,5 +1,5 @@
 // What `pause`, `resume` and `reload` share.
-import { HostStateError } from '../../errors.js';
+import { HostStateError } from '../../base/errors.js';
 import { EXIT, type Invocation } from '../command.js';
 import { print, printable, printError, printJson } from '../output.js';
 import { askNamedAgents } from './client.js';

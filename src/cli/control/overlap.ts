@@ -1,10 +1,10 @@
 // States that a running agent keeps too.
 import { createHash } from 'node:crypto';
+import { nearest, parentOf } from '../../base/paths.js';
 import { isConditional } from '../../engine/contradictions.js';
 import { addTo } from '../../engine/node.js';
 import { relate, type State } from '../../engine/state.js';
 import { hostOf } from '../../host/host.js';
-import { nearest, parentOf } from '../../paths.js';
 import type { Invocation } from '../command.js';
 import { agentFolderOf } from '../run-flags.js';
 import { askAgents } from './client.js';

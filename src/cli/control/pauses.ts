@@ -1,6 +1,7 @@
 // An agent's pauses, some of which end by themselves.
+
+import { onLimit } from '../../base/limits.js';
 import type { Keeper } from '../../engine/keeper.js';
-import { onLimit } from '../../limits.js';
 import type { AgentLog } from '../agent-log.js';
 
 /** An id of undefined stands for all states. */

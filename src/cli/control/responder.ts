@@ -1,11 +1,11 @@
 // The agent's side of `status`, `pause`, `resume` and `reload`.
 import { type ApplyOptions, apply } from '../../apply.js';
+import { accessDenied, messageOf } from '../../base/errors.js';
+import { milliseconds, optional } from '../../base/fields.js';
+import { formatDuration } from '../../base/limits.js';
 import type { Keeper } from '../../engine/keeper.js';
 import type { KeptStatus } from '../../engine/record.js';
 import { relate, type State } from '../../engine/state.js';
-import { accessDenied, messageOf } from '../../errors.js';
-import { milliseconds, optional } from '../../fields.js';
-import { formatDuration } from '../../limits.js';
 import type { AgentLog } from '../agent-log.js';
 import { type Invocation, usageError } from '../command.js';
 import { agentFolderOf, runOptions } from '../run-flags.js';

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { createServer, type Socket } from 'node:net';
-import { HostStateError, messageOf } from '../../errors.js';
+import { HostStateError, messageOf } from '../../base/errors.js';
 import type { Answer, Request } from './protocol.js';
 
 const MOST_CLIENTS = 64;

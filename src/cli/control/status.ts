@@ -1,4 +1,4 @@
-import { formatDuration } from '../../limits.js';
+import { formatDuration } from '../../base/limits.js';
 import { type Command, EXIT } from '../command.js';
 import { counted, print, printable, printableLines, printJson } from '../output.js';
 import { describeChange, title } from '../results.js';

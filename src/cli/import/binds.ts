@@ -1,12 +1,13 @@
 // The kernel does not remember that a mount is a bind. Of the mounts of one filesystem, one is
 // taken for the original, and those that show a part of it for its binds.
+
+import { cleanPath, isWithin } from '../../base/paths.js';
 import { findValue } from '../../host/option-words.js';
 import type { Mount, MountTable } from '../../host/table.js';
 import { mountFlagsOf, overlayFlags } from '../../mount/flags.js';
 import { parseWords } from '../../mount/options.js';
 import { parseNfsSource } from '../../mount/types/shares.js';
 import { ATIME_MODES, FLAG_WORDS, MS, PER_MOUNT } from '../../mount/words.js';
-import { cleanPath, isWithin } from '../../paths.js';
 
 export interface Bind {
   source: string;

@@ -1,18 +1,19 @@
 // The declaration of a mount that is no bind: a source that lasts, and the options to give again.
+
+import { HostStateError } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
+import { isWithin } from '../../base/paths.js';
 import { devicesOf, findVolume, loopImageOf, readSignature } from '../../block/volumes.js';
-import { HostStateError } from '../../errors.js';
 import { inspect } from '../../fs/entries.js';
 import type { FstabEntry } from '../../fstab/parse.js';
 import { findValue, keyOf } from '../../host/option-words.js';
 import type { Mount } from '../../host/table.js';
-import type { CallOptions } from '../../limits.js';
 import { mountFlagsOf, superFlagsOf, wordsOfFlags } from '../../mount/flags.js';
 import { NO_OPTIONS } from '../../mount/options.js';
 import { isSecret, redactSource } from '../../mount/secrets.js';
 import { hidesSource, isFuse } from '../../mount/types/fuse/rules.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { MS, meaningOf } from '../../mount/words.js';
-import { isWithin } from '../../paths.js';
 import type { Declaration } from './declaration.js';
 
 // What the kernel or a mount program adds by itself. It may be different at the next mount.

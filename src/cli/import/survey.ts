@@ -1,18 +1,18 @@
 // From the mount table to declarations, each of which is tried in a dry run.
 import { apply } from '../../apply.js';
-import { HostStateError, hasCode, ignoring } from '../../errors.js';
-import { anyPath } from '../../fields.js';
+import { HostStateError, hasCode, ignoring } from '../../base/errors.js';
+import { anyPath } from '../../base/fields.js';
+import { type CallOptions, Deadline, now } from '../../base/limits.js';
+import { isWithin, nearest } from '../../base/paths.js';
 import { readFstab } from '../../fstab/file.js';
 import type { FstabEntry } from '../../fstab/parse.js';
 import { realPath } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
 import { splitWords } from '../../host/option-words.js';
 import { type Mount, MountTable } from '../../host/table.js';
-import { type CallOptions, Deadline, now } from '../../limits.js';
 import { isMountOf } from '../../mount/identity.js';
 import { NO_OPTIONS } from '../../mount/options.js';
 import { isSystemsOwn } from '../../mount/system.js';
-import { isWithin, nearest } from '../../paths.js';
 import { pathsUsedBy } from '../../states/fstab/order.js';
 import { mounted } from '../../states/mounted/index.js';
 import { type Bind, Binds } from './binds.js';

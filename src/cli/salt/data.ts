@@ -1,5 +1,5 @@
 // What `render`, `grains` and `pillar` share.
-import { HostStateError } from '../../errors.js';
+import { HostStateError } from '../../base/errors.js';
 import { traverse } from '../../sls/data.js';
 import { limited } from '../../sls/jinja/run.js';
 import { toBlockYaml } from '../../sls/jinja/serialize.js';

@@ -1,4 +1,4 @@
-import { HostStateError } from '../../errors.js';
+import { HostStateError } from '../../base/errors.js';
 import { LackingGrain } from '../../sls/values.js';
 import { type Command, EXIT, hostFlags } from '../command.js';
 import { dataFlags } from '../load.js';

@@ -1,10 +1,11 @@
 // Whether the kernel would load a driver that it does not have yet.
+
+import { ignoring } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
 import { attemptCall } from '../../binding/call.js';
 import * as native from '../../binding/mount.js';
-import { ignoring } from '../../errors.js';
 import { readMatching, readTextFile } from '../../fs/text-files.js';
 import { readKernelFile } from '../../host/kernel-file.js';
-import type { CallOptions } from '../../limits.js';
 
 const MODPROBE_DIRECTORIES = ['/etc', '/run', '/usr/local/lib', '/usr/lib', '/lib'];
 

@@ -1,9 +1,9 @@
 // What a mount needs of the host beyond a loaded driver and privilege. Loaded only when there is more.
-import { ignoring, type Missing } from '../../errors.js';
+import { ignoring, type Missing } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
 import { inspect } from '../../fs/entries.js';
 import { listKernelDirectory, readKernelFile } from '../../host/kernel-file.js';
 import { findValue } from '../../host/option-words.js';
-import type { CallOptions } from '../../limits.js';
 import { helperHint, type Intent, NO_STATD, noHelperThere } from '../missing.js';
 import { isFuse } from '../types/fuse/rules.js';
 import { findHelper, findProgram, missingProgram } from '../types/helper/programs.js';

@@ -1,11 +1,12 @@
 // The filesystems on disks. ext4 and btrfs are asked by a remount. For the others, and for a
 // superblock that has several mounts, there are only the spellings here.
+
+import { cleanPath } from '../../base/paths.js';
 import { kernelNameOf } from '../../block/volumes.js';
 import { mountsOf } from '../../host/host.js';
 import { readKernelFile } from '../../host/kernel-file.js';
 import type { MountEntry } from '../../host/mountinfo.js';
 import { findValue, keyOf, valueIn } from '../../host/option-words.js';
-import { cleanPath } from '../../paths.js';
 import { parseSize } from '../options.js';
 import type { Filesystem } from './filesystem.js';
 import { byRules, respelling } from './rules.js';

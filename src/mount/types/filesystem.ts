@@ -1,8 +1,8 @@
 // What we need to know of a type of filesystem, beyond what holds for all.
 
+import type { CallOptions, Deadline } from '../../base/limits.js';
 import type { MountEntry } from '../../host/mountinfo.js';
 import type { MountTable } from '../../host/table.js';
-import type { CallOptions, Deadline } from '../../limits.js';
 import type { MountOptions } from '../options.js';
 
 /** Where a new mount goes. With `mountId`, only if the path still lies on that mount. */

@@ -1,6 +1,7 @@
 // The types that take more than one call of mount(2). The code for each is loaded on first use.
+
+import { type CallOptions, within } from '../../base/limits.js';
 import { findValue } from '../../host/option-words.js';
-import { type CallOptions, within } from '../../limits.js';
 import type { MountOptions } from '../options.js';
 import type { Mounter } from './filesystem.js';
 import { isFuse } from './fuse/rules.js';

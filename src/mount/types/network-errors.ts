@@ -1,6 +1,6 @@
 // Errors that mounting from any server has in common.
 import { constants } from 'node:os';
-import { explained, SystemError } from '../../errors.js';
+import { explained, SystemError } from '../../base/errors.js';
 import { redactSource } from '../secrets.js';
 import type { MountRequest } from './filesystem.js';
 

@@ -1,8 +1,9 @@
 // Asks the kernel what words mean, with a scratch mount of a filesystem that has no device.
+
+import type { CallOptions } from '../../base/limits.js';
 import { attemptCall } from '../../binding/call.js';
 import * as native from '../../binding/mount.js';
 import { type MountEntry, parseMountinfo } from '../../host/mountinfo.js';
-import type { CallOptions } from '../../limits.js';
 import type { Difference, Filesystem } from './filesystem.js';
 import { settingOf, shownData } from './rules.js';
 

@@ -1,8 +1,9 @@
 // Host names, through the C library on our own threads: dns.lookup would block libuv's pool.
+
+import { HostStateError } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
 import { call } from '../../binding/call.js';
 import { lookUpHost } from '../../binding/mount-host.js';
-import { HostStateError } from '../../errors.js';
-import type { CallOptions } from '../../limits.js';
 
 export type Family = 4 | 6;
 

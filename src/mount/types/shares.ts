@@ -1,5 +1,5 @@
 // The names of network shares.
-import { cleanPath } from '../../paths.js';
+import { cleanPath } from '../../base/paths.js';
 
 export interface Share {
   /** A name or an address, without brackets. */

@@ -1,8 +1,9 @@
 // The filesystems that have neither a device nor a server. A scratch mount tells what their words mean.
+
+import { now } from '../../base/limits.js';
+import { cleanPath } from '../../base/paths.js';
 import { mountTablePart } from '../../binding/mount-table.js';
 import { findValue, keyOf, valueIn } from '../../host/option-words.js';
-import { now } from '../../limits.js';
-import { cleanPath } from '../../paths.js';
 import { parseSize } from '../options.js';
 import type { Filesystem, OptionRules } from './filesystem.js';
 import { byRules } from './rules.js';

@@ -1,14 +1,15 @@
 // What each line of an fstab asks for.
+
+import { HostStateError, hasCode } from '../../base/errors.js';
+import { invalidField } from '../../base/fields.js';
+import type { Host } from '../../base/limits.js';
+import { cleanPath, isWithin } from '../../base/paths.js';
 import { defineKind, relate, type State } from '../../engine/state.js';
-import { HostStateError, hasCode } from '../../errors.js';
-import { invalidField } from '../../fields.js';
 import type { FstabEntry, FstabProblem } from '../../fstab/parse.js';
 import { findValue } from '../../host/option-words.js';
-import type { Host } from '../../limits.js';
 import { isIgnoredByBind } from '../../mount/options.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { isMountedByBoot } from '../../mount/system.js';
-import { cleanPath, isWithin } from '../../paths.js';
 import { withDefinition } from '../../states/define.js';
 import { mountedByLines } from '../../states/fstab/entry.js';
 import { pathsUsedBy } from '../../states/fstab/order.js';

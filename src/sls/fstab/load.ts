@@ -1,6 +1,6 @@
 // A file in fstab's format, as a list of states.
 import paths from 'node:path';
-import { pathFromBytes } from '../../bytes.js';
+import { pathFromBytes } from '../../base/bytes.js';
 import { parseLines } from '../../fstab/parse.js';
 import type { Loaded } from '../loaded.js';
 import { invalid } from '../problems.js';

@@ -1,6 +1,7 @@
 // Order that only the text of a line shows: a daemon's own paths, and systemd's words for it.
+
+import { cleanPath, isWithin } from '../../base/paths.js';
 import type { FstabEntry } from '../../fstab/parse.js';
-import { cleanPath, isWithin } from '../../paths.js';
 
 type Line = Pick<FstabEntry, 'source' | 'target' | 'options'>;
 

@@ -1,5 +1,5 @@
 // Every filter, and the functions that any template has.
-import { nearestWord } from '../../fields.js';
+import { nearestWord } from '../../base/fields.js';
 import type { Value } from '../values.js';
 import { dictFrom } from './collection-methods.js';
 import { asInteger, asString, itemsOf, toText, truthy } from './convert.js';

@@ -1,5 +1,5 @@
 // `a.b`, `a[b]` and `a[b:c]`. A name is only ever looked up in a Map, so none leads into JavaScript.
-import { nearestWord } from '../../fields.js';
+import { nearestWord } from '../../base/fields.js';
 import { quote } from '../problems.js';
 import { isDict, isScalar, Thing, type Value } from '../values.js';
 import { DICT_METHODS, LIST_METHODS, TUPLE_METHODS } from './collection-methods.js';

@@ -1,5 +1,5 @@
 // Jinja's tags, with those that Salt adds.
-import { nearestWord } from '../../fields.js';
+import { nearestWord } from '../../base/fields.js';
 import type { Origin } from '../problems.js';
 import type {
   Application,

@@ -1,6 +1,6 @@
 // Renders a template of a Salt tree, with Salt's variables.
 import paths from 'node:path';
-import { hasCode } from '../../errors.js';
+import { hasCode } from '../../base/errors.js';
 import { formatOrigin, invalid, type Unsupported } from '../problems.js';
 import type { Secrets } from '../secrets.js';
 import { decodeText, type Source } from '../text.js';

@@ -1,6 +1,6 @@
 // The limits of one render. A render is synchronous, so there is only ever one.
 import vm from 'node:vm';
-import { checkFreeFds } from '../../require.js';
+import { checkFreeFds } from '../../base/require.js';
 import type { Origin } from '../problems.js';
 import { MAX_FILE_BYTES } from '../text.js';
 import { type Dict, isDict, type Value } from '../values.js';

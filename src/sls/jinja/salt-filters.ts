@@ -1,8 +1,8 @@
 // The filters that Salt adds to Jinja.
 import { createHash } from 'node:crypto';
 import { normalize } from 'node:path';
-import { pathFromBytes, pathToBytes } from '../../bytes.js';
-import { hasCode } from '../../errors.js';
+import { pathFromBytes, pathToBytes } from '../../base/bytes.js';
+import { hasCode } from '../../base/errors.js';
 import { traverse } from '../data.js';
 import { plainSource } from '../text.js';
 import { isDict, isScalar, type Value } from '../values.js';

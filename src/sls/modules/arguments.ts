@@ -1,6 +1,7 @@
 // How a Salt state function is described: what becomes of each argument, and what it declares.
+
+import { expected } from '../../base/fields.js';
 import type { State } from '../../engine/state.js';
-import { expected } from '../../fields.js';
 import type { Unsupported } from '../problems.js';
 import type { Given } from '../salt/declarations.js';
 import type { Workspace } from '../salt/workspace.js';

@@ -1,6 +1,6 @@
 // Where the contents of a file.managed come from.
-import { messageOf } from '../../errors.js';
-import { absolutePath, invalidField } from '../../fields.js';
+import { messageOf } from '../../base/errors.js';
+import { absolutePath, invalidField } from '../../base/fields.js';
 import { readFile } from '../../fs/contents.js';
 import { traverse } from '../data.js';
 import { quote } from '../problems.js';

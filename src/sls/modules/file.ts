@@ -1,6 +1,6 @@
 // file.directory and file.managed.
 import { homedir } from 'node:os';
-import { expected, invalidField } from '../../fields.js';
+import { expected, invalidField } from '../../base/fields.js';
 import { absent } from '../../states/absent.js';
 import { directory, type RecurseFields } from '../../states/directory/index.js';
 import { file } from '../../states/file/index.js';

@@ -1,6 +1,6 @@
 // mount.mounted, mount.unmounted, mount.swap, mount.fstab_present and mount.fstab_absent.
 
-import { absolutePath, expected, oneOf } from '../../fields.js';
+import { absolutePath, expected, oneOf } from '../../base/fields.js';
 import { splitWords } from '../../host/option-words.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { directory } from '../../states/directory/index.js';

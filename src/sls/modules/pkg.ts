@@ -1,5 +1,5 @@
 // pkg.installed, removed and purged, which here only verify.
-import { invalidField } from '../../fields.js';
+import { invalidField } from '../../base/fields.js';
 import { packageInstalled, packagePurged, packageRemoved } from '../../states/package-installed.js';
 import { isDict, type Value } from '../values.js';
 import {

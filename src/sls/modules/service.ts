@@ -1,6 +1,7 @@
 // service.running, dead, enabled, disabled, masked and unmasked.
+
+import { expected, invalidField } from '../../base/fields.js';
 import type { State } from '../../engine/state.js';
-import { expected, invalidField } from '../../fields.js';
 import {
   serviceDisabled,
   serviceEnabled,

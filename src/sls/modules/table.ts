@@ -1,5 +1,5 @@
 // Every state function that is supported, and the arguments that all of them take.
-import { absolutePath, nearestWord } from '../../fields.js';
+import { absolutePath, nearestWord } from '../../base/fields.js';
 import {
   type Argument,
   NOT_NEEDED,

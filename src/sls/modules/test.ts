@@ -1,6 +1,7 @@
 // Salt's test states, which only report.
+
+import { HostStateError } from '../../base/errors.js';
 import type { State, StateRef } from '../../engine/state.js';
-import { HostStateError } from '../../errors.js';
 import { defineState } from '../../states/define.js';
 import { traverse } from '../data.js';
 import { HIDDEN } from '../secrets.js';

@@ -1,7 +1,8 @@
 // Calls the state function of one chunk, and says at which line whatever is wrong with it.
+
+import { hasCode } from '../../base/errors.js';
+import { invalidField, nearestWord } from '../../base/fields.js';
 import type { State } from '../../engine/state.js';
-import { hasCode } from '../../errors.js';
-import { invalidField, nearestWord } from '../../fields.js';
 import { unlessPresent } from '../../states/creates.js';
 import type { Argument, Call, SaltFunction } from '../modules/arguments.js';
 import { inert } from '../modules/inert.js';

@@ -1,4 +1,4 @@
-import { hasCode } from '../../errors.js';
+import { hasCode } from '../../base/errors.js';
 import { invalidAll } from '../problems.js';
 
 /** Gathers the faults of one stage, so that the user hears of all of them at once. */

@@ -1,10 +1,10 @@
 // What Salt's core grains say of a Linux host, from files and uname alone.
 
 import os from 'node:os';
+import type { CallOptions } from '../../base/limits.js';
+import { checkFreeFds } from '../../base/require.js';
 import { readTextFile } from '../../fs/text-files.js';
 import { readKernelFile } from '../../host/kernel-file.js';
-import type { CallOptions } from '../../limits.js';
-import { checkFreeFds } from '../../require.js';
 import { isBootedWithSystemd } from '../../states/shutdown.js';
 import { LackingGrain } from '../values.js';
 import { lacking, machineGrains } from './machine-grains.js';

@@ -1,6 +1,6 @@
 // From SLS files to states: render, collect, link, sort, build.
 import { dirname, join } from 'node:path';
-import { HostStateError, hasCode } from '../../errors.js';
+import { HostStateError, hasCode } from '../../base/errors.js';
 import type { Loaded, Settings } from '../loaded.js';
 import { formatUnsupported, UnsupportedError } from '../problems.js';
 import type { Sources } from '../sources.js';

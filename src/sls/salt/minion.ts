@@ -1,6 +1,6 @@
 // The id and the grains that a minion's own files give this host.
 
-import { hasCode } from '../../errors.js';
+import { hasCode } from '../../base/errors.js';
 import { readFile } from '../../fs/contents.js';
 import { listMatching } from '../../fs/text-files.js';
 import { exists } from '../../host/kernel-file.js';

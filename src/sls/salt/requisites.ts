@@ -1,5 +1,5 @@
 // Finds the targets of requisites, and the order that follows from them.
-import { nearestWord } from '../../fields.js';
+import { nearestWord } from '../../base/fields.js';
 import { globMatcher, isGlob } from '../patterns.js';
 import { formatOrigin, invalid, located, openly, quote } from '../problems.js';
 import { slsNameOf } from '../tree.js';

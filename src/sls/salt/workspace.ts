@@ -1,6 +1,6 @@
 // What one load shares: the pillar, the grains, and the way from a file to its data.
-import { HostStateError, hasCode } from '../../errors.js';
-import { anyPath } from '../../fields.js';
+import { HostStateError, hasCode } from '../../base/errors.js';
+import { anyPath } from '../../base/fields.js';
 import { inspect } from '../../fs/entries.js';
 import { hasName, type PackageDatabase, readPackageDatabase } from '../../fs/package-db.js';
 import { redactLine } from '../../mount/secrets.js';

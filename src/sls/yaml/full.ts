@@ -1,6 +1,6 @@
 // All of YAML: the library's syntax tree to Salt's values.
 import type { ParsedNode, Scalar, YAMLMap, YAMLSeq } from 'yaml';
-import { pathFromBytes } from '../../bytes.js';
+import { pathFromBytes } from '../../base/bytes.js';
 import { formatOrigin, invalid, type Origin, openly, quote } from '../problems.js';
 import type { Source } from '../text.js';
 import {

@@ -1,5 +1,5 @@
 import type * as Yaml from 'yaml';
-import { provide, requireLazily } from '../../require.js';
+import { provide, requireLazily } from '../../base/require.js';
 
 let loaded: typeof Yaml | undefined;
 

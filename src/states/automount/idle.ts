@@ -1,17 +1,18 @@
 // Whether an idle automount point would mount what is declared. Loaded only where there is one.
+
+import { ignoring, racedError } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
+import { cleanPath } from '../../base/paths.js';
 import { findVolume, parseTag, type Volume } from '../../block/volumes.js';
 import type { Change, StateContext } from '../../engine/state.js';
-import { ignoring, racedError } from '../../errors.js';
 import { realPath } from '../../host/at-path.js';
 import { keyOf } from '../../host/option-words.js';
 import type { Mount } from '../../host/table.js';
-import type { CallOptions } from '../../limits.js';
 import { comesFrom } from '../../mount/identity.js';
 import { type MountOptions, parseWords } from '../../mount/options.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { isOfType, typeToMount } from '../../mount/types/index.js';
 import { meaningOf } from '../../mount/words.js';
-import { cleanPath } from '../../paths.js';
 import { meaningOfOptions } from '../fstab/persist.js';
 import type { Found, Idle } from '../mounted/found.js';
 import { optionsOf, type Wanted } from '../mounted/wanted.js';

@@ -1,10 +1,11 @@
 // What systemd has behind an automount point. Loaded only where there is one.
+
+import { HostStateError, hasCode } from '../../base/errors.js';
+import { Deadline, pause, timeoutError } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
-import { HostStateError, hasCode } from '../../errors.js';
 import { mountsOf } from '../../host/host.js';
 import { splitWords } from '../../host/option-words.js';
 import type { Mount } from '../../host/table.js';
-import { Deadline, pause, timeoutError } from '../../limits.js';
 import { managerCall } from '../../systemd/calls.js';
 import { readKnownProperties } from '../../systemd/properties.js';
 import { mountUnitOf } from '../../systemd/unit-name.js';

@@ -1,9 +1,10 @@
 // Unmounting from one of systemd's automount points, which may hear of it up to a second later.
 // If a loop device has cleared itself by then, systemd unmounts "its" mount: the placeholder.
+
+import { Deadline, pause } from '../../base/limits.js';
 import { clearsItself, devicesOf, loopImageOf } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
 import type { Mount } from '../../host/table.js';
-import { Deadline, pause } from '../../limits.js';
 import { holdLoopDevice } from '../../mount/loop.js';
 import { readAutomountUnit } from './unit.js';
 

@@ -1,4 +1,3 @@
-import type { CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
 import {
   absolutePath,
   boolean,
@@ -6,7 +5,9 @@ import {
   optional,
   readFields,
   withDefault,
-} from '../../fields.js';
+} from '../../base/fields.js';
+import { parentOf } from '../../base/paths.js';
+import type { CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
 import {
   type Absent,
   type Attributes,
@@ -15,7 +16,6 @@ import {
   inspect,
   makeDirectories,
 } from '../../fs/entries.js';
-import { parentOf } from '../../paths.js';
 import { defineState } from '../define.js';
 import { createDirectory, setAttributes } from '../entries.js';
 import { missingParent, wrongType } from '../entry-errors.js';

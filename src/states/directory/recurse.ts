@@ -1,6 +1,9 @@
 // What a `directory` enforces below it, and what it leaves to other states there.
+
+import { boolean, type Fields, integer, optional } from '../../base/fields.js';
+import { Deadline, now } from '../../base/limits.js';
+import { isWithin } from '../../base/paths.js';
 import type { Place, State, StateContext } from '../../engine/state.js';
-import { boolean, type Fields, integer, optional } from '../../fields.js';
 import {
   type Attributes,
   adjustTree,
@@ -10,8 +13,6 @@ import {
   type TreeRule,
 } from '../../fs/entries.js';
 import { realPath } from '../../host/at-path.js';
-import { Deadline, now } from '../../limits.js';
-import { isWithin } from '../../paths.js';
 import { modeField, type Ownership } from '../ownership.js';
 import { type ModeBits, modeBitsField, toModeChange } from './symbolic-mode.js';
 

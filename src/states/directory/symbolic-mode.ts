@@ -1,5 +1,5 @@
 // chmod(1)'s symbolic bits, such as `g+rwX`.
-import { expected, type Field } from '../../fields.js';
+import { expected, type Field } from '../../base/fields.js';
 import type { Entry, ModeChange } from '../../fs/entries.js';
 
 /** `ifExecutable` are the bits of `X`. */

@@ -1,6 +1,7 @@
 // Whether a file holds what it should. Large ones are compared in parts, and never held whole.
+
+import { ignoring, racedError } from '../../base/errors.js';
 import type { StateContext } from '../../engine/state.js';
-import { ignoring, racedError } from '../../errors.js';
 import { type FileEntry, MAX_FILE_BYTES, type ReadMode, readFile } from '../../fs/contents.js';
 import type { Absent, Entry } from '../../fs/entries.js';
 import { notFound } from '../entry-errors.js';

@@ -1,7 +1,7 @@
 // What a report says of a file's old and new contents.
 import { isUtf8 } from 'node:buffer';
+import { messageOf } from '../../base/errors.js';
 import type { Change } from '../../engine/state.js';
-import { messageOf } from '../../errors.js';
 
 export const MAX_DIFF_BYTES = 256 * 1024;
 // A diff takes time in proportion to the square of this.

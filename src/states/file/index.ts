@@ -1,5 +1,7 @@
+import { absolutePath, boolean, invalidField, optional, withDefault } from '../../base/fields.js';
+import { type CallOptions, within } from '../../base/limits.js';
+import { parentOf } from '../../base/paths.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
-import { absolutePath, boolean, invalidField, optional, withDefault } from '../../fields.js';
 import { MAX_FILE_BYTES } from '../../fs/contents.js';
 import {
   type Absent,
@@ -9,8 +11,6 @@ import {
   makeDirectories,
 } from '../../fs/entries.js';
 import { hostOf } from '../../host/host.js';
-import { type CallOptions, within } from '../../limits.js';
-import { parentOf } from '../../paths.js';
 import { defineState } from '../define.js';
 import { contentsField, setAttributes, writeSeen } from '../entries.js';
 import { missingParent, wrongType } from '../entry-errors.js';

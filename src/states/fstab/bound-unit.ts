@@ -1,14 +1,15 @@
 // Up to version 248 systemd binds the unit of an fstab line to its disk. While that disk is absent,
 // it unmounts whatever is mounted there.
+
+import { messageOf } from '../../base/errors.js';
+import { type CallOptions, Deadline } from '../../base/limits.js';
+import { cleanPath } from '../../base/paths.js';
 import type { StateContext, Step } from '../../engine/state.js';
-import { messageOf } from '../../errors.js';
 import { inspect } from '../../fs/entries.js';
 import { readRunFile } from '../../fs/text-files.js';
 import { editFstab } from '../../fstab/file.js';
 import { formatFstabEntry } from '../../fstab/parse.js';
 import type { FstabText } from '../../fstab/text.js';
-import { type CallOptions, Deadline } from '../../limits.js';
-import { cleanPath } from '../../paths.js';
 import { mountUnitOf } from '../../systemd/unit-name.js';
 import { isBootedWithSystemd } from '../shutdown.js';
 import { actOnFstab, type FstabStep, type PersistLook } from './persist.js';

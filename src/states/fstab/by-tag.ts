@@ -1,7 +1,8 @@
 // Salt's `mount_by`: a line that names its device in another way than the state does.
+
+import { predictedError } from '../../base/errors.js';
 import { findVolume, parseTag, readSignature, TAGS } from '../../block/volumes.js';
 import type { State, StateContext } from '../../engine/state.js';
-import { predictedError } from '../../errors.js';
 import { NO_OPTIONS } from '../../mount/options.js';
 import { withDefinition } from '../define.js';
 

@@ -1,6 +1,7 @@
 // `mounted`, with what a line of fstab means beyond its fields.
+
+import { hasCode } from '../../base/errors.js';
 import type { Plan, State, StateContext, StateDefinition, Step } from '../../engine/state.js';
-import { hasCode } from '../../errors.js';
 import { lookUpMount } from '../../host/at-path.js';
 import { keyOf } from '../../host/option-words.js';
 import type { Mount } from '../../host/table.js';

@@ -1,5 +1,15 @@
 // A line of fstab, with nothing mounted or unmounted.
 
+import { ignoring, racedError } from '../../base/errors.js';
+import {
+  absolutePath,
+  boolean,
+  type Field,
+  optional,
+  text,
+  withDefault,
+} from '../../base/fields.js';
+import { cleanPath, parentOf } from '../../base/paths.js';
 import type {
   CommonFields,
   State,
@@ -7,12 +17,9 @@ import type {
   StateDefinition,
   Step,
 } from '../../engine/state.js';
-import { ignoring, racedError } from '../../errors.js';
-import { absolutePath, boolean, type Field, optional, text, withDefault } from '../../fields.js';
 import { inspect, makeDirectories, makeFile } from '../../fs/entries.js';
 import { type OptionWords, optionsField } from '../../mount/options.js';
 import { redactSource } from '../../mount/secrets.js';
-import { cleanPath, parentOf } from '../../paths.js';
 import { defineState } from '../define.js';
 import { expectedMountId } from '../expected-mount.js';
 import { watchAll, watchEntry, watchFstab } from '../watching/index.js';

@@ -1,5 +1,5 @@
 // The line that a state declares, and what is wrong with it on any host.
-import { parseTag } from '../../block/volumes.js';
+
 import {
   absolutePath,
   type Fields,
@@ -8,7 +8,8 @@ import {
   listOf,
   oneOf,
   optional,
-} from '../../fields.js';
+} from '../../base/fields.js';
+import { parseTag } from '../../block/volumes.js';
 import { keyOf, valueIn } from '../../host/option-words.js';
 import type { MountOptions } from '../../mount/options.js';
 import { isSecret } from '../../mount/secrets.js';

@@ -1,9 +1,10 @@
 // What would keep a line that is about to be written from being mounted at boot.
+
+import { HostStateError } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
 import { parseTag } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
-import { HostStateError } from '../../errors.js';
 import { type FstabFields, formatFstabEntry } from '../../fstab/parse.js';
-import type { CallOptions } from '../../limits.js';
 import { findRefusedOption } from '../../mount/diagnose.js';
 import { isSecret, redactSource } from '../../mount/secrets.js';
 import { loadedDrivers } from '../../mount/source.js';

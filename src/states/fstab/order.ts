@@ -1,8 +1,9 @@
 // `mount -a` goes through fstab from the top, so a line must follow those that it lies on or is made from.
+
+import { cleanPath, isWithin, nameOf } from '../../base/paths.js';
 import type { FstabEntry } from '../../fstab/parse.js';
 import type { FstabText } from '../../fstab/text.js';
 import { filesystemFor } from '../../mount/types/index.js';
-import { cleanPath, isWithin, nameOf } from '../../paths.js';
 
 type Fields = Pick<FstabEntry, 'source' | 'fstype'> & { options: readonly string[] };
 

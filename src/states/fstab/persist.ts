@@ -1,8 +1,9 @@
 // A state's line in fstab.
 
+import { racedError } from '../../base/errors.js';
+import { cleanPath } from '../../base/paths.js';
 import { parseTag } from '../../block/volumes.js';
 import type { Change, StateContext, Step } from '../../engine/state.js';
-import { racedError } from '../../errors.js';
 import { editFstab, type FstabReading, readFstab } from '../../fstab/file.js';
 import { type FstabEntry, type FstabFields, formatFstabEntry } from '../../fstab/parse.js';
 import type { FstabText } from '../../fstab/text.js';
@@ -12,7 +13,6 @@ import { parseWords } from '../../mount/options.js';
 import { isSecret, redactSource, redactWords } from '../../mount/secrets.js';
 import { filesystemFor, isOfType } from '../../mount/types/index.js';
 import { meaningOf, PER_MOUNT } from '../../mount/words.js';
-import { cleanPath } from '../../paths.js';
 import { type FstabColumn, type FstabLine, namesVolume } from './line.js';
 import { type Obstacle, obstaclesInText, raiseObstacles } from './obstacles.js';
 import { putInOrder } from './order.js';

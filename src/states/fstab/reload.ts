@@ -1,5 +1,5 @@
+import type { CallOptions } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
-import type { CallOptions } from '../../limits.js';
 import type { Manager } from '../../systemd/manager.js';
 import { isBootedWithSystemd } from '../shutdown.js';
 

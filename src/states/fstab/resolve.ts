@@ -1,19 +1,20 @@
 // What a declared line must say on this host, for mount(8) and systemd to mount the same at boot.
+
+import { HostStateError, hasCode } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
+import { childOf, cleanPath, isWithin, nameOf, parentOf } from '../../base/paths.js';
 import { findVolume, parseTag, readSignature } from '../../block/volumes.js';
-import { HostStateError, hasCode } from '../../errors.js';
 import type { FstabReading } from '../../fstab/file.js';
 import type { FstabEntry } from '../../fstab/parse.js';
 import { realPath } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
 import { keyOf } from '../../host/option-words.js';
 import { liesOnRemote, type Mount, type MountTable } from '../../host/table.js';
-import type { CallOptions } from '../../limits.js';
 import { NO_OPTIONS } from '../../mount/options.js';
 import { loadedDrivers } from '../../mount/source.js';
 import { isFuse } from '../../mount/types/fuse/rules.js';
 import { filesystemFor, isOfType, typeToMount } from '../../mount/types/index.js';
 import { meaningOf } from '../../mount/words.js';
-import { childOf, cleanPath, isWithin, nameOf, parentOf } from '../../paths.js';
 import { type FstabLine, namesVolume } from './line.js';
 import { pathsUsedBy } from './order.js';
 

@@ -1,10 +1,10 @@
 // What can be known of a new mount without making it.
 
+import { predictedError } from '../../base/errors.js';
+import { Deadline } from '../../base/limits.js';
 import { readSignature } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
-import { predictedError } from '../../errors.js';
 import { inspectSource, ownFdOf } from '../../fs/entries.js';
-import { Deadline } from '../../limits.js';
 import { findMissing } from '../../mount/can-mount.js';
 import { findRefusedOption } from '../../mount/diagnose.js';
 import { cannotMountError } from '../../mount/missing.js';

@@ -1,8 +1,10 @@
 // Whether the mount at the target is the declared one, and how it differs.
 
+import { type HostStateError, hasCode, ignoring } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
+import { isWithin } from '../../base/paths.js';
 import { clearsItself, isWriteProtected, kernelNameOf, loopImageOf } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
-import { type HostStateError, hasCode, ignoring } from '../../errors.js';
 import { inspect } from '../../fs/entries.js';
 import { realPath, STALE_CODES } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
@@ -10,7 +12,6 @@ import { readKernelFile } from '../../host/kernel-file.js';
 import { findValue } from '../../host/option-words.js';
 import type { Mount } from '../../host/table.js';
 import { isRemote, type MountTable } from '../../host/table.js';
-import type { CallOptions } from '../../limits.js';
 import { mountFlagsOf, superFlagsOf } from '../../mount/flags.js';
 import { bindOrigin, isMountOf } from '../../mount/identity.js';
 import { kernelData } from '../../mount/kernel-data.js';
@@ -19,7 +20,6 @@ import { redactSource } from '../../mount/secrets.js';
 import { hidesSource } from '../../mount/types/fuse/rules.js';
 import { filesystemFor, isOfType } from '../../mount/types/index.js';
 import { MS, PER_SUPERBLOCK } from '../../mount/words.js';
-import { isWithin } from '../../paths.js';
 import { type Ownership, observeOwnership } from '../ownership.js';
 import type { Found } from './found.js';
 import { readHistory } from './history.js';

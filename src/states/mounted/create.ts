@@ -1,10 +1,11 @@
 // Making the declared mount, with its mount point.
+
+import { hasCode, isRaced, racedError } from '../../base/errors.js';
+import { Deadline } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
-import { hasCode, isRaced, racedError } from '../../errors.js';
 import { inspect, isEmptyDirectory } from '../../fs/entries.js';
 import { mountsOf } from '../../host/host.js';
 import type { Mount } from '../../host/table.js';
-import { Deadline } from '../../limits.js';
 import { bindOrigin, isInMemory, isMountOf } from '../../mount/identity.js';
 import { kernelData } from '../../mount/kernel-data.js';
 import { makeMount } from '../../mount/mount.js';

@@ -1,6 +1,7 @@
 // How a live mount differs from its declaration, and the steps that mend it in place. Pure.
+
+import { HostStateError } from '../../base/errors.js';
 import type { Change, Step } from '../../engine/state.js';
-import { HostStateError } from '../../errors.js';
 import type { Attributes, Entry } from '../../fs/entries.js';
 import type { Mount } from '../../host/table.js';
 import {

@@ -1,6 +1,7 @@
 // What a look at a declared mount finds: plain data, and all that its plan may know of the host.
+
+import type { HostStateError } from '../../base/errors.js';
 import type { Change } from '../../engine/state.js';
-import type { HostStateError } from '../../errors.js';
 import type { Absent, Entry } from '../../fs/entries.js';
 import type { Mount } from '../../host/table.js';
 import type { Present } from './present.js';

@@ -1,13 +1,14 @@
 // `grow`: a filesystem that fills its device, and a loop device that fills its image.
+
+import { racedError } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
 import { type Growth, growMount } from '../../block/grow.js';
 import { resizeLoop } from '../../block/loop.js';
 import { devicesOf, findVolume, sizeOfDevice } from '../../block/volumes.js';
 import type { StateContext, Step } from '../../engine/state.js';
-import { racedError } from '../../errors.js';
 import { inspect } from '../../fs/entries.js';
 import { lookUpMount } from '../../host/at-path.js';
 import type { Mount } from '../../host/table.js';
-import type { CallOptions } from '../../limits.js';
 import { isMountOf } from '../../mount/identity.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
 

@@ -1,11 +1,12 @@
 // Mounts that `mount.TYPE` made. The kernel may show another type, source and options for them, as
 // it shows nfs4 from 127.0.0.1 for efs. So they are known by a record of what the helper was given.
+
+import { ignoring, messageOf } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
-import { ignoring, messageOf } from '../../errors.js';
 import { readFstab } from '../../fstab/file.js';
 import { mountsOf } from '../../host/host.js';
 import { isRemote, type Mount } from '../../host/table.js';
-import type { CallOptions } from '../../limits.js';
 import { mountFlagsOf, superFlagsOf, wordsOfFlags } from '../../mount/flags.js';
 import { comesFrom } from '../../mount/identity.js';
 import { parseWords } from '../../mount/options.js';

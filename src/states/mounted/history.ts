@@ -1,6 +1,7 @@
 // The run record of a mount: the options we gave it, which the kernel may not show.
+
+import { ignoring, messageOf } from '../../base/errors.js';
 import type { StateContext } from '../../engine/state.js';
-import { ignoring, messageOf } from '../../errors.js';
 import { hostOf, mountsOf } from '../../host/host.js';
 import type { Mount } from '../../host/table.js';
 import { isRemote } from '../../host/table.js';

@@ -1,6 +1,6 @@
+import { racedError } from '../../base/errors.js';
 import type { Growth } from '../../block/grow.js';
 import type { Plan, State, StateContext, Step, WatchContext } from '../../engine/state.js';
-import { racedError } from '../../errors.js';
 import { setAttributes } from '../../fs/entries.js';
 import { isAutomount } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';

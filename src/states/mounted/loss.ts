@@ -1,16 +1,17 @@
 // What replacing a mount would lose.
+
+import { HostStateError, predictedError } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
+import { cleanPath, isWithin } from '../../base/paths.js';
 import type { StateContext } from '../../engine/state.js';
-import { HostStateError, predictedError } from '../../errors.js';
 import { inspect, isEmptyDirectory, ownFdOf } from '../../fs/entries.js';
 import { realPath } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
 import { isRemote, type Mount, type MountTable } from '../../host/table.js';
-import type { CallOptions } from '../../limits.js';
 import { withHolders } from '../../mount/holders.js';
 import { isInMemory, placeIn } from '../../mount/identity.js';
 import { ownSubmountsOf } from '../../mount/submounts.js';
 import { refuseRoot } from '../../mount/unmount.js';
-import { cleanPath, isWithin } from '../../paths.js';
 import { keepsHistory, readBindSource, readHistory } from './history.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
 

@@ -1,6 +1,7 @@
 // `_netdev` on a mount that is there. systemd unmounts it before the network only if utab says so.
+
+import { HostStateError } from '../../base/errors.js';
 import type { StateContext, Step } from '../../engine/state.js';
-import { HostStateError } from '../../errors.js';
 import type { Mount } from '../../host/table.js';
 import { isRemote } from '../../host/table.js';
 import { mergeIntoUtab, utabLineOf } from '../../mount/utab.js';

@@ -1,16 +1,16 @@
 // One look at the place where a mount is declared.
 
+import { HostStateError, racedError } from '../../base/errors.js';
+import { Deadline } from '../../base/limits.js';
+import { isWithin } from '../../base/paths.js';
 import type { StateContext } from '../../engine/state.js';
-import { HostStateError, racedError } from '../../errors.js';
 import { inspect } from '../../fs/entries.js';
 import { lookUpPoint } from '../../host/at-path.js';
 import { automountAt, idlePointOn, triggerOver } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
 import type { Mount } from '../../host/table.js';
-import { Deadline } from '../../limits.js';
 import { wouldTrigger } from '../../mount/missing.js';
 import { MS } from '../../mount/words.js';
-import { isWithin } from '../../paths.js';
 import { expectedMountId } from '../expected-mount.js';
 import { observePersist, type PersistLook } from '../fstab/persist.js';
 import { checkNewMount, holdSources, pathsUsedBy } from './check.js';

@@ -1,6 +1,7 @@
 // From what a look found to the steps that give the declared mount. It asks nothing of the host.
+
+import { type Holder, HostStateError } from '../../base/errors.js';
 import type { Change, StateContext, Step } from '../../engine/state.js';
-import { type Holder, HostStateError } from '../../errors.js';
 import type { Mount } from '../../host/table.js';
 import { describeHolders } from '../../mount/holders.js';
 import { mkdirMode } from '../../mount/mount-point.js';

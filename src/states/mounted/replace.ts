@@ -1,12 +1,12 @@
 // Exchanging the mount at a target for the declared one: whole, or not at all.
 
+import { explained, hasCode, isRaced, predictedError, racedError } from '../../base/errors.js';
+import { Deadline } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
-import { explained, hasCode, isRaced, predictedError, racedError } from '../../errors.js';
 import { inspectSource } from '../../fs/entries.js';
 import { isAutomount, triggerOver } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
 import { isRemote, type Mount } from '../../host/table.js';
-import { Deadline } from '../../limits.js';
 import { isInMemory } from '../../mount/identity.js';
 import { mountFilesystem } from '../../mount/mount.js';
 import { MountRollback } from '../../mount/rollback.js';

@@ -1,8 +1,5 @@
 // What `mounted` declares.
 
-import { canGrow } from '../../block/grow.js';
-import { parseTag } from '../../block/volumes.js';
-import { type CommonFields, type State, type StateRef, stateRefs } from '../../engine/state.js';
 import {
   absolutePath,
   boolean,
@@ -14,7 +11,11 @@ import {
   optional,
   text,
   withDefault,
-} from '../../fields.js';
+} from '../../base/fields.js';
+import { isWithin } from '../../base/paths.js';
+import { canGrow } from '../../block/grow.js';
+import { parseTag } from '../../block/volumes.js';
+import { type CommonFields, type State, type StateRef, stateRefs } from '../../engine/state.js';
 import { mkdirMode } from '../../mount/mount-point.js';
 import {
   type MountOptions,
@@ -24,7 +25,6 @@ import {
 } from '../../mount/options.js';
 import { redactSource } from '../../mount/secrets.js';
 import { MS } from '../../mount/words.js';
-import { isWithin } from '../../paths.js';
 import { checkLine, type FstabColumn, type FstabLine, fstabLineFields } from '../fstab/line.js';
 
 /** The fields of `mounted`. */

@@ -1,6 +1,6 @@
+import { hasCode, messageOf, racedError } from '../../base/errors.js';
+import { type CallOptions, Deadline } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
-import { hasCode, messageOf, racedError } from '../../errors.js';
-import { type CallOptions, Deadline } from '../../limits.js';
 import type { Bus } from '../../systemd/bus.js';
 import type { SystemdError } from '../../systemd/errors.js';
 import { type Job, type JobType, runJob } from '../../systemd/jobs.js';

@@ -1,10 +1,11 @@
 // Looks at whether a unit starts at boot.
+
+import { hasCode, ignoring, messageOf } from '../../base/errors.js';
+import { Deadline } from '../../base/limits.js';
+import { nameOf } from '../../base/paths.js';
 import type { StateContext } from '../../engine/state.js';
-import { hasCode, ignoring, messageOf } from '../../errors.js';
 import { inspect } from '../../fs/entries.js';
 import { listMatching } from '../../fs/text-files.js';
-import { Deadline } from '../../limits.js';
-import { nameOf } from '../../paths.js';
 import type { Bus } from '../../systemd/bus.js';
 import { readUnitFileState } from '../../systemd/unit-files.js';
 import { type Boot, type Goal, subjectOf } from './goal.js';

@@ -1,6 +1,6 @@
+import { ignoring } from '../../base/errors.js';
+import { type CallOptions, Deadline } from '../../base/limits.js';
 import type { RunContext } from '../../engine/state.js';
-import { ignoring } from '../../errors.js';
-import { type CallOptions, Deadline } from '../../limits.js';
 import { Bus } from '../../systemd/bus.js';
 import { SnapshotReader } from '../../systemd/snapshots.js';
 import type { Scope } from '../../systemd/unit-name.js';

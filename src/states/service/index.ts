@@ -1,12 +1,6 @@
 // The service states. What talks to systemd is in cycle.ts, and loads at the first look.
-import {
-  type CommonFields,
-  type State,
-  type StateDefinition,
-  type StateRef,
-  stateRefs,
-} from '../../engine/state.js';
-import { hasCode } from '../../errors.js';
+
+import { hasCode } from '../../base/errors.js';
 import {
   boolean,
   expected,
@@ -15,7 +9,14 @@ import {
   invalidField,
   optional,
   text,
-} from '../../fields.js';
+} from '../../base/fields.js';
+import {
+  type CommonFields,
+  type State,
+  type StateDefinition,
+  type StateRef,
+  stateRefs,
+} from '../../engine/state.js';
 import { type Scope, scopeField, unitName } from '../../systemd/unit-name.js';
 import { defineState } from '../define.js';
 import { type Goal, type Observed, type ServiceStep, subjectOf } from './goal.js';

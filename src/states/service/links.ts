@@ -1,10 +1,11 @@
 // Compares a unit's links with those that `systemctl enable` makes and `systemctl disable` removes.
 // The word of `is-enabled` is no judge of that: any one link makes it `enabled`.
+
+import type { Deadline } from '../../base/limits.js';
+import { childOf, nameOf, parentOf } from '../../base/paths.js';
 import { readFile } from '../../fs/contents.js';
 import { inspect } from '../../fs/entries.js';
 import { decodeText } from '../../fs/text-files.js';
-import type { Deadline } from '../../limits.js';
-import { childOf, nameOf, parentOf } from '../../paths.js';
 import type { Bus } from '../../systemd/bus.js';
 import { type Install, readInstall } from '../../systemd/install-section.js';
 import { templateOf } from '../../systemd/unit-name.js';

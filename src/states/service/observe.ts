@@ -1,6 +1,7 @@
 // Looks at a unit. One that is as it should be costs a share of one round trip.
+
+import { Deadline } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
-import { Deadline } from '../../limits.js';
 import { isOneshot, notUpError, waitWhileBusy } from '../../systemd/jobs.js';
 import { isInTransit, isRunning, isStopped, type Phase } from '../../systemd/phases.js';
 import { readKnownProperties } from '../../systemd/properties.js';

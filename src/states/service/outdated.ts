@@ -1,8 +1,9 @@
 // Newer versions of systemd say NeedDaemonReload of every unit once any has been enabled, disabled
 // or masked without a reload. This tells that from a change of the unit's own files.
+
+import type { Deadline } from '../../base/limits.js';
+import { nameOf } from '../../base/paths.js';
 import { type Entry, inspect } from '../../fs/entries.js';
-import type { Deadline } from '../../limits.js';
-import { nameOf } from '../../paths.js';
 import { getCalls, isFault, MANAGER, MANAGER_PATH } from '../../systemd/calls.js';
 import { isInMemory, readKnownProperties } from '../../systemd/properties.js';
 import { NO_UNIT } from '../../systemd/snapshots.js';

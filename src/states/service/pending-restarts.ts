@@ -1,9 +1,10 @@
 // A restart is pending from the moment that a trigger starts to act. It is written to `runDir`
 // before then, so that neither a failed run nor a killed process can lose it.
+
+import { hasCode } from '../../base/errors.js';
+import { childOf } from '../../base/paths.js';
 import type { State, StateContext, StateRef } from '../../engine/state.js';
-import { hasCode } from '../../errors.js';
 import { inspect } from '../../fs/entries.js';
-import { childOf } from '../../paths.js';
 import { readRecord, updateRecord } from '../run-records.js';
 import type { Goal, PendingRestart } from './goal.js';
 import { isInUnitDirectory } from './unit-paths.js';

@@ -1,9 +1,9 @@
 // Finds a unit's files and links on the disk. systemd names only the files that it has loaded, which
 // may be out of date, and it can't load a template at all.
-import { ignoring } from '../../errors.js';
+import { ignoring } from '../../base/errors.js';
+import type { Deadline } from '../../base/limits.js';
+import { childOf, nameOf } from '../../base/paths.js';
 import { inspect, listNames } from '../../fs/entries.js';
-import type { Deadline } from '../../limits.js';
-import { childOf, nameOf } from '../../paths.js';
 import type { Bus } from '../../systemd/bus.js';
 import { getCalls, MANAGER, MANAGER_PATH } from '../../systemd/calls.js';
 import { valuesOf } from '../../systemd/errors.js';

@@ -1,5 +1,5 @@
+import { Deadline } from '../../base/limits.js';
 import type { WatchContext } from '../../engine/state.js';
-import { Deadline } from '../../limits.js';
 import { RECONNECTED, RELOADING, UNIT_FILES_CHANGED } from '../../systemd/bus.js';
 import { LiveUnit } from '../../systemd/live-unit.js';
 import { awaitsRestart } from '../../systemd/phases.js';

@@ -1,11 +1,18 @@
 import { readFile, writeFile } from 'node:fs/promises';
-import { pathFromBytes } from '../../bytes.js';
+import { pathFromBytes } from '../../base/bytes.js';
+import { HostStateError, racedError, throwIfUnknown } from '../../base/errors.js';
+import {
+  absolutePath,
+  boolean,
+  expected,
+  type Field,
+  text,
+  withDefault,
+} from '../../base/fields.js';
+import { repeat } from '../../base/limits.js';
+import { parentOf } from '../../base/paths.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
-import { HostStateError, racedError, throwIfUnknown } from '../../errors.js';
-import { absolutePath, boolean, expected, type Field, text, withDefault } from '../../fields.js';
 import { type Absent, type Entry, makeDirectories } from '../../fs/entries.js';
-import { repeat } from '../../limits.js';
-import { parentOf } from '../../paths.js';
 import { defineState } from '../define.js';
 import { readContents, writeContents } from '../entries.js';
 import { watchAll, watchEntry } from '../watching/index.js';

@@ -1,10 +1,10 @@
 // One inotify watcher for all the directories of a keeper, and one for its files.
 
+import type { CallOptions } from '../../base/limits.js';
 import type { WatchContext } from '../../engine/state.js';
 import { automountUnder, isAutomount, isIndirect } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
 import { liesOnRemote } from '../../host/table.js';
-import type { CallOptions } from '../../limits.js';
 import type { WatchEvent, WatchEventType } from '../../watch/events.js';
 import { readSettings } from '../../watch/options.js';
 import { Watcher } from '../../watch/watcher.js';

@@ -1,8 +1,9 @@
 // Any look at a path on an automount counts as a use of it. This spaces the routine ones, so that
 // a keeper neither mounts it again after its idle timeout nor keeps that from running out.
+
+import { now } from '../../base/limits.js';
 import { automountUnder, idlePointOver, idleTimeoutMs } from '../../host/automounts.js';
 import type { Mount, MountTable } from '../../host/table.js';
-import { now } from '../../limits.js';
 
 // A daemon looks for idle mounts only now and then: systemd each third of the timeout, or second.
 const TIMEOUTS_BETWEEN_LOOKS = 2;

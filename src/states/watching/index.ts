@@ -1,8 +1,9 @@
 // What tells `keep` that a path may have drifted. The watchers load only when `keep` needs them.
+
+import { BENEATH } from '../../base/limits.js';
+import { parentOf } from '../../base/paths.js';
 import { monitorSwap } from '../../block/swap.js';
 import type { WatchContext } from '../../engine/state.js';
-import { BENEATH } from '../../limits.js';
-import { parentOf } from '../../paths.js';
 import type { EntryHub, EntryType } from './entries.js';
 import type { Interest, MountHub } from './mounts.js';
 

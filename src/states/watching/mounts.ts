@@ -1,12 +1,13 @@
 // One monitor of the mount table, and one timer, for all the states of a keeper.
+
+import { now, repeat } from '../../base/limits.js';
+import { parentOf } from '../../base/paths.js';
 import type { WatchContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { automountUnder } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
 import { isRemote, liesOnRemote, type Mount, type MountTable } from '../../host/table.js';
 import type { MountChange, MountTracker } from '../../host/tracker.js';
-import { now, repeat } from '../../limits.js';
-import { parentOf } from '../../paths.js';
 import { IdlePoints } from './idle-points.js';
 
 // A repair goes before the search for remounts, which takes at most a tenth of the time.

@@ -1,5 +1,5 @@
 // Snapshots with no watcher.
-import { Deadline } from '../../limits.js';
+import { Deadline } from '../../base/limits.js';
 import { readRoots } from '../options.js';
 import { readSnapshotSettings } from './options.js';
 import { openChanges } from './session.js';

@@ -7,8 +7,8 @@ import {
   optional,
   readFields,
   withDefault,
-} from '../../fields.js';
-import type { CallOptions } from '../../limits.js';
+} from '../../base/fields.js';
+import type { CallOptions } from '../../base/limits.js';
 import {
   POLL_FIELDS,
   type PollSettings,

@@ -1,8 +1,9 @@
 // A session with the addon's tracker of net changes.
+
+import { HostStateError } from '../../base/errors.js';
+import { nextTurn, pause } from '../../base/limits.js';
 import { type NativeNotice, POLL_MODES, SNAPSHOT_USES, watchPart } from '../../binding/watch.js';
-import { HostStateError } from '../../errors.js';
 import { trustedOwners } from '../../host/trust.js';
-import { nextTurn, pause } from '../../limits.js';
 import { IgnoreRules } from '../ignore.js';
 import { Session } from '../session.js';
 import { decodeChunk } from './decode.js';

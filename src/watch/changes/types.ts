@@ -1,4 +1,4 @@
-import type { CallOptions } from '../../limits.js';
+import type { CallOptions } from '../../base/limits.js';
 import type { PollOptions, ScopeOptions } from '../options.js';
 
 /** What lstat(2) said, under the names of Node's `fs.Stats`. For a followed link, its target's. */

@@ -1,7 +1,7 @@
 import type { EventEmitter } from 'node:events';
-import { AsyncQueue, deliver } from '../../emitter.js';
-import type { HostStateError } from '../../errors.js';
-import { type CallOptions, nextTurn } from '../../limits.js';
+import { AsyncQueue, deliver } from '../../base/emitter.js';
+import type { HostStateError } from '../../base/errors.js';
+import { type CallOptions, nextTurn } from '../../base/limits.js';
 import { readRoots } from '../options.js';
 import type { Session } from '../session.js';
 import { type ChangeSettings, readChangeSettings } from './options.js';

@@ -1,5 +1,5 @@
 // The file that CIFS's credentials= names. See mount.cifs(8).
-import { HostStateError } from '../../../errors.js';
+import { HostStateError } from '../../../base/errors.js';
 
 export interface Credentials {
   username?: string;

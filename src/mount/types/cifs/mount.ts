@@ -1,11 +1,11 @@
 // Mounts CIFS with mount(2), and does what the kernel leaves to mount.cifs: it finds the server and
 // reads the credentials.
-import { HostStateError, hasCode, predictedError, SystemError } from '../../../errors.js';
-import { absolutePath, invalidField } from '../../../fields.js';
+import { HostStateError, hasCode, predictedError, SystemError } from '../../../base/errors.js';
+import { absolutePath, invalidField } from '../../../base/fields.js';
+import type { Deadline } from '../../../base/limits.js';
 import { readFile } from '../../../fs/contents.js';
 import { decodeText } from '../../../fs/text-files.js';
 import { findValue, keyOf, valueIn } from '../../../host/option-words.js';
-import type { Deadline } from '../../../limits.js';
 import { findRefusedOption } from '../../diagnose.js';
 import { kernelData } from '../../kernel-data.js';
 import { callMount, diagnoseMount, type KernelMount } from '../../syscalls.js';

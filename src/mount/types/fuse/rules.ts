@@ -1,9 +1,9 @@
 // Filesystems that a daemon serves. It takes its options at the start, and names the mount as it likes.
 
+import { cleanPath } from '../../../base/paths.js';
 import { isMountOfVolume } from '../../../block/volumes.js';
 import type { MountEntry } from '../../../host/mountinfo.js';
 import { findValue } from '../../../host/option-words.js';
-import { cleanPath } from '../../../paths.js';
 import type { Filesystem } from '../filesystem.js';
 import { byRules } from '../rules.js';
 

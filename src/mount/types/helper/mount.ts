@@ -1,11 +1,11 @@
 // The one place where hoststate starts a program: the helper of a filesystem that needs one.
 import { execFile } from 'node:child_process';
-import { HostStateError, racedError } from '../../../errors.js';
-import { invalidField } from '../../../fields.js';
+import { HostStateError, racedError } from '../../../base/errors.js';
+import { invalidField } from '../../../base/fields.js';
+import { abortError, type Deadline, onLimit, timeoutError } from '../../../base/limits.js';
 import { realPath } from '../../../host/at-path.js';
 import { idlePointOver } from '../../../host/automounts.js';
 import { mountsOf } from '../../../host/host.js';
-import { abortError, type Deadline, onLimit, timeoutError } from '../../../limits.js';
 import { wordsOfFlags } from '../../flags.js';
 import { kernelData } from '../../kernel-data.js';
 import { cannotMountError, noHelperThere, wouldTrigger } from '../../missing.js';

@@ -1,7 +1,7 @@
 // Finds the program that mounts a filesystem, where mount(8) would.
-import { ignoring, type Missing } from '../../../errors.js';
+import { ignoring, type Missing } from '../../../base/errors.js';
+import type { CallOptions } from '../../../base/limits.js';
 import { inspect } from '../../../fs/entries.js';
-import type { CallOptions } from '../../../limits.js';
 import { HELPER_DIRECTORIES } from '../helper-directories.js';
 
 /** Where mount.fuse looks for a daemon. It is fixed, since the caller's own PATH may be anyone's. */

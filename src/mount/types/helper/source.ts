@@ -1,7 +1,8 @@
 // What a helper is given as its source. As from mount(8), that is a device for a tag or an image.
+
+import { ignoring, predictedError } from '../../../base/errors.js';
+import type { Deadline } from '../../../base/limits.js';
 import { findVolume, parseTag, readSignature, type Volume } from '../../../block/volumes.js';
-import { ignoring, predictedError } from '../../../errors.js';
-import type { Deadline } from '../../../limits.js';
 import { holdLoopDevice } from '../../loop.js';
 import { MS } from '../../words.js';
 import type { MountRequest } from '../filesystem.js';

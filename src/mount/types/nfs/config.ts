@@ -1,8 +1,8 @@
 // /etc/nfsmount.conf: the options that a host gives its NFS mounts. See nfsmount.conf(5).
-import { ignoring } from '../../../errors.js';
+import { ignoring } from '../../../base/errors.js';
+import type { CallOptions } from '../../../base/limits.js';
+import { cleanPath, parentOf } from '../../../base/paths.js';
 import { listMatching, readTextFile } from '../../../fs/text-files.js';
-import type { CallOptions } from '../../../limits.js';
-import { cleanPath, parentOf } from '../../../paths.js';
 import { parseSize } from '../../options.js';
 
 const CONFIG = '/etc/nfsmount.conf';

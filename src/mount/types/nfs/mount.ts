@@ -1,11 +1,11 @@
 // Mounts NFS with mount(2), and does what the kernel leaves to mount.nfs: it finds the server,
 // negotiates the version and tries again.
-import { HostStateError, hasCode, predictedError, SystemError } from '../../../errors.js';
-import { invalidField } from '../../../fields.js';
+import { HostStateError, hasCode, predictedError, SystemError } from '../../../base/errors.js';
+import { invalidField } from '../../../base/fields.js';
+import { abortError, Deadline, formatDuration, now, pause } from '../../../base/limits.js';
 import { mountsOf } from '../../../host/host.js';
 import { findValue } from '../../../host/option-words.js';
 import { inUserNamespace, whyPowerless } from '../../../host/privilege.js';
-import { abortError, Deadline, formatDuration, now, pause } from '../../../limits.js';
 import { findRefusedOption } from '../../diagnose.js';
 import { kernelData } from '../../kernel-data.js';
 import { cannotMountError, NO_STATD } from '../../missing.js';

@@ -1,7 +1,7 @@
 // From the declared words and the host's, to what is tried.
-import { invalidField } from '../../../fields.js';
+import { invalidField } from '../../../base/fields.js';
+import type { CallOptions } from '../../../base/limits.js';
 import { findValue, keyOf } from '../../../host/option-words.js';
-import type { CallOptions } from '../../../limits.js';
 import { type MountOptions, parseWords } from '../../options.js';
 import type { Family } from '../servers.js';
 import { configuredWords } from './config.js';

@@ -1,8 +1,8 @@
 // Why a server refused a mount. Its errno does not tell: v3 says EACCES also for an export that is
 // not there, and v4 says ENOENT also for one that is not ours to see.
 import { BlockList, isIP } from 'node:net';
-import type { SystemError } from '../../../errors.js';
-import { cleanPath, isWithin } from '../../../paths.js';
+import type { SystemError } from '../../../base/errors.js';
+import { cleanPath, isWithin } from '../../../base/paths.js';
 import { familyOf } from '../servers.js';
 import type { ExportList } from './server.js';
 

@@ -1,7 +1,7 @@
 // Just enough of ONC RPC over TCP (RFC 5531) to ask a server a question. Unlike a call of mount(2),
 // a question holds no thread, and can be withdrawn.
 import { connect } from 'node:net';
-import { type CallOptions, onLimit } from '../../../limits.js';
+import { type CallOptions, onLimit } from '../../../base/limits.js';
 
 const MAX_REPLY_BYTES = 4 * 2 ** 20;
 const LAST_FRAGMENT = 0x8000_0000;

@@ -1,5 +1,5 @@
 // What can be asked of an NFS server without mounting: RFC 1833 for rpcbind, RFC 1813 for mountd.
-import { type CallOptions, Deadline } from '../../../limits.js';
+import { type CallOptions, Deadline } from '../../../base/limits.js';
 import { familyOf } from '../servers.js';
 import { type Answer, ask, type Endpoint, type XdrReader } from './rpc.js';
 

@@ -32,5 +32,5 @@ export function ownFile(): string {
 
 /** Undefined in a bundle. */
 export function packageRoot(): string | undefined {
-  return /^(.*)\/(?:lib\/chunks\/core\.js|src\/location\.ts)$/s.exec(ownFile())?.[1];
+  return /^(.*)\/(?:lib\/chunks\/core\.js|src\/base\/location\.ts)$/s.exec(ownFile())?.[1];
 }
