@@ -4,7 +4,7 @@ import type { CommonFields, Plan, State, StateContext, Step } from '../engine/st
 import { type Entry, inspect, isEmptyDirectory } from '../fs/entries.js';
 import { defineState } from './define.js';
 import { expectedMountId } from './expected-mount.js';
-import { refuseMountsWithin, remove } from './removal.js';
+import { checkRemoval, remove } from './guard/index.js';
 import { watchName } from './watching/index.js';
 
 /** The fields of `absent`. */
@@ -47,7 +47,7 @@ async function observe({ path, recursive }: Wanted, context: StateContext): Prom
   if (entry.type === 'absent') return ifMissing;
   if (entry.path === '/')
     throw new HostStateError('ERR_INVALID_STATE', `${path} is /, which is never removed`);
-  await refuseMountsWithin(entry.path, context);
+  await checkRemoval(entry, context);
   if (context.isKept) refuseStatesWithin(path, context);
   if (recursive || entry.type !== 'directory') return entry;
   if ((await isEmptyDirectory(entry.path, limits).catch(ignoring('ENOENT', 'ENOTDIR'))) !== false)
@@ -84,6 +84,6 @@ export const absent: (fields: AbsentFields) => State = defineState<
   claims: () => ({ exists: false }),
   observe,
   plan,
-  act: ({ recursive }, { entry }, context) => entry && remove(entry, recursive, context),
+  act: ({ recursive }, { entry }, context) => entry && remove(entry, context, { recursive }),
   watch: ({ path }, context) => watchName(path, context),
 });

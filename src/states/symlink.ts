@@ -21,6 +21,7 @@ import {
 import { defineState } from './define.js';
 import { missingParent } from './entry-errors.js';
 import { expectedMountId } from './expected-mount.js';
+import { checkRemoval, remove } from './guard/index.js';
 import {
   modeField,
   type OwnershipFields,
@@ -29,7 +30,7 @@ import {
   ownershipClaims,
   ownershipFields,
 } from './ownership.js';
-import { predictRemoved, refuseMountsWithin, remove } from './removal.js';
+import { predictRemoved } from './removal.js';
 import { watchName } from './watching/index.js';
 
 type Owner = Omit<OwnershipFields, 'mode'>;
@@ -69,15 +70,16 @@ type LinkStep = Step &
   );
 
 async function requireReplaceable(
-  { path, type }: Entry,
+  entry: Entry,
   wanted: Wanted,
   context: StateContext,
 ): Promise<void> {
+  const { path, type } = entry;
   const refusal = (cure: string): Error =>
     predictedError('EEXIST', 'symlink', path, `${path} is a ${type}, not a symlink; ${cure}`);
   if (!wanted.replace)
     throw refusal('move it out of the way, or set replace (force in an SLS file)');
-  await refuseMountsWithin(path, context);
+  await checkRemoval(entry, context);
   if (type === 'directory' && !(await isEmptyDirectory(path, context.limits)))
     throw refusal('replace removes only an empty one, so move it out of the way');
 }
@@ -138,7 +140,7 @@ async function act(
   context: StateContext,
 ): Promise<void> {
   if (step.action === 'foresee') return;
-  if (step.action === 'remove') return remove(step.entry, false, context);
+  if (step.action === 'remove') return remove(step.entry, context);
   const { entry, owner } = step;
   const mountId = await expectedMountId(entry.path, context);
   if (parents) {
