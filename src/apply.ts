@@ -6,7 +6,7 @@ import { type CallOptions, now } from './base/limits.js';
 import { onHostClose } from './binding/call.js';
 import { type Applied, applyGraph } from './engine/apply.js';
 import { Graph } from './engine/graph.js';
-import type { Report, RunReport, RunResult, StateResult } from './engine/report.js';
+import type { Report, StateResult } from './engine/report.js';
 import { type Settings, settingsFields } from './engine/session.js';
 import type { State } from './engine/state.js';
 import { mountsOf } from './host/host.js';
@@ -30,13 +30,8 @@ export interface ApplyOptions extends CallOptions {
   onStart?: ((state: Pick<State, 'id' | 'kind' | 'name'>) => void) | undefined;
 }
 
-/** `Options`, with an `onResult` whose result narrows by `status`. */
-export type WithRunResult<Options> = Omit<Options, 'onResult'> & {
-  onResult?: ((result: RunResult) => void) | undefined;
-};
-
 /** What `ensure` rejects with: a state's own error, and the report of the run. */
-export type EnsureError = HostStateError & { readonly report: RunReport };
+export type EnsureError = HostStateError & { readonly report: Report };
 
 const MANY_STATES = 100;
 
@@ -79,16 +74,7 @@ async function runWith(
  * Brings the host into these states, once. A state that fails is reported, not thrown: it rejects
  * only for invalid input, before any change.
  */
-export function apply(
-  states: readonly State[],
-  options?: WithRunResult<ApplyOptions>,
-): Promise<RunReport>;
-/** The same in the plain types, which are what `Parameters` and `ReturnType` see. */
-export function apply(states: readonly State[], options?: ApplyOptions): Promise<Report>;
-export async function apply(
-  states: readonly State[],
-  options: WithRunResult<ApplyOptions> = {},
-): Promise<Report> {
+export async function apply(states: readonly State[], options: ApplyOptions = {}): Promise<Report> {
   return (await run(states, options)).report;
 }
 
@@ -98,10 +84,10 @@ export async function apply(
  */
 export async function ensure(
   states: readonly State[],
-  options: WithRunResult<ApplyOptions> = {},
-): Promise<RunReport> {
+  options: ApplyOptions = {},
+): Promise<Report> {
   const { report, error } = await run(states, options);
-  if (report.ok) return report as RunReport;
+  if (report.ok) return report;
   const reported = report.results.find(({ status }) => status === 'failed')?.error;
   const { code = 'ERR_ABORTED', message = 'the run was aborted' } = reported ?? {};
   const cause = reported ? error : options.signal?.reason;

@@ -12,11 +12,10 @@ export {
 export type { Field } from './base/fields.js';
 export type { CallOptions, Host } from './base/limits.js';
 export type { TraceMessage } from './base/trace.js';
-export type { PaceOptions } from './engine/backoff.js';
 export type { Keeper, KeeperEvents, KeeperStatus } from './engine/keeper.js';
 export { formatMetrics } from './engine/metrics.js';
 export type { KeptStatus } from './engine/record.js';
-export type { Report, ResultError, RunReport, RunResult, StateResult } from './engine/report.js';
+export type { Report, ResultError, StateResult } from './engine/report.js';
 export type {
   Change,
   CommonFields,

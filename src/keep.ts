@@ -1,26 +1,31 @@
 // Joins the engine's keeper to the host, of which the engine knows nothing.
-import { type ApplyOptions, applyFields, type WithRunResult } from './apply.js';
+import { type ApplyOptions, applyFields } from './apply.js';
 import { readFields } from './base/fields.js';
 import { onHostClose } from './binding/call.js';
-import type { PaceOptions } from './engine/backoff.js';
 import type { Keeper } from './engine/keeper.js';
-import type { Report, RunReport } from './engine/report.js';
+import type { Report } from './engine/report.js';
 import type { State } from './engine/state.js';
 import { Placement } from './placement/index.js';
 import { isShuttingDown } from './states/shutdown.js';
 
 /** The options of `keep`. Aborting `signal` closes the keeper. */
-export interface KeepOptions extends ApplyOptions, PaceOptions {
+export interface KeepOptions extends ApplyOptions {
   /** How often network mounts are probed, since going stale has no event. 10 seconds by default. */
   probeIntervalMs?: number | undefined;
   /** How often every state is looked at, whatever the events say. 5 minutes by default. */
   fullPassMs?: number | undefined;
+  /** The first wait after a failure, which then doubles. 250 ms by default. */
+  retryMs?: number | undefined;
+  /** The longest wait. 60 seconds by default. */
+  maxRetryMs?: number | undefined;
+  /** This many repairs in a row, none 10 seconds after the last, are flapping. 10 by default. */
+  flapLimit?: number | undefined;
 }
 
 /** The keeper at once, and its first pass to wait for. */
 export async function startKeeper(
   states: readonly State[],
-  options: WithRunResult<KeepOptions>,
+  options: KeepOptions,
 ): Promise<[Keeper, Promise<Report>]> {
   const engine = await import('./engine/keeper.js');
   const settings = readFields(options, { ...applyFields, ...engine.keeperFields });
@@ -33,16 +38,7 @@ export async function startKeeper(
  * Brings the host into these states, and back whenever it drifts. It resolves once each state has
  * had its first turn, which `keeper.report` describes, and rejects only for invalid input.
  */
-export function keep(
-  states: readonly State[],
-  options?: WithRunResult<KeepOptions>,
-): Promise<{ readonly report: RunReport } & Keeper>;
-/** The same in the plain types, which are what `Parameters` and `ReturnType` see. */
-export function keep(states: readonly State[], options?: KeepOptions): Promise<Keeper>;
-export async function keep(
-  states: readonly State[],
-  options: WithRunResult<KeepOptions> = {},
-): Promise<Keeper> {
+export async function keep(states: readonly State[], options: KeepOptions = {}): Promise<Keeper> {
   const [keeper, firstPass] = await startKeeper(states, options);
   await firstPass;
   return keeper;

@@ -1,17 +1,11 @@
 // When a kept state may be looked at next, and what it has been through.
 import { mustRetry, type StateResult } from './report.js';
 
-/** How `keep` slows down a state that fails, or that something keeps undoing. */
-export interface PaceOptions {
-  /** The first wait after a failure, which then doubles. 250 ms by default. */
-  retryMs?: number | undefined;
-  /** The longest wait. 60 seconds by default. */
-  maxRetryMs?: number | undefined;
-  /** This many repairs in a row, none 10 seconds after the last, are flapping. 10 by default. */
-  flapLimit?: number | undefined;
+export interface BackoffSettings {
+  retryMs: number;
+  maxRetryMs: number;
+  flapLimit: number;
 }
-
-export type BackoffSettings = { [Name in keyof PaceOptions]-?: number };
 
 const CALM_MS = 10_000;
 // Hints that keep finding nothing, as from a busy directory, are taken at this rate.

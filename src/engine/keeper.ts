@@ -15,7 +15,7 @@ import { Graph } from './graph.js';
 import type { Plugin } from './plugin.js';
 import { Reconciler } from './reconciler.js';
 import type { KeptStatus, StateRecord } from './record.js';
-import type { Report, RunReport, RunResult, StateResult } from './report.js';
+import type { Report, StateResult } from './report.js';
 import { countOrInfinity, Session, type Settings } from './session.js';
 import { PIECE } from './slices.js';
 import { type RunContext, type State, type StateRef, stateRefs } from './state.js';
@@ -141,8 +141,6 @@ export class Keeper implements AsyncDisposable {
   }
 
   /** Listeners are called on a later turn and never awaited; one that fails is a process warning. */
-  on(event: 'result' | 'flapping', listener: (value: RunResult) => unknown): this;
-  /** The same for any event. */
   on<Name extends keyof KeeperEvents>(
     event: Name,
     listener: (value: KeeperEvents[Name]) => unknown,
@@ -153,8 +151,6 @@ export class Keeper implements AsyncDisposable {
   }
 
   /** Removes a listener. */
-  off(event: 'result' | 'flapping', listener: (value: RunResult) => unknown): this;
-  /** The same for any event. */
   off<Name extends keyof KeeperEvents>(
     event: Name,
     listener: (value: KeeperEvents[Name]) => unknown,
@@ -176,9 +172,6 @@ export class Keeper implements AsyncDisposable {
    * invalid list rejects, and the old one stays in force. A state that is dropped is not undone,
    * but has ended by then.
    */
-  update(states: readonly State[]): Promise<RunReport>;
-  /** The same in the plain types, which are what `ReturnType` sees. */
-  update(states: readonly State[]): Promise<Report>;
   async update(states: readonly State[]): Promise<Report> {
     const graph = new Graph(this.#host.newPlugin());
     if (Array.isArray(states) && states.length > PIECE) {
@@ -194,11 +187,11 @@ export class Keeper implements AsyncDisposable {
    * Keeps these states too, and resolves to a report of them alone. If they do not go with those
    * that are kept, it rejects and changes nothing.
    */
-  async add(states: State | readonly State[]): Promise<RunReport> {
+  async add(states: State | readonly State[]): Promise<Report> {
     const list = [states].flat();
     const report = await this.#inTurn(() => this.#reconciler.add(list));
     await nextTurn();
-    return report as RunReport;
+    return report;
   }
 
   /**

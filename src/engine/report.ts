@@ -10,7 +10,7 @@ import type { Change, State } from './state.js';
 
 /** Why a state failed or was skipped. */
 export interface ResultError {
-  code: string;
+  code: ErrorCode;
   message: string;
   /** Whether trying the same again can help. */
   retryable: boolean;
@@ -21,12 +21,11 @@ export interface ResultError {
   missing?: Missing[];
 }
 
-/** How one state ended. A failed state still lists the changes it made. */
-export interface StateResult {
+interface ResultFields<Status> {
   id: string;
   kind: string;
   name: string;
-  status: 'unchanged' | 'changed' | 'would-change' | 'skipped' | 'failed';
+  status: Status;
   changes: Change[];
   comment: string;
   warnings: string[];
@@ -35,6 +34,18 @@ export interface StateResult {
   /** Under `keep`: the state had held, and this change brought it back. */
   isRepair?: true;
 }
+
+interface ResultWithError<Status> extends ResultFields<Status> {
+  error: ResultError;
+}
+
+/** How one state ended. It narrows by `status`. A failed state still lists the changes it made. */
+export type StateResult =
+  | ResultFields<'unchanged'>
+  | ResultFields<'changed'>
+  | ResultFields<'would-change'>
+  | ResultWithError<'skipped'>
+  | ResultWithError<'failed'>;
 
 /** How a run ended. */
 export interface Report {
@@ -47,37 +58,6 @@ export interface Report {
   results: StateResult[];
 }
 
-interface CodedError extends ResultError {
-  code: ErrorCode;
-}
-
-interface ResultWithError<Status extends 'failed' | 'skipped'> extends StateResult {
-  status: Status;
-  error: CodedError;
-}
-
-interface ResultWithoutError<Status extends 'unchanged' | 'changed' | 'would-change'>
-  extends StateResult {
-  status: Status;
-  error?: CodedError;
-}
-
-/** A `StateResult` as hoststate gives it, which narrows by `status`. */
-export type RunResult =
-  | ResultWithoutError<'unchanged'>
-  | ResultWithoutError<'changed'>
-  | ResultWithoutError<'would-change'>
-  | ResultWithError<'skipped'>
-  | ResultWithError<'failed'>;
-
-/** The methods of a list that take an item. They go on taking any `StateResult`. */
-type Taking = 'concat' | 'includes' | 'indexOf' | 'lastIndexOf' | 'push' | 'splice' | 'unshift';
-
-/** A `Report` as hoststate gives it, whose results narrow by `status`. */
-export interface RunReport extends Report {
-  results: RunResult[] & Pick<StateResult[], Taking>;
-}
-
 /** How a state ended, with what the report leaves out. */
 export interface Outcome {
   result: StateResult;
@@ -87,7 +67,11 @@ export interface Outcome {
   cause?: StateResult | undefined;
 }
 
-export function resultOf(state: State, status: StateResult['status'], comment = ''): StateResult {
+export function resultOf<Status extends StateResult['status']>(
+  state: State,
+  status: Status,
+  comment = '',
+): ResultFields<Status> {
   const { id, kind, name, warnings } = state;
   return {
     id,
@@ -139,8 +123,7 @@ export function mergeResults(first: StateResult | undefined, second: StateResult
   if (!first) return second;
   const last = second.status === 'unchanged' && hasSucceeded(first) ? first : second;
   return {
-    ...last,
-    status: last.status === 'unchanged' && hasChanged(first) ? 'changed' : last.status,
+    ...(last.status === 'unchanged' && hasChanged(first) ? { ...last, status: 'changed' } : last),
     changes: [...first.changes, ...second.changes],
     warnings: [...new Set([...first.warnings, ...second.warnings])],
     durationMs: first.durationMs + second.durationMs,

@@ -7,9 +7,8 @@ import { keyOf, type StateRef } from './state.js';
 export type LastOf = (node: Node) => Outcome | undefined;
 
 export function skipped(node: Node, code: string, message: string): Outcome {
-  const result = resultOf(node.state, 'skipped', message);
-  result.error = { code, message, retryable: code !== 'ERR_UNSUPPORTED_STATE' };
-  return { result };
+  const error = { code, message, retryable: code !== 'ERR_UNSUPPORTED_STATE' };
+  return { result: { ...resultOf(node.state, 'skipped', message), error } };
 }
 
 function blockedBy(node: Node, { result, cause = result }: Outcome): Outcome {

@@ -12,7 +12,7 @@ export type { Holders } from './holders.js';
 export { findMount, type ListMountsOptions, listMounts, mountOf } from './list.js';
 export { type MountArguments, mount } from './mount.js';
 export type { OptionWords } from './options.js';
-export { type Probe, type ProbeResult, probe } from './probe.js';
+export { type Probe, probe } from './probe.js';
 export { remount } from './remount.js';
 export { type UnmountMode, unmount } from './unmount.js';
 export { type MountEvent, type MountWatcher, watchMounts } from './watch-mounts.js';

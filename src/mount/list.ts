@@ -21,10 +21,7 @@ async function mountsOfDevice(device: string, limits: Deadline): Promise<Mount[]
   return found.flatMap(({ id }) => table.withId(id) ?? []).sort((a, b) => a.key - b.key);
 }
 
-/** Lists the mounts, or with `device` only those of one block device or image. */
-export function listMounts(options: ListMountsOptions): Promise<MountEntry[]>;
-/** Every mount of the namespace, hidden ones included. It touches none of them. */
-export function listMounts(options?: CallOptions): Promise<MountEntry[]>;
+/** Every mount of the namespace, hidden ones included, or those of `device`. It touches none of them. */
 export async function listMounts(options: ListMountsOptions = {}): Promise<MountEntry[]> {
   const { device } = readFields<ListMountsOptions>(options, {
     device: optional(text),

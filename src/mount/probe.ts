@@ -7,37 +7,27 @@ import { type Entry, inspect, type Usage } from '../fs/entries.js';
 import { STALE_CODES } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 
-/** What `probe` found. */
-export interface Probe {
-  state: 'ok' | 'missing' | 'stale' | 'unresponsive' | 'denied';
-  /** The errno name, or `ERR_TIMEOUT`, unless it is `ok`. */
-  code?: string;
+interface Working {
+  state: 'ok';
+  /** Of the filesystem. A block device has only `totalBytes`. */
+  usage: Usage;
+  code?: undefined;
+  mount?: undefined;
+}
+
+interface NotWorking {
+  state: 'missing' | 'stale' | 'unresponsive' | 'denied';
+  /** The errno name, or `ERR_TIMEOUT`. */
+  code: ErrorCode;
   /** The mount point at fault, if it is stale or unresponsive. */
   mount?: string;
-  /** Of the filesystem, if it is `ok`. A block device has only `totalBytes`. */
-  usage?: Usage;
+  usage?: undefined;
 }
 
-interface Working extends Probe {
-  state: 'ok';
-  code?: ErrorCode;
-  usage: Usage;
-}
+/** What `probe` found. It narrows by `state`. */
+export type Probe = Working | NotWorking;
 
-interface NotWorking<State extends Probe['state']> extends Probe {
-  state: State;
-  code: ErrorCode;
-}
-
-/** A `Probe` as `probe` gives it, which narrows by `state`. */
-export type ProbeResult =
-  | Working
-  | NotWorking<'missing'>
-  | NotWorking<'stale'>
-  | NotWorking<'unresponsive'>
-  | NotWorking<'denied'>;
-
-const STATE_OF_CODES: readonly [Probe['state'], string[]][] = [
+const STATE_OF_CODES: readonly [NotWorking['state'], string[]][] = [
   ['missing', ['ENOTDIR']],
   ['stale', STALE_CODES],
   // A soft mount gives up by itself, with one of these, and so does an automount.
@@ -68,7 +58,7 @@ async function judge(
     isMountPoint && links === 0 && (await mounts.along(path)).at(path)?.root.endsWith('//deleted');
   if (isRemoved || (isMountPoint && totalBytes === 0))
     return { state: 'stale', code: 'ESTALE', mount: path };
-  if (totalBytes === undefined) return { state: 'ok', usage };
+  if (totalBytes === undefined) return { state: 'ok', usage: usage as Usage };
   return {
     state: 'ok',
     usage: { totalBytes, freeBytes: 0, availableBytes: 0, totalInodes: 0, freeInodes: 0 },
@@ -76,9 +66,6 @@ async function judge(
 }
 
 /** Checks whether the filesystem of `path` responds, bypassing any cache. */
-export function probe(path: string, options?: CallOptions): Promise<ProbeResult>;
-/** The same in the plain type, which is what `ReturnType` sees. */
-export function probe(path: string, options?: CallOptions): Promise<Probe>;
 export async function probe(path: string, options?: CallOptions): Promise<Probe> {
   const deadline = readDeadline(options);
   try {

@@ -128,10 +128,9 @@ export class MountWatcher implements AsyncIterable<MountEvent[]>, AsyncDisposabl
 }
 
 /** Watches the mount table of this process, or of `host`, until the watcher is closed. */
-export function watchMounts(options: Pick<CallOptions, 'signal' | 'host'>): Promise<MountWatcher>;
-/** Watches this process's mount table, with no polling. It keeps the process alive until closed. */
-export function watchMounts(options?: { signal?: AbortSignal | undefined }): Promise<MountWatcher>;
-export async function watchMounts(options: CallOptions = {}): Promise<MountWatcher> {
+export async function watchMounts(
+  options: Pick<CallOptions, 'signal' | 'host'> = {},
+): Promise<MountWatcher> {
   const checked = readFields(options, { signal: optional(abortSignal), host: hostField });
   await mountsOf(checked).whole();
   return new MountWatcher(checked);

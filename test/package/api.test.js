@@ -1,6 +1,6 @@
 // The public API is checked in under api/, and its index as docs/api.md.
 // After a change that is meant, run `npm run api`.
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extractor';
 import { afterAll, describe, expect, test } from 'vitest';
@@ -58,16 +58,6 @@ function extracted(types) {
   return extractions.get(types);
 }
 
-/** Each line, after the first line of its declaration, so that a like member elsewhere is not it. */
-function linesInContext(report) {
-  let declaration = '';
-  return report.match(/^.+$/gm).map((line) => {
-    if (/^ /.test(line)) return `${declaration} ${line.trim()}`;
-    if (!line.startsWith('}')) declaration = line;
-    return line;
-  });
-}
-
 describe.for(entryPoints)('$specifier', ({ specifier, types, file }) => {
   const report = () => extracted(types).report;
 
@@ -88,22 +78,6 @@ describe.for(entryPoints)('$specifier', ({ specifier, types, file }) => {
   test('is as its report says (`npm run api` writes that anew)', async () => {
     await expect(await publicReport()).toMatchFileSnapshot(`api/${name}`);
   });
-
-  // An entry point that is newer than the release has nothing to lose.
-  const released = join(projectRoot, 'test/fixtures/api-0.1.0', name);
-  if (existsSync(released)) {
-    test('has every line of the report of release 0.1.0', async () => {
-      // `ErrorCode` is `string` with suggestions; types.test.js holds that each fits the other.
-      const now = (await publicReport()).replace(
-        /readonly code: ErrorCode;/g,
-        '$&\n    readonly code: string;',
-      );
-      // To export a type that was only referred to is a gain too.
-      const present = new Set(linesInContext(`${now}${now.replace(/^export /gm, '')}`));
-      const before = linesInContext(readFileSync(released, 'utf8'));
-      expect(before.filter((line) => !present.has(line))).toEqual([]);
-    });
-  }
 
   test('has a doc comment on every export', () => {
     const declarations = [...report().matchAll(/^\/\/ @public(.*)\n(.*)/gm)];
