@@ -25,7 +25,7 @@ const SANITIZERS = {
     // The guest is emulated, so it runs only the files that reach native code the others don't.
     // ASan itself fails without /proc, which one file takes away. The sweep and the mirror only repeat.
     files:
-      /^test\/(kernel\/(?!neighbours-keep\.|option-sweep|watch-mirror)|lifecycle\/)|\/(hung|nfs-failures|manager|transports)\.test/,
+      /^test\/(kernel\/(?!without-proc|option-sweep|watch-mirror)|lifecycle\/)|\/(hung|nfs-failures|manager|transports)\.test/,
     // V8 keeps pointers where the leak checker does not look, and the checker fails under strace.
     options: { ASAN_OPTIONS: 'detect_leaks=0', UBSAN_OPTIONS: 'print_stacktrace=1' },
   },

@@ -92,11 +92,11 @@ const ON_DEBIAN_13 = [
   'guest/nfs-options',
   'guest/reboot',
   'guest/stale',
-  'systemd/cases',
   'systemd/enablement',
-  'systemd/neighbours',
   'systemd/new-systemd',
   'systemd/service-keep',
+  'systemd/service-phases',
+  'systemd/service-races',
   'systemd/transports',
 ].map((name) => `test/${name}.test.js`);
 const REBOOTS = 'test/guest/reboot.test.js';

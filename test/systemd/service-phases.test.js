@@ -1,5 +1,4 @@
-// Faults that users of other tools have reported. Those of daemon-reexec are in transports.test.js,
-// and those of sd_notify in test/kernel/notify.test.js.
+// Service states on units that are slow, crashing, still in transition, static or missing.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { apply, serviceMasked, serviceRunning, serviceStopped } from 'hoststate';

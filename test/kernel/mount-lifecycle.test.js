@@ -1,4 +1,4 @@
-// Faults that users of other tools have reported, each cut down to a small input.
+// From mounting to unmounting: drift, read-only binds, volumes, fstab lines, and busy or dead mounts.
 import { copyFileSync, existsSync, symlinkSync, writeFileSync } from 'node:fs';
 import { directory, mounted, unmounted } from 'hoststate';
 import { findMount, probe, unmount } from 'hoststate/mount';

@@ -1,8 +1,8 @@
-// A keeper beside a caller that undoes what it drops, and on a host that lacks /proc.
+// A keeper beside a caller that undoes what it drops.
 import { apply, keep, mounted, unmounted } from 'hoststate';
 import { expect, onTestFinished, test } from 'vitest';
 import { sh } from '../beds/kernel.js';
-import { runScript, site } from '../beds/mounts.js';
+import { site } from '../beds/mounts.js';
 
 const isMounted = (target) => sh('findmnt -n --mountpoint "$1" || true', target) !== '';
 
@@ -31,30 +31,4 @@ test.for([
   }
   await keeper.close();
   expect(targets.filter(isMounted)).toEqual([]);
-});
-
-test('with no /proc, the states fail with the cause and the process goes on', () => {
-  const { root, dir, fstab } = site();
-  const withoutProc = ['unshare', '-m', 'sh', '-c', 'mount -t tmpfs none /proc && exec "$@"', 'sh'];
-  const { report, rejections } = runScript(
-    `const rejections = [];
-    process.on('unhandledRejection', (error) => rejections.push(String(error)));
-    let failures = 0;
-    const states = [
-      h.mounted({ target: '${dir('m')}', source: 'tmpfs', fstype: 'tmpfs', persist: true }),
-      h.unmounted({ target: '${dir('u')}' }),
-      h.directory({ path: '${root}/d' }),
-      h.file({ path: '${fstab}', mode: 0o600 }),
-    ];
-    const onResult = ({ status }) => { failures += status === 'failed'; };
-    const keeper = await h.keep(states, { fstab: '${fstab}', retryMs: 5, probeIntervalMs: 5, onResult });
-    while (!keeper.report.ok && failures < 10) await new Promise((go) => setTimeout(go, 5));
-    await keeper.close();
-    console.log(JSON.stringify({ report: keeper.report, rejections }));`,
-    withoutProc,
-  );
-  expect(rejections).toEqual([]);
-  expect(report.results.map(({ status, comment }) => [status, comment])).toEqual(
-    Array(4).fill(['failed', expect.stringMatching(/^open \/proc.*mountinfo failed/)]),
-  );
 });
