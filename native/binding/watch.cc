@@ -2,8 +2,8 @@
 #include "binding/modules.h"
 #include "binding/runtime.h"
 #include "watch/changes/tracker.h"
+#include "watch/events/loop.h"
 #include "watch/inotify/hints.h"
-#include "watch/inotify/loop.h"
 
 namespace hoststate {
 namespace {
@@ -63,7 +63,7 @@ std::vector<uid_t> toOwners(const Arguments& arguments) {
 }
 
 Result<Watcher::MakeLoop> prepareEvents(const Arguments& arguments) {
-  watch::inotify::Settings settings;
+  watch::events::Settings settings;
   settings.wanted = static_cast<uint32_t>(arguments.integer("wanted"));
   settings.recursive = arguments.flag("recursive");
   settings.autoAdd = arguments.flag("autoAdd");
@@ -73,7 +73,7 @@ Result<Watcher::MakeLoop> prepareEvents(const Arguments& arguments) {
   settings.timeout = std::chrono::milliseconds(arguments.integer("timeoutMs"));
   settings.passive = arguments.flag("passive");
   settings.trustedLinkOwners = toOwners(arguments);
-  return watch::inotify::prepareLoop(std::move(settings));
+  return watch::events::prepareLoop(std::move(settings));
 }
 
 Result<Watcher::MakeLoop> prepareChanges(const Arguments& arguments) {

@@ -8,7 +8,7 @@ export interface WatchHandle {
   readonly [handle]: true;
 }
 
-/** `Settings` in native/watch/inotify/settings.h. */
+/** `Settings` in native/watch/events/settings.h. */
 export interface NativeWatchSettings {
   wanted: number;
   recursive: boolean;

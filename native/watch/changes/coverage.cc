@@ -5,50 +5,51 @@
 namespace hoststate::watch {
 
 void Coverage::bind(Directory& directory, bool needsWatch) {
-  const Site& site = *Site::of(directory);
-  if (site.watch >= 0) users_[site.watch].directories.push_back(&directory);
-  if (needsWatch && (site.watch < 0 || site.error != 0)) unwatched_.insert(&directory);
+  const ScanInfo& info = *ScanInfo::of(directory);
+  if (info.watch >= 0) users_[info.watch].directories.push_back(&directory);
+  if (needsWatch && (info.watch < 0 || info.error != 0)) unwatched_.insert(&directory);
 }
 
 void Coverage::unbind(Directory& directory) {
-  const Site* site = Site::of(directory);
-  if (!site) return;
+  const ScanInfo* info = ScanInfo::of(directory);
+  if (!info) return;
   unwatched_.erase(&directory);
-  if (site->watch < 0) return;
-  std::vector<Directory*>& directories = users_[site->watch].directories;
+  if (info->watch < 0) return;
+  std::vector<Directory*>& directories = users_[info->watch].directories;
   directories.erase(std::find(directories.begin(), directories.end(), &directory));
-  maybeUnused_.push_back(site->watch);
+  maybeUnused_.push_back(info->watch);
 }
 
-void Coverage::setLead(const Place& place, Lead lead) {
-  dropLead(place);
-  for (const Step& step : lead.route.steps) {
+void Coverage::setRoute(const Place& place, WatchedRoute watched) {
+  dropRoute(place);
+  for (const Step& step : watched.route.steps) {
     if (step.watch < 0) {
-      blindLeads_.insert(place);
+      unwatchedRoutes_.insert(place);
       continue;
     }
     std::unique_ptr<Anchors>& anchors = users_[step.watch].anchors;
     if (!anchors) anchors = std::make_unique<Anchors>();
     anchors->emplace(step.name(), place);
   }
-  leads_.emplace(place, std::move(lead));
+  routes_.emplace(place, std::move(watched));
 }
 
-void Coverage::unanchor(const Place& place, const Lead& lead) {
-  blindLeads_.erase(place);
-  for (const Step& step : lead.route.steps) {
+void Coverage::unanchor(const Place& place, const WatchedRoute& watched) {
+  unwatchedRoutes_.erase(place);
+  for (const Step& step : watched.route.steps) {
     if (step.watch < 0) continue;
     users_[step.watch].anchors->erase({std::string(step.name()), place});
     maybeUnused_.push_back(step.watch);
   }
 }
 
-void Coverage::dropLead(const Place& place) {
-  if (const auto lead = leads_.extract(place)) unanchor(place, lead.mapped());
+void Coverage::dropRoute(const Place& place) {
+  if (const auto watched = routes_.extract(place)) unanchor(place, watched.mapped());
 }
 
-void Coverage::dropLeadsIn(Directory* directory) {
-  eraseIn(leads_, directory, [this](const auto& lead) { unanchor(lead.first, lead.second); });
+void Coverage::dropRoutesIn(Directory* directory) {
+  eraseIn(routes_, directory,
+          [this](const auto& watched) { unanchor(watched.first, watched.second); });
 }
 
 void Coverage::markMaybeUnused(const std::vector<int>& watches) {

@@ -3,7 +3,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "watch/scan/look.h"
+#include "watch/scan/scan.h"
 
 namespace hoststate::watch {
 
@@ -11,7 +11,7 @@ namespace hoststate::watch {
 class Coverage {
  public:
   // How a root or a followed link leads to its inode.
-  struct Lead {
+  struct WatchedRoute {
     Route route;
     const std::string* lane;
   };
@@ -19,12 +19,12 @@ class Coverage {
   explicit Coverage(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
 
   size_t watches() const { return users_.size(); }
-  // By the directory's `Site`.
+  // By the directory's `ScanInfo`.
   void bind(Directory& directory, bool needsWatch);
   void unbind(Directory& directory);
-  void setLead(const Place& place, Lead lead);
-  void dropLead(const Place& place);
-  void dropLeadsIn(Directory* directory);
+  void setRoute(const Place& place, WatchedRoute watched);
+  void dropRoute(const Place& place);
+  void dropRoutesIn(Directory* directory);
 
   // Notes watches that may have no user, for `releaseUnused`.
   void markMaybeUnused(const std::vector<int>& watches);
@@ -48,9 +48,9 @@ class Coverage {
       visit(anchor->second, true);
   }
 
-  const std::map<Place, Lead>& leads() const { return leads_; }
-  // Leads with a step, and directories, that no watch covers.
-  const std::set<Place>& blindLeads() const { return blindLeads_; }
+  const std::map<Place, WatchedRoute>& routes() const { return routes_; }
+  // Routes with a step, and directories, that no watch covers.
+  const std::set<Place>& unwatchedRoutes() const { return unwatchedRoutes_; }
   const std::unordered_set<Directory*>& unwatched() const { return unwatched_; }
 
  private:
@@ -59,13 +59,13 @@ class Coverage {
     std::vector<Directory*> directories;
     std::unique_ptr<Anchors> anchors;
   };
-  void unanchor(const Place& place, const Lead& lead);
+  void unanchor(const Place& place, const WatchedRoute& watched);
 
   const std::shared_ptr<Backend> backend_;
   std::unordered_map<int, Users> users_;
   std::vector<int> maybeUnused_;
-  std::map<Place, Lead> leads_;
-  std::set<Place> blindLeads_;
+  std::map<Place, WatchedRoute> routes_;
+  std::set<Place> unwatchedRoutes_;
   std::unordered_set<Directory*> unwatched_;
 };
 

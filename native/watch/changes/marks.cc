@@ -21,15 +21,15 @@ Tracker::Lanes::value_type& Tracker::laneNamed(std::string_view name) {
 }
 
 Tracker::Lane& Tracker::mark(const Place& place, bool isDeep, const std::string* name) {
-  const Site* site = Site::of(*place.directory);
+  const ScanInfo* info = ScanInfo::of(*place.directory);
   // A directory that only the snapshot knows has to be reached from above.
-  if (!site && !place.directory->isTop()) {
+  if (!info && !place.directory->isTop()) {
     Directory* unseen = place.directory;
-    while (!unseen->parent->isTop() && !Site::of(*unseen->parent)) unseen = unseen->parent;
+    while (!unseen->parent->isTop() && !ScanInfo::of(*unseen->parent)) unseen = unseen->parent;
     return mark({unseen->parent, unseen->name}, true);
   }
   Lane& lane = laneNamed(name   ? *name
-                         : site ? std::string_view(*site->lane)
+                         : info ? std::string_view(*info->lane)
                                 : std::string_view())
                    .second;
   lane.marks[place] |= isDeep;
@@ -42,8 +42,8 @@ Tracker::Lane& Tracker::mark(const Place& place, bool isDeep, const std::string*
 void Tracker::markPath(Place start, std::string_view below) {
   for (std::string_view name; !(name = takeName(below)).empty() && name != "..";) {
     const Entry* entry = start.entry();
-    const Site* site = entry && entry->directory ? Site::of(*entry->directory) : nullptr;
-    if (!site || site->heritage.depth > settings_.scope.depth) break;
+    const ScanInfo* info = entry && entry->directory ? ScanInfo::of(*entry->directory) : nullptr;
+    if (!info || info->inherited.depth > settings_.scope.depth) break;
     start = {entry->directory.get(), std::string(name)};
   }
   mark(start, true);
@@ -60,7 +60,7 @@ void Tracker::readHints() {
   readAt_ = Clock::now() + kReadPause;
   for (const Hint& hint : hints) apply(hint);
   for (auto& [name, lane] : lanes_) {
-    if (lane.running && lane.running->look->backend) {
+    if (lane.running && lane.running->scan->backend) {
       std::vector<Hint>& missed = lane.running->hints;
       missed.insert(missed.end(), hints.begin(), hints.end());
       if (missed.size() > kMostHints) missed = {{Kind::kLost, -1, {}}};
@@ -118,14 +118,14 @@ void Tracker::followMounts() {
     if (!lane.running) continue;
     lane.running->sawMountsChange = true;
     lane.running->mountPoints.insert(lane.running->mountPoints.end(), points.begin(), points.end());
-    if (std::count(points.begin(), points.end(), name) != 0) abandonLook(lane);
+    if (std::count(points.begin(), points.end(), name) != 0) abandonScan(lane);
   }
   for (const std::string& point : points) markMountPoint(point);
 }
 
 void Tracker::markMountPoint(const std::string& point) {
-  for (const auto& [place, lead] : coverage_.leads()) {
-    const Route& route = lead.route;
+  for (const auto& [place, watched] : coverage_.routes()) {
+    const Route& route = watched.route;
     const auto isAtPoint = [&point](const Step& step) { return step.path == point; };
     if (isWithin(route.realPath, point) ||
         std::any_of(route.steps.begin(), route.steps.end(), isAtPoint)) {
@@ -140,12 +140,12 @@ void Tracker::markMountPoint(const std::string& point) {
 template <typename Visit>
 void Tracker::forEachPolled(Visit visit) {
   for (const auto& [place, lane] : unreadable_) visit(place, true, lane);
-  for (const Place& place : coverage_.blindLeads())
-    visit(place, false, coverage_.leads().at(place).lane);
+  for (const Place& place : coverage_.unwatchedRoutes())
+    visit(place, false, coverage_.routes().at(place).lane);
   for (Directory* directory : coverage_.unwatched()) {
-    const std::string* lane = Site::of(*directory)->lane;
+    const std::string* lane = ScanInfo::of(*directory)->lane;
     if (coverage_.unwatched().count(directory->parent) &&
-        Site::of(*directory->parent)->lane == lane)
+        ScanInfo::of(*directory->parent)->lane == lane)
       continue;
     visit(Place{directory->parent, directory->name}, true, lane);
   }
@@ -158,7 +158,7 @@ void Tracker::markPolled(const std::string* only) {
 }
 
 void Tracker::schedulePolls() {
-  if (settings_.poll == ChangeSettings::Poll::kNever || settings_.isOneLook()) return;
+  if (settings_.poll == ChangeSettings::Poll::kNever || settings_.isOneScan()) return;
   const Time now = Clock::now();
   forEachPolled([&](const Place&, bool, const std::string* name) {
     Lane& lane = laneNamed(*name).second;

@@ -61,7 +61,7 @@ void Tracker::add(uint64_t id, std::vector<std::string> paths) {
   }
   if (isStarted_) markOuterRoots(request.paths);
   if (isStarted_ || settings_.snapshotUse == Use::kNone) return;
-  // The first look runs meanwhile.
+  // The first scan runs meanwhile.
   isLoading_ = true;
   output_.load(*roots_);
 }
@@ -80,7 +80,7 @@ void Tracker::removeRoots(const std::vector<std::string>& paths) {
     const Place place{&top_, path};
     rootsToChange().erase(path);
     opening_.erase(path);
-    coverage_.dropLead(place);
+    coverage_.dropRoute(place);
     unreadable_.erase(place);
     reported_.erase(place);
     Entry* entry = place.entry();
@@ -122,7 +122,7 @@ void Tracker::beginSync(uint64_t id) {
   markPolled(nullptr);
   for (const Place& place : settling_.takeDue(Clock::now())) mark(place, false);
   for (auto& [name, lane] : lanes_) {
-    // The hints that a running look has yet to place need the look after it.
+    // The hints that a running scan has yet to place need the scan after it.
     if (lane.running) lane.running->waiters.insert(id);
     if (lane.running || !lane.marks.empty()) lane.waiters.insert(id);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "watch/scan/look.h"
+#include "watch/scan/scan.h"
 
 namespace hoststate::watch {
 
@@ -23,9 +23,9 @@ struct ChangeSettings {
   SnapshotUse snapshotUse = SnapshotUse::kNone;
   std::chrono::milliseconds pollEvery{0};
   std::chrono::milliseconds coalesce{0};
-  std::chrono::milliseconds timeout{0};  // a look that is stuck for this long is reported
+  std::chrono::milliseconds timeout{0};  // a scan that is stuck for this long is reported
 
-  bool isOneLook() const { return snapshotUse >= SnapshotUse::kCompare; }
+  bool isOneScan() const { return snapshotUse >= SnapshotUse::kCompare; }
 };
 
 }  // namespace hoststate::watch

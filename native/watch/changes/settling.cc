@@ -14,7 +14,7 @@ constexpr auto kLeastRecheckTime = milliseconds(100);
 
 }  // namespace
 
-bool Settling::holdsBack(const Place& place, const Entry& found, const Moment& look) {
+bool Settling::holdsBack(const Place& place, const Entry& found, const Moment& scan) {
   const Stats& now = found.stats;
   Held& held = held_[place];
   timers_.erase({held.dueAt, place});
@@ -22,21 +22,21 @@ bool Settling::holdsBack(const Place& place, const Entry& found, const Moment& l
   const bool isTouched = held.stats.ctime != now.ctime && held.stats.links == now.links;
   if (held.since == kNever || isTouched || !held.stats.looksLike(now) ||
       !held.stats.isSameInode(now)) {
-    const bool isDated = look.isOurClock && !found.has(Entry::kRacy);
-    const nanoseconds age = nanoseconds(isDated ? look.stamp - now.ctime : 0) - kStampLag;
-    held.quietAt = age > nanoseconds(0) ? look.time - std::min(age, settle_) + settle_
+    const bool isDated = scan.isOurClock && !found.has(Entry::kRacy);
+    const nanoseconds age = nanoseconds(isDated ? scan.stamp - now.ctime : 0) - kStampLag;
+    held.quietAt = age > nanoseconds(0) ? scan.time - std::min(age, settle_) + settle_
                                         : Clock::now() + settle_;
-    held.since = std::min(held.since, look.time);
+    held.since = std::min(held.since, scan.time);
   }
   held.stats = now;
-  held.lookedAt = look.time;
+  held.lookedAt = scan.time;
   const bool isOpen = found.has(Entry::kProbed) ? found.has(Entry::kHasWriter) : held.isOpen;
-  const bool isQuiet = look.time >= held.quietAt;
-  if ((isQuiet && !isOpen) || look.time >= held.since + maxWait_) {
+  const bool isQuiet = scan.time >= held.quietAt;
+  if ((isQuiet && !isOpen) || scan.time >= held.since + maxWait_) {
     held_.erase(place);
     return false;
   }
-  const Time recheckAt = look.time + std::max<nanoseconds>(settle_, kLeastRecheckTime);
+  const Time recheckAt = scan.time + std::max<nanoseconds>(settle_, kLeastRecheckTime);
   held.dueAt = std::min(isQuiet ? recheckAt : held.quietAt, held.since + maxWait_);
   timers_.emplace(held.dueAt, place);
   return true;
@@ -50,9 +50,9 @@ void Settling::noteWrite(const Place& place, bool isOpen) {
   }
 }
 
-void Settling::noteLooked(const Place& place, const Moment& look) {
+void Settling::noteScanned(const Place& place, const Moment& scan) {
   const auto held = held_.find(place);
-  if (held == held_.end() || held->second.lookedAt == look.time) return;
+  if (held == held_.end() || held->second.lookedAt == scan.time) return;
   timers_.erase({held->second.dueAt, place});
   held_.erase(held);
 }

@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "watch/scan/look.h"
+#include "watch/scan/scan.h"
 
 namespace hoststate::watch {
 
@@ -12,7 +12,7 @@ class Settling {
  public:
   explicit Settling(const Scope& scope) : settle_(scope.settle), maxWait_(scope.maxWait) {}
 
-  // When a look began. Without the ctime's clock, quiet counts from our own first sight.
+  // When a scan began. Without the ctime's clock, quiet counts from our own first sight.
   struct Moment {
     Time time;
     Stamp stamp;
@@ -20,11 +20,11 @@ class Settling {
   };
 
   // If so, `takeDue` gives the place when it is time to look again.
-  bool holdsBack(const Place& place, const Entry& found, const Moment& look);
+  bool holdsBack(const Place& place, const Entry& found, const Moment& scan);
   // For where no lease tells: whether the last hint was of a write, and not of a close.
   void noteWrite(const Place& place, bool isOpen);
-  // Call after a look at the place. One that was not held back again is no longer waiting.
-  void noteLooked(const Place& place, const Moment& look);
+  // Call after a scan at the place. One that was not held back again is no longer waiting.
+  void noteScanned(const Place& place, const Moment& scan);
   void forget(Directory* directory);
 
   Time nextDueAt() const { return timers_.empty() ? kNever : timers_.begin()->first; }

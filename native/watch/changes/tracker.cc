@@ -12,8 +12,8 @@ namespace {
 
 using std::chrono::milliseconds;
 
-constexpr size_t kMostLooks = 64;
-// A look that is merely busy ends within this, and then holds no mount open after `close`.
+constexpr size_t kMostScans = 64;
+// A scan that is merely busy ends within this, and then holds no mount open after `close`.
 constexpr int kLongestCloseMs = 500;
 
 }  // namespace
@@ -23,7 +23,7 @@ Tracker::Tracker(const ChangeSettings& settings, std::shared_ptr<Backend> backen
     : settings_(settings),
       backend_(std::move(backend)),
       channel_(std::move(channel)),
-      pool_(std::make_shared<Pool>(kMostLooks)),
+      pool_(std::make_shared<Pool>(kMostScans)),
       output_(settings, channel_),
       coverage_(backend_),
       settling_(settings.scope) {
@@ -45,18 +45,18 @@ Watcher::MakeLoop Tracker::prepare(ChangeSettings settings, std::shared_ptr<Back
 Tracker::~Tracker() {
   pool_->close();
   for (auto& [name, lane] : lanes_) {
-    if (lane.running) lane.running->look->isAbandoned = true;
+    if (lane.running) lane.running->scan->isAbandoned = true;
   }
   const Time until = Clock::now() + milliseconds(kLongestCloseMs);
   bool isStuck = !abandoned_.empty();
   for (auto& [name, lane] : lanes_) {
     if (!lane.running) continue;
-    const std::shared_ptr<Look>& look = lane.running->look;
+    const std::shared_ptr<Scan>& scan = lane.running->scan;
     // One that the pool dropped has no other owner.
-    while (!look->isOver && look.use_count() > 1 && Clock::now() < until) usleep(1000);
-    if (look->isOver) continue;
+    while (!scan->isOver && scan.use_count() > 1 && Clock::now() < until) usleep(1000);
+    if (scan->isOver) continue;
     isStuck = true;
-    if (!name.empty()) addOrphan(look, name, mounts_);
+    if (!name.empty()) addOrphan(scan, name, mounts_);
   }
   // A stuck call can keep the back end open, so closing it would not free the watches.
   if (isStuck && backend_) coverage_.releaseAll();
@@ -74,7 +74,7 @@ void Tracker::run(std::unique_lock<std::mutex>& lock) {
     const bool isTick = now >= tickAt_;
     if (isTick) tickAt_ = now + kTick;
     for (auto& [name, lane] : lanes_) {
-      if (lane.running && !isLoading_) checkLook(name, lane, isTick);
+      if (lane.running && !isLoading_) checkScan(name, lane, isTick);
     }
     for (const Place& place : settling_.takeDue(now)) mark(place, false).dueAt = now;
     replyToFinished();
@@ -85,7 +85,7 @@ void Tracker::run(std::unique_lock<std::mutex>& lock) {
         markPolled(&name);
         lane.dueAt = now;
       }
-      if (!lane.waiters.empty() || (isWanted_ && lane.dueAt <= now)) startLook(name, lane);
+      if (!lane.waiters.empty() || (isWanted_ && lane.dueAt <= now)) startScan(name, lane);
     }
     replyToFinished();
     wait(lock);
@@ -118,7 +118,7 @@ void Tracker::wait(std::unique_lock<std::mutex>& lock) {
   mountsChanged_ |= fds[1].revents != 0;
 }
 
-// The first batch is whole, so nothing is sent before all lanes have had their first look.
+// The first batch is whole, so nothing is sent before all lanes have had their first scan.
 void Tracker::flush() {
   if (!isStarted_ || (settings_.initial && !opening_.empty())) return;
   if (std::exchange(haveMountsMoved_, false)) output_.noteMounts(*roots_, batch_);
@@ -157,8 +157,8 @@ std::string_view Tracker::rootOf(const Place& place) const {
 std::vector<std::string> Tracker::watched() {
   std::vector<std::string> paths;
   forEachDirectory(top_, [&](const Directory& directory) {
-    const Site* site = Site::of(directory);
-    if (site && site->error == 0 && site->heritage.depth <= settings_.scope.depth)
+    const ScanInfo* info = ScanInfo::of(directory);
+    if (info && info->error == 0 && info->inherited.depth <= settings_.scope.depth)
       paths.push_back(directory.path());
   });
   return paths;

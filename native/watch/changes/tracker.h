@@ -13,7 +13,7 @@ namespace hoststate::watch {
 // never touches a watched filesystem.
 //
 // Why it converges: a directory is watched before it is listed, and the hints that come during a
-// look are applied again to the tree that the look leaves. So any change that a look missed leaves
+// look are applied again to the tree that the scan leaves. So any change that a scan missed leaves
 // a mark, and what has no watch is polled.
 class Tracker final : public Watcher::Loop, private Merge::Owner {
  public:
@@ -33,7 +33,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   using Waiters = std::set<uint64_t>;   // requests
 
   struct Running {
-    std::shared_ptr<Look> look;
+    std::shared_ptr<Scan> scan;
     Marks marks;
     std::vector<Directory*> directories;  // of each task; gone if `marks` has none in it
     Waiters waiters;
@@ -46,7 +46,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
     int stalledTicks = 0;
   };
 
-  // The local filesystems, or one remote mount. It runs one look at a time.
+  // The local filesystems, or one remote mount. It runs one scan at a time.
   struct Lane {
     Marks marks;
     Waiters waiters;
@@ -105,14 +105,14 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   void forEachPolled(Visit visit);
   void schedulePolls();
 
-  // looks.cc
-  void startLook(const std::string& name, Lane& lane);
+  // scans.cc
+  void startScan(const std::string& name, Lane& lane);
   void addTasks(Running& running);
-  void checkLook(const std::string& name, Lane& lane, bool isTick);
-  void abandonLook(Lane& lane);
-  void finishLook(const std::string& name, Lane& lane);
+  void checkScan(const std::string& name, Lane& lane, bool isTick);
+  void abandonScan(Lane& lane);
+  void finishScan(const std::string& name, Lane& lane);
   void judgeRoots(Directory& found);
-  void takeDetails(Directory& known, Site& site);
+  void takeDetails(Directory& known, ScanInfo& info);
   void failOrReport(const Place& place, const Failure& failure, bool failsOpening);
   bool isBaseline(Directory& directory, const Entry& found) override;
   bool holdsBack(Directory& directory, const Entry& found) override;
@@ -133,20 +133,20 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   std::shared_ptr<RootMounts> roots_ = std::make_shared<RootMounts>();
   std::map<std::string, uint64_t, std::less<>> opening_;  // roots, with the request that adds each
   std::set<std::string> doubtedRoots_;
-  bool areRootsShared_ = false;  // with a look
+  bool areRootsShared_ = false;  // with a scan
   bool isLoading_ = false;
   bool isStarted_ = false;  // the first roots are in place
   bool haveMountsMoved_ = false;
   SnapshotState snapshotState_ = SnapshotState::kMissing;
 
   Lanes lanes_;
-  // The look that is being merged, and its lane. Marks made meanwhile are part of its work.
+  // The scan that is being merged, and its lane. Marks made meanwhile are part of its work.
   Running* merging_ = nullptr;
   const std::string* mergingLane_ = nullptr;
   std::map<Place, const std::string*> unreadable_;  // with the lane to try again in
   std::map<Place, int> reported_;
   std::map<Place, int> reportedBefore_;
-  std::vector<std::shared_ptr<Look>> abandoned_;
+  std::vector<std::shared_ptr<Scan>> abandoned_;
   std::map<uint64_t, Request> requests_;
 
   std::vector<Change> changes_;  // not yet sent

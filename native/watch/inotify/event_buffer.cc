@@ -78,11 +78,11 @@ inotify_event* EventBuffer::at(uint64_t position) {
   return reinterpret_cast<inotify_event*>(&bytes_[position - base_]);
 }
 
-std::optional<Change> EventBuffer::next() {
+std::optional<PairedEvent> EventBuffer::next() {
   waitsUntil_ = kNever;
   while (!empty()) {
     const inotify_event& raw = *at(takenUpTo());
-    Change change{toEvent(raw), {}};
+    PairedEvent change{toEvent(raw), {}};
     const auto move = raw.mask & IN_MOVED_FROM ? moves_.find(raw.cookie) : moves_.end();
     if (move != moves_.end()) {
       if (move->second.arrivalAt != 0) {

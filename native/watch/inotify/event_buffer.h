@@ -5,7 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "watch/inotify/settings.h"
+#include "watch/inotify/add_watch.h"
+#include "watch/model/clock.h"
 
 namespace hoststate::watch::inotify {
 
@@ -19,7 +20,7 @@ struct Event {
 };
 
 // One event, or both halves of a move.
-struct Change {
+struct PairedEvent {
   Event event;
   std::optional<Event> movedTo;
 };
@@ -37,7 +38,7 @@ class EventBuffer {
   bool empty() const { return head_ == bytes_.size(); }
 
   // Nothing when empty, or while the first event is half a move whose other half may yet come.
-  std::optional<Change> next();
+  std::optional<PairedEvent> next();
   // When `next` stops waiting for that half.
   Time waitsUntil() const { return waitsUntil_; }
 

@@ -3,7 +3,6 @@
 #include <mutex>
 
 #include "watch/inotify/add_watch.h"
-#include "watch/inotify/settings.h"
 
 namespace hoststate::watch::inotify {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "watch/inotify/settings.h"
+#include "watch/model/clock.h"
 
 namespace hoststate::watch::inotify {
 

@@ -65,8 +65,8 @@ struct Entry {
 };
 
 // What whoever fills the tree keeps for a directory.
-struct Annex {
-  virtual ~Annex() = default;
+struct OwnerData {
+  virtual ~OwnerData() = default;
 };
 
 // Paths are not stored, so a rename is one step. The top directory holds the roots, each under its
@@ -97,7 +97,7 @@ class Directory {
 
   Directory* parent = nullptr;
   std::string name;
-  std::unique_ptr<Annex> annex;
+  std::unique_ptr<OwnerData> ownerData;
   bool isDropped = false;
 
   // Of a directory that a scan made.

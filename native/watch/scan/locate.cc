@@ -17,8 +17,8 @@ constexpr int kMostLinks = 40;
 
 class Walk {
  public:
-  Walk(const std::string& path, const Guide& guide, Route& route)
-      : guide_(guide), path_(path), route_(route) {}
+  Walk(const std::string& path, const LocateOptions& options, Route& route)
+      : options_(options), path_(path), route_(route) {}
 
   Result<Located> run() {
     if (Status top = startAtTop(); !top) return top.failure();
@@ -47,13 +47,13 @@ class Walk {
     if (name == "..") {
       next = route_.realPath == "/" ? "/" : parentPath(route_.realPath);
     } else {
-      route_.steps.push_back({next, guide_.watch ? guide_.watch(at_, next) : -1, isLast});
+      route_.steps.push_back({next, options_.watch ? options_.watch(at_, next) : -1, isLast});
     }
-    if (const int code = guide_.approach ? guide_.approach(next) : 0)
+    if (const int code = options_.approach ? options_.approach(next) : 0)
       return Failure{code, "open", path_};
 
     // It is O_DIRECTORY that triggers an automount.
-    const bool isPassive = guide_.isPassive;
+    const bool isPassive = options_.isPassive;
     Fd inode(isPassive ? -1 : openat(at_.get(), name.c_str(), O_PATH | kDirectoryFlags));
     if (!inode && (isPassive || errno == ENOTDIR)) {
       inode.reset(openat(at_.get(), name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
@@ -74,7 +74,7 @@ class Walk {
     const ssize_t bytes = readlinkat(link.get(), "", target.data(), target.size());
     if (bytes < 0) return lastFailure("readlink", path_);
     target.resize(bytes);
-    const std::vector<uid_t>& trusted = guide_.trusted;
+    const std::vector<uid_t>& trusted = options_.trusted;
     Symlink found{linkPath, target, owner};
     found.leadsElsewhere = fs::leadsElsewhere(at_, found);
     if (found.leadsElsewhere ||
@@ -91,7 +91,7 @@ class Walk {
     return Done{};
   }
 
-  const Guide& guide_;
+  const LocateOptions& options_;
   const std::string& path_;
   Route& route_;
   Fd at_;
@@ -101,9 +101,9 @@ class Walk {
 
 }  // namespace
 
-Result<Located> locate(const std::string& path, const Guide& guide, Route& route) {
+Result<Located> locate(const std::string& path, const LocateOptions& options, Route& route) {
   route = Route();
-  return Walk(path, guide, route).run();
+  return Walk(path, options, route).run();
 }
 
 }  // namespace hoststate::watch

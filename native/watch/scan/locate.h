@@ -31,7 +31,7 @@ struct Located {
 };
 
 // What the caller of `locate` has a say in.
-struct Guide {
+struct LocateOptions {
   // Whose symlinks are followed. Empty for anyone's.
   const std::vector<uid_t>& trusted;
   // Called before the last name of `next` is looked up in `directory`. Returns `Step::watch`.
@@ -43,6 +43,6 @@ struct Guide {
 
 // Walks a path one name at a time. `route` is set even on failure. With each directory on the way
 // watched before a name is looked up in it, whatever changes where the path leads makes an event.
-Result<Located> locate(const std::string& path, const Guide& guide, Route& route);
+Result<Located> locate(const std::string& path, const LocateOptions& options, Route& route);
 
 }  // namespace hoststate::watch

@@ -1,9 +1,9 @@
 // Applying the kernel's events to the tree.
 #include <algorithm>
 
-#include "watch/inotify/tree.h"
+#include "watch/events/tree.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 namespace {
 
 uint32_t hashOf(const Event* event) {
@@ -15,7 +15,7 @@ uint32_t typeOf(const Event& event) { return event.mask & ~IN_ISDIR; }
 
 }  // namespace
 
-void Tree::apply(const Change& change) {
+void Tree::apply(const PairedEvent& change) {
   const Event& event = change.event;
   if (event.mask & (IN_MOVED_FROM | IN_DELETE)) {
     applyNameChange(&event, change.movedTo ? &*change.movedTo : nullptr);
@@ -253,4 +253,4 @@ void Tree::followMovedDirectory(Node* top, const std::string& oldPath,
   });
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,8 +1,8 @@
 // Merging scan results into the tree, and reporting the difference.
-#include "watch/inotify/tree.h"
+#include "watch/events/tree.h"
 #include "watch/scan/orphans.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 namespace {
 
 using Kind = ScanResult::Kind;
@@ -237,4 +237,4 @@ void Tree::mergeEntries(Node* known, Node& found, std::vector<std::pair<Node*, N
   });
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

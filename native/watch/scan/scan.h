@@ -1,4 +1,4 @@
-// A look at the disk that gives trees of stats. It is all that net changes ever ask of a watched
+// A scan of the disk that gives trees of stats. It is all that net changes ever ask of a watched
 // filesystem, so any of it may never return; it holds no pointer into the tree that is known.
 #pragma once
 
@@ -19,7 +19,7 @@ struct Scope {
   std::vector<uid_t> trustedLinkOwners;  // empty for anyone
   bool followSymlinks = false;
   bool gitignore = false;
-  bool filtered = false;  // `Look::ask` decides on each name
+  bool filtered = false;  // `Scan::ask` decides on each name
   std::string snapshot;   // left out, or each commit would be a change
   uint32_t depth = UINT32_MAX;
   Stamp settle = 0;
@@ -33,14 +33,14 @@ struct LinkTrail {
 };
 
 // What a directory hands down to those in it.
-struct Heritage {
+struct Inherited {
   uint32_t depth = 0;  // 0 for a root
   std::shared_ptr<const GitRules> gitRules;
   std::shared_ptr<const LinkTrail> trail;
 };
 
-// What a look learns of a directory, beside its entries.
-struct Site : Annex {
+// What a scan learns of a directory, beside its entries.
+struct ScanInfo : OwnerData {
   struct Details {
     std::string realPath;                                   // of a root, or a followed link
     std::vector<std::pair<std::string, Route>> routes;      // of the roots or links in it
@@ -49,24 +49,26 @@ struct Site : Annex {
         handOvers;  // a name, and the mount that it needs
   };
 
-  static Site* of(const Directory& directory) { return static_cast<Site*>(directory.annex.get()); }
+  static ScanInfo* of(const Directory& directory) {
+    return static_cast<ScanInfo*>(directory.ownerData.get());
+  }
   // Most directories have none.
-  Details& details() { return *(rare ? rare : rare = std::make_unique<Details>()); }
+  Details& details() { return *(extra ? extra : extra = std::make_unique<Details>()); }
 
   int watch = -ENOTSUP;  // or minus the errno
   int error = 0;         // why it is not listed
-  Heritage heritage;
+  Inherited inherited;
   const std::string* lane = nullptr;  // set by the owner of the tree
-  std::unique_ptr<Details> rare;
+  std::unique_ptr<Details> extra;
 };
 
-struct Look {
+struct Scan {
   // Some names in one directory, or some roots.
   struct Task {
     std::string path;  // empty for roots
     std::string realPath;
     Stats stats;
-    Heritage heritage;
+    Inherited inherited;
     std::vector<std::string> names;
     // For each name: a directory that need not be entered if it is still there.
     std::vector<std::optional<Stats>> covered;
@@ -80,7 +82,7 @@ struct Look {
 
   Scope scope;
   std::shared_ptr<const RootMounts> roots;
-  // The remote mount that this look is for, or "". Any other is handed over, not entered, so that a
+  // The remote mount that this scan is for, or "". Any other is handed over, not entered, so that a
   // dead server holds up nothing else.
   std::string lane;
   std::shared_ptr<const MountPoints::Points> remoteMounts;

@@ -1,4 +1,4 @@
-#include "watch/inotify/scan_job.h"
+#include "watch/events/scan_job.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -6,10 +6,10 @@
 #include <algorithm>
 
 #include "fs/walk.h"
+#include "watch/events/scan.h"
 #include "watch/inotify/add_watch.h"
-#include "watch/inotify/scan.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 namespace {
 
 using Kind = ScanResult::Kind;
@@ -68,9 +68,9 @@ std::vector<bool> ScanJob::askWhichToSkip() {
 
 Result<Located> ScanJob::locateRoot(const Task& task, bool anchor, Route& route) {
   int64_t mountAbove = -1;
-  Guide guide{settings_.trustedLinkOwners};
-  guide.isPassive = settings_.passive;
-  guide.watch = [&](const Fd& directory, const std::string& next) {
+  LocateOptions options{settings_.trustedLinkOwners};
+  options.isPassive = settings_.passive;
+  options.watch = [&](const Fd& directory, const std::string& next) {
     if (anchor) return watchDirectory(directory, kNameEvents | IN_ATTRIB);
     // The top of a mount can't be renamed.
     const Result<int64_t> mount = fs::mountIdOf(directory);
@@ -80,14 +80,14 @@ Result<Located> ScanJob::locateRoot(const Task& task, bool anchor, Route& route)
     if (ancestors && !isTop) areAncestorsMarked_ &= ancestors->mark(directory);
     return -1;
   };
-  guide.approach = [&](const std::string& next) {
+  options.approach = [&](const std::string& next) {
     if (task.isDead(next)) return ETIME;
     setCurrentPath(next);
     noteProgress();
     return 0;
   };
   setCurrentPath("/");
-  Result<Located> found = locate(task.path, guide, route);
+  Result<Located> found = locate(task.path, options, route);
   route.isAnchored = anchor;
   return found;
 }
@@ -246,4 +246,4 @@ std::string ScanJob::currentPath() {
   return path;
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "watch/scan/directory.h"
-#include "watch/scan/look.h"
+#include "watch/scan/scan.h"
 
 namespace hoststate::watch {
 
@@ -10,16 +10,16 @@ struct Visit {
   Directory* found;
   std::string path;
   std::string realPath;
-  Heritage heritage;
-  const Look::Task* task = nullptr;
+  Inherited inherited;
+  const Scan::Task* task = nullptr;
   std::shared_ptr<Fd> parent = {};
   bool isParentItself = false;  // as for a root or a followed link
 };
 
 // One thread's means to watch, list and stat directories.
-class Inspector {
+class Scanner {
  public:
-  explicit Inspector(Look& look);
+  explicit Scanner(Scan& scan);
 
   // Several at once, so that the ignore rules are asked once for all.
   void inspect(std::vector<Visit>& visits, std::vector<Visit>& children);
@@ -34,7 +34,7 @@ class Inspector {
   };
   struct Opened {
     Visit& visit;
-    Site& site;
+    ScanInfo& info;
     std::shared_ptr<Fd> fd = std::make_shared<Fd>();
     std::vector<Name> names = {};
   };
@@ -55,7 +55,7 @@ class Inspector {
   static void leaveIgnored(Opened& opened, const Name& name);
   static void leaveUnknown(Opened& opened, const std::string& name);
 
-  Look& look_;
+  Scan& scan_;
   const Scope& scope_;
   const bool isRemote_;
   const std::string snapshotName_;

@@ -7,12 +7,12 @@
 #include <mutex>
 
 #include "watch/channel.h"
+#include "watch/events/node.h"
+#include "watch/events/settings.h"
 #include "watch/inotify/ancestors.h"
-#include "watch/inotify/node.h"
-#include "watch/inotify/settings.h"
 #include "watch/scan/locate.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 // One name to look up on the disk. It holds no pointer into the tree.
 struct Task {
@@ -123,4 +123,4 @@ class ScanJob {
   std::function<void()> drainQueue_;
 };
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

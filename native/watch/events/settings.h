@@ -8,13 +8,13 @@
 #include <memory>
 #include <vector>
 
-#include "watch/inotify/probe_budget.h"
+#include "watch/events/probe_budget.h"
+#include "watch/inotify/add_watch.h"
 #include "watch/model/clock.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
-constexpr uint32_t kNameEvents = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
-constexpr uint32_t kReadEvents = IN_OPEN | IN_ACCESS | IN_CLOSE_NOWRITE;
+using namespace inotify;
 
 // What JS decided for one watcher.
 struct Settings {
@@ -36,4 +36,4 @@ struct Settings {
   }
 };
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "base/pool.h"
-#include "watch/inotify/tree.h"
+#include "watch/events/tree.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 // Has the tree's checks looked at on other threads, and waits for them. A scan job that stalls is
 // abandoned, and checks on its mount are parked until its call returns or the mount goes.
@@ -45,4 +45,4 @@ class ScanScheduler {
   uint64_t lastTask_ = 0;
 };
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,28 +1,28 @@
-#include "watch/scan/look.h"
+#include "watch/scan/scan.h"
 
 #include <condition_variable>
 
 #include "base/thread.h"
 #include "watch/scan/directory.h"
-#include "watch/scan/inspector.h"
+#include "watch/scan/scanner.h"
 
 namespace hoststate::watch {
 namespace {
 
-// A look this large is worth more threads.
+// A scan this large is worth more threads.
 constexpr size_t kDirectoriesAlone = 64;
 // Each directory that waits for the ignore rules holds an fd.
 constexpr size_t kDirectoriesPerQuestion = 16;
 // Stamps move at least this often on a filesystem that has fine ones.
 constexpr int kLongestTickMs = 11;
 
-// The directories still to be entered, shared by the threads of one look. Depth first, so that few
+// The directories still to be entered, shared by the threads of one scan. Depth first, so that few
 // are open at a time.
 class Walk : public std::enable_shared_from_this<Walk> {
  public:
-  explicit Walk(Look& look) : look_(look) {
-    for (Look::Task& task : look.tasks) {
-      ready_.push_back({task.found.get(), task.path, task.realPath, task.heritage, &task});
+  explicit Walk(Scan& scan) : scan_(scan) {
+    for (Scan::Task& task : scan.tasks) {
+      ready_.push_back({task.found.get(), task.path, task.realPath, task.inherited, &task});
     }
   }
 
@@ -37,22 +37,22 @@ class Walk : public std::enable_shared_from_this<Walk> {
 
  private:
   void work(std::unique_lock<std::mutex>& lock) {
-    Inspector inspector(look_);
+    Scanner scanner(scan_);
     std::vector<Visit> taken, children;
-    while (!look_.isAbandoned && (!ready_.empty() || working_ > 0)) {
+    while (!scan_.isAbandoned && (!ready_.empty() || working_ > 0)) {
       if (ready_.empty()) {
         changed_.wait(lock);
         continue;
       }
       while (!ready_.empty() &&
-             taken.size() < (look_.scope.filtered ? kDirectoriesPerQuestion : 1)) {
+             taken.size() < (scan_.scope.filtered ? kDirectoriesPerQuestion : 1)) {
         taken.push_back(std::move(ready_.back()));
         ready_.pop_back();
         if (++entered_ == kDirectoriesAlone) startHelpers();
       }
       ++working_;
       lock.unlock();
-      inspector.inspect(taken, children);
+      scanner.inspect(taken, children);
       taken.clear();
       lock.lock();
       --working_;
@@ -60,8 +60,8 @@ class Walk : public std::enable_shared_from_this<Walk> {
       if (children.size() > 1) changed_.notify_all();
       children.clear();
     }
-    newest_ = std::max(newest_, inspector.newest());
-    if (look_.backend) look_.backend->rest();
+    newest_ = std::max(newest_, scanner.newest());
+    if (scan_.backend) scan_.backend->rest();
     changed_.notify_all();
   }
 
@@ -76,7 +76,7 @@ class Walk : public std::enable_shared_from_this<Walk> {
     }
   }
 
-  Look& look_;
+  Scan& scan_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Visit> ready_;
@@ -88,7 +88,7 @@ class Walk : public std::enable_shared_from_this<Walk> {
 
 }  // namespace
 
-void Look::run() {
+void Scan::run() {
   const Stamp newest = std::make_shared<Walk>(*this)->run();
   // A second write within one tick of the clock leaves the stamps alone. The consumer hears of a
   // file only once that tick is over, so it reads what such a write wrote. A server has its own
@@ -98,7 +98,7 @@ void Look::run() {
   isOver = true;
 }
 
-int Look::watch(const Fd& inode, Backend::Interest interest) {
+int Scan::watch(const Fd& inode, Backend::Interest interest) {
   if (!backend || isAbandoned) return -ENOTSUP;
   const int added = backend->watch(inode, interest);
   std::lock_guard lock(mutex_);
@@ -106,7 +106,7 @@ int Look::watch(const Fd& inode, Backend::Interest interest) {
   return added;
 }
 
-std::vector<int> Look::takeWatches() {
+std::vector<int> Scan::takeWatches() {
   std::lock_guard lock(mutex_);
   return std::exchange(watches_, {});
 }

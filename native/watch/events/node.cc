@@ -1,9 +1,9 @@
-#include "watch/inotify/node.h"
+#include "watch/events/node.h"
 
 #include <algorithm>
 #include <functional>
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 namespace {
 
 constexpr uint32_t kMostUnindexed = 16;
@@ -157,4 +157,4 @@ const Node* Node::appendPath(std::string& base) const {
   return top;
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,9 +1,9 @@
 // Roots, which are paths: whatever comes to be at one is watched.
 #include <algorithm>
 
-#include "watch/inotify/tree.h"
+#include "watch/events/tree.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 namespace {
 
 using Kind = ScanResult::Kind;
@@ -259,4 +259,4 @@ void Tree::failRoot(Root& root, const Failure& failure) {
   }
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,7 +1,7 @@
 // The paths of nodes, their events, and their release.
-#include "watch/inotify/tree.h"
+#include "watch/events/tree.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 Root& Tree::rootOf(const Node* node) {
   if (node == cachedNode_) return *cachedRoot_;
@@ -82,7 +82,7 @@ void Tree::noteWriter(const Node* node, std::string_view name) {
 }
 
 // The kernel announces a close just before it stops counting the writer. So the writer that a scan
-// found may have closed before the directory was watched, and such a file gets a second look.
+// found may have closed before the directory was watched, and such a file gets a second scan.
 void Tree::recheckWriters() {
   for (const auto& [wd, name] : std::exchange(writers_, {})) {
     for (Node* node : nodesOf(wd)) {
@@ -134,4 +134,4 @@ void Tree::disarm(Node* top) {
   });
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,4 +1,4 @@
-#include "watch/scan/inspector.h"
+#include "watch/scan/scanner.h"
 
 #include <dirent.h>
 
@@ -20,13 +20,13 @@ constexpr Stamp kCoarsestTick = 2 * kSecond;
 // No call gives it for a path, so it stands for a mount that is another lane's.
 constexpr int kHandOver = EREMOTE;
 
-Site& makeSite(Directory& directory) {
-  if (!directory.annex) directory.annex = std::make_unique<Site>();
-  return *Site::of(directory);
+ScanInfo& makeInfo(Directory& directory) {
+  if (!directory.ownerData) directory.ownerData = std::make_unique<ScanInfo>();
+  return *ScanInfo::of(directory);
 }
 
 bool isLoop(const Visit& visit, const std::string& target) {
-  for (const LinkTrail* link = visit.heritage.trail.get(); link; link = link->earlier.get()) {
+  for (const LinkTrail* link = visit.inherited.trail.get(); link; link = link->earlier.get()) {
     if (isWithin(link->realPath, target)) return true;
   }
   return isWithin(visit.realPath, target);
@@ -34,22 +34,22 @@ bool isLoop(const Visit& visit, const std::string& target) {
 
 }  // namespace
 
-Inspector::Inspector(Look& look)
-    : look_(look),
-      scope_(look.scope),
-      isRemote_(!look.lane.empty()),
+Scanner::Scanner(Scan& scan)
+    : scan_(scan),
+      scope_(scan.scope),
+      isRemote_(!scan.lane.empty()),
       snapshotName_(scope_.snapshot.substr(scope_.snapshot.rfind('/') + 1)) {
-  for (const auto& [root, mount] : *look.roots) {
-    hasNestedRoots_ |= !nearestRoot(*look.roots, parentPath(root)).empty();
+  for (const auto& [root, mount] : *scan.roots) {
+    hasNestedRoots_ |= !nearestRoot(*scan.roots, parentPath(root)).empty();
   }
 }
 
-void Inspector::inspect(std::vector<Visit>& visits, std::vector<Visit>& children) {
+void Scanner::inspect(std::vector<Visit>& visits, std::vector<Visit>& children) {
   std::vector<Opened> all;
   for (Visit& visit : visits) {
-    Opened& opened = all.emplace_back(Opened{visit, makeSite(*visit.found)});
+    Opened& opened = all.emplace_back(Opened{visit, makeInfo(*visit.found)});
     visit.task ? openTask(opened) : list(opened);
-    opened.site.heritage = visit.heritage;
+    opened.info.inherited = visit.inherited;
   }
   if (ignoresAny()) {
     std::vector<std::pair<Opened*, Name*>> names;
@@ -62,8 +62,8 @@ void Inspector::inspect(std::vector<Visit>& visits, std::vector<Visit>& children
     opened.visit.found->reserve(opened.names.size());
     size_t done = 0;
     for (Name& name : opened.names) {
-      if (look_.isAbandoned) return;
-      if (isRemote_ || ++done % 256 == 0) ++look_.progress;
+      if (scan_.isAbandoned) return;
+      if (isRemote_ || ++done % 256 == 0) ++scan_.progress;
       if (name.isIgnored || isSnapshot(opened, name.text)) {
         leaveIgnored(opened, name);
       } else if (opened.visit.path.empty()) {
@@ -75,9 +75,9 @@ void Inspector::inspect(std::vector<Visit>& visits, std::vector<Visit>& children
   }
 }
 
-void Inspector::openTask(Opened& opened) {
-  const Look::Task& task = *opened.visit.task;
-  ++look_.progress;
+void Scanner::openTask(Opened& opened) {
+  const Scan::Task& task = *opened.visit.task;
+  ++scan_.progress;
   if (!task.path.empty()) {
     Stats now;
     *opened.fd = openByRealPath(task.realPath);
@@ -94,22 +94,22 @@ void Inspector::openTask(Opened& opened) {
   }
 }
 
-void Inspector::list(Opened& opened) {
+void Scanner::list(Opened& opened) {
   Visit& visit = opened.visit;
   Directory& found = *visit.found;
-  if (visit.heritage.depth > scope_.depth) {
+  if (visit.inherited.depth > scope_.depth) {
     found.isListed = found.isBeyondDepth = true;
     return;
   }
   const char* name = visit.isParentItself ? "." : found.name.c_str();
   opened.fd->reset(openat(visit.parent->get(), name, O_RDONLY | kDirectoryFlags));
   if (!*opened.fd) {
-    opened.site.error = errno;
+    opened.info.error = errno;
     return;
   }
   visit.parent.reset();
   // Before the listing, so that whatever the listing lacks gives a hint.
-  opened.site.watch = look_.watch(*opened.fd, Interest::kDirectory);
+  opened.info.watch = scan_.watch(*opened.fd, Interest::kDirectory);
   std::vector<Name>& names = opened.names;
   const auto [error, parts] = reader_.read(
       *opened.fd,
@@ -117,8 +117,8 @@ void Inspector::list(Opened& opened) {
         names.push_back({text, false});
         names.back().isDirectory = isDirectory(opened, names.back().text, type);
       },
-      [this] { ++look_.progress; });
-  opened.site.error = error;
+      [this] { ++scan_.progress; });
+  opened.info.error = error;
   if (parts > 1) {
     std::sort(names.begin(), names.end(),
               [](const Name& a, const Name& b) { return a.text < b.text; });
@@ -126,20 +126,20 @@ void Inspector::list(Opened& opened) {
     names.erase(std::unique(names.begin(), names.end(), isRepeat), names.end());
   }
   if (scope_.gitignore) readGitRules(opened);
-  found.isListed = opened.site.error == 0;
+  found.isListed = opened.info.error == 0;
   if (!found.isListed) names.clear();
 }
 
 // Only the ignore rules ask.
-bool Inspector::isDirectory(const Opened& opened, const std::string& name, uint8_t type) {
+bool Scanner::isDirectory(const Opened& opened, const std::string& name, uint8_t type) {
   if (type != DT_UNKNOWN || !ignoresAny()) return type == DT_DIR;
   Stats stats;
-  ++look_.progress;
+  ++scan_.progress;
   return isOtherMount(opened, name) ||
          (readStats(*opened.fd, name.c_str(), false, stats) == 0 && stats.isDirectory());
 }
 
-void Inspector::readGitRules(Opened& opened) {
+void Scanner::readGitRules(Opened& opened) {
   const auto isRules = [](const Name& name) { return name.text == ".gitignore"; };
   if (std::none_of(opened.names.begin(), opened.names.end(), isRules)) return;
   const Fd inode(openat(opened.fd->get(), ".gitignore", O_PATH | O_NOFOLLOW | O_CLOEXEC));
@@ -151,29 +151,29 @@ void Inspector::readGitRules(Opened& opened) {
   if (!text) {
     Failure failure = text.failure();
     failure.path = childPath(opened.visit.path, ".gitignore");
-    opened.site.details().failures.emplace_back(".gitignore", std::move(failure));
+    opened.info.details().failures.emplace_back(".gitignore", std::move(failure));
     return;
   }
-  auto& rules = opened.visit.heritage.gitRules;
+  auto& rules = opened.visit.inherited.gitRules;
   rules = std::make_shared<const GitRules>(*text, opened.visit.path, rules);
 }
 
-void Inspector::ignore(const std::vector<std::pair<Opened*, Name*>>& names) {
+void Scanner::ignore(const std::vector<std::pair<Opened*, Name*>>& names) {
   std::vector<std::string> paths;
   std::vector<Name*> asked;
   const auto ask = [&] {
-    ++look_.asking;
-    const std::string answers = look_.ask(std::exchange(paths, {}));
-    --look_.asking;
+    ++scan_.asking;
+    const std::string answers = scan_.ask(std::exchange(paths, {}));
+    --scan_.asking;
     for (size_t i = 0; i < asked.size(); ++i) asked[i]->isIgnored = answers[i];
     asked.clear();
   };
   for (const auto& [opened, name] : names) {
     if (opened->visit.path.empty()) continue;
-    const GitRules* rules = opened->visit.heritage.gitRules.get();
+    const GitRules* rules = opened->visit.inherited.gitRules.get();
     std::string path = childPath(opened->visit.path, name->text);
     // A root below another is reported once, as a root.
-    name->isIgnored = look_.roots->count(path) != 0 || (scope_.gitignore && name->text == ".git") ||
+    name->isIgnored = scan_.roots->count(path) != 0 || (scope_.gitignore && name->text == ".git") ||
                       (rules && rules->ignores(path, name->isDirectory));
     if (name->isIgnored || !scope_.filtered) continue;
     paths.push_back(name->isDirectory ? path + '/' : std::move(path));
@@ -183,14 +183,14 @@ void Inspector::ignore(const std::vector<std::pair<Opened*, Name*>>& names) {
   if (!asked.empty()) ask();
 }
 
-void Inspector::leaveIgnored(Opened& opened, const Name& name) {
+void Scanner::leaveIgnored(Opened& opened, const Name& name) {
   using Why = Directory::Omission;
   opened.visit.found->omitted.emplace_back(
       name.text, name.isDirectory ? Why::kIgnoredDirectory : Why::kIgnoredFile);
 }
 
 // By its directory's inode, since the two paths may be spelled in any way.
-bool Inspector::isSnapshot(const Opened& opened, std::string_view name) const {
+bool Scanner::isSnapshot(const Opened& opened, std::string_view name) const {
   if (snapshotName_.empty() || name.substr(0, snapshotName_.size()) != snapshotName_) return false;
   name.remove_prefix(snapshotName_.size());
   struct stat here, there;
@@ -199,26 +199,26 @@ bool Inspector::isSnapshot(const Opened& opened, std::string_view name) const {
          fs::isSameInode(here, there);
 }
 
-bool Inspector::isOtherMount(const Opened& opened, const std::string& name) const {
-  if (look_.remoteMounts->empty()) return false;
+bool Scanner::isOtherMount(const Opened& opened, const std::string& name) const {
+  if (scan_.remoteMounts->empty()) return false;
   const std::string path = childPath(opened.visit.realPath, name);
-  return path != look_.lane && look_.remoteMounts->count(path) != 0;
+  return path != scan_.lane && scan_.remoteMounts->count(path) != 0;
 }
 
-void Inspector::leaveUnknown(Opened& opened, const std::string& name) {
+void Scanner::leaveUnknown(Opened& opened, const std::string& name) {
   opened.visit.found->omitted.emplace_back(name, Directory::Omission::kUnknown);
 }
 
-void Inspector::examine(Opened& opened, Name& name, std::vector<Visit>& children) {
+void Scanner::examine(Opened& opened, Name& name, std::vector<Visit>& children) {
   const Visit& visit = opened.visit;
   if (isOtherMount(opened, name.text)) {
-    opened.site.details().handOvers.emplace_back(name.text, childPath(visit.realPath, name.text));
+    opened.info.details().handOvers.emplace_back(name.text, childPath(visit.realPath, name.text));
     return leaveUnknown(opened, name.text);
   }
   Stats stats;
   if (const int code = readStats(*opened.fd, name.text.c_str(), isRemote_, stats)) {
     if (isGone(code)) return;
-    opened.site.details().failures.emplace_back(
+    opened.info.details().failures.emplace_back(
         name.text, Failure{code, "stat", childPath(visit.path, name.text)});
     return leaveUnknown(opened, name.text);
   }
@@ -230,34 +230,34 @@ void Inspector::examine(Opened& opened, Name& name, std::vector<Visit>& children
   if (S_ISLNK(stats.mode) && scope_.followSymlinks && follow(opened, name, children)) return;
   Directory* below = add(opened, name, stats);
   if (!below) return;
-  Heritage heritage = visit.heritage;
-  ++heritage.depth;
+  Inherited inherited = visit.inherited;
+  ++inherited.depth;
   children.push_back({below, childPath(visit.path, below->name),
-                      childPath(visit.realPath, below->name), std::move(heritage), nullptr,
+                      childPath(visit.realPath, below->name), std::move(inherited), nullptr,
                       opened.fd});
 }
 
-bool Inspector::follow(Opened& opened, Name& name, std::vector<Visit>& children) {
+bool Scanner::follow(Opened& opened, Name& name, std::vector<Visit>& children) {
   const Visit& visit = opened.visit;
   const bool isRoot = visit.path.empty();
   const std::string start = isRoot ? name.text : childPath(visit.realPath, name.text);
   std::string otherMount;
-  Guide guide{scope_.trustedLinkOwners};
-  guide.watch = [&](const Fd& directory, const std::string& next) {
+  LocateOptions options{scope_.trustedLinkOwners};
+  options.watch = [&](const Fd& directory, const std::string& next) {
     // The way to a link is watched already.
     return !isRoot && isWithin(start, next) ? -EEXIST
-                                            : look_.watch(directory, Interest::kNamesInDirectory);
+                                            : scan_.watch(directory, Interest::kNamesInDirectory);
   };
-  guide.approach = [&](const std::string& next) {
-    ++look_.progress;
-    if (isRemote_ || !look_.remoteMounts->count(next) || (!isRoot && isWithin(start, next)))
+  options.approach = [&](const std::string& next) {
+    ++scan_.progress;
+    if (isRemote_ || !scan_.remoteMounts->count(next) || (!isRoot && isWithin(start, next)))
       return 0;
     otherMount = next;
     return kHandOver;
   };
   Route route;
-  Result<Located> target = locate(start, guide, route);
-  Site::Details& details = opened.site.details();
+  Result<Located> target = locate(start, options, route);
+  ScanInfo::Details& details = opened.info.details();
   if (!otherMount.empty()) {
     details.handOvers.emplace_back(name.text, otherMount);
     leaveUnknown(opened, name.text);
@@ -268,7 +268,7 @@ bool Inspector::follow(Opened& opened, Name& name, std::vector<Visit>& children)
                     route.steps.end());
   if (target && !S_ISDIR(target->mode)) {
     route.steps.push_back(
-        {route.realPath + '/', look_.watch(target->inode, Interest::kFile), false});
+        {route.realPath + '/', scan_.watch(target->inode, Interest::kFile), false});
   }
   const std::string realPath = route.realPath;
   details.routes.emplace_back(name.text, std::move(route));
@@ -288,20 +288,20 @@ bool Inspector::follow(Opened& opened, Name& name, std::vector<Visit>& children)
   if (!isRoot && stats.isDirectory() && isLoop(visit, realPath)) return false;
   Directory* below = add(opened, name, stats, &realPath);
   if (!below) return true;
-  makeSite(*below).details().realPath = realPath;
-  Heritage heritage = visit.heritage;
+  makeInfo(*below).details().realPath = realPath;
+  Inherited inherited = visit.inherited;
   if (!isRoot) {
-    ++heritage.depth;
-    heritage.trail = std::make_shared<const LinkTrail>(LinkTrail{visit.realPath, heritage.trail});
+    ++inherited.depth;
+    inherited.trail = std::make_shared<const LinkTrail>(LinkTrail{visit.realPath, inherited.trail});
   }
-  children.push_back({below, path, realPath, std::move(heritage), nullptr,
+  children.push_back({below, path, realPath, std::move(inherited), nullptr,
                       std::make_shared<Fd>(std::move(target->inode)), true});
   return true;
 }
 
 // Returns the directory to enter, if any. `realPath` is given for a root or a followed link.
-Directory* Inspector::add(Opened& opened, Name& name, const Stats& stats,
-                          const std::string* realPath) {
+Directory* Scanner::add(Opened& opened, Name& name, const Stats& stats,
+                        const std::string* realPath) {
   uint8_t flags = 0;
   if (S_ISREG(stats.mode)) {
     newest_ = std::max(newest_, stats.ctime);

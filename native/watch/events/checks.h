@@ -3,10 +3,10 @@
 #include <map>
 #include <unordered_map>
 
-#include "watch/inotify/node.h"
-#include "watch/inotify/settings.h"
+#include "watch/events/node.h"
+#include "watch/events/settings.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 // A name that must be looked at on the disk.
 struct Check {
@@ -66,4 +66,4 @@ class Checks {
   std::unordered_map<Node*, std::map<std::string, Check, std::less<>>> checks_;
 };
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -4,7 +4,7 @@
 
 #include "watch/model/clock.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 // Asking whether a file has a writer costs several times all else that a new file does. So in a
 // storm of them, only so many are asked about.
@@ -22,4 +22,4 @@ class ProbeBudget {
   std::atomic<size_t> used_{0};
 };
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

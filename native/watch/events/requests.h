@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "watch/inotify/tree.h"
+#include "watch/events/tree.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 // What JS has asked for and is waiting on.
 class Requests {
@@ -36,4 +36,4 @@ class Requests {
   bool hasNewSync_ = false;
 };
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,4 +1,4 @@
-#include "watch/inotify/scan.h"
+#include "watch/events/scan.h"
 
 #include <dirent.h>
 #include <sys/stat.h>
@@ -9,7 +9,7 @@
 #include "base/thread.h"
 #include "watch/inotify/add_watch.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 namespace {
 
 // A tree this large is worth more threads.
@@ -119,9 +119,9 @@ class Lister {
 
 // The directories still to be entered, shared by the threads of one scan. Depth first, so that
 // few are open at a time.
-class Scan : public std::enable_shared_from_this<Scan> {
+class TreeWalk : public std::enable_shared_from_this<TreeWalk> {
  public:
-  Scan(ScanJob& job, const Task& task) : job_(job), task_(task) {}
+  TreeWalk(ScanJob& job, const Task& task) : job_(job), task_(task) {}
 
   void run(Lister& lister, std::vector<Visit>& children) {
     std::unique_lock lock(mutex_);
@@ -219,7 +219,7 @@ void scanTree(ScanJob& job, const Task& task, Node& top, Fd directory, int wd) {
   Lister lister(job, task);
   std::vector<Visit> children;
   lister.list(top, std::move(directory), wd, children);
-  if (!children.empty()) std::make_shared<Scan>(job, task)->run(lister, children);
+  if (!children.empty()) std::make_shared<TreeWalk>(job, task)->run(lister, children);
 }
 
 uint8_t changeFlags(const Fd& directory, const char* name, Stamp since) {
@@ -236,4 +236,4 @@ uint8_t changeFlags(const Fd& directory, const char* name, Stamp since) {
   return Entry::kWritten | (isPlainWrite ? 0 : Entry::kTouched);
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

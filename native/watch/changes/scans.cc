@@ -1,4 +1,4 @@
-// Turning marks into looks, and merging what they found.
+// Turning marks into scans, and merging what they found.
 #include <algorithm>
 #include <numeric>
 
@@ -15,15 +15,15 @@ using Use = ChangeSettings::SnapshotUse;
 // Counted in ticks that we saw pass, so that a process that was stopped does not look stalled.
 constexpr int kStallTicks = 5;
 constexpr size_t kMostAbandoned = 16;
-// A look at a file's other names may find a write, and so lead to one more.
+// A scan of a file's other names may find a write, and so lead to one more.
 constexpr int kMostLinkRounds = 3;
 
 std::string realPathOf(const Directory& directory) {
   std::vector<const Directory*> chain;
   const Directory* at = &directory;
-  for (; !Site::of(*at)->rare || Site::of(*at)->rare->realPath.empty(); at = at->parent)
+  for (; !ScanInfo::of(*at)->extra || ScanInfo::of(*at)->extra->realPath.empty(); at = at->parent)
     chain.push_back(at);
-  std::string path = Site::of(*at)->rare->realPath;
+  std::string path = ScanInfo::of(*at)->extra->realPath;
   for (auto each = chain.rbegin(); each != chain.rend(); ++each) appendName(path, (*each)->name);
   return path;
 }
@@ -33,7 +33,7 @@ bool hasPlaceIn(const std::map<Place, bool>& marks, Directory* directory) {
   return first != marks.end() && first->first.directory == directory;
 }
 
-// As if the look had not been able to tell.
+// As if the scan had not been able to tell.
 void setAside(Directory& found, const std::string& name) {
   if (Entry* entry = found.find(name)) found.take(*entry);
   found.omitted.emplace_back(name, Directory::Omission::kUnknown);
@@ -41,9 +41,9 @@ void setAside(Directory& found, const std::string& name) {
 
 }  // namespace
 
-void Tracker::startLook(const std::string& name, Lane& lane) {
+void Tracker::startScan(const std::string& name, Lane& lane) {
   lane.dueAt = kNever;
-  Running running{std::make_shared<Look>(),
+  Running running{std::make_shared<Scan>(),
                   std::exchange(lane.marks, {}),
                   {},
                   std::exchange(lane.waiters, {}),
@@ -58,19 +58,19 @@ void Tracker::startLook(const std::string& name, Lane& lane) {
     }
   }
   addTasks(running);
-  Look& look = *running.look;
-  if (look.tasks.empty()) return schedulePolls();
-  look.scope = settings_.scope;
-  look.roots = roots_;
+  Scan& scan = *running.scan;
+  if (scan.tasks.empty()) return schedulePolls();
+  scan.scope = settings_.scope;
+  scan.roots = roots_;
   areRootsShared_ = true;
-  look.lane = name;
-  look.remoteMounts = mounts_.remote();
-  if (name.empty() || settings_.poll == Poll::kNever) look.backend = backend_;
-  look.ask = [channel = channel_](std::vector<std::string> paths) {
+  scan.lane = name;
+  scan.remoteMounts = mounts_.remote();
+  if (name.empty() || settings_.poll == Poll::kNever) scan.backend = backend_;
+  scan.ask = [channel = channel_](std::vector<std::string> paths) {
     return channel->ask(std::move(paths));
   };
-  const auto run = [look = running.look, channel = channel_] {
-    look->run();
+  const auto run = [scan = running.scan, channel = channel_] {
+    scan->run();
     channel->wake();
   };
   if (const Status started = pool_->submit({0, {}, run}); started) {
@@ -93,53 +93,53 @@ void Tracker::addTasks(Running& running) {
     return false;
   };
   Directory* directory = nullptr;
-  Look::Task* task = nullptr;
+  Scan::Task* task = nullptr;
   for (const auto& [place, isDeep] : running.marks) {
     if (std::exchange(directory, place.directory) != place.directory) {
-      task = isBelowDeepMark(directory) ? nullptr : &running.look->tasks.emplace_back();
+      task = isBelowDeepMark(directory) ? nullptr : &running.scan->tasks.emplace_back();
       if (task) running.directories.push_back(directory);
       if (task && !directory->isTop()) {
         task->path = directory->path();
         task->realPath = realPathOf(*directory);
         task->stats = directory->parent->find(directory->name)->stats;
-        task->heritage = Site::of(*directory)->heritage;
+        task->inherited = ScanInfo::of(*directory)->inherited;
       }
     }
     if (!task) continue;
     const Entry* known = place.entry();
-    const Site* site = known && known->directory ? Site::of(*known->directory) : nullptr;
+    const ScanInfo* info = known && known->directory ? ScanInfo::of(*known->directory) : nullptr;
     task->names.push_back(place.name);
     task->covered.emplace_back();
-    if (!isDeep && site && site->error == 0 && !known->has(Entry::kMixed))
+    if (!isDeep && info && info->error == 0 && !known->has(Entry::kMixed))
       task->covered.back() = known->stats;
   }
 }
 
-void Tracker::checkLook(const std::string& name, Lane& lane, bool isTick) {
+void Tracker::checkScan(const std::string& name, Lane& lane, bool isTick) {
   Running& running = *lane.running;
-  if (running.look->isOver) {
-    // What happened during the look counts before its result does.
+  if (running.scan->isOver) {
+    // What happened during the scan counts before its result does.
     readHints();
     followMounts();
-    if (lane.running) finishLook(name, lane);
+    if (lane.running) finishScan(name, lane);
     return;
   }
   if (!isTick) return;
-  const uint64_t progress = running.look->progress;
+  const uint64_t progress = running.scan->progress;
   const bool hasMoved =
-      std::exchange(running.progress, progress) != progress || running.look->asking > 0;
+      std::exchange(running.progress, progress) != progress || running.scan->asking > 0;
   running.stalledTicks = hasMoved ? 0 : running.stalledTicks + 1;
-  const auto isOver = [](const std::shared_ptr<Look>& look) { return look->isOver.load(); };
+  const auto isOver = [](const std::shared_ptr<Scan>& scan) { return scan->isOver.load(); };
   abandoned_.erase(std::remove_if(abandoned_.begin(), abandoned_.end(), isOver), abandoned_.end());
   // It may have walked into a mount that came after it began.
   if (name.empty() && running.stalledTicks >= kStallTicks &&
-      running.look->remoteMounts != mounts_.remote() &&
-      *running.look->remoteMounts != *mounts_.remote() && abandoned_.size() < kMostAbandoned) {
-    return abandonLook(lane);
+      running.scan->remoteMounts != mounts_.remote() &&
+      *running.scan->remoteMounts != *mounts_.remote() && abandoned_.size() < kMostAbandoned) {
+    return abandonScan(lane);
   }
   if (isStarted_ &&
       running.stalledTicks == std::max<int64_t>(settings_.timeout / kTick, kStallTicks)) {
-    const Look::Task& task = running.look->tasks.front();
+    const Scan::Task& task = running.scan->tasks.front();
     const std::string& path = !name.empty()       ? name
                               : task.path.empty() ? task.names.front()
                                                   : task.path;
@@ -147,19 +147,19 @@ void Tracker::checkLook(const std::string& name, Lane& lane, bool isTick) {
   }
 }
 
-void Tracker::abandonLook(Lane& lane) {
+void Tracker::abandonScan(Lane& lane) {
   Running running = std::move(*lane.running);
   lane.running.reset();
-  running.look->isAbandoned = true;
-  abandoned_.push_back(running.look);
-  coverage_.markMaybeUnused(running.look->takeWatches());
+  running.scan->isAbandoned = true;
+  abandoned_.push_back(running.scan);
+  coverage_.markMaybeUnused(running.scan->takeWatches());
   // The mount is another by now, so each mark has to find its lane anew.
   merging_ = &running;
   for (const auto& [place, isDeep] : running.marks) mark(place, true);
   merging_ = nullptr;
 }
 
-void Tracker::finishLook(const std::string& name, Lane& lane) {
+void Tracker::finishScan(const std::string& name, Lane& lane) {
   Running& running = *lane.running;
   merging_ = &running;
   mergingLane_ = &name;
@@ -168,14 +168,14 @@ void Tracker::finishLook(const std::string& name, Lane& lane) {
   {
     Merge merge(*this, batch_, settings_.findsMoves, changes_);
     // By path, so that a directory is reported before what is in it.
-    const std::vector<Look::Task>& tasks = running.look->tasks;
+    const std::vector<Scan::Task>& tasks = running.scan->tasks;
     std::vector<size_t> order(tasks.size());
     std::iota(order.begin(), order.end(), 0);
     std::sort(order.begin(), order.end(),
               [&tasks](size_t a, size_t b) { return tasks[a].path < tasks[b].path; });
     for (const size_t i : order) {
       Directory* known = running.directories[i];
-      Look::Task& task = running.look->tasks[i];
+      Scan::Task& task = running.scan->tasks[i];
       if (!hasPlaceIn(running.marks, known)) continue;
       if (!task.found->isListed) {
         unreachable.push_back(known);
@@ -183,12 +183,12 @@ void Tracker::finishLook(const std::string& name, Lane& lane) {
       }
       for (const std::string& each : task.names) {
         const Place place{known, each};
-        if (!known->isTop()) coverage_.dropLead(place);
+        if (!known->isTop()) coverage_.dropRoute(place);
         unreadable_.erase(place);
         if (auto failure = reported_.extract(place)) reportedBefore_.insert(std::move(failure));
       }
       if (known->isTop()) judgeRoots(*task.found);
-      takeDetails(*known, *Site::of(*task.found));
+      takeDetails(*known, *ScanInfo::of(*task.found));
       merge.add(*known, *task.found, task.names);
     }
     merge.finish();
@@ -198,7 +198,7 @@ void Tracker::finishLook(const std::string& name, Lane& lane) {
     if (hasPlaceIn(running.marks, moved)) mark({moved->parent, moved->name}, true);
   }
   if (settings_.scope.settle > 0) {
-    for (const auto& [place, isDeep] : running.marks) settling_.noteLooked(place, running.start);
+    for (const auto& [place, isDeep] : running.marks) settling_.noteScanned(place, running.start);
   }
   // Or a file that is written without end would keep a sync waiting.
   if (running.linkRound >= kMostLinkRounds) merging_ = nullptr;
@@ -211,7 +211,7 @@ void Tracker::finishLook(const std::string& name, Lane& lane) {
   lane.running.reset();
   for (const Hint& hint : finished.hints) apply(hint);
   for (const std::string& point : finished.mountPoints) markMountPoint(point);
-  coverage_.markMaybeUnused(finished.look->takeWatches());
+  coverage_.markMaybeUnused(finished.scan->takeWatches());
   coverage_.releaseUnused();
   schedulePolls();
   // The reply need not wait while a large result is freed.
@@ -220,7 +220,7 @@ void Tracker::finishLook(const std::string& name, Lane& lane) {
 
 // Sets aside what must not be believed of a root, above all the bare directory under a mount.
 void Tracker::judgeRoots(Directory& found) {
-  Site::Details& details = Site::of(found)->details();
+  ScanInfo::Details& details = ScanInfo::of(found)->details();
   for (const auto& [root, route] : details.routes) {
     const Place place{&top_, root};
     const auto listed = roots_->find(root);
@@ -256,18 +256,18 @@ void Tracker::judgeRoots(Directory& found) {
   }
 }
 
-void Tracker::takeDetails(Directory& known, Site& site) {
-  if (!site.rare) return;
+void Tracker::takeDetails(Directory& known, ScanInfo& info) {
+  if (!info.extra) return;
   const auto isCurrent = [&](const std::string& name) {
     return !known.isTop() || roots_->count(name) != 0;
   };
-  for (auto& [name, route] : std::exchange(site.rare->routes, {})) {
-    if (isCurrent(name)) coverage_.setLead({&known, name}, {std::move(route), mergingLane_});
+  for (auto& [name, route] : std::exchange(info.extra->routes, {})) {
+    if (isCurrent(name)) coverage_.setRoute({&known, name}, {std::move(route), mergingLane_});
   }
-  for (const auto& [name, mount] : std::exchange(site.rare->handOvers, {})) {
+  for (const auto& [name, mount] : std::exchange(info.extra->handOvers, {})) {
     if (isCurrent(name)) mark({&known, name}, true, &laneNamed(mount).first).dueAt = Clock::now();
   }
-  for (const auto& [name, failure] : std::exchange(site.rare->failures, {})) {
+  for (const auto& [name, failure] : std::exchange(info.extra->failures, {})) {
     const Place place{&known, name};
     if (!isCurrent(name)) continue;
     if (!isGone(failure.code)) unreadable_[place] = mergingLane_;
@@ -275,7 +275,7 @@ void Tracker::takeDetails(Directory& known, Site& site) {
     if (isMissing && (settings_.allowMissing || !opening_.count(name))) continue;
     failOrReport(
         place, failure,
-        known.isTop() || (settings_.isOneLook() && failure.code != EACCES && !failure.symlink));
+        known.isTop() || (settings_.isOneScan() && failure.code != EACCES && !failure.symlink));
   }
 }
 
@@ -303,39 +303,39 @@ bool Tracker::hasRootBelow(std::string_view path) {
 }
 
 void Tracker::noteScanned(Directory& known, Directory& found) {
-  if (!found.annex) return;
+  if (!found.ownerData) return;
   if (&known != &found) {
     coverage_.unbind(known);
-    known.annex = std::move(found.annex);
+    known.ownerData = std::move(found.ownerData);
   }
-  Site& site = *Site::of(known);
-  site.lane = mergingLane_;
+  ScanInfo& info = *ScanInfo::of(known);
+  info.lane = mergingLane_;
   coverage_.bind(known, !found.isBeyondDepth);
   if (found.isListed) {
-    coverage_.dropLeadsIn(&known);
+    coverage_.dropRoutesIn(&known);
     eraseIn(unreadable_, &known);
     eraseIn(reported_, &known, [this](const auto& failure) { reportedBefore_.insert(failure); });
-    takeDetails(known, site);
+    takeDetails(known, info);
   }
   if (&known == &found) known.omitted = {};
 
-  const bool isRefused = site.watch < 0 && site.watch != -ENOTSUP && settings_.poll == Poll::kNever;
-  const int code = site.error != 0 ? site.error : isRefused ? -site.watch : 0;
+  const bool isRefused = info.watch < 0 && info.watch != -ENOTSUP && settings_.poll == Poll::kNever;
+  const int code = info.error != 0 ? info.error : isRefused ? -info.watch : 0;
   if (code == 0 || isGone(code)) return;
   // Past the watch limit, one directory speaks for all below it.
-  const Site* above = Site::of(*known.parent);
-  if (site.error == 0 && above && above->watch == site.watch) return;
+  const ScanInfo* above = ScanInfo::of(*known.parent);
+  if (info.error == 0 && above && above->watch == info.watch) return;
   const bool failsOpening =
-      known.parent->isTop() || code == ENOSPC || (settings_.isOneLook() && code != EACCES);
+      known.parent->isTop() || code == ENOSPC || (settings_.isOneScan() && code != EACCES);
   failOrReport({known.parent, known.name},
-               {code, site.error != 0 ? "scandir" : "inotify_add_watch", known.path()},
+               {code, info.error != 0 ? "scandir" : "inotify_add_watch", known.path()},
                failsOpening);
 }
 
 void Tracker::noteDropped(Directory& directory) {
   coverage_.unbind(directory);
-  directory.annex.reset();
-  coverage_.dropLeadsIn(&directory);
+  directory.ownerData.reset();
+  coverage_.dropRoutesIn(&directory);
   settling_.forget(&directory);
   eraseIn(unreadable_, &directory);
   eraseIn(reported_, &directory);

@@ -4,9 +4,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "watch/inotify/node.h"
+#include "watch/events/node.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 // Who uses each of the kernel's watches. The kernel has one for an inode and counts no users.
 class Watches {
@@ -46,4 +46,4 @@ class Watches {
   std::vector<int> maybeUnused_;
 };
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,8 +1,8 @@
-#include "watch/inotify/requests.h"
+#include "watch/events/requests.h"
 
 #include <algorithm>
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 void Requests::accept(Command command) {
   switch (command.kind) {
@@ -100,4 +100,4 @@ void Requests::reply(uint64_t id, std::optional<Failure> failure) {
       {Notice::Kind::kReply, id, std::move(failure), tree_.watchesNeeded()});
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -2,13 +2,13 @@
 
 #include <set>
 
-#include "watch/inotify/checks.h"
+#include "watch/events/checks.h"
+#include "watch/events/scan_job.h"
+#include "watch/events/watches.h"
 #include "watch/inotify/event_buffer.h"
-#include "watch/inotify/scan_job.h"
-#include "watch/inotify/watches.h"
 #include "watch/scan/mount_points.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 struct Root {
   std::string path;
@@ -68,7 +68,7 @@ class Tree {
   void releaseUnusedWatches();
 
   // events.cc
-  void apply(const Change& change);
+  void apply(const PairedEvent& change);
   void recoverFromOverflow(Stamp since);
   // No event that is still to come is older than a listing.
   void markCaughtUp() {
@@ -187,4 +187,4 @@ inline uint8_t eventFlags(uint8_t entryFlags) {
          (entryFlags & Entry::kSpecial ? Batch::kSpecial : 0);
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,10 +1,10 @@
-#include "watch/inotify/watches.h"
+#include "watch/events/watches.h"
 
 #include <sys/inotify.h>
 
 #include <utility>
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 Watches::Watch* Watches::find(int wd) {
   const auto found = watches_.find(wd);
@@ -61,4 +61,4 @@ void Watches::releaseAll() {
   releaseUnused();
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -1,14 +1,14 @@
-#include "watch/inotify/loop.h"
+#include "watch/events/loop.h"
 
 #include <poll.h>
 
 #include <algorithm>
 
+#include "watch/events/requests.h"
+#include "watch/events/scan_scheduler.h"
 #include "watch/inotify/read_batcher.h"
-#include "watch/inotify/requests.h"
-#include "watch/inotify/scan_scheduler.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 namespace {
 
 using std::chrono::milliseconds;
@@ -84,7 +84,7 @@ class EventLoop final : public Watcher::Loop {
     const Time now = Clock::now();
     batcher_.count(count, now);
     if (count > 0) idleAt_ = now + kIdleDelay;
-    while (const std::optional<Change> change = buffer_.next()) {
+    while (const std::optional<PairedEvent> change = buffer_.next()) {
       if (change->event.mask & IN_Q_OVERFLOW) {
         tree_.recoverFromOverflow(buffer_.lossBegan());
       } else {
@@ -142,4 +142,4 @@ Result<Watcher::MakeLoop> prepareLoop(Settings settings) {
   });
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

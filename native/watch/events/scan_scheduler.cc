@@ -1,4 +1,4 @@
-#include "watch/inotify/scan_scheduler.h"
+#include "watch/events/scan_scheduler.h"
 
 #include <poll.h>
 
@@ -6,7 +6,7 @@
 
 #include "watch/scan/orphans.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 namespace {
 
 using std::chrono::milliseconds;
@@ -168,4 +168,4 @@ Time ScanScheduler::nextDueAt() {
   return dueAt;
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events

@@ -9,7 +9,7 @@
 
 #include "watch/model/paths.h"
 
-namespace hoststate::watch::inotify {
+namespace hoststate::watch::events {
 
 struct Node;
 struct Root;
@@ -134,4 +134,4 @@ void forEachNode(Node* top, Visit visit) {
   }
 }
 
-}  // namespace hoststate::watch::inotify
+}  // namespace hoststate::watch::events
