@@ -44,7 +44,8 @@ export const applyFields: Fields<Settings & PlacementSettings> = {
 async function readMountsAhead(states: readonly State[], settings: Settings): Promise<void> {
   let count = 0;
   for (const state of states) if (state?.kind === 'mounted') count++;
-  if (count > MANY_STATES) await mountsOf(settings).readAhead(count);
+  if (count > MANY_STATES && mountsOf(settings).isMuch(count))
+    await mountsOf(settings).all({ fresh: true });
 }
 
 async function run(states: readonly State[], options: unknown): Promise<Applied> {

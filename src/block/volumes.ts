@@ -285,7 +285,7 @@ async function isVolume(devices: string[], volume: Volume, limits: CallOptions):
 
 /** Every mount of the filesystem that is on this device or image. */
 export async function mountsOfVolume(volume: Volume, limits: CallOptions): Promise<Mount[]> {
-  const table = await mountsOf(limits).current();
+  const table = await mountsOf(limits).all();
   const direct = table.onDevice(volume.device ?? '');
   if (direct.length > 0) return direct;
   const mayFit = ({ device, source }: Mount): boolean =>

@@ -89,7 +89,7 @@ export async function inspect(
     const missing = error.path ?? reached;
     // "Missing" may be only what the client remembers of a mount that has gone stale.
     // Where it is /proc that is missing, asking for the table throws that again.
-    const mount = (await mountsOf(deadline).recent()).containing(missing);
+    const mount = (await mountsOf(deadline).all({ mayLag: true })).containing(missing);
     if (mount && isRemote(mount.fstype) && missing !== mount.target) {
       await inspect(parentOf(missing), deadline);
     }

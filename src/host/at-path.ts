@@ -6,7 +6,7 @@ import { cleanPath, isWithin, parentOf } from '../base/paths.js';
 import { attemptCall, type Placement } from '../binding/call.js';
 import type { NativeFailure } from '../binding/failure.js';
 import * as native from '../binding/fs.js';
-import { automountUnder, idlePointOn, idlePointOver, trigger } from './automounts.js';
+import { automountUnder, idlePointOn, trigger } from './automounts.js';
 import { hostOf, mountsOf } from './host.js';
 import { laneOf, remoteBehind, serverOf } from './lanes.js';
 import { escapeError, follow } from './symlinks.js';
@@ -64,7 +64,12 @@ async function isRootWell(mount: Mount, deadline: Deadline): Promise<boolean> {
   return !STALE_CODES.includes(failure?.code ?? '');
 }
 
-function blame(error: unknown, path: string, mount: Mount | undefined, table: MountTable): unknown {
+function nameSilentServer(
+  error: unknown,
+  path: string,
+  mount: Mount | undefined,
+  table: MountTable,
+): unknown {
   const remote = mount && hasCode(error, 'ERR_TIMEOUT') && remoteBehind(mount, table);
   if (!remote) return error;
   const server = serverOf(remote);
@@ -89,76 +94,121 @@ function countAwaited(mount: Mount | undefined, change: number, limits: CallOpti
   else awaited.delete(mount?.key);
 }
 
+/** What one call on a path has followed so far. */
+interface Walk {
+  start: string;
+  symlinksLeft: number;
+  lastLink?: string;
+}
+
+/** `path` with the `..` at `index` resolved, which needs the real path of what comes before it. */
+async function resolveDotDot(
+  path: string,
+  index: number,
+  walk: Walk,
+  limits: Deadline,
+): Promise<string> {
+  const before = await atPath(path.slice(0, index) || '/', RESOLVE, limits, walk);
+  if (before.path !== '/' && before.path === (await confinementOf(limits)))
+    throw escapeError(walk.start, before.path, walk.lastLink);
+  return cleanPath(`${parentOf(before.path)}${path.slice(index + 3)}`);
+}
+
+/** `path` past the symlink that a call stopped at. Any other failure is thrown. */
+async function resolveSymlink(
+  path: string,
+  failure: NativeFailure,
+  walk: Walk,
+  limits: Deadline,
+): Promise<string> {
+  const { symlink } = failure;
+  // A symlink off this path turned up in another one that was resolved a moment ago.
+  if (!symlink || !isWithin(path, symlink.path) || walk.symlinksLeft-- === 0)
+    throw new SystemError(failure);
+  walk.lastLink = symlink.path;
+  return follow(path, symlink, await confinementOf(limits));
+}
+
+/** Whether only a name below the mount was stale. Rejects if the mount itself is. */
+async function isStaleName(failure: NativeFailure, limits: Deadline): Promise<boolean> {
+  if (!STALE_CODES.includes(failure.code)) return false;
+  const mount = (await mountsOf(limits).all()).containing(failure.path);
+  if (!mount) return false;
+  const isBelow = failure.code === 'ESTALE' && failure.path !== mount.target;
+  if (isBelow && (await isRootWell(mount, limits))) return true;
+  throw staleError(failure, mount);
+}
+
+type Attempt<Value> =
+  { value: Value; failure?: undefined } | { failure: NativeFailure; isStale: boolean };
+
+/** Makes the call once, in the lane of `mount`. Undefined if an automount expired meanwhile. */
+async function attempt<Args, Value>(
+  path: string,
+  mount: Mount | undefined,
+  request: PathRequest<Args, Value>,
+  limits: Deadline,
+): Promise<Attempt<Value> | undefined> {
+  const mounts = mountsOf(limits);
+  const mayExpire =
+    request.call.name === native.inspect.name && automountUnder(mount, mounts.table);
+  const lane = laneOf(mount, mounts.table);
+  const queue = request.queue?.(path, mount, lane) ?? { lane };
+  const placement = { what: `${request.doing} ${path}`, ...queue };
+  const args = { ...request.args(path, mount), path };
+  countAwaited(mount, 1, limits);
+  try {
+    const outcome = await attemptCall(request.call, args, placement, limits);
+    // What answered may have been the placeholder.
+    if (mayExpire && mount && !(await mounts.all()).has(mount)) return undefined;
+    if (!outcome.failure) return outcome;
+    const failure = {
+      ...outcome.failure,
+      ...(outcome.failure.errno === ERESTARTSYS && ABORTED_BY_FORCE),
+    };
+    // If the table still has the expected mount there, a directory above a mount was renamed.
+    const { mountId } = args as { mountId?: number };
+    if (
+      failure.raced &&
+      mountId !== undefined &&
+      (await mounts.all()).containing(path)?.key === mountId
+    )
+      await mounts.all({ fresh: true });
+    return { failure, isStale: await isStaleName(failure, limits) };
+  } catch (error) {
+    throw nameSilentServer(error, path, mount, mounts.table);
+  } finally {
+    countAwaited(mount, -1, limits);
+  }
+}
+
 /** Gives the call's value, and the path without symlinks that it was made on. */
 export async function atPath<Args, Value>(
   start: string,
   request: PathRequest<Args, Value>,
   options?: CallOptions,
-  walk: { start: string; symlinks: number; lastLink?: string } = { start, symlinks: MAX_SYMLINKS },
+  walk: Walk = { start, symlinksLeft: MAX_SYMLINKS },
 ): Promise<{ path: string; value: Value }> {
-  const deadline = Deadline.from(options);
-  const mounts = mountsOf(deadline);
+  const limits = Deadline.from(options);
+  // `inspect` is about the real root. Other calls act on what was seen, or on the point as such.
+  const triggersAtPoint = request.call.name === native.inspect.name;
   for (let path = start, staleRetries = 0, staysIdle = ''; ; ) {
-    const up = DOT_DOT.exec(path);
-    if (up) {
-      const below = await atPath(path.slice(0, up.index) || '/', RESOLVE, deadline, walk);
-      if (below.path !== '/' && below.path === (await confinementOf(deadline)))
-        throw escapeError(walk.start, below.path, walk.lastLink);
-      path = cleanPath(`${parentOf(below.path)}${path.slice(up.index + 3)}`);
-      continue;
-    }
+    for (let up = DOT_DOT.exec(path); up; up = DOT_DOT.exec(path))
+      path = await resolveDotDot(path, up.index, walk, limits);
 
-    const table = await mounts.recent();
-    const mount = table.containing(path);
-    // A look is about the real root. Other calls act on what was seen, or on the point as such.
-    const isLook = request.call.name === native.inspect.name;
+    const mount = (await mountsOf(limits).all({ mayLag: true })).containing(path);
     const point = idlePointOn(mount, path);
-    if (mount && point && point !== staysIdle && (isLook || path !== mount.target)) {
-      if (!(await trigger(mount, point, deadline))) staysIdle = point;
+    if (mount && point && point !== staysIdle && (triggersAtPoint || path !== mount.target)) {
+      if (!(await trigger(mount, point, limits))) staysIdle = point;
       continue;
     }
-    const mayExpire = isLook && mount && automountUnder(mount, table);
-    const lane = laneOf(mount, table);
-    const queue = request.queue?.(path, mount, lane) ?? { lane };
-    const placement = { what: `${request.doing} ${path}`, ...queue };
-    const args = { ...request.args(path, mount), path };
-    let failure: NativeFailure;
-    countAwaited(mount, 1, deadline);
-    try {
-      const outcome = await attemptCall(request.call, args, placement, deadline);
-      // What answered may have been the placeholder.
-      if (mayExpire && !(await mounts.current()).has(mount)) continue;
-      if (!outcome.failure) return { path, value: outcome.value };
-      failure = {
-        ...outcome.failure,
-        ...(outcome.failure.errno === ERESTARTSYS && ABORTED_BY_FORCE),
-      };
-      const stale =
-        STALE_CODES.includes(failure.code) && (await mounts.current()).containing(failure.path);
-      if (stale) {
-        const isBelow = failure.code === 'ESTALE' && failure.path !== stale.target;
-        if (!isBelow || !(await isRootWell(stale, deadline))) throw staleError(failure, stale);
-        // The client has now dropped what it remembered of that name.
-        if (staleRetries++ < MAX_STALE_RETRIES) continue;
-      }
-    } catch (error) {
-      throw blame(error, path, mount, table);
-    } finally {
-      countAwaited(mount, -1, deadline);
-    }
 
-    // If the table still has that mount there, a directory above it was renamed, which has no event.
-    const { mountId } = args as { mountId?: number };
-    if (failure.raced && mountId !== undefined) {
-      if ((await mounts.current()).containing(path)?.key === mountId) await mounts.whole();
-    }
-
-    // A symlink off this path turned up in another one that was resolved a moment ago.
-    if (!failure.symlink || !isWithin(path, failure.symlink.path) || walk.symlinks-- === 0) {
-      throw new SystemError(failure);
-    }
-    walk.lastLink = failure.symlink.path;
-    path = follow(path, failure.symlink, await confinementOf(deadline));
+    const outcome = await attempt(path, mount, request, limits);
+    if (!outcome) continue;
+    if (!outcome.failure) return { path, value: outcome.value };
+    // The client has now dropped what it remembered of that name.
+    if (outcome.isStale && staleRetries++ < MAX_STALE_RETRIES) continue;
+    path = await resolveSymlink(path, outcome.failure, walk, limits);
   }
 }
 
@@ -172,13 +222,13 @@ const RESOLVE: PathRequest<object, number> = {
 export async function realPath(path: string, options?: CallOptions): Promise<string> {
   const mounts = mountsOf(options);
   // The kernel's own paths hold no symlinks.
-  if ((await mounts.recent()).at(path)) return path;
+  if ((await mounts.all({ mayLag: true })).at(path)) return path;
   const { path: real, value: mountId } = await atPath(path, RESOLVE, options);
   // The table does not know that a mount is here if a directory above it was renamed.
-  const table = await mounts.current();
+  const table = await mounts.all();
   const found = table.withId(mountId);
   if (found && found !== table.containing(real)) {
-    await mounts.verified(() => [found, table.containing(real)]);
+    await mounts.all({ fresh: () => [found, table.containing(real)] });
   }
   return real;
 }
@@ -195,30 +245,24 @@ export function lookUpPoint(
   limits: CallOptions,
   absent: readonly string[],
   since?: number,
-): MountLookup | Promise<MountLookup> {
-  const table = mountsOf(limits).current();
-  const look = (known: MountTable): MountLookup | Promise<MountLookup> =>
-    !known.at(target) && idlePointOver(target, known) === target
-      ? { path: target, mount: undefined }
-      : lookUpMount(target, limits, absent, since);
-  return table instanceof Promise ? table.then(look) : look(table);
+): Promise<MountLookup> {
+  return lookUpMount(target, limits, absent, since, true);
 }
 
 /** What the kernel said of it at `since` or later. Errors with the `absent` codes mean "no mount". */
-export function lookUpMount(
+export async function lookUpMount(
   target: string,
   limits: CallOptions,
   absent: readonly string[],
   since?: number,
-): MountLookup | Promise<MountLookup> {
-  const table = mountsOf(limits).along(target, since);
-  const mount = table instanceof Promise ? undefined : table.at(target);
-  if (mount) return { path: target, mount };
-  return (async () => {
-    const known = (await table).at(target);
-    if (known) return { path: target, mount: known };
-    const path = await realPath(target, limits).catch(ignoring(...absent));
-    if (path === undefined) return { path: target, mount: undefined };
-    return { path, mount: (await mountsOf(limits).along(path, since)).at(path) };
-  })();
+  leavesIdle = false,
+): Promise<MountLookup> {
+  const mounts = mountsOf(limits);
+  const known = await mounts.one(target, since);
+  if (known?.target === target) return { path: target, mount: known };
+  const isIdle = leavesIdle && idlePointOn(known, target) === target;
+  const path = isIdle ? undefined : await realPath(target, limits).catch(ignoring(...absent));
+  if (path === undefined) return { path: target, mount: undefined };
+  const mount = await mounts.one(path, since);
+  return { path, mount: mount?.target === path ? mount : undefined };
 }

@@ -117,7 +117,7 @@ export async function trigger(
     if (!hasCode(error, 'ERR_TIMEOUT')) throw error;
     throw error.explain(`${error.message}; ${advice}`, { path: point, mount: point });
   });
-  const isStillIdle = (await mountsOf(limits).current()).containing(point)?.key === placeholder.key;
+  const isStillIdle = (await mountsOf(limits).all()).containing(point)?.key === placeholder.key;
   if (!isStillIdle || isIndirect(placeholder) || failure?.code === 'EACCES') return !isStillIdle;
   const cause =
     failure?.code === 'ELOOP'
@@ -132,7 +132,7 @@ export async function trigger(
 
 /** Mounts what `path`, which has no symlinks, lies on, if that is an idle automount. */
 export async function triggerOver(path: string, limits: Deadline): Promise<void> {
-  const mount = (await mountsOf(limits).current()).containing(path);
+  const mount = (await mountsOf(limits).all()).containing(path);
   const point = idlePointOn(mount, path);
   if (mount && point) await trigger(mount, point, limits);
 }

@@ -75,7 +75,7 @@ function explain(error: unknown, kind: Kind, path: string): unknown {
 
 // mountinfo has no line for a root that is no mount point, and a bind is traced by that line.
 async function addRootLine(host: OtherHost, path: string, outside: CallOptions): Promise<void> {
-  const mount = (await mountsOf(outside).along(path)).containing(path);
+  const mount = await mountsOf(outside).one(path);
   if (!mount || mount.target === path) return;
   const root = cleanPath(`${mount.root}/${path.slice(mount.target.length)}`);
   host.mounts.table.add({ ...mount, target: '/', root });

@@ -1,6 +1,7 @@
 // Keeps a host's MountTable up to date, at a cost that follows what changed and what is asked about.
 
 import { type CallOptions, nextTurn, now } from '../base/limits.js';
+import { isWithin, parentOf } from '../base/paths.js';
 import { call, type NativeHost, nativeHostOf } from '../binding/call.js';
 import { monitorMounts, mountTablePart, SYNC, updateMounts } from '../binding/mount-table.js';
 import { parseMountinfoLine } from './mountinfo.js';
@@ -25,13 +26,42 @@ export function isSameMount(a: Mount, b: Mount): boolean {
   return a.key === b.key && a.target === b.target && isSameView;
 }
 
-/** No promise is made where the answer is there at once, as it usually is. */
+/** Chooses mounts from the table as last known. */
+export type MountPicker = (table: MountTable) => (Mount | undefined)[];
+
+export interface TableQuery {
+  /** The mounts whose paths and options are read again. The cost of `true` follows the host. */
+  fresh?: true | MountPicker;
+  /** A reading made at this time or later will do. By default, now. */
+  since?: number | undefined;
+  /** For choosing a lane: without mount events, a large table may be a moment old. */
+  mayLag?: true;
+}
+
+/** The mount that `path` lies on, and all that are at or below it, wherever a rename has put them. */
+export function mountsWithin(path: string): MountPicker {
+  return (table) => {
+    const own = table.containing(path);
+    if (!own) return table.all();
+    if (own.target === path) return [own, ...table.descendantsOf(own)];
+    // Mounts in one directory move together, so one of them stands for the rest.
+    const children = table.childrenOf(own);
+    const samples = new Map(children.map((child) => [parentOf(child.target), child]));
+    const inside = children.filter(({ target }) => isWithin(target, path));
+    return [
+      own,
+      ...samples.values(),
+      ...inside.flatMap((one) => [one, ...table.descendantsOf(one)]),
+    ];
+  };
+}
+
 type Answer = MountTable | Promise<MountTable>;
 
 /**
- * The kernel announces mounts and unmounts, but does not say which mount a remount changed, and
- * says nothing of a renamed parent or a filesystem that turned read-only. So `current` answers
- * "what is mounted where", and a mount's own fields need `verified` or `whole`.
+ * Answers two questions: `one` mount, or `all`. The kernel announces mounts and unmounts. It does
+ * not say which mount a remount changed, nor that a directory above a mount was renamed or a disk
+ * turned read-only. So a mount's path and options are certain only where they were read again.
  */
 export class MountTracker {
   /** As last known. It changes in place. */
@@ -65,52 +95,33 @@ export class MountTracker {
     return nativeHostOf(this.unlimited);
   }
 
-  /** With every mount and unmount so far. */
-  current(): Answer {
-    return this.#sync(false);
+  /** The mount that `path`, which has no symlinks, lies on, as it was at `since` or later. */
+  async one(path: string, since: number = now()): Promise<Mount | undefined> {
+    return (await this.#picked((table) => [table.containing(path)], since)).containing(path);
   }
 
-  /** For choosing a lane. Without events a large table may be a moment old, as it is dear to read. */
-  recent(): Answer {
-    return this.#mayLagUntil > 0 && now() < this.#mayLagUntil ? this.table : this.current();
+  /** The table, with every mount and unmount so far. */
+  async all({ fresh, since, mayLag }: TableQuery = {}): Promise<MountTable> {
+    if (fresh === true) return this.#whole(since ?? now());
+    if (fresh) return this.#picked(fresh, since ?? now());
+    return mayLag && now() < this.#mayLagUntil ? this.table : this.#sync(false);
   }
 
-  /** With every field of every mount as it was at `since` or later. Its cost follows the host. */
-  whole(since: number = now()): Answer {
-    if (this.#wholeAt < since) return this.#sync(true);
-    const current = this.current();
-    return this.#wholeAt < since ? this.#sync(true) : current;
-  }
-
-  /** As `whole`, for the mounts that `pick` gives. */
-  verified(pick: (table: MountTable) => (Mount | undefined)[], since: number = now()): Answer {
-    if (!(this.#flags & SYNC.hasStatmount)) return this.whole(since);
-    const current = this.current();
-    return current instanceof Promise
-      ? current.then(() => this.#verify(pick, since))
-      : this.#verify(pick, since);
-  }
-
-  /** As `whole`, for the mount that `path` lies on. */
-  along(path: string, since?: number): Answer {
-    return this.verified((table) => [table.containing(path)], since);
-  }
-
-  /** For one who will ask about `count` mounts: starts to read them all, if that is quicker. */
-  readAhead(count: number): Answer | undefined {
-    return this.#isMuch(count) ? this.#sync(true) : undefined;
-  }
-
-  /** The table if it is known to be `whole`, by a poll that may be a moment old. Never waits. */
-  atHand(since: number): MountTable | undefined {
-    if (this.#wholeAt < since || this.#applying) return undefined;
+  /** As `one`, for a mount at exactly `target`, but undefined where that would have to wait. */
+  peek(target: string, since: number): Mount | undefined {
     const time = now();
-    if (time - this.#polledAt < MOMENT_MS) return this.table;
-    const table = this.current();
-    // Whoever then looks meets the same failure.
+    const isKnown = this.#wholeAt >= since && !this.#applying && time - this.#polledAt < MOMENT_MS;
+    if (isKnown) return this.table.at(target);
+    const table = this.#picked((known) => [known.containing(target)], since);
+    // Whoever then waits meets the same failure.
     if (table instanceof Promise) return void table.catch(() => {});
     this.#polledAt = time;
-    return this.#wholeAt < since ? undefined : table;
+    return table.at(target);
+  }
+
+  /** Whether reading every mount is quicker than asking about `count` of them. */
+  isMuch(count: number): boolean {
+    return count > FEW + this.table.size / 32;
   }
 
   /** For after a change of ours that the kernel may not announce. */
@@ -131,18 +142,28 @@ export class MountTracker {
     return monitorMounts(this.native, onChange);
   }
 
-  #verify(pick: (table: MountTable) => (Mount | undefined)[], since: number): Answer {
+  #whole(since: number): Answer {
+    if (this.#wholeAt < since) return this.#sync(true);
+    const current = this.#sync(false);
+    return this.#wholeAt < since ? this.#sync(true) : current;
+  }
+
+  #picked(pick: MountPicker, since: number): Answer {
+    if (!(this.#flags & SYNC.hasStatmount)) return this.#whole(since);
+    const current = this.#sync(false);
+    return current instanceof Promise
+      ? current.then(() => this.#verify(pick, since))
+      : this.#verify(pick, since);
+  }
+
+  #verify(pick: MountPicker, since: number): Answer {
     if (this.#wholeAt >= since) return this.table;
     const keys = pick(this.table).flatMap((mount) => mount?.key ?? []);
     // Where a batch asks about much of the table, one reading of it all is quicker.
     if (since === 0 || since > this.#burst.startedAt) this.#burst = { startedAt: now(), count: 0 };
     this.#burst.count += keys.length;
-    const isMuch = this.#isMuch(this.#burst.count - Math.max(keys.length - FEW, 0));
+    const isMuch = this.isMuch(this.#burst.count - Math.max(keys.length - FEW, 0));
     return isMuch ? this.#sync(true) : this.#sync(false, keys);
-  }
-
-  #isMuch(count: number): boolean {
-    return count > FEW + this.table.size / 32;
   }
 
   #sync(wantsRescan: boolean, keys?: number[]): Answer {

@@ -26,7 +26,7 @@ async function bindAtOnce(
   { source, target, mountId, sourceMountId, options }: Bind,
   limits: CallOptions,
 ): Promise<string> {
-  const from = (await mountsOf(limits).along(source)).containing(source);
+  const from = await mountsOf(limits).one(source);
   const attributes = toAttributes(from ? mountFlagsOf(from) : 0, options);
   const args = {
     source,
@@ -56,7 +56,7 @@ async function bindAsItIs(
 }
 
 async function restrict(path: string, options: MountOptions, limits: CallOptions): Promise<string> {
-  const table = await mountsOf(limits).current();
+  const table = await mountsOf(limits).all();
   const top = table.at(path);
   if (!top) return path;
   try {

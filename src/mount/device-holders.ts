@@ -42,7 +42,7 @@ async function builtOn({ path, device = '' }: Volume, limits: CallOptions): Prom
 
 /** The binds of a node, as a raw volume has. The kernel does not count them as users. */
 async function bindsOfNode(path: string, limits: CallOptions): Promise<Holder[]> {
-  const table = await mountsOf(limits).current();
+  const table = await mountsOf(limits).all();
   const dev = table.containing(path);
   const binds = dev
     ? table.onDevice(dev.device).filter(({ root }) => root === placeIn(dev, path))

@@ -96,6 +96,6 @@ export async function diagnose(
   const message = `can't ${attempt.action}: ${error.description}${cause && `; ${cause}`}`;
   if (error.code !== 'EBUSY') return clean.explain(message);
   if (!attempt.volume) return withHolders(clean, attempt.target, message, limits);
-  const table = await mountsOf(limits).current();
+  const table = await mountsOf(limits).all();
   return busyVolume(clean, message, table.onDevice(attempt.volume.device ?? ''));
 }

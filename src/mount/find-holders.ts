@@ -10,7 +10,7 @@ import { type Holders, holdersWithin } from './holders.js';
 
 /** `major:minor` if `path`, which has no symlinks, is a block device in /dev. No other path is touched. */
 export async function deviceAt(path: string, limits: CallOptions): Promise<string | undefined> {
-  const mount = (await mountsOf(limits).recent()).containing(path);
+  const mount = (await mountsOf(limits).all({ mayLag: true })).containing(path);
   const isInDev =
     mount?.fstype === 'devtmpfs' || (isWithin(path, '/dev') && !isRemote(mount?.fstype ?? ''));
   if (!isInDev || mount?.target === path) return undefined;

@@ -86,7 +86,7 @@ export async function sharedParentOf(
   limits: CallOptions,
 ): Promise<Mount | undefined> {
   // Propagation is not announced when it changes.
-  const table = await mountsOf(limits).verified((known) => [known.parentOf(entry)]);
+  const table = await mountsOf(limits).all({ fresh: (known) => [known.parentOf(entry)] });
   const parent = table.parentOf(entry);
   return parent?.peerGroup === undefined ? undefined : parent;
 }
@@ -102,7 +102,7 @@ export async function copiesOf(
   limits: CallOptions,
 ): Promise<(Mount | ForeignMount)[]> {
   const related = (known: MountTable): Mount[] => known.onDevice(parent.device);
-  const table = await mountsOf(limits).verified(related);
+  const table = await mountsOf(limits).all({ fresh: related });
   const candidates = [
     ...related(table),
     ...foreign.filter(({ device }) => device === parent.device),
@@ -137,7 +137,7 @@ export async function findCopies(
 
 /** What other namespaces have mounted on the entry at `path`. Removing that unmounts them all. */
 export async function foreignMountsOn(path: string, limits: CallOptions): Promise<Holder[]> {
-  const mount = (await mountsOf(limits).current()).containing(path);
+  const mount = (await mountsOf(limits).all()).containing(path);
   if (!mount) return [];
   const escaped = nameOf(path).replace(
     /[ \t\n\\]/g,

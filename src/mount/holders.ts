@@ -11,6 +11,7 @@ import { above, below, hostOf, mountsOf } from '../host/host.js';
 import { exists, listKernelDirectory, readKernelFile } from '../host/kernel-file.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import { liesOnRemote, type Mount } from '../host/table.js';
+import { mountsWithin } from '../host/tracker.js';
 import {
   copiesOf,
   type ForeignMount,
@@ -31,7 +32,7 @@ const SCAN_FOR_ERROR_MS = 5000;
 
 export async function seesEveryProcess(): Promise<boolean> {
   if (process.geteuid?.() !== 0) {
-    const proc = (await mountsOf(undefined).recent()).at('/proc');
+    const proc = (await mountsOf(undefined).all({ mayLag: true })).at('/proc');
     if (proc?.superOptions.some((word) => word.startsWith('hidepid='))) return false;
   }
   try {
@@ -170,7 +171,7 @@ export async function holdersWithin(
   limits: CallOptions,
   { tree, everywhere }: Reach = {},
 ): Promise<Holders> {
-  const table = await mountsOf(limits).along(path);
+  const table = await mountsOf(limits).all({ fresh: mountsWithin(path) });
   const mount = table.containing(path);
   const own = tree ?? (mount ? [mount] : []);
   const ids = new Set(mount ? own.map(({ id }) => id) : [undefined]);

@@ -45,12 +45,13 @@ export async function bindOrigin(
       : await realPath(source, limits).catch(ignoring('ENOENT', 'ENOTDIR'));
   if (path === undefined) return undefined;
   // The bind's flags are judged by its source's.
-  const table = await mountsOf(limits).along(path);
-  const shows = (mount: Mount | undefined): mount is Mount =>
-    mount?.device === entry.device &&
-    placeIn(mount, path) === entry.root &&
+  const mount = await mountsOf(limits).one(path);
+  const { table } = mountsOf(limits);
+  const shows = (one: Mount | undefined): one is Mount =>
+    one?.device === entry.device &&
+    placeIn(one, path) === entry.root &&
     // NFS shows every root as /, and a subdirectory in the source.
-    (!entry.fstype.startsWith('nfs') || mount.source === entry.source);
+    (!entry.fstype.startsWith('nfs') || one.source === entry.source);
 
   // A source at or below the target is hidden by the bind itself.
   if (isWithin(path, entry.target)) {
@@ -64,7 +65,6 @@ export async function bindOrigin(
     if (hidden) return { path, mount: hidden };
     return path === entry.target ? { path, mount: entry } : undefined;
   }
-  const mount = table.containing(path);
   if (mount?.device !== entry.device) return undefined;
   if (shows(mount)) return { path, mount };
   return (await isSameEntry(path, entry.target, limits)) ? { path, mount } : undefined;

@@ -29,8 +29,7 @@ export async function askWhereItLingers(
     `${sysfs(device ?? '', 'diskseq')} ${sysfs(device ?? '', 'loop/backing_file')}`;
   const before = name && attachment();
   return async () => {
-    if (!name || (await mountsOf(limits).current()).onDevice(entry.device).length > 0)
-      return undefined;
+    if (!name || (await mountsOf(limits).all()).onDevice(entry.device).length > 0) return undefined;
     const lives = isAlive(fstype, name);
     if (lives === false || attachment() !== before) return undefined;
     const found = (await findForeignMounts({ devices: [entry.device] }, limits)).filter(

@@ -17,7 +17,7 @@ async function mountsOfDevice(device: string, limits: Deadline): Promise<Mount[]
     ? { path: '', device }
     : await requireVolume(device, 'list the mounts of', limits);
   const found = await mountsOfVolume(volume, limits);
-  const table = await mountsOf(limits).verified(() => found);
+  const table = await mountsOf(limits).all({ fresh: () => found });
   return found.flatMap(({ id }) => table.withId(id) ?? []).sort((a, b) => a.key - b.key);
 }
 
@@ -30,7 +30,7 @@ export async function listMounts(options: ListMountsOptions = {}): Promise<Mount
   const limits = new Deadline(options);
   if (device !== undefined) return (await mountsOfDevice(device, limits)).map(copyEntry);
   const mounts = mountsOf(limits);
-  await mounts.whole();
+  await mounts.all({ fresh: true });
   return mounts.list().map(copyEntry);
 }
 
@@ -54,6 +54,6 @@ export async function mountOf(
 ): Promise<MountEntry | undefined> {
   const limits = readDeadline(options);
   const real = await realPath(anyPath(path, 'path', limits), limits);
-  const mount = (await mountsOf(limits).along(real)).containing(real);
+  const mount = await mountsOf(limits).one(real);
   return mount && copyEntry(mount);
 }

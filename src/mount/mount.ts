@@ -129,7 +129,7 @@ export async function makeMount(request: MountRequest, limits: Deadline): Promis
     : await mountFilesystem(request, limits);
   const words = utabWords(options);
   const needsMore = options.propagation.length > 0 || words.length > 0;
-  const entry = needsMore ? (await mountsOf(limits).current()).at(path) : undefined;
+  const entry = needsMore ? (await mountsOf(limits).all()).at(path) : undefined;
   if (!entry) return path;
   try {
     for (const propagation of options.propagation) await setPropagation(entry, propagation, limits);

@@ -51,11 +51,11 @@ async function judge(
   limits: CallOptions,
 ): Promise<Probe> {
   const mounts = mountsOf(limits);
-  const isMountPoint = !!(await mounts.recent()).at(path);
+  const isMountPoint = !!(await mounts.all({ mayLag: true })).at(path);
   const totalBytes = blockDevice === undefined ? undefined : (sizeOfDevice(blockDevice) ?? 0);
   // A bind goes on showing a source that was removed or replaced, and a device that has gone.
   const isRemoved =
-    isMountPoint && links === 0 && (await mounts.along(path)).at(path)?.root.endsWith('//deleted');
+    isMountPoint && links === 0 && (await mounts.one(path))?.root.endsWith('//deleted');
   if (isRemoved || (isMountPoint && totalBytes === 0))
     return { state: 'stale', code: 'ESTALE', mount: path };
   if (totalBytes === undefined) return { state: 'ok', usage: usage as Usage };

@@ -74,7 +74,7 @@ export async function remount(
   } else if (mentionedMountFlags(wanted)) {
     const submounts = (table: MountTable): Mount[] =>
       wanted.bind === 'rbind' ? table.descendantsOf(entry) : [];
-    const table = await mountsOf(limits).verified(submounts);
+    const table = await mountsOf(limits).all({ fresh: submounts });
     const below = submounts(table);
     for (const one of [entry, ...below.filter((child) => table.at(child.target) === child)]) {
       await setMountFlags(one, overlayFlags(mountFlagsOf(one), wanted), limits);

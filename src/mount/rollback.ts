@@ -95,11 +95,11 @@ export class MountRollback {
         const isBack = (one: Mount): boolean =>
           one.target === target && one.root === member.root && one.device === member.device;
         const find = async (): Promise<Mount | undefined> =>
-          parent && (await mounts.current()).childrenOf(parent).find(isBack);
+          parent && (await mounts.all()).childrenOf(parent).find(isBack);
         let found = await find();
         const onto = overOthers && member === this.top ? undefined : parent?.key;
         if (!found) await this.#putBack(member, onto, limits);
-        found ??= (await mounts.current()).at(target);
+        found ??= (await mounts.all()).at(target);
         restored.set(id, found);
         if (found) faults.push(...(await this.#restorePropagation(member, found, limits)));
       } catch (error) {
@@ -139,7 +139,7 @@ export class MountRollback {
     if (member !== top && member.device === top.device && isWithin(root, top.root)) {
       const source = cleanPath(`${top.target}/${root.slice(top.root.length)}`);
       await makeMount({ ...request, source, options: parseWords(['bind']) }, limits);
-      const bound = (await mountsOf(limits).current()).at(target);
+      const bound = (await mountsOf(limits).all()).at(target);
       return bound && setMountFlags(bound, mountFlagsOf(member), limits);
     }
     if ((root !== '/' && fstype !== 'btrfs') || (member !== top && !this.#saved.has(key))) {
@@ -154,7 +154,7 @@ export class MountRollback {
   }
 
   async #restorePropagation(was: Mount, found: Mount, limits: Deadline): Promise<string[]> {
-    const table = await mountsOf(limits).verified(() => [found]);
+    const table = await mountsOf(limits).all({ fresh: () => [found] });
     const now = table.withId(found.id) ?? found;
     if (now.propagation !== was.propagation && table.at(now.target) === now) {
       await setPropagation(now, { type: was.propagation, recursive: false }, limits);

@@ -18,7 +18,7 @@ export async function wouldSpread(tree: Mount[], limits: CallOptions): Promise<b
   // Peers and slaves are mounts of one superblock.
   const related = (table: MountTable): Mount[] =>
     [...devices].flatMap((one) => table.onDevice(one));
-  const mounts = related(await mountsOf(limits).verified(related));
+  const mounts = related(await mountsOf(limits).all({ fresh: related }));
   const groups = new Set(mounts.filter(({ id }) => parentIds.has(id)).map((one) => one.peerGroup));
   groups.delete(undefined);
   return mounts.some(
@@ -43,7 +43,7 @@ async function emptyHere(
   { top, tree, empty }: Emptying,
   limits: Deadline,
 ): Promise<void> {
-  const table = await mountsOf(limits).current();
+  const table = await mountsOf(limits).all();
   const copy = table.withId(id);
   if (copy?.device !== top.device || copy.root !== top.root) return;
   const describe = (one: Mount, { target }: Mount): string =>

@@ -13,8 +13,8 @@ import { atPath, callsAwaitedOn, lookUpMount } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { remoteBehind } from '../host/lanes.js';
 import { explainNotPermitted, inUserNamespace } from '../host/privilege.js';
-import type { Mount } from '../host/table.js';
-import { isRemote, type MountTable } from '../host/table.js';
+import { isRemote, type Mount, type MountTable } from '../host/table.js';
+import { mountsWithin } from '../host/tracker.js';
 import { deviceAt } from './find-holders.js';
 import { mountHolder } from './foreign.js';
 import { describeHolders, holdersWithin, withHolders } from './holders.js';
@@ -69,7 +69,9 @@ async function untilDetached(
 ): Promise<void> {
   const detached = new AbortController();
   const timer = setInterval(async () => {
-    const table = await Promise.resolve(mountsOf(limits).current()).catch(() => undefined);
+    const table = await mountsOf(limits)
+      .all()
+      .catch(() => undefined);
     if (table && !table.has(entry)) detached.abort();
   }, DETACHED_POLL_MS);
   const signal = limits.signal
@@ -108,7 +110,7 @@ async function unmountOne(entry: Mount, mode: UnmountMode, limits: Deadline): Pr
       return;
     } catch (error) {
       if (!(error instanceof SystemError)) throw error;
-      const isGone = /^(EINVAL|ENOENT)$/.test(error.code) && !(await mounts.current()).has(entry);
+      const isGone = /^(EINVAL|ENOENT)$/.test(error.code) && !(await mounts.all()).has(entry);
       if (isGone) throw error.explain(`${entry.target} was unmounted meanwhile`, { raced: true });
       if (error.code !== 'EBUSY') throw explain(error, entry.target);
       if (ownCalls-- > 0 && callsAwaitedOn(entry, limits) > 0) {
@@ -143,7 +145,9 @@ function topmostFirst(table: MountTable, top: Mount): Mount[] {
 
 /** The kernel has no call that unmounts a tree only if all of it is idle, so the holders are asked. */
 export async function refuseBusyTree(top: Mount, limits: CallOptions): Promise<void> {
-  const below = (await mountsOf(limits).current()).descendantsOf(top);
+  const below = (await mountsOf(limits).all({ fresh: mountsWithin(top.target) })).descendantsOf(
+    top,
+  );
   if (below.length === 0) return;
   const holders = await holdersWithin(top.target, limits, { tree: [top, ...below] });
   if (holders.length === 0) return;
@@ -166,7 +170,10 @@ export async function unmountEntry(
   const limits = Deadline.from(options);
   const mounts = mountsOf(limits);
   refuseRoot(entry.target);
-  const tree = mode.recursive || mode.lazy ? topmostFirst(await mounts.current(), entry) : [entry];
+  const tree =
+    mode.recursive || mode.lazy
+      ? topmostFirst(await mounts.all({ fresh: mountsWithin(entry.target) }), entry)
+      : [entry];
   const spreads = tree.length > 1 && (await wouldSpread(tree, limits));
   if (spreads) await stopSpreading(entry, limits);
   const empty = async (copy: Mount, there: Deadline): Promise<void> => {
@@ -177,7 +184,7 @@ export async function unmountEntry(
   const isAtOnce = mode.lazy && !mode.force;
   for (const member of isAtOnce ? [entry] : tree) {
     // Propagation inside the tree may have taken it already.
-    if (member !== entry && !(await mounts.recent()).has(member)) continue;
+    if (member !== entry && !(await mounts.all({ mayLag: true })).has(member)) continue;
     if (member !== entry && mode.sparesCrossings && isCrossing(member, mounts.table)) continue;
     // Read first: a line that comes later is that of a later mount.
     const lines = (

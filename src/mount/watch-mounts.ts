@@ -109,8 +109,8 @@ export class MountWatcher implements AsyncIterable<MountEvent[]>, AsyncDisposabl
   // Mounts and unmounts are reported at once. Only a reading of all shows which one was remounted.
   async #read(): Promise<void> {
     try {
-      await this.#mounts.current();
-      await this.#mounts.whole(0);
+      await this.#mounts.all();
+      await this.#mounts.all({ fresh: true, since: 0 });
     } catch (error) {
       if (!this.#closed) this.#emitter.deliver('error', error as Error);
     }
@@ -132,6 +132,6 @@ export async function watchMounts(
   options: Pick<CallOptions, 'signal' | 'host'> = {},
 ): Promise<MountWatcher> {
   const checked = readFields(options, { signal: optional(abortSignal), host: hostField });
-  await mountsOf(checked).whole();
+  await mountsOf(checked).all({ fresh: true });
   return new MountWatcher(checked);
 }

@@ -19,7 +19,7 @@ function gone(path: string, mount: string): Error {
 }
 
 export async function requireNeededMounts(path: string, context: StateContext): Promise<void> {
-  const table = await mountsOf(context.limits).current();
+  const table = await mountsOf(context.limits).all();
   const lost = neededMounts.get(context)?.find((one) => table.at(one.target)?.key !== one.key);
   if (lost) throw gone(path, lost.target);
 }
@@ -29,7 +29,7 @@ async function holdTo(
   declared: string | undefined,
   context: StateContext,
 ): Promise<number | undefined> {
-  const table = await mountsOf(context.limits).current();
+  const table = await mountsOf(context.limits).all();
   if (declared !== undefined && !table.at(declared)) throw gone(path, declared);
   // Read before the check, so that it is never the mount underneath.
   const key = table.containing(path)?.key;

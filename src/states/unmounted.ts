@@ -129,7 +129,7 @@ async function lookAtAutomount(placeholder: Mount, context: StateContext): Promi
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
   const { limits, forecast } = context;
   const observed: Observed = { path: wanted.target };
-  const table = await mountsOf(limits).current();
+  const table = await mountsOf(limits).all();
   // Nothing is mounted below an idle automount point, and looking would trigger it.
   const isBelowIdle = !wanted.removeTarget && idlePointOver(parentOf(wanted.target), table);
   if (!forecast.covers(parentOf(wanted.target)) && !isBelowIdle) {
@@ -209,7 +209,7 @@ function plan(wanted: Wanted, observed: Observed): Plan<UnmountedStep> {
 async function removePoint(step: Step & { path: string }, context: StateContext): Promise<void> {
   const { limits } = context;
   const { path } = step;
-  const under = (await mountsOf(limits).current()).containing(path);
+  const under = (await mountsOf(limits).all()).containing(path);
   // What the mount was hiding shows only now.
   const point = under?.target === path ? 'occupied' : await lookAtPoint(path, limits);
   if (typeof point !== 'object') {
@@ -227,7 +227,7 @@ async function stopAutomount(
   context: StateContext,
 ): Promise<void> {
   const { target } = placeholder;
-  if ((await mountsOf(context.limits).current()).childrenOf(placeholder).length > 0)
+  if ((await mountsOf(context.limits).all()).childrenOf(placeholder).length > 0)
     throw racedError(`the automount at ${target} has just been triggered`, { path: target });
   if (unit) await (await automountUnits()).stopAutomount(placeholder, unit, context);
 }
@@ -239,7 +239,7 @@ async function stopAutomountsBelow(
   context: StateContext,
 ): Promise<void> {
   const { limits } = context;
-  const table = await mountsOf(limits).current();
+  const table = await mountsOf(limits).all();
   for (const placeholder of table.descendantsOf(top).filter(isAutomount).reverse()) {
     const automount = await lookAtAutomount(placeholder, context);
     if (!automount.unit) continue;

@@ -36,6 +36,36 @@ describe.for(['events', 'statmount', 'mountinfo'])('from %s', (source) => {
     expect(found).toEqual(['one', 'one', null, 'ro', ['changed', 'unchanged']]);
   });
 
+  test('after a directory above a mount is renamed, its new path is used', () => {
+    const root = scratch();
+    sh(
+      'cd "$1"; mkdir top; mount -t tmpfs top top; mkdir -p top/0/m; mount -t tmpfs sub top/0/m',
+      root,
+    );
+    const found = run(`
+      import { mkdirSync, renameSync } from 'node:fs';
+      const top = '${root}/top';
+      let turn = 0;
+      const afterRename = async (act) => {
+        await m.listMounts();
+        renameSync(top + '/' + turn, top + '/' + ++turn);
+        return act();
+      };
+      const outcome = async (state) => {
+        const [{ status, error }] = (await h.apply([state])).results;
+        return error?.code ?? status;
+      };
+      const absent = (name) => outcome(h.absent({ path: top + '/' + name, recursive: true }));
+      console.log(JSON.stringify([
+        await afterRename(async () => (await m.findHolders(top)).map(({ path }) => path)),
+        await afterRename(() => absent(2)),
+        await afterRename(() => (mkdirSync(top + '/2'), absent(2))),
+        await afterRename(() => outcome(h.unmounted({ target: top, recursive: true }))),
+      ]));`);
+    expect(found).toEqual([[`${root}/top/1/m`], 'ERR_MOUNT_CONFLICT', 'changed', 'changed']);
+    expect(sh('findmnt -rno TARGET -R "$1"', root)).toBe(`${root}\n`);
+  });
+
   test('a keeper repairs an unmount and a remount', () => {
     const root = scratch();
     const shown = run(`

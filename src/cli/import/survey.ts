@@ -124,7 +124,7 @@ function inMountOrder(declarations: Declaration[]): Declaration[] {
 /** The mounts at and below `operands`, or all. The timeout is for each. */
 export async function survey(operands: string[], options: CallOptions): Promise<Declaration[]> {
   const limits = new Deadline(options);
-  await mountsOf(limits).whole();
+  await mountsOf(limits).all({ fresh: true });
   const mounts = mountsOf(limits).list();
   // The host's own table changes in place.
   const table = new MountTable(mounts);

@@ -81,7 +81,7 @@ export async function stopAutomount(
     { what, unit: name },
     limits,
   );
-  while ((await mountsOf(limits).current()).has(point)) {
+  while ((await mountsOf(limits).all()).has(point)) {
     if (limits.timeoutMs === 0 || limits.signal?.aborted) throw timeoutError(what, limits);
     await pause(STOP_POLL_MS, limits.signal);
   }

@@ -48,7 +48,7 @@ export async function resolvePath(
   path: string,
   limits: CallOptions,
 ): Promise<{ path: string; isMissing?: boolean }> {
-  if (path[0] !== '/' || liesOnRemote(parentOf(path), await mountsOf(limits).recent()))
+  if (path[0] !== '/' || liesOnRemote(parentOf(path), await mountsOf(limits).all({ mayLag: true })))
     return { path };
   try {
     return { path: await realPath(path, limits) };
@@ -65,7 +65,7 @@ export async function signatureOf(
   limits: CallOptions,
 ): Promise<Awaited<ReturnType<typeof readSignature>> | 'absent' | undefined> {
   try {
-    if (source[0] === '/' && liesOnRemote(source, await mountsOf(limits).recent()))
+    if (source[0] === '/' && liesOnRemote(source, await mountsOf(limits).all({ mayLag: true })))
       return undefined;
     const volume = await findVolume(source, options, limits);
     return typeof volume === 'object' ? await readSignature(volume, limits) : volume;

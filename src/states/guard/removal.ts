@@ -6,6 +6,7 @@ import { isWithin } from '../../base/paths.js';
 import type { StateContext } from '../../engine/state.js';
 import { type Entry, emptyDirectory } from '../../fs/entries.js';
 import { mountsOf } from '../../host/host.js';
+import { mountsWithin } from '../../host/tracker.js';
 import { foreignMountsOn } from '../../mount/foreign.js';
 import { describeHolders } from '../../mount/holders.js';
 import { removeEntry } from '../entries.js';
@@ -20,7 +21,7 @@ async function refuseForeignMounts(path: string, limits: CallOptions): Promise<v
 
 /** Rejects if something is mounted at or below `path`, unless an earlier state would unmount it. */
 async function refuseMountsWithin(path: string, context: StateContext): Promise<void> {
-  const table = await mountsOf(context.limits).current();
+  const table = await mountsOf(context.limits).all({ fresh: mountsWithin(path) });
   const own = table.containing(path);
   const mount = [...(own ? [own, ...table.childrenOf(own)] : [])].find(
     ({ target }) => isWithin(target, path) && !context.forecast.covers(target),

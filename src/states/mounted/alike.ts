@@ -50,13 +50,6 @@ export function holdsAsAlike(wanted: Wanted, context: StateContext): boolean {
   const match = host.slot(matches).get(optionsOf(wanted));
   if (match?.since !== context.since || context.dryRun || !isPlain(wanted)) return false;
   if (match.wanted.source !== wanted.source || match.wanted.fstype !== wanted.fstype) return false;
-  const table =
-    host.mounts.atHand(context.since) ?? host.mounts.along(wanted.target, context.since);
-  if (table instanceof Promise) {
-    // The full look meets the same failure.
-    table.catch(() => {});
-    return false;
-  }
-  const entry = table.at(wanted.target);
+  const entry = host.mounts.peek(wanted.target, context.since);
   return !!entry && looksLike(entry, match.entry);
 }

@@ -95,7 +95,7 @@ async function lookAtStaleBind(
   { limits, recovering }: StateContext,
 ): Promise<Found | undefined> {
   const path = await realPath(source, limits).catch(ignoring('ENOENT', ...STALE_CODES));
-  const from = (await mountsOf(limits).current()).containing(path ?? source);
+  const from = (await mountsOf(limits).all()).containing(path ?? source);
   if (from?.fstype !== entry.fstype || !isWithin(entry.source, from.source)) return undefined;
   const error = await staleness(entry, limits);
   if (!error) return undefined;
@@ -118,10 +118,10 @@ async function lookBelow(
           .filter((one) => isWithin(one.target, origin.path) && !isWithin(one.target, entry.target))
           .filter((one) => one.propagation !== 'unbindable' && table.at(one.target) === one)
       : [];
-  const table = await mountsOf(limits).verified(
-    (known) => [...known.descendantsOf(entry), ...originals(known)],
+  const table = await mountsOf(limits).all({
+    fresh: (known) => [...known.descendantsOf(entry), ...originals(known)],
     since,
-  );
+  });
   present.submounts = table.descendantsOf(entry);
   present.copies = originals(table).map((original) => {
     const below = original.target.slice(origin?.path === '/' ? 0 : origin?.path.length);
@@ -203,7 +203,7 @@ export async function lookAtMount(
   if (mayChange) {
     const siblings = (): Mount[] =>
       table.onDevice(entry.device).filter(({ key }) => key !== entry.key);
-    await mountsOf(limits).verified(siblings, context.since);
+    await mountsOf(limits).all({ fresh: siblings, since: context.since });
     present.siblings = siblings().filter((other) => !agrees(other, present, options, context));
   }
   present.readOnlyBy = whyReadOnly(entry, table, limits);

@@ -35,7 +35,7 @@ async function undoIfRaced(
   mountId: number | undefined,
   context: StateContext,
 ): Promise<void> {
-  const table = await mountsOf(context.limits).current();
+  const table = await mountsOf(context.limits).all();
   const made = table.at(path);
   if (!made) return;
   const below = table.parentOf(made);
@@ -58,7 +58,7 @@ async function asRace(
   { limits }: StateContext,
 ): Promise<unknown> {
   if (!hasCode(error, 'EBUSY', 'ENOENT', 'EINVAL', 'ERR_HELPER_FAILED')) return error;
-  const there = (await mountsOf(limits).current()).containing(path);
+  const there = (await mountsOf(limits).all()).containing(path);
   const hasMoved = mountId !== undefined && there?.key !== mountId;
   const hasVanished = error.code === 'ENOENT' && (await inspect(path, limits)).type === 'absent';
   return hasMoved || hasVanished ? error.explain(error.message, { raced: true }) : error;

@@ -47,7 +47,7 @@ export async function writeHelped(
   given: Given,
   context: StateContext,
 ): Promise<void> {
-  const entry = (await mountsOf(context.limits).current()).at(path);
+  const entry = (await mountsOf(context.limits).all()).at(path);
   if (!entry) return;
   await writeRecord(KIND, path, { ...given, mount: fingerprint(entry) }, context).catch(
     (error: unknown) =>
@@ -65,8 +65,8 @@ export async function recordHelped(
   path: string,
   context: StateContext,
 ): Promise<void> {
-  const entry = (await mountsOf(context.limits).along(path)).at(path);
-  if (!entry) return;
+  const entry = await mountsOf(context.limits).one(path);
+  if (entry?.target !== path) return;
   const { data, flags } = optionsOf(wanted);
   const given: Given = {
     source: redactSource(sourceOf(wanted)),

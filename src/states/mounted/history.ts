@@ -79,7 +79,8 @@ async function confirmByRemount(
   await reconfigure(entry, { ...flags, data: wordsToMend(entry, data, []) }, limits).catch(
     ignoring('EINVAL'),
   );
-  return (await mountsOf(limits).along(entry.target)).at(entry.target);
+  const after = await mountsOf(limits).one(entry.target);
+  return after?.target === entry.target ? after : undefined;
 }
 
 /** Records the new mount at `path`. */
@@ -89,9 +90,9 @@ export async function recordMount(
   context: StateContext,
   { source }: { source: string },
 ): Promise<void> {
-  const table = await mountsOf(context.limits).along(path);
-  const made = table.at(path);
-  if (!made || !keepsHistory(made)) return;
+  const made = await mountsOf(context.limits).one(path);
+  const { table } = mountsOf(context.limits);
+  if (made?.target !== path || !keepsHistory(made)) return;
   const { canRemount, scratchWords, rules } = filesystemFor(made.fstype);
   const isSoleMount = table.onDevice(made.device).length === 1;
   const needsConfirming = isSoleMount && !scratchWords && data.some((word) => canRemount?.(word));
@@ -132,7 +133,7 @@ export async function recordBind(
   source: string,
   context: StateContext,
 ): Promise<void> {
-  const table = await mountsOf(context.limits).current();
+  const table = await mountsOf(context.limits).all();
   const entry = table.at(path);
   if (!entry || entry.device === table.containing('/')?.device) return;
   // Someone may have mounted over it already.
@@ -155,7 +156,7 @@ export async function restoreHistory(
   history: MountHistory | undefined,
   context: StateContext,
 ): Promise<void> {
-  const entry = (await mountsOf(context.limits).current()).at(path);
+  const entry = (await mountsOf(context.limits).all()).at(path);
   if (entry && history) await write(entry, history, context);
 }
 

@@ -71,7 +71,7 @@ async function lostSourceMount(
 ): Promise<string | undefined> {
   const { limits } = context;
   const path = await realPath(source, limits);
-  const table = await mountsOf(limits).current();
+  const table = await mountsOf(limits).all();
   const point = old.root === '/' ? path : path.slice(0, -old.root.length);
   const fits = old.root === '/' || (path.endsWith(old.root) && point !== '');
   if (
@@ -127,11 +127,12 @@ export async function checkReplaceable(old: Mount, context: StateContext): Promi
   refuseRoot(target);
   const holdsFiles = isInMemory(old) && !(await isEmpty(target, limits));
   // Propagation is not announced when it changes.
-  const table = await mountsOf(limits).verified((known) =>
-    [old, ...known.descendantsOf(old)]
-      .flatMap(({ device }, index) => (index > 0 || holdsFiles ? known.onDevice(device) : []))
-      .flatMap((one) => [known.parentOf(one)]),
-  );
+  const table = await mountsOf(limits).all({
+    fresh: (known) =>
+      [old, ...known.descendantsOf(old)]
+        .flatMap(({ device }, index) => (index > 0 || holdsFiles ? known.onDevice(device) : []))
+        .flatMap((one) => [known.parentOf(one)]),
+  });
   const losesSubmount = !ownSubmountsOf(old, table).every((one) =>
     hasLastingCopy(one, old, context),
   );

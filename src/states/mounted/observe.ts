@@ -48,12 +48,13 @@ export async function look(
   const { target } = wanted;
   const { limits, forecast } = context;
   // Its own early pass may have forecast the recovery that this pass is about to plan.
-  const recovers = wanted.onStale === 'remount' && (await mountsOf(limits).current()).at(target);
+  const recovers = wanted.onStale === 'remount' && (await mountsOf(limits).all()).at(target);
   if (forecast.covers(target) && !recovers && !context.repairing)
     return { path: target, found: { is: 'unknown' } };
 
   // Only mountinfo shows this flag.
-  if (optionsOf(wanted).flags & MS.MANDLOCK) await mountsOf(limits).whole(context.since);
+  if (optionsOf(wanted).flags & MS.MANDLOCK)
+    await mountsOf(limits).all({ fresh: true, since: context.since });
   const { path, mount: entry } = await lookUpPoint(target, limits, ['ENOENT'], context.since);
   const { table } = mountsOf(limits);
   const placeholder = table.containing(path);

@@ -22,7 +22,7 @@ export async function remountAsWanted(
   const before = step.isQuestion ? allShown(entry) : undefined;
   await reconfigure(entry, step, context.limits);
   if (!wanted.options) return;
-  const after = (await mountsOf(context.limits).along(entry.target)).at(entry.target);
+  const after = await mountsOf(context.limits).one(entry.target);
   if (after?.key !== entry.key) return;
   await recordRemount(after, step, context);
   step.changedNothing = before === allShown(after);

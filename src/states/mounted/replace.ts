@@ -128,7 +128,7 @@ async function exchange(
     isTaken = true;
     // A file may have come, or the other copy gone, since the check.
     if (isInMemory(old) && (await rollback.holdsFiles())) {
-      await mounts.current();
+      await mounts.all();
       isLastCopy = !hasLastingCopy(old, old, context);
       if (isLastCopy) throw wouldDestroy(old);
     }
@@ -142,7 +142,7 @@ async function exchange(
       );
     }
   } catch (error) {
-    const table = await mounts.current();
+    const table = await mounts.all();
     const onTop = (): Mount | undefined =>
       isAutomount(table.at(target)) ? undefined : table.at(target);
     const there = onTop();
@@ -158,7 +158,7 @@ async function exchange(
     await restoreHistory(target, history, context);
     if (helped) await writeHelped(target, helped, context);
     for (const [path, words] of inUtab) {
-      const back = (await mounts.current()).at(path);
+      const back = (await mounts.all()).at(path);
       if (back && !isAutomount(back)) await mergeIntoUtab(back, words, context.warn, limits);
     }
     const outcome = onTop()
@@ -179,7 +179,7 @@ async function leaveOldSuperblock(
   context: StateContext,
 ): Promise<void> {
   if (!/^(cifs|smb3)$/.test(old.fstype)) return;
-  const table = await mountsOf(context.limits).current();
+  const table = await mountsOf(context.limits).all();
   const made = table.at(old.target);
   if (made?.device !== old.device || table.onDevice(old.device).length > 1) return;
   const parent = table.parentOf(made);
@@ -235,7 +235,7 @@ export async function replaceMount(
   let hasBegun = false;
   try {
     await checkSource(wanted, context);
-    const below = (await mountsOf(context.limits).current()).descendantsOf(old);
+    const below = (await mountsOf(context.limits).all()).descendantsOf(old);
     await checkReplace(wanted, old, reason, context);
     if (!isLazy(wanted, old, reason)) await refuseBusyTree(old, context.limits);
     hasBegun = reason === 'stale';

@@ -74,7 +74,7 @@ export class EntryHub {
 
   async #arm(path: string, { limits }: WatchContext): Promise<void> {
     // Nothing may come between opening the watcher and awaiting it, or its failure goes unhandled.
-    const table = await mountsOf(limits).recent();
+    const table = await mountsOf(limits).all({ mayLag: true });
     const mount = table.containing(path);
     const placeholder = isAutomount(mount) ? mount : automountUnder(mount, table);
     // Even a passive watcher would have such a name mounted again whenever it expires.

@@ -49,7 +49,7 @@ export class MountHub {
 
   async add(path: string, context: WatchContext, interest: Interest): Promise<() => void> {
     const { hint, limits, restsWhile } = context;
-    const table = await this.#mounts.recent();
+    const table = await this.#mounts.all({ mayLag: true });
     const paths = [path];
     const waits = (): boolean =>
       interest === 'contents' && paths.some((one) => this.#points.isIdle(one));
@@ -74,7 +74,7 @@ export class MountHub {
 
   /** For an event at `path`, which may say only that its automount has expired. */
   async unlessIdle(path: string, hint: () => void): Promise<void> {
-    await this.#read(() => this.#mounts.current());
+    await this.#read(() => this.#mounts.all());
     for (const { paths } of this.#byAncestor.get(path) ?? []) {
       if (paths[0] === path && paths.some((one) => this.#points.isIdle(one))) return;
     }
@@ -117,7 +117,7 @@ export class MountHub {
   }
 
   #onAnnouncement(): void {
-    void this.#read(() => this.#mounts.current());
+    void this.#read(() => this.#mounts.all());
     this.#auditTimer ??= setTimeout(
       () => {
         this.#auditTimer = undefined;
@@ -137,8 +137,8 @@ export class MountHub {
         // An idle timeout is set after the placeholder was announced.
         .flatMap((mount) => [mount, automountUnder(mount, table)]);
     await (this.#all.size > MANY_PATHS
-      ? this.#mounts.whole(since)
-      : this.#mounts.verified(kept, since));
+      ? this.#mounts.all({ fresh: true, since })
+      : this.#mounts.all({ fresh: kept, since }));
     this.#auditCostMs = Math.min(now() - startedAt, 100);
   }
 

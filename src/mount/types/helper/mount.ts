@@ -102,12 +102,12 @@ export async function mount(request: MountRequest, limits: Deadline): Promise<st
   const words = [...wordsOfFlags(options.flags), ...(await kernelData(options.data, limits))];
   // A FUSE daemon may refuse these, and has no use for them.
   if (!isFuse(fstype)) words.push(...options.userspace.filter((word) => FOR_HELPERS.test(word)));
-  if (idlePointOver(target, await mountsOf(limits).current())) throw wouldTrigger(target);
+  if (idlePointOver(target, await mountsOf(limits).all())) throw wouldTrigger(target);
   if (words.some(isSecret)) {
     request.warn(`the password is an argument of ${helper.path}, which every user can see`);
   }
   const mountThere = async (): Promise<number | undefined> =>
-    (await mountsOf(limits).current()).containing(target)?.key;
+    (await mountsOf(limits).all()).containing(target)?.key;
   const before = await mountThere();
   if (request.mountId !== undefined && before !== request.mountId) {
     throw racedError(`${cannotMount(request)}: the mounts there changed meanwhile`, {

@@ -271,7 +271,7 @@ async function keepTrying(job: Job): Promise<string> {
 }
 
 async function warnOfSharing({ request, plan, limits }: Job, path: string): Promise<void> {
-  const entry = (await mountsOf(limits).current()).at(path);
+  const entry = (await mountsOf(limits).all()).at(path);
   for (const [name, wanted, found] of entry ? unmetSettings(plan.data, entry) : []) {
     if (!NOT_SEPARATING.test(name)) continue;
     const cure = /^(timeo|retrans)$/.test(name) ? '; nosharecache would part them' : '';
