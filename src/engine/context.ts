@@ -26,8 +26,8 @@ export class SessionContext {
 }
 
 /** What the context of a cycle is made from. */
-export interface CycleInput extends Pick<StateContext, 'warn' | 'uninterrupted'> {
-  isClaimed: (subject: string, key: string, value: unknown) => boolean;
+export interface CycleInput
+  extends Pick<StateContext, 'warn' | 'uninterrupted' | 'record' | 'statesOf'> {
   session: Session;
   id: string;
   limits: Deadline;
@@ -43,7 +43,8 @@ export class CycleContext extends SessionContext {
   readonly recovering: boolean;
   readonly warn: StateContext['warn'];
   readonly uninterrupted: StateContext['uninterrupted'];
-  readonly isClaimed: CycleInput['isClaimed'];
+  readonly record: StateContext['record'];
+  readonly statesOf: StateContext['statesOf'];
   since: number;
   done: Step[] = [];
   readonly #fired: ReadonlySet<string> | undefined;
@@ -55,7 +56,8 @@ export class CycleContext extends SessionContext {
     this.recovering = input.recovering;
     this.warn = input.warn;
     this.uninterrupted = input.uninterrupted;
-    this.isClaimed = input.isClaimed;
+    this.record = input.record;
+    this.statesOf = input.statesOf;
     this.#fired = input.fired;
   }
 

@@ -15,7 +15,7 @@ import type { Node } from './node.js';
 import type { Plugin } from './plugin.js';
 import { describeError, resultOf, type StateResult } from './report.js';
 import type { Session } from './session.js';
-import type { Plan, State, StateContext, Step } from './state.js';
+import type { Change, Plan, State, StateContext, Step } from './state.js';
 
 // A state's own timeout error says more than ours, so it gets this long to arrive.
 const GRACE_MS = 1000;
@@ -28,8 +28,7 @@ export interface Retry {
   races: number;
 }
 
-export interface CycleStart
-  extends Pick<CycleInput, 'since' | 'repairing' | 'fired' | 'isClaimed'> {
+export interface CycleStart extends Pick<CycleInput, 'since' | 'repairing' | 'fired' | 'statesOf'> {
   startedAt: number;
   /** What it continues. */
   retry: Retry | undefined;
@@ -49,7 +48,7 @@ function describeSteps(steps: Step[]): string {
 }
 
 export function firesTriggers(steps: readonly Step[]): boolean {
-  return steps.some((step) => !step.firesNoTrigger);
+  return steps.some((step) => step.effects?.triggers !== false);
 }
 
 export class Cycle {
@@ -62,6 +61,8 @@ export class Cycle {
   isCancelled = false;
   endedAt = 0;
   readonly #input: CycleInput;
+  /** What the step at work has done so far. */
+  #partial: Change[] = [];
   #hasBegunSteps = false;
   #isActing = false;
   #hasEnded = false;
@@ -86,7 +87,8 @@ export class Cycle {
       repairing: start.repairing,
       recovering: node.main !== undefined,
       fired: start.fired,
-      isClaimed: start.isClaimed,
+      statesOf: start.statesOf,
+      record: (...changes) => void this.#partial.push(...changes),
       warn: (warning) => {
         if (!this.result.warnings.includes(warning)) this.result.warnings.push(warning);
       },
@@ -156,10 +158,9 @@ export class Cycle {
     const { result } = this;
     if (failure) {
       this.error = failure.error;
-      const { definition, wanted } = this.node.state;
-      const isExcused =
-        hasCode(failure.error, 'ERR_SHUTTING_DOWN') || definition.excuses?.(wanted, failure.error);
-      result.status = isExcused ? 'skipped' : 'failed';
+      this.#keepPartial();
+      const { skipOn = [] } = this.node.state;
+      result.status = hasCode(failure.error, 'ERR_SHUTTING_DOWN', ...skipOn) ? 'skipped' : 'failed';
       result.error = describeError(failure.error);
       result.comment = result.error.message;
     } else if (this.steps.length > 0) {
@@ -238,12 +239,15 @@ export class Cycle {
     for (let races = this.start.retry?.races ?? 0; ; races++) {
       try {
         if (!hasActed) {
-          const { steps, comment = '' } = this.#plan(await definition.observe(wanted, context));
-          this.result.comment = comment;
+          const observed = await definition.observe(wanted, context);
+          const { steps, comment = '', isPartial } = this.#plan(observed);
+          if (comment || context.done.length === 0) this.result.comment = comment;
           if (steps.length === 0) return;
           if (context.dryRun) return this.#record(steps);
           await this.#act(steps);
-          hasActed = true;
+          hasActed = !isPartial;
+          context.since = now();
+          if (isPartial) continue;
         }
         context.since = now();
         const remaining = this.#plan(await definition.observe(wanted, context)).steps;
@@ -251,6 +255,7 @@ export class Cycle {
         const message = `${state.name} still differs after the change: ${describeSteps(remaining)}`;
         throw new HostStateError('ERR_NOT_CONVERGED', message, { retryable: true });
       } catch (error) {
+        this.#keepPartial();
         if (!isRaced(error)) throw error;
         await this.#pauseAfter(error, races);
         const requisite = this.plugin.requisiteFor(this.node, error)?.state;
@@ -275,6 +280,12 @@ export class Cycle {
     await pause(longestMs * Math.random(), limits.signal);
     if (this.isCancelled || limits.timeoutMs === 0) throw race;
     this.#stopIfEnded();
+  }
+
+  #keepPartial(): void {
+    if (this.#partial.length === 0 || this.result.error) return;
+    this.#record([{ action: 'part of a step', changes: this.#partial }]);
+    this.#partial = [];
   }
 
   #record(steps: readonly Step[]): void {
@@ -304,6 +315,7 @@ export class Cycle {
         this.#stopIfEnded();
         await definition.act(wanted, step, context);
         if (this.#hasEnded) throw this.#limitError();
+        this.#partial = [];
         context.done.push(step);
         if (!step.changedNothing) this.#record([step]);
       }
@@ -312,7 +324,8 @@ export class Cycle {
       if (context.limits !== limits) this.#renewLimits();
     } catch (error) {
       const changedNothing =
-        context.done.length === 0 && !hasCode(error, 'ERR_TIMEOUT', 'ERR_ABORTED');
+        context.done.length + this.#partial.length === 0 &&
+        !hasCode(error, 'ERR_TIMEOUT', 'ERR_ABORTED');
       if (changedNothing) await retract();
       throw error;
     } finally {

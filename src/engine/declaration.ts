@@ -24,5 +24,8 @@ function isSameValue(a: unknown, b: unknown, depth: number): boolean {
 
 /** Where a state stands in its file, and what the states that it refers to declare, do not count. */
 export function declaresSame(a: State, b: State): boolean {
-  return a.definition === b.definition && a.skip === b.skip && isSameValue(a.wanted, b.wanted, 0);
+  return (
+    a.definition === b.definition &&
+    isSameValue([a.wanted, a.skip, a.skipOn], [b.wanted, b.skip, b.skipOn], 0)
+  );
 }

@@ -42,11 +42,8 @@ export class Graph {
     return this.#byKey.get(keyOf(ref));
   }
 
-  isClaimed(subject: string, key: string, value: unknown): boolean {
-    return this.#groupOf(subject).some(
-      ({ state }) =>
-        !isConditional(state) && state.definition.claims?.(state.wanted)[key] === value,
-    );
+  statesOf(subject: string): State[] {
+    return this.#groupOf(subject).flatMap(({ state }) => (isConditional(state) ? [] : state));
   }
 
   /** Returns their nodes. If it throws, the graph is as before. */

@@ -184,8 +184,7 @@ export class Runner<T extends Task> {
 
   readonly #lastOf = (node: Node): Outcome | undefined => this.mainTask(node).last;
 
-  readonly #isClaimed = (subject: string, key: string, value: unknown): boolean =>
-    this.graph.isClaimed(subject, key, value);
+  readonly #statesOf = (subject: string): State[] => this.graph.statesOf(subject);
 
   #retire(task: Task): Promise<void> | undefined {
     task.isDropped = true;
@@ -245,7 +244,7 @@ export class Runner<T extends Task> {
       since: task.since,
       repairing: session.supervisor !== undefined && task.hasConverged,
       fired,
-      isClaimed: this.#isClaimed,
+      statesOf: this.#statesOf,
       retry,
       finish: (ended) => this.#finish(task, ended, fired),
     });

@@ -32,15 +32,14 @@ export interface Step {
   changes?: Change[];
   /**
    * `mountChanged`: it changes which mount is seen at the state's path, so the states at and below
-   * that are looked at again. True by default for the roles `mount` and `unmount`.
+   * that are checked again. True by default for a state that mounts or unmounts.
+   * `triggers`: with `false` it is reported, but the states that react to this one are not told.
    */
-  effects?: { mountChanged?: boolean };
+  effects?: { mountChanged?: boolean; triggers?: boolean };
   /** `act` sets this if the step turned out to change nothing. It is then left out of the report. */
   changedNothing?: boolean;
   /** @internal It removes the state's path, with all that is below it. */
   removesPath?: boolean;
-  /** @internal It is reported, but those who react to this state's changes are not told. */
-  firesNoTrigger?: boolean;
 }
 
 /** A plan with words for the report. A bare list of steps will do as well. */
@@ -48,6 +47,8 @@ export interface Plan<S extends Step = Step> {
   steps: S[];
   comment?: string;
   warnings?: string[];
+  /** What comes next depends on how these steps end, so the plan after them is acted on too. */
+  isPartial?: boolean;
 }
 
 /** A state, or the id of one. */
@@ -73,7 +74,7 @@ export interface Forecast {
   supplies(path: string): boolean;
   /** Whether an earlier state would mount or unmount at or above it, so its contents are unknown. */
   covers(path: string): boolean;
-  /** @internal The path at or above this one that an earlier state would remove. */
+  /** The path at or above this one that an earlier state would remove. */
   removalOver(path: string): string | undefined;
   /** The paths of the earlier states that would change. */
   readonly paths: ReadonlySet<string>;
@@ -84,7 +85,7 @@ export interface RunContext {
   readonly dryRun: boolean;
   /** True under `keep`, once the state has converged for the first time. */
   readonly repairing: boolean;
-  /** @internal Under `keep`, from the first run on. */
+  /** True under `keep`, from the first run on. */
   readonly isKept: boolean;
   readonly preflight: boolean;
   readonly fstab: string;
@@ -110,8 +111,14 @@ export interface StateContext extends RunContext {
   readonly mountAbove: string | undefined;
   /** The same for a path that the state uses, such as a source: the mount at or above it. */
   mountOver(path: string): string | undefined;
-  /** The other states of the run, or of the keeper, whose place is at or below `path`. */
+  /** The other states of the run, or of the keeper, that act at or below `path`, with real paths. */
   statesWithin(path: string): { state: State; place: Place }[];
+  /** The other states that read at or below `path`, each with the real path that it reads. */
+  readersWithin(path: string): { state: State; path: string }[];
+  /** The states of the run, or of the keeper, that manage this subject and have no condition. */
+  statesOf(subject: string): State[];
+  /** What the step at work has done so far. It is reported if the step fails, in place of `changes`. */
+  record(...changes: Change[]): void;
   /**
    * For a change that must not be left half done. `work` gets fresh limits, with no signal, and the
    * state waits for it and reports how it really ended, whatever timeout or abort comes meanwhile.
@@ -121,8 +128,6 @@ export interface StateContext extends RunContext {
   resolvedTo(path: string): void;
   /** Whether one of this state's `triggers` changed in this run, or would. */
   changed(trigger: StateRef): boolean;
-  /** @internal Whether a state of the run, or of the keeper, claims this of a subject. */
-  isClaimed(subject: string, key: string, value: unknown): boolean;
   warn(warning: string): void;
   /** Runs `work` once after the last state, however often the key is given. Failing, it warns. */
   afterRun(key: string, work: (limits: CallOptions) => Promise<void>): void;
@@ -135,11 +140,39 @@ export interface WatchContext extends RunContext {
   readonly probeIntervalMs: number;
   /** Says that the state may have drifted. It is only a hint to look again. */
   hint(): void;
-  /** @internal While this is true, the full pass leaves the state out. Hints still count. */
-  restsWhile?(isResting: () => boolean): void;
+  /** While `condition` holds, the full pass leaves the state out. Hints still count. */
+  skipFullPassWhile(condition: () => boolean): void;
 }
 
-/** Where a state acts. The engine orders states by it. */
+/**
+ * The paths that a state touches, as it spells them. Order, skipping, contradictions, the dry run's
+ * forecast and what `keep` watches follow from where they really lead.
+ */
+export interface Footprint {
+  /** It takes their contents, so it runs after what writes them and before what removes them. */
+  reads?: Paths;
+  /** Files that it creates or changes. */
+  writes?: Paths;
+  /** Directories that it creates, or whose own attributes it changes. */
+  directories?: Paths;
+  /** Directories in which it changes the attributes of all that lies below, too. */
+  trees?: Paths;
+  /** Symlinks that it makes. The paths of other states are resolved through them. */
+  links?: readonly { path: string; target?: string | undefined }[];
+  /** It removes them, with all that is below. A symlink at the end is not followed. */
+  removes?: Paths;
+  mounts?: Paths;
+  unmounts?: Paths;
+  /** Files such as fstab, in which many states change a line each, at the same time. */
+  edits?: Paths;
+  /** It creates the directories that are missing above what it writes or mounts. */
+  createsParents?: boolean;
+}
+
+/** What is no string is left out, so that `[persist && fstab]` will do. */
+type Paths = readonly (string | false | undefined)[];
+
+/** Where a state acts: the short form of a `Footprint`. */
 export interface Place {
   path: string;
   /** `entry` is a directory or file. */
@@ -168,7 +201,11 @@ export interface StateDefinition<Wanted, Observed, S extends Step = Step> {
   validate?(wanted: Wanted): void;
   /** What the report calls it. By default its `name` or `path` field, its id or its kind. */
   name?(wanted: Wanted): string;
+  footprint?(wanted: Wanted, run: Pick<RunContext, 'fstab'>): Footprint;
+  /** Not asked if the kind has a `footprint`. */
   place?(wanted: Wanted): Place;
+  /** Why it can't hold beside `writer`, which writes the whole of a file that this state `edits`. */
+  contradicts?(wanted: Wanted, writer: State): string | undefined;
   /** What it manages; its path by default. States of one subject take turns. */
   subject?(wanted: Wanted): string;
   /** What it says of its subject. Two states that give one key different values are refused. */
@@ -188,8 +225,6 @@ export interface StateDefinition<Wanted, Observed, S extends Step = Step> {
   recovers?(wanted: Wanted): boolean;
   /** @internal What the limits of this state carry beside the run's host. */
   scope?(wanted: Wanted): object;
-  /** @internal Whether this error leaves the state skipped, and so does not fail the run. */
-  excuses?(wanted: Wanted, error: unknown): boolean;
 }
 
 /** How a state stands to others, beyond `requires`. Salt's requisites map onto these. */
@@ -213,6 +248,8 @@ export interface Relations {
   warnings?: readonly string[];
   /** It is not run: it is reported as skipped, for this reason, and so are its dependants. */
   skip?: string;
+  /** An error with one of these codes leaves it skipped, and so does not fail the run. */
+  skipOn?: readonly string[];
 }
 
 /** A declared state: inert data until `apply` or `keep` runs it. */

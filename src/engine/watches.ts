@@ -33,7 +33,7 @@ export class Watches {
       {
         probeIntervalMs,
         hint: () => this.hint(record),
-        restsWhile(isResting: () => boolean) {
+        skipFullPassWhile(isResting: () => boolean) {
           record.rests = [...(record.rests ?? []), isResting];
         },
       },

@@ -66,6 +66,10 @@ class PlacedContext extends CycleContext implements StateContext {
       .flatMap(({ state, place }) => (place && state !== this.#node.state ? { state, place } : []));
   }
 
+  readersWithin(path: string): { state: State; path: string }[] {
+    return this.#placement.readersWithin(path).filter(({ state }) => state !== this.#node.state);
+  }
+
   resolvedTo(path: string): void {
     this.realPath = path;
   }
@@ -117,6 +121,12 @@ export class Placement implements Plugin {
   /** The states whose place is at or below `path`. */
   within(path: string): Node[] {
     return this.#tree.within(path).flatMap(({ placed }) => placed);
+  }
+
+  readersWithin(top: string): { state: State; path: string }[] {
+    return this.#tree
+      .within(top)
+      .flatMap(({ users = NONE, path }) => [...users].map(({ state }) => ({ state, path })));
   }
 
   mountsNeededBy({ before }: Node): readonly NeededMount[] {

@@ -10,7 +10,6 @@ import { findValue } from '../../host/option-words.js';
 import { isIgnoredByBind } from '../../mount/options.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { isMountedByBoot } from '../../mount/system.js';
-import { withDefinition } from '../../states/define.js';
 import { mountedByLines } from '../../states/fstab/entry.js';
 import { pathsUsedBy } from '../../states/fstab/order.js';
 import { mounted } from '../../states/mounted/index.js';
@@ -76,12 +75,6 @@ function declare(entry: FstabEntry, createTarget: boolean): Line {
   return { entry, state, warnings };
 }
 
-const excusingAbsence = withDefinition((kind) =>
-  Object.assign(Object.create(kind), {
-    excuses: (_: unknown, error: unknown) => hasCode(error, 'ENOENT'),
-  }),
-);
-
 function declareSwap(entry: FstabEntry): State {
   const { source, options } = entry;
   const priority = findValue(options, 'pri');
@@ -94,7 +87,7 @@ function declareSwap(entry: FstabEntry): State {
     priority: priority && !priority.startsWith('-') ? Number(priority) : undefined,
   });
   if (!mayBeAbsent(entry)) return state;
-  return excusingAbsence(state);
+  return { ...state, skipOn: ['ENOENT'] };
 }
 
 /** A remount, or a bind of a mount point on itself. */

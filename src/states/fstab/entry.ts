@@ -138,7 +138,6 @@ const definition: StateDefinition<Lines, Observed, LineStep> = {
     // The root is there whatever its line says, so no other line needs that to hold.
     return path === '/' ? { path, role: 'entry' } : { path, role: 'mount', uses };
   },
-  excuses: ({ mayBeAbsent }, error) => mayBeAbsent && hasCode(error, ...ABSENT),
 };
 
 /** One state for `choices`, which are `mounted` states of one target. */
@@ -150,5 +149,6 @@ export function mountedByLines(choices: [State, ...State[]], leeway: Leeway): St
     choices: choices.map((state) => state.wanted),
     mounted: first.definition,
   };
-  return { ...first, wanted, definition: definition as unknown as State['definition'] };
+  const skipOn = leeway.mayBeAbsent ? ABSENT : [];
+  return { ...first, wanted, skipOn, definition: definition as unknown as State['definition'] };
 }

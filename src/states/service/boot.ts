@@ -40,7 +40,9 @@ async function observeLinks(
   const deadline = Deadline.from(context.limits);
   // Two states would otherwise undo each other at every run.
   const spared = (unit: string): boolean =>
-    context.isClaimed(subjectOf(scope, unit), 'enabled', !enabled);
+    context
+      .statesOf(subjectOf(scope, unit))
+      .some(({ definition, wanted }) => definition.claims?.(wanted).enabled === !enabled);
   const directories = await UnitDirectories.open(bus, deadline);
   const members = await readMembers(directories, seen.name, spared, deadline);
   const name = members[0]?.name;

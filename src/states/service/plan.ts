@@ -233,7 +233,7 @@ export function plan(goal: Goal, observed: Observed, context: PlanContext): Plan
   const fileSteps = [...mask.steps, ...boot.steps];
   const changes = observed.outdated ? toggled('daemonReloaded', true) : [];
   const reload = (needed: boolean, step: Pick<ServiceStep, 'changes'> = {}): ServiceStep[] =>
-    needed ? [{ action: 'daemon-reload', firesNoTrigger: true, ...step }] : [];
+    needed ? [{ action: 'daemon-reload', effects: { triggers: false }, ...step }] : [];
 
   let life = NOTHING;
   let steps = [...fileSteps, ...reload(fileSteps.length > 0)];

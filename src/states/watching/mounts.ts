@@ -48,13 +48,13 @@ export class MountHub {
   }
 
   async add(path: string, context: WatchContext, interest: Interest): Promise<() => void> {
-    const { hint, limits, restsWhile } = context;
+    const { hint, limits, skipFullPassWhile } = context;
     const table = await this.#mounts.all({ mayLag: true });
     const paths = [path];
     const waits = (): boolean =>
       interest === 'contents' && paths.some((one) => this.#points.isIdle(one));
     const subscription = { paths, hint: () => void (waits() || hint()) };
-    restsWhile?.(() => waits() || this.#isResting(subscription));
+    skipFullPassWhile(() => waits() || this.#isResting(subscription));
     if (!table.at(path) && !liesOnRemote(path, table) && !this.#points.isIdle(path)) {
       // Whatever is wrong with the path, the look that follows will say.
       const found = await inspect(path, limits).catch(() => undefined);
