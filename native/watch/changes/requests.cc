@@ -52,48 +52,58 @@ void Tracker::accept(Command command) {
 void Tracker::add(uint64_t id, std::vector<std::string> paths) {
   Request& request = requests_.emplace(id, Request{Kind::kAdd}).first->second;
   std::sort(paths.begin(), paths.end());
+  sendChanges();
   for (const std::string& path : paths) {
-    if (rootsToChange().emplace(path, "").second) {
+    const bool isNew = rootsToChange().emplace(path, "").second;
+    if (isNew) {
       opening_[path] = id;
       request.paths.push_back(path);
+      const Place inner = placeInOuterRoot(top_, *roots_, path);
+      if (inner.entry()) openingInside_.insert(path);
+      if (inner.directory) reroot(inner, {&top_, path});
     }
-    mark({&top_, path}, false).waiters.insert(id);
+    mark({&top_, path}, isNew).waiters.insert(id);
   }
-  if (isStarted_) markOuterRoots(request.paths);
-  if (isStarted_ || settings_.snapshotUse == Use::kNone) return;
+  if (isStarted_) return output_.noteMounts(*roots_, batch_);
+  if (settings_.snapshotUse == Use::kNone) return;
   // The first scan runs meanwhile.
   isLoading_ = true;
   output_.load(*roots_);
 }
 
-// They leave out what is a root itself.
-void Tracker::markOuterRoots(const std::vector<std::string>& paths) {
-  for (const std::string& path : paths) {
-    const std::string_view outer = nearestRoot(*roots_, parentPath(path));
-    if (!outer.empty())
-      markPath({&top_, std::string(outer)}, std::string_view(path).substr(outer.size()));
+// Hands a part of the tree from an outer root to an inner one, or back. The consumer's copy stays
+// as it is, so the part keeps its stats and is scanned again.
+void Tracker::reroot(const Place& from, const Place& to) {
+  for (auto& [name, lane] : lanes_) {
+    if (lane.running && to.directory) abandonScan(lane);
   }
+  coverage_.dropRoute(from);
+  unreadable_.erase(from);
+  reported_.erase(from);
+  if (const Entry* entry = from.entry(); entry && entry->directory)
+    forEachDirectory(*entry->directory, [this](Directory& each) { noteDropped(each); });
+  moveEntry(from, to);
 }
 
-void Tracker::removeRoots(const std::vector<std::string>& paths) {
-  for (const std::string& path : paths) {
-    const Place place{&top_, path};
-    rootsToChange().erase(path);
-    opening_.erase(path);
-    coverage_.dropRoute(place);
-    unreadable_.erase(place);
-    reported_.erase(place);
-    Entry* entry = place.entry();
-    if (!entry) continue;
-    if (entry->directory)
-      forEachDirectory(*entry->directory, [this](Directory& each) { noteDropped(each); });
-    top_.take(*entry);
-  }
-  const auto isOrphan = [this](const Change& change) {
-    return nearestRoot(*roots_, change.path).empty();
+void Tracker::removeRoots(std::vector<std::string> paths) {
+  std::sort(paths.begin(), paths.end());
+  // What is still held back of a root that failed to open is never reported.
+  const auto isWithdrawn = [&](const Change& change) {
+    const std::string_view root = nearestRoot(*roots_, change.path);
+    return opening_.count(root) && !openingInside_.count(root) &&
+           std::binary_search(paths.begin(), paths.end(), root);
   };
-  changes_.erase(std::remove_if(changes_.begin(), changes_.end(), isOrphan), changes_.end());
-  markOuterRoots(paths);
+  changes_.erase(std::remove_if(changes_.begin(), changes_.end(), isWithdrawn), changes_.end());
+  sendChanges();
+  for (const std::string& path : paths) {
+    if (!rootsToChange().erase(path)) continue;
+    opening_.erase(path);
+    openingInside_.erase(path);
+    const Place inner = placeInOuterRoot(top_, *roots_, path);
+    reroot({&top_, path}, inner);
+    if (inner.directory) mark(inner, true);
+  }
+  if (isStarted_) output_.noteMounts(*roots_, batch_);
   coverage_.releaseUnused();
 }
 
@@ -184,13 +194,16 @@ void Tracker::finishAdd(uint64_t id, const Request& request) {
                   coverage_.watches() + coverage_.unwatched().size()});
     return removeRoots(request.paths);
   }
-  for (const std::string& path : request.paths) opening_.erase(path);
+  std::set<std::string_view> fresh;
+  for (const std::string& path : request.paths) {
+    opening_.erase(path);
+    if (!openingInside_.erase(path)) fresh.insert(path);
+  }
   // A root that was there from the start is no news, only what is in it.
   for (Change& change : changes_) {
-    if (snapshotState_ == SnapshotState::kLoaded || !change.stats.isDirectory() ||
-        change.type != Change::Type::kAdded)
-      continue;
-    if (std::binary_search(request.paths.begin(), request.paths.end(), change.path))
+    if (!isStarted_ && snapshotState_ == SnapshotState::kLoaded) break;
+    if (change.type == Change::Type::kAdded && change.stats.isDirectory() &&
+        fresh.count(change.path))
       change.type = Change::Type::kNoted;
   }
   if (std::exchange(isStarted_, true) || settings_.snapshotUse == Use::kNone) {

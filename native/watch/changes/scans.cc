@@ -289,7 +289,8 @@ void Tracker::failOrReport(const Place& place, const Failure& failure, bool fail
 bool Tracker::isBaseline(Directory& directory, const Entry& found) {
   if (opening_.empty() || settings_.initial) return false;
   if (settings_.snapshotUse == Use::kKeep || settings_.snapshotUse == Use::kCompare) return false;
-  return opening_.count(rootOf({&directory, found.name})) != 0;
+  const Place place{&directory, found.name};
+  return opening_.count(rootOf(place)) && !openingInside_.count(rootOf(place));
 }
 
 bool Tracker::holdsBack(Directory& directory, const Entry& found) {

@@ -120,7 +120,13 @@ void Tracker::wait(std::unique_lock<std::mutex>& lock) {
 
 // The first batch is whole, so nothing is sent before all lanes have had their first scan.
 void Tracker::flush() {
-  if (!isStarted_ || (settings_.initial && !opening_.empty())) return;
+  const bool reportsAll =
+      settings_.initial || settings_.snapshotUse != ChangeSettings::SnapshotUse::kNone;
+  if (!reportsAll || opening_.empty()) sendChanges();
+}
+
+void Tracker::sendChanges() {
+  if (!isStarted_) return;
   if (std::exchange(haveMountsMoved_, false)) output_.noteMounts(*roots_, batch_);
   if (changes_.empty()) return;
   for (const Change& change : changes_) {

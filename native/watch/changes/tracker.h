@@ -73,6 +73,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   // tracker.cc
   void wait(std::unique_lock<std::mutex>& lock);
   void flush();
+  void sendChanges();
   void report(const Place& place, const Failure& failure);
   RootMounts& rootsToChange();
   std::string_view rootOf(const Place& place) const;
@@ -80,8 +81,8 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   // requests.cc
   void accept(Command command);
   void add(uint64_t id, std::vector<std::string> paths);
-  void removeRoots(const std::vector<std::string>& paths);
-  void markOuterRoots(const std::vector<std::string>& paths);
+  void removeRoots(std::vector<std::string> paths);
+  void reroot(const Place& from, const Place& to);
   void beginSync(uint64_t id);
   void noteHandled(uint32_t batch);
   void retry(std::string path, uint32_t batch);
@@ -132,6 +133,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   Directory top_;
   std::shared_ptr<RootMounts> roots_ = std::make_shared<RootMounts>();
   std::map<std::string, uint64_t, std::less<>> opening_;  // roots, with the request that adds each
+  std::set<std::string, std::less<>> openingInside_;      // those that an outer root had reported
   std::set<std::string> doubtedRoots_;
   bool areRootsShared_ = false;  // with a scan
   bool isLoading_ = false;

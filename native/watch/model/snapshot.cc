@@ -104,6 +104,20 @@ void readTree(ByteReader& in, Snapshot& snapshot) {
   });
 }
 
+// As the tracker does: a root inside another takes its part of the tree, or gives it back.
+void changeRoots(Snapshot& snapshot, const RootMounts& roots) {
+  Directory& top = *snapshot.top;
+  for (const auto& [root, mount] : RootMounts(snapshot.roots)) {
+    if (roots.count(root)) continue;
+    snapshot.roots.erase(root);
+    moveEntry({&top, root}, placeInOuterRoot(top, snapshot.roots, root));
+  }
+  for (const auto& [root, mount] : roots) {
+    if (snapshot.roots.insert_or_assign(root, mount).second)
+      moveEntry(placeInOuterRoot(top, snapshot.roots, root), {&top, root});
+  }
+}
+
 // Applies changes, and remembers what each path has been since the last commit.
 class Replay {
  public:
@@ -279,7 +293,7 @@ Snapshot decodeSnapshot(std::string_view bytes, bool withDoubts) {
       readTree(in, snapshot);
       snapshot.treeEnd = bytes.size() - file.left();
     } else if (kind == kMounts) {
-      snapshot.roots = readRoots(in);
+      changeRoots(snapshot, readRoots(in));
     } else {
       replay.read(in, isCommitted);
     }

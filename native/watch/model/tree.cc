@@ -94,6 +94,14 @@ std::string Directory::pathOf(std::string_view child) const {
   return isTop() ? std::string(child) : childPath(path(), child);
 }
 
+void moveEntry(const Place& from, const Place& to) {
+  Entry* entry = from.entry();
+  if (!entry) return;
+  Entry taken = from.directory->take(*entry);
+  taken.name = to.name;
+  if (to.directory && !to.entry()) to.directory->add(std::move(taken));
+}
+
 Place placeOf(Directory& top, std::string_view root, std::string_view path) {
   if (root.empty()) return {};
   Place place{&top, std::string(root)};

@@ -161,6 +161,16 @@ std::string_view nearestRoot(const Roots& roots, std::string_view path) {
   return path;
 }
 
+// Where a root's entry belongs if it is only part of the nearest root above it.
+template <typename Roots>
+Place placeInOuterRoot(Directory& top, const Roots& roots, std::string_view root) {
+  const Place place = placeOf(top, nearestRoot(roots, parentPath(root)), root);
+  return place.name == ".." ? Place{} : place;
+}
+
+// Moves the entry at `from`, if any. It is dropped if `to` has no directory or is taken.
+void moveEntry(const Place& from, const Place& to);
+
 // One step from one tree to another. Applied in order, they give the second tree.
 struct Change {
   // The last two are for the snapshot alone. A snapshot has these numbers.

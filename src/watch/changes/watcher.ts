@@ -112,6 +112,19 @@ export class ChangeWatcher
     await nextTurn();
   }
 
+  /**
+   * Watches more roots, and resolves when they are scanned. If one fails, none is added. What is in
+   * them is reported as `added` with `initial` or `snapshot`.
+   */
+  async add(paths: string | readonly string[], options: CallOptions = {}): Promise<void> {
+    await this.#session.add(readRoots(paths, this.#session), this.#session.deadline(options));
+  }
+
+  /** Stops watching these roots. What is in them is not reported as `removed`. */
+  async remove(paths: string | readonly string[]): Promise<void> {
+    await this.#session.remove(readRoots(paths, this.#session));
+  }
+
   /** The directories that are watched or polled now, in no set order. */
   watched(): string[] {
     return this.#session.watched();
