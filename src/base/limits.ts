@@ -151,9 +151,8 @@ export function nextTurn(): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve));
 }
 
-/** Calls `work` at this interval, and keeps the process alive, until the returned function is called. */
+/** Calls `work` at this interval until the returned function is called. The process may exit first. */
 export function repeat(intervalMs: number, work: () => void): () => void {
-  const isNever = intervalMs > LONGEST_TIMER_MS;
-  const timer = setInterval(isNever ? () => {} : work, Math.min(intervalMs, LONGEST_TIMER_MS));
+  const timer = intervalMs > LONGEST_TIMER_MS ? undefined : setInterval(work, intervalMs).unref();
   return () => clearInterval(timer);
 }

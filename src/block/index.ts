@@ -13,4 +13,9 @@ export {
   findLoops,
   resizeLoop,
 } from './loop.js';
-export { type DeviceEvent, type DeviceWatcher, watchDevices } from './watch-devices.js';
+export {
+  type DeviceEvent,
+  type DeviceWatcher,
+  type DeviceWatcherEvents,
+  watchDevices,
+} from './watch-devices.js';

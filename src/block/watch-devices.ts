@@ -1,9 +1,10 @@
 // Block devices that come, go and change.
 
-import { AsyncQueue, Emitter } from '../base/emitter.js';
-import { hasCode } from '../base/errors.js';
+import { EventStream } from '../base/event-stream.js';
 import { callFields, readFields } from '../base/fields.js';
-import { type CallOptions, nextTurn, onLimit, repeat } from '../base/limits.js';
+import { type CallOptions, onLimit, repeat } from '../base/limits.js';
+import { netEvents } from '../base/net-events.js';
+import { serialize, serializeShared } from '../base/serialize.js';
 import { monitorDevices } from '../binding/block.js';
 import { onHostClose } from '../binding/call.js';
 import { inUserNamespace } from '../host/privilege.js';
@@ -17,6 +18,14 @@ export interface DeviceEvent {
   previous?: BlockDevice;
 }
 
+/** What a watcher of devices emits. */
+export interface DeviceWatcherEvents {
+  events: [events: DeviceEvent[]];
+  /** The devices could not be listed. Without a listener it is a process warning. */
+  error: [error: Error];
+  close: [];
+}
+
 type Listing = Map<string, BlockDevice>;
 
 const POLL_MS = 1000;
@@ -27,10 +36,18 @@ export function onDeviceChange(onChange: () => void, word = 'SUBSYSTEM=block'): 
   return inUserNamespace() ? repeat(POLL_MS, onChange) : monitorDevices(word, onChange);
 }
 
+// A number that has gone to another name or disk is another device.
+function keyOf({ device, kernelName, serial }: BlockDevice): string {
+  return `${device} ${kernelName} ${serial}`;
+}
+
+async function list(limits: CallOptions): Promise<Listing> {
+  return new Map((await listDevices(limits)).map((device) => [keyOf(device), device]));
+}
+
 /** Removals come first. */
 function difference(before: Listing, after: Listing): DeviceEvent[] | undefined {
   const events: DeviceEvent[] = [];
-  if (before === after) return undefined;
   for (const [key, device] of before) if (!after.has(key)) events.push({ type: 'removed', device });
   for (const [key, device] of after) {
     const previous = before.get(key);
@@ -45,35 +62,39 @@ function difference(before: Listing, after: Listing): DeviceEvent[] | undefined 
  * Reports changes of the block devices as differences between listings. A slow consumer therefore
  * costs no memory, and a device that came and went between two listings is not reported.
  */
-export class DeviceWatcher implements AsyncIterable<DeviceEvent[]>, AsyncDisposable {
-  readonly #emitter = new Emitter<{ events: [DeviceEvent[]]; error: [Error] }>(['events', 'error']);
-  readonly #queue = new AsyncQueue(() => this.#takeForLoop());
+export class DeviceWatcher extends EventStream<DeviceEvent[], DeviceWatcherEvents> {
   readonly #stops: (() => void)[] = [];
   readonly #ended = new AbortController();
-  #limits: CallOptions = {};
+  readonly #limits: CallOptions;
   #latest: Listing = new Map();
-  #toldLoops: Listing = this.#latest;
-  #reading: Promise<void> = Promise.resolve();
-  #isDue = false;
+
+  private constructor({ timeoutMs, host }: CallOptions) {
+    super({
+      event: 'events',
+      merge: (batches) => netEvents<'device', BlockDevice>(batches, 'device', keyOf),
+    });
+    this.#limits = { signal: this.#ended.signal, timeoutMs, host };
+  }
 
   /** @internal */
-  static async open({ signal, timeoutMs, host }: CallOptions): Promise<DeviceWatcher> {
-    const watcher = new DeviceWatcher();
+  static async open(options: CallOptions): Promise<DeviceWatcher> {
+    const watcher = new DeviceWatcher(options);
     const close = (): Promise<void> => watcher.close();
-    watcher.#limits = { signal: watcher.#ended.signal, timeoutMs, host };
     // Armed first, so that nothing falls between the listing and the events.
     watcher.#stops.push(
       onDeviceChange(() => watcher.#readSoon()),
-      onHostClose({ host }, close),
+      onHostClose(options, close),
     );
-    const first = watcher.#list({ signal, timeoutMs, host }).then((listing) => {
-      watcher.#latest = watcher.#toldLoops = listing;
-    });
-    // Whoever opens it gets a turn to listen.
-    watcher.#reading = first.then(nextTurn, close);
-    await first;
-    watcher.#stops.push(onLimit({ signal, timeoutMs: Number.POSITIVE_INFINITY }, close));
-    return watcher;
+    try {
+      await serialize(watcher, async () => {
+        watcher.#latest = await list(options);
+      });
+    } catch (error) {
+      await close();
+      throw error;
+    }
+    watcher.#stops.push(onLimit({ signal: options.signal, timeoutMs: Infinity }, close));
+    return watcher.ref();
   }
 
   /** The devices as they were last listed. */
@@ -81,66 +102,25 @@ export class DeviceWatcher implements AsyncIterable<DeviceEvent[]>, AsyncDisposa
     return structuredClone([...this.#latest.values()]);
   }
 
-  /** Listens for batches of events, or for a failure to list the devices. */
-  on(event: 'events', listener: (events: DeviceEvent[]) => void): this;
-  on(event: 'error', listener: (error: Error) => void): this;
-  on(event: string, listener: (value: never) => void): this {
-    this.#emitter.listen(event, listener);
-    return this;
-  }
-
-  /** Removes a listener. */
-  off(event: 'events' | 'error', listener: (value: never) => void): this {
-    this.#emitter.unlisten(event, listener);
-    return this;
-  }
-
-  /** Leaving the loop closes the watcher. */
-  [Symbol.asyncIterator](): AsyncIterator<DeviceEvent[]> {
-    return this.#queue.iterate(() => this.close());
-  }
-
-  /** Stops watching, and lets the process exit. */
-  async close(): Promise<void> {
+  /** @internal */
+  protected stop(): void {
     this.#ended.abort();
     for (const stop of this.#stops.splice(0)) stop();
-    this.#queue.end();
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
-  }
-
-  #takeForLoop(): DeviceEvent[] | undefined {
-    if (this.#ended.signal.aborted) return undefined;
-    const events = difference(this.#toldLoops, this.#latest);
-    this.#toldLoops = this.#latest;
-    return events;
-  }
-
-  // A number that has gone to another name or disk is another device.
-  async #list(limits: CallOptions): Promise<Listing> {
-    const devices = await listDevices(limits);
-    return new Map(devices.map((one) => [`${one.device} ${one.kernelName} ${one.serial}`, one]));
   }
 
   #readSoon(): void {
-    if (this.#isDue) return;
-    this.#isDue = true;
-    this.#reading = this.#reading.then(() => this.#read());
+    void serializeShared(this, () => this.#read());
   }
 
   async #read(): Promise<void> {
-    this.#isDue = false;
     try {
       const before = this.#latest;
-      this.#latest = await this.#list(this.#limits);
+      this.#latest = await list(this.#limits);
       const events = difference(before, this.#latest);
-      if (events && !this.#ended.signal.aborted) this.#emitter.deliver('events', events);
-      this.#queue.wake();
+      if (events && !this.isClosed) this.push(events);
     } catch (error) {
-      if (hasCode(error, 'ERR_ABORTED')) return;
-      this.#emitter.deliver('error', error as Error);
+      if (this.isClosed) return;
+      this.deliver('error', error);
       // The event that asked for this listing will not come again.
       setTimeout(() => this.#readSoon(), POLL_MS).unref();
     }

@@ -2,6 +2,7 @@
 import { statSync } from 'node:fs';
 import { HostStateError, messageOf } from '../base/errors.js';
 import { anyPath } from '../base/fields.js';
+import { pendingWork, serialize } from '../base/serialize.js';
 import type { Sources } from '../sls/sources.js';
 import { type Watcher, watch } from '../watch/watcher.js';
 
@@ -24,7 +25,6 @@ export class SourceFiles {
   /** The files that held something at the last good load. */
   #filled = new Set<string>();
   #retry: NodeJS.Timeout | undefined;
-  #following: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly onChange: () => void,
@@ -53,17 +53,14 @@ export class SourceFiles {
           this.warn(
             `until the files can be watched, only SIGHUP will reload them: ${messageOf(error)}`,
           );
-        this.#retry = setTimeout(() => {
-          this.#following = this.#following.then(() => attempt(false));
-        }, RETRY_WATCH_MS);
+        this.#retry = setTimeout(() => serialize(this, () => attempt(false)), RETRY_WATCH_MS);
       }
     };
-    this.#following = this.#following.then(() => attempt(true));
-    return this.#following;
+    return serialize(this, () => attempt(true));
   }
 
   async close(): Promise<void> {
-    await this.#following;
+    await pendingWork(this);
     clearTimeout(this.#retry);
     await this.#watcher?.close();
     clearTimeout(this.#timer);

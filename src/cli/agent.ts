@@ -2,6 +2,7 @@ import { validateKept } from '../apply.js';
 import { HostStateError, hasCode, messageOf } from '../base/errors.js';
 import { anyPath } from '../base/fields.js';
 import { repeat } from '../base/limits.js';
+import { pendingWork, serialize, serializeShared } from '../base/serialize.js';
 import type { Keeper } from '../engine/keeper.js';
 import { formatMetrics } from '../engine/metrics.js';
 import type { State } from '../engine/state.js';
@@ -47,9 +48,6 @@ class Agent {
   #states: readonly State[] = [];
   #responder: Responder | undefined;
   #beacons: Beacons | undefined;
-  /** Starting, reloading and stopping take turns. */
-  #turn: Promise<void> = Promise.resolve();
-  #isReloadDue = false;
   #isStarting = true;
   #isActing = false;
   #isStopping = false;
@@ -83,36 +81,32 @@ class Agent {
       : undefined;
   }
 
+  // Starting, reloading and stopping are serialized, with the agent as the key.
   start(): Promise<void> {
-    const starting = this.#start();
-    this.#turn = starting.catch(() => {
-      this.#isStopping = true;
-    });
-    return starting;
+    return serialize(this, () =>
+      this.#start().catch((error: unknown) => {
+        this.#isStopping = true;
+        throw error;
+      }),
+    );
   }
 
   /** `isRetry` keeps a file that is still broken in the same way from being reported again. */
-  reload(isRetry = false): void {
-    if (this.#isReloadDue) return;
-    this.#isReloadDue = true;
-    this.#turn = this.#turn.then(() => {
-      this.#isReloadDue = false;
-      return this.#isStopping ? undefined : this.#reload(isRetry);
-    });
+  reload(isRetry = false): Promise<void> {
+    return serializeShared(this, () => (this.#isStopping ? undefined : this.#reload(isRetry)));
   }
 
   /** A reload that was asked for, which vouches for the files that have become empty. */
   hangUp(): Promise<void> {
     this.#acceptsEmptied = true;
-    this.reload();
-    return this.#turn;
+    return this.reload();
   }
 
   async stop(): Promise<void> {
     this.#isStopping = true;
     this.#stopping.abort();
     this.#notify({ stopping: true });
-    await this.#turn;
+    await pendingWork(this);
     this.#responder?.close();
     await Promise.all([this.#keeper?.close(), this.#beacons?.close(), this.#files.close()]);
     this.#stopRefreshing?.();

@@ -1,5 +1,6 @@
 // The file for node_exporter's textfile collector.
 import { messageOf } from '../base/errors.js';
+import { serializeShared } from '../base/serialize.js';
 import { replaceFile } from '../fs/contents.js';
 
 const WRITE_GAP_MS = 500;
@@ -9,7 +10,6 @@ export class MetricsFile {
   #written = '';
   #problem = '';
   #timer: NodeJS.Timeout | undefined;
-  #writing: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly path: string,
@@ -24,8 +24,7 @@ export class MetricsFile {
   flush(): Promise<void> {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    this.#writing = this.#writing.then(() => this.#write());
-    return this.#writing;
+    return serializeShared(this, () => this.#write());
   }
 
   async #write(): Promise<void> {

@@ -1,5 +1,5 @@
-import { callListener } from '../base/emitter.js';
 import { now } from '../base/limits.js';
+import { callListener } from '../base/listener.js';
 import type { Graph } from './graph.js';
 import type { Node } from './node.js';
 import { mergeResults, type Report, reportOf, type StateResult } from './report.js';

@@ -1,5 +1,5 @@
-import { callListener, Emitter } from '../base/emitter.js';
 import { HostStateError } from '../base/errors.js';
+import { EventStream } from '../base/event-stream.js';
 import {
   type Field,
   type Fields,
@@ -10,6 +10,8 @@ import {
   withDefault,
 } from '../base/fields.js';
 import { type CallOptions, nextTurn, onLimit, repeat, within } from '../base/limits.js';
+import { callListener } from '../base/listener.js';
+import { pendingWork, serialize } from '../base/serialize.js';
 import type { BackoffSettings } from './backoff.js';
 import { Graph } from './graph.js';
 import type { Plugin } from './plugin.js';
@@ -64,27 +66,33 @@ export interface KeeperHost {
   onClose(close: () => unknown): () => void;
 }
 
+// Past this, a consumer that lags gets only the last result of each state.
+const MAX_QUEUED = 1000;
+
+function lastOfEachState(results: StateResult[]): StateResult[] {
+  if (results.length <= MAX_QUEUED) return results;
+  return [...new Map(results.map((result) => [`${result.kind} ${result.id}`, result])).values()];
+}
+
 /** Keeps states converged until it is closed. Get one from `keep`. */
-export class Keeper implements AsyncDisposable {
+export class Keeper extends EventStream<
+  StateResult,
+  { [Name in keyof KeeperEvents]: [KeeperEvents[Name]] } & { close: [] }
+> {
   readonly #host: KeeperHost;
   readonly #session: Session;
   readonly #reconciler: Reconciler;
   readonly #abort = new AbortController();
-  readonly #events = new Emitter<{ [Name in keyof KeeperEvents]: [KeeperEvents[Name]] }>(
-    ['result', 'flapping', 'acting'],
-    'warning',
-  );
   readonly #stopTimers: (() => void)[];
   #acts = 0;
   #onActsEnded: (() => void) | undefined;
   #updates = 0;
-  #lastChange: Promise<unknown> | undefined;
   #report: Report | undefined;
   #paused = false;
   readonly #leaveHost: () => void;
-  #closing: Promise<void> | undefined;
 
   private constructor(settings: Settings & KeeperSettings, host: KeeperHost) {
+    super({ event: 'result', merge: lastOfEachState, listenerFailure: 'warning' });
     this.#host = host;
     this.#session = new Session(
       { ...settings, signal: this.#abort.signal },
@@ -102,9 +110,9 @@ export class Keeper implements AsyncDisposable {
       onNews: (result) =>
         setImmediate(() => {
           callListener(settings.onResult, result);
-          this.#events.deliver('result', result);
+          this.push(result);
         }),
-      onFlapping: (result) => setImmediate(() => this.#events.deliver('flapping', result)),
+      onFlapping: (result) => setImmediate(() => this.deliver('flapping', result)),
     });
     this.#leaveHost = host.onClose(() => this.close());
     this.#stopTimers = [
@@ -129,7 +137,7 @@ export class Keeper implements AsyncDisposable {
     const graph = new Graph(host.newPlugin());
     await graph.fill(states);
     if (states.length > PIECE) await nextTurn();
-    const keeper = new Keeper(settings, host);
+    const keeper = new Keeper(settings, host).ref();
     const firstPass = keeper.#replace(graph);
     if (settings.signal?.aborted) void keeper.close();
     return [keeper, firstPass];
@@ -138,26 +146,6 @@ export class Keeper implements AsyncDisposable {
   /** The first pass over the list that `keep` or the last `update` was given. */
   get report(): Report {
     return this.#report as Report;
-  }
-
-  /** Listeners are called on a later turn and never awaited; one that fails is a process warning. */
-  on<Name extends keyof KeeperEvents>(
-    event: Name,
-    listener: (value: KeeperEvents[Name]) => unknown,
-  ): this;
-  on(event: string, listener: unknown): this {
-    this.#events.listen(event, listener);
-    return this;
-  }
-
-  /** Removes a listener. */
-  off<Name extends keyof KeeperEvents>(
-    event: Name,
-    listener: (value: KeeperEvents[Name]) => unknown,
-  ): this;
-  off(event: string, listener: unknown): this {
-    this.#events.unlisten(event, listener);
-    return this;
   }
 
   /** What is known now. It looks at nothing. */
@@ -191,6 +179,7 @@ export class Keeper implements AsyncDisposable {
     const list = [states].flat();
     const report = await this.#inTurn(() => this.#reconciler.add(list));
     await nextTurn();
+    this.dropUnclaimed();
     return report;
   }
 
@@ -230,17 +219,8 @@ export class Keeper implements AsyncDisposable {
     for (const record of this.#reconciler.records) this.#reconciler.hint(record);
   }
 
-  /** Lets the changes that are under way end, starts no more, and undoes nothing. */
-  close(): Promise<void> {
-    this.#closing ??= this.#shutDown();
-    return this.#closing;
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
-  }
-
-  async #shutDown(): Promise<void> {
+  /** @internal Lets the changes that are under way end, starts no more, and undoes nothing. */
+  protected async stop(): Promise<void> {
     for (const stop of this.#stopTimers) stop();
     const cycles = this.#reconciler.stop();
     await new Promise<void>((resolve) => {
@@ -264,11 +244,12 @@ export class Keeper implements AsyncDisposable {
     if (update === this.#updates) this.#report = report;
     // The results of this pass go out first, so a listener added afterwards hears only later ones.
     await nextTurn();
+    this.dropUnclaimed();
     return report;
   }
 
   #refuseIfClosed(): void {
-    if (this.#closing) throw new HostStateError('ERR_CLOSED', 'this keeper is closed');
+    if (this.isClosed) throw new HostStateError('ERR_CLOSED', 'this keeper is closed');
   }
 
   /**
@@ -280,14 +261,10 @@ export class Keeper implements AsyncDisposable {
       this.#refuseIfClosed();
       return [change()];
     };
-    if (!ready && !this.#lastChange) return begin()[0];
-    const begun = Promise.allSettled([this.#lastChange, ready])
-      .then(() => ready)
-      .then(begin)
-      .finally(() => {
-        if (this.#lastChange === begun) this.#lastChange = undefined;
-      });
-    this.#lastChange = begun;
+    if (!ready && !pendingWork(this)) return begin()[0];
+    // Its failure is reported in its turn.
+    ready?.catch(() => {});
+    const begun = serialize(this, () => Promise.resolve(ready).then(begin));
     return begun.then(([ending]) => ending);
   }
 
@@ -313,7 +290,7 @@ export class Keeper implements AsyncDisposable {
   #countAct(begins: boolean): void {
     this.#acts += begins ? 1 : -1;
     if (this.#acts !== (begins ? 1 : 0)) return;
-    this.#events.deliver('acting', begins);
+    this.deliver('acting', begins);
     if (!begins) this.#onActsEnded?.();
   }
 }

@@ -236,7 +236,7 @@ export class Reconciler {
         this.hint(record);
       },
       Math.min(Math.max(0, time - now()), 2 ** 31 - 1),
-    );
+    ).unref();
   }
 
   // A requisite that is owed a look may have drifted, so nothing is built on it.

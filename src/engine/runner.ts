@@ -1,7 +1,8 @@
 // Runs the states that are marked, each once those before it are done. `apply` marks all once;
 // `keep` goes on marking.
-import { callListener } from '../base/emitter.js';
+
 import { now } from '../base/limits.js';
+import { callListener } from '../base/listener.js';
 import { Cycle, firesTriggers } from './cycle.js';
 import type { Graph } from './graph.js';
 import type { Node } from './node.js';

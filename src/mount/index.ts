@@ -15,4 +15,9 @@ export type { OptionWords } from './options.js';
 export { type Probe, probe } from './probe.js';
 export { remount } from './remount.js';
 export { type UnmountMode, unmount } from './unmount.js';
-export { type MountEvent, type MountWatcher, watchMounts } from './watch-mounts.js';
+export {
+  type MountEvent,
+  type MountWatcher,
+  type MountWatcherEvents,
+  watchMounts,
+} from './watch-mounts.js';

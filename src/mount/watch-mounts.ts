@@ -1,6 +1,7 @@
-import { AsyncQueue, Emitter } from '../base/emitter.js';
+import { EventStream } from '../base/event-stream.js';
 import { abortSignal, hostField, optional, readFields } from '../base/fields.js';
 import { type CallOptions, onLimit } from '../base/limits.js';
+import { netEvents } from '../base/net-events.js';
 import { onHostClose } from '../binding/call.js';
 import { mountsOf } from '../host/host.js';
 import type { MountEntry } from '../host/mountinfo.js';
@@ -15,56 +16,46 @@ export interface MountEvent {
   previous?: MountEntry;
 }
 
-/** The net change of each mount, since they were last taken. */
-class NetChanges {
-  readonly #byKey = new Map<number | undefined, MountChange>();
+/** What a watcher of mounts emits. */
+export interface MountWatcherEvents {
+  events: [events: MountEvent[]];
+  /** The table could not be read. Without a listener it is a process warning. */
+  error: [error: Error];
+  close: [];
+}
 
-  add(changes: MountChange[]): void {
-    for (const { before, after } of changes) {
-      const key = (before ?? after)?.key;
-      const net = { before, ...this.#byKey.get(key), after };
-      if (net.before || net.after) this.#byKey.set(key, net);
-      else this.#byKey.delete(key);
-    }
+function eventsOf({ before, after }: MountChange): MountEvent[] {
+  const events: MountEvent[] = [];
+  if (before && after && isSameMount(before, after)) {
+    if (JSON.stringify(before) !== JSON.stringify(after))
+      events.push({ type: 'changed', mount: copyEntry(after), previous: copyEntry(before) });
+    return events;
   }
+  if (before) events.push({ type: 'removed', mount: copyEntry(before) });
+  if (after) events.push({ type: 'added', mount: copyEntry(after) });
+  return events;
+}
 
-  /** Removals come first. */
-  take(): MountEvent[] | undefined {
-    const [removed, others]: [MountEvent[], MountEvent[]] = [[], []];
-    for (const { before, after } of this.#byKey.values()) {
-      if (before && after && isSameMount(before, after)) {
-        if (JSON.stringify(before) === JSON.stringify(after)) continue;
-        others.push({ type: 'changed', mount: copyEntry(after), previous: copyEntry(before) });
-        continue;
-      }
-      if (before) removed.push({ type: 'removed', mount: copyEntry(before) });
-      if (after) others.push({ type: 'added', mount: copyEntry(after) });
-    }
-    this.#byKey.clear();
-    return removed.length + others.length > 0 ? removed.concat(others) : undefined;
-  }
+function merge(batches: MountEvent[][]): MountEvent[][] {
+  return netEvents<'mount', MountEntry>(batches, 'mount', ({ id }) => id);
 }
 
 /**
  * Reports changes of the mount table as differences between readings. A slow consumer therefore
  * costs no memory, and a mount that came and went between two readings is not reported.
  */
-export class MountWatcher implements AsyncIterable<MountEvent[]>, AsyncDisposable {
-  readonly #emitter = new Emitter<{ events: [MountEvent[]]; error: [Error] }>(['events', 'error']);
-  readonly #forListeners = new NetChanges();
-  readonly #forLoops = new NetChanges();
-  readonly #queue = new AsyncQueue(() => (this.#closed ? undefined : this.#forLoops.take()));
+export class MountWatcher extends EventStream<MountEvent[], MountWatcherEvents> {
   readonly #mounts: MountTracker;
-  readonly #stop: () => void;
+  readonly #stopMonitor: () => void;
   readonly #disarm: () => void;
   readonly #leaveHost: () => void;
-  #closed = false;
 
   /** @internal */
   constructor(options: CallOptions) {
+    super({ event: 'events', merge });
     const [mounts, { signal }] = [mountsOf(options), options];
     this.#mounts = mounts;
-    this.#stop = mounts.monitor(() => void this.#read());
+    this.#stopMonitor = mounts.monitor(() => void this.#read());
     mounts.listeners.add(this.#onChanges);
     this.#disarm = onLimit(
       { signal, timeoutMs: Number.POSITIVE_INFINITY },
@@ -73,37 +64,12 @@ export class MountWatcher implements AsyncIterable<MountEvent[]>, AsyncDisposabl
     this.#leaveHost = onHostClose(options, () => this.close());
   }
 
-  /** Listens for batches of events, or for a failure to read the table. */
-  on(event: 'events', listener: (events: MountEvent[]) => void): this;
-  on(event: 'error', listener: (error: Error) => void): this;
-  on(event: string, listener: (value: never) => void): this {
-    this.#emitter.listen(event, listener);
-    return this;
-  }
-
-  /** Removes a listener. */
-  off(event: 'events' | 'error', listener: (value: never) => void): this {
-    this.#emitter.unlisten(event, listener);
-    return this;
-  }
-
-  [Symbol.asyncIterator](): AsyncIterator<MountEvent[]> {
-    return this.#queue.iterate();
-  }
-
-  /** Stops watching, and lets the process exit. */
-  async close(): Promise<void> {
-    if (this.#closed) return;
-    this.#closed = true;
-    this.#stop();
+  /** @internal */
+  protected stop(): void {
+    this.#stopMonitor();
     this.#mounts.listeners.delete(this.#onChanges);
     this.#disarm();
     this.#leaveHost();
-    this.#queue.end();
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
   }
 
   // Mounts and unmounts are reported at once. Only a reading of all shows which one was remounted.
@@ -112,18 +78,15 @@ export class MountWatcher implements AsyncIterable<MountEvent[]>, AsyncDisposabl
       await this.#mounts.all();
       await this.#mounts.all({ fresh: true, since: 0 });
     } catch (error) {
-      if (!this.#closed) this.#emitter.deliver('error', error as Error);
+      if (!this.isClosed) this.deliver('error', error);
     }
   }
 
   readonly #onChanges = (changes: MountChange[]): void => {
-    this.#forListeners.add(changes);
-    this.#forLoops.add(changes);
-    queueMicrotask(() => {
-      const events = this.#forListeners.take();
-      if (events && !this.#closed) this.#emitter.deliver('events', events);
-      this.#queue.wake();
-    });
+    const events = changes.flatMap(eventsOf);
+    // Removals come first. No listener runs while the tracker is halfway through an update.
+    events.sort((a, b) => Number(b.type === 'removed') - Number(a.type === 'removed'));
+    if (events.length > 0) queueMicrotask(() => this.isClosed || this.push(events));
   };
 }
 
@@ -133,5 +96,5 @@ export async function watchMounts(
 ): Promise<MountWatcher> {
   const checked = readFields(options, { signal: optional(abortSignal), host: hostField });
   await mountsOf(checked).all({ fresh: true });
-  return new MountWatcher(checked);
+  return new MountWatcher(checked).ref();
 }

@@ -9,9 +9,9 @@ import {
   formatDuration,
   type Host,
   onLimit,
-  pause,
   timeoutError,
 } from '../base/limits.js';
+import { exponential, retry } from '../base/retry.js';
 import { channels, trace } from '../base/trace.js';
 import { holdEventLoop, onHostClose } from '../binding/call.js';
 import type { BusAddress, NativeBus } from '../binding/systemd.js';
@@ -58,6 +58,14 @@ const NOT_ABOUT_THE_ADDRESS = [
 ];
 const NO_ADDON = ['ERR_UNSUPPORTED_PLATFORM', 'ERR_ADDON_LOAD'];
 
+function isFinal(error: unknown): boolean {
+  return hasCode(error, ...NOT_ABOUT_THE_ADDRESS, ...NO_ADDON);
+}
+
+function mayReturn({ brokered, error }: Refusal): boolean {
+  return !brokered && hasCode(error, 'ECONNREFUSED', 'ECONNRESET');
+}
+
 export class Bus {
   readonly scope: Scope;
   readonly host: Host | undefined;
@@ -78,8 +86,14 @@ export class Bus {
   static async open(scope: Scope, transport: Transport, deadline: Deadline): Promise<Bus> {
     const bus = new Bus(scope, deadline.host);
     const retrying = new Deadline({ timeoutMs: REFUSAL_RETRY_MS });
-    for (let delayMs = FIRST_RETRY_MS; ; delayMs *= 2) {
-      const refusals: Refusal[] = [];
+    let refusals: Refusal[] = [];
+    const delayMs = (error: unknown, tries: number): number | undefined => {
+      const waitMs = exponential(tries, FIRST_RETRY_MS);
+      const hasTime = waitMs <= Math.min(retrying.timeoutMs, deadline.timeoutMs / 2);
+      return hasTime && !isFinal(error) && refusals.some(mayReturn) ? waitMs : undefined;
+    };
+    return retry({ delayMs, signal: deadline.signal }, async () => {
+      refusals = [];
       for (const address of addressesOf(scope, transport, bus.host)) {
         try {
           if (deadline.signal?.aborted) throw abortError('connecting to systemd', deadline.signal);
@@ -87,18 +101,12 @@ export class Bus {
           bus.#leaveHost = onHostClose(bus, () => bus.close());
           return bus;
         } catch (error) {
-          if (hasCode(error, ...NOT_ABOUT_THE_ADDRESS, ...NO_ADDON)) throw error;
+          if (isFinal(error)) throw error;
           refusals.push({ ...address, error });
         }
       }
-      const mayReturn = refusals.some(
-        ({ brokered, error }) => !brokered && hasCode(error, 'ECONNREFUSED', 'ECONNRESET'),
-      );
-      if (!mayReturn || Math.min(retrying.timeoutMs, deadline.timeoutMs / 2) < delayMs) {
-        throw unreachableError(scope, refusals);
-      }
-      await pause(delayMs, deadline.signal);
-    }
+      throw unreachableError(scope, refusals);
+    });
   }
 
   get closed(): boolean {
@@ -142,16 +150,14 @@ export class Bus {
     return valuesOf<Values>(reply, { ...attempt, scope: this.scope });
   }
 
-  /** Listens, and keeps the process alive, until the returned function is called. */
+  /** Listens until the returned function is called. That does not keep the process alive. */
   on(signal: string, listener: SignalListener): () => void {
     if (this.#closed) return () => {};
-    const release = holdEventLoop();
     const listeners = this.#listeners.get(signal) ?? new Set();
     this.#listeners.set(signal, listeners.add(listener));
     if (!this.#connection) void this.#reconnect();
     else if (listeners.size === 1) this.#connection.follow(signal, true);
     return () => {
-      release();
       if (!listeners.delete(listener) || listeners.size > 0) return;
       this.#listeners.delete(signal);
       this.#connection?.follow(signal, false);
@@ -230,17 +236,16 @@ export class Bus {
   }
 
   async #reconnect(): Promise<void> {
-    if (this.#reconnecting || this.#closed || !this.#address) return;
+    const address = this.#address;
+    if (this.#reconnecting || this.#closed || !address) return;
     this.#reconnecting = new AbortController();
     const { signal } = this.#reconnecting;
     const forever = new Deadline({ signal, timeoutMs: Number.POSITIVE_INFINITY, host: this.host });
     // systemd has no way to say that it is back, so this is the one place that tries by the clock.
-    for (let delayMs = FIRST_RETRY_MS; !signal.aborted; delayMs *= 1.5) {
-      try {
-        return await this.#connect(this.#address, forever);
-      } catch {
-        await pause(Math.min(delayMs, LONGEST_RETRY_MS), signal);
-      }
-    }
+    const delayMs = (_: unknown, tries: number): number =>
+      Math.min(FIRST_RETRY_MS * 1.5 ** (tries - 1), LONGEST_RETRY_MS);
+    await retry({ delayMs, signal, unref: true }, async () => {
+      if (!signal.aborted) await this.#connect(address, forever);
+    });
   }
 }

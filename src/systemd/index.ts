@@ -20,4 +20,4 @@ export { listenFds, notify, notifyBarrier, watchdog } from './notify.js';
 export type { UnitStatus } from './status.js';
 export type { UnitFileChange } from './unit-files.js';
 export type { Scope } from './unit-name.js';
-export type { UnitChange, UnitWatcher } from './watcher.js';
+export type { UnitChange, UnitWatcher, UnitWatcherEvents } from './watcher.js';

@@ -1,6 +1,7 @@
 // A unit's properties, kept current by its signals.
 import { hasCode } from '../base/errors.js';
 import { abortError, type CallOptions, Deadline, onLimit } from '../base/limits.js';
+import { holdEventLoop } from '../binding/call.js';
 import { type Bus, CLOSED, RECONNECTED, RELOADING } from './bus.js';
 import { UNIT } from './calls.js';
 import { closedError } from './errors.js';
@@ -112,6 +113,7 @@ export class LiveUnit {
 
   /** Resolves to true as soon as `holds` does, or to false at the timeout. */
   async until(holds: () => boolean, what: string, limits: CallOptions): Promise<boolean> {
+    const release = holdEventLoop();
     let check = (): void => {};
     let disarm: (() => void) | undefined;
     const outcome = await new Promise<string>((resolve) => {
@@ -123,6 +125,7 @@ export class LiveUnit {
       this.listeners.add(check);
       check();
     });
+    release();
     this.listeners.delete(check);
     disarm?.();
     if (outcome === 'closed') throw closedError(what);

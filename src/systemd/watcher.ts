@@ -1,5 +1,5 @@
 // The stream of changes that `manager.watch` gives.
-import { AsyncQueue, Emitter } from '../base/emitter.js';
+import { EventStream } from '../base/event-stream.js';
 import type { Deadline } from '../base/limits.js';
 import { type Bus, CLOSED } from './bus.js';
 import { LiveUnit } from './live-unit.js';
@@ -14,6 +14,14 @@ export interface UnitChange extends UnitStatus {
   unit: string;
   /** Its status as it was last reported. */
   previous: UnitStatus;
+}
+
+/** What a watcher of units emits. */
+export interface UnitWatcherEvents {
+  change: [change: UnitChange];
+  /** It ends the watch, and a loop throws it. With neither listener nor loop it is a process warning. */
+  error: [error: unknown];
+  close: [];
 }
 
 const STATES = ['name', 'loadState', 'activeState', 'subState', 'unitFileState'] as const;
@@ -40,6 +48,7 @@ const IDLE = {
 const MAX_QUEUED = 10_000;
 
 function mergeByUnit(changes: UnitChange[]): UnitChange[] {
+  if (changes.length <= MAX_QUEUED) return changes;
   const merged = new Map<string, UnitChange>();
   for (const change of changes) {
     const { previous } = merged.get(change.unit) ?? change;
@@ -49,13 +58,13 @@ function mergeByUnit(changes: UnitChange[]): UnitChange[] {
 }
 
 /** Reports status changes of systemd units. It keeps the process alive until it is closed. */
-export class UnitWatcher implements AsyncIterable<UnitChange>, AsyncDisposable {
+export class UnitWatcher extends EventStream<UnitChange, UnitWatcherEvents> {
   readonly #units = new Map<string, LiveUnit>();
-  readonly #emitter = new Emitter<{ change: [UnitChange]; error: [unknown] }>(['change', 'error']);
-  readonly #queue = new AsyncQueue(() => this.#unread.shift());
   readonly #stops: (() => void)[] = [];
-  #unread: UnitChange[] = [];
-  #closed = false;
+
+  private constructor() {
+    super({ event: 'change', merge: mergeByUnit });
+  }
 
   /** @internal */
   static async open(bus: Bus, units: string[], deadline: Deadline): Promise<UnitWatcher> {
@@ -78,11 +87,11 @@ export class UnitWatcher implements AsyncIterable<UnitChange>, AsyncDisposable {
       close();
       throw error;
     }
-    if (watcher.#closed) return watcher;
+    if (watcher.isClosed) return watcher;
     const signal = deadline.signal;
     signal?.addEventListener('abort', close);
     watcher.#stops.push(() => signal?.removeEventListener('abort', close));
-    return watcher;
+    return watcher.ref();
   }
 
   /** The status of each unit as it is now. */
@@ -90,35 +99,10 @@ export class UnitWatcher implements AsyncIterable<UnitChange>, AsyncDisposable {
     return Array.from(this.#units.values(), (live) => live.status);
   }
 
-  /** Calls `listener` for each change, or for an error that ended the watch. */
-  on(event: 'change', listener: (change: UnitChange) => void): this;
-  on(event: 'error', listener: (error: unknown) => void): this;
-  on(event: 'change' | 'error', listener: (value: never) => void): this {
-    this.#emitter.listen(event, listener);
-    return this;
-  }
-
-  /** Removes a listener. */
-  off(event: 'change' | 'error', listener: (value: never) => void): this {
-    this.#emitter.unlisten(event, listener);
-    return this;
-  }
-
-  /** Leaving the loop closes the watcher. */
-  [Symbol.asyncIterator](): AsyncIterator<UnitChange> {
-    return this.#queue.iterate(() => this.close());
-  }
-
-  /** Stops watching. The units are left as they are. */
-  async close(): Promise<void> {
-    this.#closed = true;
+  /** @internal */
+  protected stop(): void {
     for (const stop of this.#stops.splice(0)) stop();
     for (const live of this.#units.values()) live.close();
-    this.#queue.end();
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
   }
 
   #forPatterns(bus: Bus, named: Set<string>): MatchHandlers {
@@ -132,14 +116,14 @@ export class UnitWatcher implements AsyncIterable<UnitChange>, AsyncDisposable {
         live.close();
         this.#units.delete(unit);
       },
-      fail: (error) => this.#fail(error),
+      fail: (error) => this.fail(error),
     };
   }
 
   /** With `history`, the unit was idle before those changes, which are reported first. */
   async #add(bus: Bus, unit: string, deadline: Deadline, history?: Properties[]): Promise<void> {
     const live = await LiveUnit.open(bus, unit, deadline);
-    if (this.#closed) return live.close();
+    if (this.isClosed) return live.close();
     this.#units.set(unit, live);
     const past = { ...live.properties, ...(history && IDLE) };
     let previous = toStatus(past);
@@ -150,25 +134,12 @@ export class UnitWatcher implements AsyncIterable<UnitChange>, AsyncDisposable {
     };
     for (const change of history ?? []) consider(toStatus(Object.assign(past, change)));
     consider(live.status);
-    live.onError = (error) => this.#fail(error);
+    live.onError = (error) => this.fail(error);
     live.listeners.add(() => consider(live.status));
   }
 
   #report(change: UnitChange): void {
-    if (this.#queue.hasLoops || !this.#emitter.hasListeners('change')) this.#unread.push(change);
-    if (this.#unread.length > MAX_QUEUED + this.#units.size) {
-      this.#unread = mergeByUnit(this.#unread);
-    }
-    this.#queue.wake();
     // Later, so that no listener runs while the bus is halfway through a batch of signals.
-    queueMicrotask(() => this.#closed || this.#emitter.deliver('change', change));
-  }
-
-  #fail(error: unknown): void {
-    if (this.#emitter.hasListeners('error') || !this.#queue.hasLoops) {
-      queueMicrotask(() => this.#emitter.deliver('error', error));
-    }
-    this.#queue.end({ error });
-    void this.close();
+    queueMicrotask(() => this.push(change));
   }
 }

@@ -83,17 +83,9 @@ export class Session {
     if (opened.failure) throw watchError(opened.failure);
     this.#handle = opened.value;
     if (kind.rules) kind.rules.onFailure = (error) => this.report(error);
-    this.setHeld(true);
     this.#ended = new Promise<void>((resolve) => {
       this.#markEnded = resolve;
     }).then(() => this.#release?.());
-  }
-
-  /** Whether the open watcher keeps the process alive. */
-  setHeld(isHeld: boolean): void {
-    if (this.#isClosed) return;
-    this.#release?.();
-    this.#release = isHeld ? holdEventLoop() : undefined;
   }
 
   /** The limits of a call on the watcher, from what its user passed. */
@@ -156,7 +148,7 @@ export class Session {
   close(): Promise<void> {
     this.#forgetSignal?.();
     this.#leaveHost?.();
-    this.setHeld(true);
+    if (!this.#isClosed) this.#release = holdEventLoop();
     this.#isClosed = true;
     this.#native.watchClose(this.#handle);
     for (const settle of this.#waiting.values()) settle('closed');

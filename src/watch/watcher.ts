@@ -1,9 +1,8 @@
-import type { EventEmitter } from 'node:events';
-import { deliver } from '../base/emitter.js';
 import type { HostStateError } from '../base/errors.js';
+import { concatBatches, EventStream } from '../base/event-stream.js';
 import { type CallOptions, nextTurn } from '../base/limits.js';
 import { isBundled } from '../base/require.js';
-import { Delivery } from './delivery.js';
+import { coalesce } from './coalesce.js';
 import type { WatchEvent } from './events.js';
 import {
   readRoots,
@@ -15,7 +14,7 @@ import {
 } from './options.js';
 import { provideGlobs } from './patterns.js';
 import type { Session } from './session.js';
-import { type OpenSource, openInotify } from './source.js';
+import { type EventSource, type OpenSource, openInotify } from './source.js';
 
 /** What a watcher emits. */
 export interface WatcherEvents {
@@ -26,33 +25,27 @@ export interface WatcherEvents {
   close: [];
 }
 
-// A watcher is a whole `EventEmitter` to its users.
-const Emitter: typeof EventEmitter = process.getBuiltinModule('node:events');
+/** Past this many events that wait for a consumer, the addon is told to stop reading. */
+export const MAX_HELD_EVENTS = 100_000;
 
 /** Reports inotify events below the watched paths until it is closed. */
-export class Watcher extends Emitter<WatcherEvents> implements AsyncIterable<WatchEvent[]> {
+export class Watcher extends EventStream<WatchEvent[], WatcherEvents> {
+  readonly #source: EventSource;
   readonly #session: Session;
-  readonly #delivery: Delivery;
-  #closing: Promise<void> | undefined;
+  readonly #coalesceMs: number;
+  #gathered: WatchEvent[] = [];
+  #gatherTimer: NodeJS.Timeout | undefined;
+  #heldEvents = 0;
+  #isPaused = false;
 
   private constructor(settings: WatchSettings, openSource: OpenSource) {
-    super();
-    this.#delivery = new Delivery(
-      {
-        hasListeners: () => this.listenerCount('events') > 0,
-        emit: (events) => deliver(this, 'events', [events]),
-        setPaused: (paused) => source.setPaused(paused),
-      },
-      settings.coalesceMs,
-    );
-    const source = openSource(settings, {
-      onEvents: (events) => this.#delivery.push(events),
-      onError: (error) => deliver(this, 'error', [error]),
+    super({ event: 'events', merge: concatBatches });
+    this.#coalesceMs = settings.coalesceMs;
+    this.#source = openSource(settings, {
+      onEvents: (events) => (this.#coalesceMs > 0 ? this.#gather(events) : this.#report(events)),
+      onError: (error) => this.deliver('error', error),
     });
-    this.#session = source.session;
-    (this as EventEmitter).on('newListener', (name) => {
-      if (name === 'events') queueMicrotask(() => this.#delivery.offerUnclaimed());
-    });
+    this.#session = this.#source.session;
   }
 
   /** @internal */
@@ -62,7 +55,7 @@ export class Watcher extends Emitter<WatcherEvents> implements AsyncIterable<Wat
       : openInotify;
     const watcher = new Watcher(settings, openSource);
     await watcher.#session.start(roots, settings, () => watcher.close());
-    return watcher;
+    return watcher.ref();
   }
 
   /** Watches more roots, and resolves when they are armed. If one fails, none is added. */
@@ -73,7 +66,7 @@ export class Watcher extends Emitter<WatcherEvents> implements AsyncIterable<Wat
   /** Stops watching these roots, and resolves once no more of their events will come. */
   async remove(paths: string | readonly string[]): Promise<void> {
     await this.#session.remove(readRoots(paths, this.#session));
-    this.#delivery.flush();
+    this.#flushGathered();
   }
 
   /** The directories that are watched now, in no set order. */
@@ -87,7 +80,7 @@ export class Watcher extends Emitter<WatcherEvents> implements AsyncIterable<Wat
    */
   async sync(options: CallOptions = {}): Promise<void> {
     await this.#session.sync(this.#session.deadline(options));
-    this.#delivery.flush();
+    this.#flushGathered();
     await nextTurn();
   }
 
@@ -97,48 +90,52 @@ export class Watcher extends Emitter<WatcherEvents> implements AsyncIterable<Wat
       path === undefined ? [] : readRoots(path, this.#session),
       this.#session.deadline(options),
     );
-    this.#delivery.flush();
+    this.#flushGathered();
     await nextTurn();
   }
 
-  /** Undoes `unref`. */
-  ref(): this {
-    this.#session.setHeld(true);
-    return this;
+  /** @internal It never waits for a dead mount. */
+  protected stop(): Promise<void> {
+    const closing = this.#session.close();
+    this.#flushGathered();
+    return closing;
   }
 
-  /** Lets the process exit while the watcher is open. */
-  unref(): this {
-    this.#session.setHeld(false);
-    return this;
+  /** @internal */
+  protected override onTake(): void {
+    this.#heldEvents = 0;
+    this.#updateBackpressure();
   }
 
-  /** Resolves when every watch is released. It never waits for a dead mount. */
-  close(): Promise<void> {
-    if (this.#closing) return this.#closing;
-    this.#closing = this.#session.close().then(() => deliver(this, 'close', []));
-    this.#delivery.flush();
-    this.#delivery.end();
-    return this.#closing;
+  #gather(events: WatchEvent[]): void {
+    for (const event of events) this.#gathered.push(event);
+    this.#gatherTimer ??= setTimeout(() => this.#flushGathered(), this.#coalesceMs);
+    if (this.#gathered.length > MAX_HELD_EVENTS) this.#flushGathered();
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
+  #flushGathered(): void {
+    clearTimeout(this.#gatherTimer);
+    this.#gatherTimer = undefined;
+    const gathered = this.#gathered;
+    this.#gathered = [];
+    this.#report(coalesce(gathered));
   }
 
-  /** Gives all that has come since the last turn as one batch. Leaving the loop closes nothing. */
-  [Symbol.asyncIterator](): AsyncIterableIterator<WatchEvent[]> {
-    return this.#delivery.startLoop();
+  #report(events: WatchEvent[]): void {
+    if (events.length === 0) return;
+    this.#heldEvents += events.length;
+    this.push(events);
+    this.#updateBackpressure();
+  }
+
+  #updateBackpressure(): void {
+    const isFull = this.#heldEvents >= MAX_HELD_EVENTS;
+    if (isFull !== this.#isPaused) this.#source.setPaused(isFull);
+    this.#isPaused = isFull;
   }
 }
 
 /** Reports inotify events for files and directories. Resolves once every directory is watched. */
-export function watch(paths: string | readonly string[], options?: WatchOptions): Promise<Watcher>;
-/** The same, with functions in `ignore`. */
-export function watch(
-  paths: string | readonly string[],
-  options: Omit<WatchOptions, 'ignore'> & ScopeOptions,
-): Promise<Watcher>;
 export async function watch(
   paths: string | readonly string[],
   options: Omit<WatchOptions, 'ignore'> & ScopeOptions = {},

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { watch } from 'hoststate/watch';
 import { expect, onTestFinished, test } from 'vitest';
-import { MAX_HELD_EVENTS } from '../../src/watch/delivery.js';
+import { MAX_HELD_EVENTS } from '../../src/watch/watcher.js';
 import { scratch, sh } from '../beds/kernel.js';
 import { flood, kernelWatches, listTree, queueLimit } from './watch/disk.js';
 import { describe, freeze, letStampsAge, observe, startCommand, until } from './watch/support.js';

@@ -3,6 +3,7 @@
 
 import { hasCode } from '../../base/errors.js';
 import { childOf } from '../../base/paths.js';
+import { serialize } from '../../base/serialize.js';
 import type { State, StateContext, StateRef } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { readRecord, updateRecord } from '../run-records.js';
@@ -16,8 +17,6 @@ interface RunState {
   /** Tells this `apply` or `keep` from earlier ones. */
   run: string;
   written: number;
-  /** By record, the last update. Each reads and then writes, so they take turns. */
-  updates: Map<string, Promise<unknown>>;
   hadRecords?: Promise<boolean>;
 }
 
@@ -27,7 +26,6 @@ function runStateOf(context: StateContext): RunState {
   return context.shared('pending restarts', () => ({
     run: `${process.pid}-${Math.random().toString(36).slice(2)}.`,
     written: 0,
-    updates: new Map(),
   }));
 }
 
@@ -53,11 +51,9 @@ function update(
     const list = change(listIn(stored));
     return list.length > 0 ? list : undefined;
   };
-  const write = (): Promise<void> => updateRecord(KIND, key, changeStored, context);
-  const { updates } = runStateOf(context);
-  const updated = (updates.get(key) ?? Promise.resolve()).then(write, write);
-  updates.set(key, updated);
-  return updated;
+  // Each update reads and then writes, so those of one run are made one at a time.
+  const { run } = runStateOf(context);
+  return serialize(`${KIND} ${run} ${key}`, () => updateRecord(KIND, key, changeStored, context));
 }
 
 /** This state's own pending restarts, and any that an earlier run left for the unit. */

@@ -69,7 +69,7 @@ export class EntryHub {
     watcher.on('events', (batch: WatchEvent[]) => {
       for (const { path } of batch) this.#hint(path);
     });
-    return watcher.on('error', ({ path = '' }) => this.#hint(path));
+    return watcher.unref().on('error', ({ path = '' }) => this.#hint(path));
   }
 
   async #arm(path: string, { limits }: WatchContext): Promise<void> {

@@ -1,6 +1,5 @@
-import type { EventEmitter } from 'node:events';
-import { AsyncQueue, deliver } from '../../base/emitter.js';
 import type { HostStateError } from '../../base/errors.js';
+import { concatBatches, EventStream } from '../../base/event-stream.js';
 import { type CallOptions, nextTurn } from '../../base/limits.js';
 import { readRoots } from '../options.js';
 import type { Session } from '../session.js';
@@ -17,47 +16,29 @@ export interface ChangeWatcherEvents {
   close: [];
 }
 
-const ChangeEmitter: typeof EventEmitter = process.getBuiltinModule('node:events');
-
-function joined(first: FileChange[], second: FileChange[]): FileChange[] {
-  return first.length === 0 ? second : first.concat(second);
-}
-
 /** Reports the net changes below its roots until it is closed. Get one from `watchChanges`. */
-export class ChangeWatcher
-  extends ChangeEmitter<ChangeWatcherEvents>
-  implements AsyncIterable<FileChange[]>
-{
+export class ChangeWatcher extends EventStream<FileChange[], ChangeWatcherEvents> {
   readonly #session: Session;
-  readonly #queue = new AsyncQueue(() => this.#takeForLoop());
-  /** Changes that no loop has had yet, and the last of them that no listener has had either. */
-  #waiting: FileChange[] = [];
-  #unheard: FileChange[] = [];
   /** The numbers of the last batch that came, was delivered, and was committed. */
   #received = 0;
   #delivered = 0;
   #committed = 0;
   #commits: Promise<unknown> | undefined;
   #snapshotState: SnapshotState | undefined;
-  #closing: Promise<void> | undefined;
 
   private constructor(settings: ChangeSettings) {
-    super();
+    super({ event: 'changes', merge: concatBatches });
     this.#session = openChanges(settings, settings.snapshot === undefined ? 'none' : 'keep', {
       onChanges: (changes, batch) => {
-        if (this.#closing) return;
+        if (this.isClosed) return;
         this.#received = batch;
-        this.#waiting = joined(this.#waiting, changes);
-        this.#unheard = joined(this.#unheard, changes);
-        this.#dispatch();
+        if (changes.length > 0) this.push(changes);
+        else this.dispatch();
       },
       onSnapshot: (state) => {
         this.#snapshotState = state;
       },
-      onError: (error) => deliver(this, 'error', [error]),
-    });
-    (this as EventEmitter).on('newListener', (name) => {
-      if (name === 'changes') queueMicrotask(() => this.#dispatch());
+      onError: (error) => this.deliver('error', error),
     });
   }
 
@@ -67,7 +48,7 @@ export class ChangeWatcher
     const settings = readChangeSettings(options);
     const watcher = new ChangeWatcher(settings);
     await watcher.#session.start(roots, settings, () => watcher.close());
-    return watcher;
+    return watcher.ref();
   }
 
   /** What became of `snapshot`. With any but `loaded`, the first batch has everything as `added`. */
@@ -130,62 +111,15 @@ export class ChangeWatcher
     return this.#session.watched();
   }
 
-  /** Undoes `unref`. */
-  ref(): this {
-    this.#session.setHeld(true);
-    return this;
-  }
-
-  /** Lets the process exit while the watcher is open. */
-  unref(): this {
-    this.#session.setHeld(false);
-    return this;
-  }
-
-  /** Lets a commit that is under way finish, and commits nothing else. */
-  close(): Promise<void> {
-    if (this.#closing) return this.#closing;
+  /** @internal Lets a commit that is under way finish, and commits nothing else. */
+  protected stop(): Promise<void> {
     const close = (): Promise<void> => this.#session.close();
-    this.#closing = (this.#commits?.then(close) ?? close()).then(() => deliver(this, 'close', []));
-    this.#queue.end();
-    return this.#closing;
+    return this.#commits?.then(close) ?? close();
   }
 
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
-  }
-
-  /** Each batch is worked out when the loop comes for it. Leaving the loop closes nothing. */
-  [Symbol.asyncIterator](): AsyncIterableIterator<FileChange[]> {
-    return this.#queue.iterate(() => this.#dispatch());
-  }
-
-  #take(): FileChange[] {
-    const changes = this.#waiting;
-    this.#waiting = [];
+  /** @internal Each batch is worked out when its consumer comes for it. */
+  protected override onTake(changes: FileChange[] | undefined): void {
     this.#delivered = this.#received;
-    return changes;
-  }
-
-  #takeForLoop(): FileChange[] | undefined {
-    if (this.#waiting.length === 0) {
-      this.#session.send('next', [], this.#delivered);
-      return undefined;
-    }
-    if (this.listenerCount('changes') === 0) this.#unheard = [];
-    return this.#take();
-  }
-
-  #dispatch(): void {
-    const hasListeners = this.listenerCount('changes') > 0;
-    const setsPace = hasListeners && !this.#queue.hasLoops;
-    if (setsPace) this.#take();
-    if (hasListeners && this.#unheard.length > 0) {
-      const changes = this.#unheard;
-      this.#unheard = [];
-      deliver(this, 'changes', [changes]);
-    }
-    if (setsPace) this.#session.send('next', [], this.#delivered);
-    else this.#queue.wake();
+    if (!changes && !this.isClosed) this.#session.send('next', [], this.#delivered);
   }
 }

@@ -1,0 +1,17 @@
+// test/systemd/manager.test.js puts the watcher of units through the same checks.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { expect, test } from 'vitest';
+import { projectRoot } from '../beds/kernel.js';
+import { loopDevice, site } from '../beds/mounts.js';
+
+test.for(['watch', 'watchChanges', 'watchMounts', 'watchDevices', 'keep'])(
+  '%s gives an emitter that holds events, closes with its loop, and has ref and unref',
+  async (name, context) => {
+    const { dir, image } = site();
+    const subject = name === 'watchDevices' ? loopDevice(image(context, 'ext4')) : dir('d');
+    const args = [`${projectRoot}test/beds/event-stream.js`, name, subject];
+    const output = await promisify(execFile)(process.execPath, args, { timeout: 20_000 });
+    expect(output).toEqual({ stdout: 'done\n', stderr: '' });
+  },
+);
