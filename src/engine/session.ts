@@ -1,4 +1,5 @@
 // What lasts for one `apply` or `keep`: its options, and the resources its states share.
+
 import { messageOf } from '../base/errors.js';
 import {
   anyPath,
@@ -12,6 +13,7 @@ import {
   withDefault,
 } from '../base/fields.js';
 import { type CallOptions, DEFAULT_TIMEOUT_MS, Deadline, now, within } from '../base/limits.js';
+import { pendingWork, serialize } from '../base/serialize.js';
 import type { StateResult } from './report.js';
 import type { State, StateContext } from './state.js';
 
@@ -60,7 +62,6 @@ export class Session {
   readonly #closers: (() => unknown)[] = [];
   readonly #deferred = new Map<string, Deferred>();
   #lastLimits: Deadline | undefined;
-  #lastDeferred: Promise<void> | undefined;
 
   constructor(
     readonly settings: Settings,
@@ -98,12 +99,11 @@ export class Session {
 
   /** Runs what states left for after the run. An abort does not cancel it: it is owed. */
   runDeferred(): Promise<void> | undefined {
-    if (this.#deferred.size > 0) this.#lastDeferred = this.#runDeferredAfter(this.#lastDeferred);
-    return this.#lastDeferred;
+    if (this.#deferred.size === 0) return pendingWork(this);
+    return serialize(this, () => this.#runDeferred());
   }
 
-  async #runDeferredAfter(earlier: Promise<void> | undefined): Promise<void> {
-    await earlier;
+  async #runDeferred(): Promise<void> {
     for (const [key, { work, warn }] of this.#deferred) {
       this.#deferred.delete(key);
       const limits = new Deadline({ timeoutMs: this.settings.timeoutMs }, this.settings);

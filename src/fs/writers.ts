@@ -1,7 +1,8 @@
 // Waiting for whoever is writing a file.
 
 import { type Holder, SystemError } from '../base/errors.js';
-import { abortError, Deadline, formatDuration, now, pause } from '../base/limits.js';
+import { abortError, Deadline, formatDuration, now } from '../base/limits.js';
+import { retry } from '../base/retry.js';
 import { call } from '../binding/call.js';
 import * as native from '../binding/fs.js';
 import { hostOf } from '../host/host.js';
@@ -44,23 +45,19 @@ export async function whenNotWritten<T>(
 ): Promise<T> {
   const start = now();
   const givesUpAt = limits.endsAt - Math.min(limits.timeoutMs / 4, RESERVED_MS);
-  for (;;) {
-    try {
-      return await attempt();
-    } catch (error) {
-      if (!isBeingWritten(error)) throw error;
-      const { path } = error;
-      await meanwhile?.();
-      const pauseMs = Math.min(1 + (now() - start) / 4, LONGEST_PAUSE_MS, givesUpAt - now());
-      if (pauseMs > 0) await pause(pauseMs, limits.signal);
-      if (limits.signal?.aborted) throw abortError(`the writer of ${path}`, limits.signal);
-      if (now() < givesUpAt) continue;
+  const delayMs = async (error: unknown): Promise<number | undefined> => {
+    if (!isBeingWritten(error)) return undefined;
+    const { path } = error;
+    await meanwhile?.();
+    if (limits.signal?.aborted) throw abortError(`the writer of ${path}`, limits.signal);
+    const leftMs = givesUpAt - now();
+    if (leftMs > 0) return Math.min(1 + (now() - start) / 4, LONGEST_PAUSE_MS, leftMs);
 
-      const waited = formatDuration(now() - start);
-      const holders = await findWriters(path, limits);
-      const who = holders.map(({ command, pid }) => `${command} (pid ${pid})`).join(', ');
-      const message = `${path} was left alone: after ${waited} it is still being written by ${who || "a process that can't be seen from here"}`;
-      throw error.explain(message, { holders, holdersComplete: holders.length > 0 });
-    }
-  }
+    const waited = formatDuration(now() - start);
+    const holders = await findWriters(path, limits);
+    const who = holders.map(({ command, pid }) => `${command} (pid ${pid})`).join(', ');
+    const message = `${path} was left alone: after ${waited} it is still being written by ${who || "a process that can't be seen from here"}`;
+    throw error.explain(message, { holders, holdersComplete: holders.length > 0 });
+  };
+  return retry({ delayMs, signal: limits.signal }, attempt);
 }

@@ -1,8 +1,11 @@
 // Reading and editing an fstab on disk.
+
 import { pathFromBytes } from '../base/bytes.js';
 import { HostStateError, isRaced, SystemError } from '../base/errors.js';
 import { type CallOptions, Deadline, now, onLimit, pause, within } from '../base/limits.js';
 import { cleanPath } from '../base/paths.js';
+import { jitter, retry } from '../base/retry.js';
+import { serializeShared } from '../base/serialize.js';
 import { type FileEntry, replaceFile, tryReadFile } from '../fs/contents.js';
 import { isBeingWritten, whenNotWritten } from '../fs/writers.js';
 import { hostOf } from '../host/host.js';
@@ -156,8 +159,8 @@ function isAwaited({ limits }: QueuedEdit): boolean {
   return limits.timeoutMs > 0 && !limits.signal?.aborted;
 }
 
-/** Gives whether the edits are settled, or must be tried again. */
-async function tryBatch(path: string, edits: QueuedEdit[], on: Deadline): Promise<boolean> {
+/** Settles the edits, or rejects if they must be tried again. */
+async function tryBatch(path: string, edits: QueuedEdit[], on: Deadline): Promise<void> {
   // An edit that nobody waits for any more must not land later, so the first limit ends the write.
   const ended = new AbortController();
   const timeoutMs = edits.reduce((ms, { limits }) => Math.min(ms, limits.timeoutMs), Infinity);
@@ -168,24 +171,20 @@ async function tryBatch(path: string, edits: QueuedEdit[], on: Deadline): Promis
     await write(path, edits, new Deadline({ signal: ended.signal, timeoutMs: Infinity }, on));
     for (const { resolve } of edits) resolve();
   } catch (error) {
-    if (isRaced(error) || ended.signal.aborted) return false;
+    if (isRaced(error) || ended.signal.aborted) throw error;
     for (const { reject } of edits) reject(error);
   } finally {
     for (const disarm of disarms) disarm();
     hostOf(on).slot(readings).delete(path);
   }
-  return true;
 }
 
 async function drain(path: string, queue: QueuedEdit[], on: Deadline): Promise<void> {
   let edits: QueuedEdit[] = [];
-  for (let tries = 1; ; tries++) {
+  await retry({ delayMs: (_, tries) => jitter(tries) }, async () => {
     edits = edits.concat(queue.splice(0)).filter(isAwaited);
-    if (edits.length === 0) break;
-    if (await tryBatch(path, edits, on)) [edits, tries] = [[], 0];
-    else await pause(Math.random() * Math.min(tries * 2, 50));
-  }
-  hostOf(on).slot(queues).delete(path);
+    if (edits.length > 0) await tryBatch(path, edits, on);
+  });
 }
 
 /** Edits the file once nobody writes it. `edit` runs again if another writer came first. */
@@ -198,11 +197,10 @@ export function editFstab(
   const shared = hostOf(limits).slot(queues);
   return whenNotWritten(() => {
     const written = new Promise<void>((resolve, reject) => {
-      const queued = { edit, limits, resolve, reject };
-      if (shared.get(path)?.push(queued)) return;
-      const queue = [queued];
+      const queue = shared.get(path) ?? [];
       shared.set(path, queue);
-      void drain(path, queue, limits);
+      queue.push({ edit, limits, resolve, reject });
+      void serializeShared(queue, () => drain(path, queue, limits));
     });
     return within(written, `editing ${path}`, limits);
   }, limits);

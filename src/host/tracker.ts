@@ -2,6 +2,7 @@
 
 import { type CallOptions, nextTurn, now } from '../base/limits.js';
 import { isWithin, parentOf } from '../base/paths.js';
+import { serializeShared } from '../base/serialize.js';
 import { call, type NativeHost, nativeHostOf } from '../binding/call.js';
 import { monitorMounts, mountTablePart, SYNC, updateMounts } from '../binding/mount-table.js';
 import { parseMountinfoLine } from './mountinfo.js';
@@ -74,8 +75,7 @@ export class MountTracker {
   #wholeAt = Number.NEGATIVE_INFINITY;
   #announcements = 0;
   #burst = { startedAt: 0, count: 0 };
-  #lastUpdate: Promise<unknown> = Promise.resolve();
-  #nextUpdate: { done: Promise<MountTable>; wantsRescan: boolean } | undefined;
+  #wantsRescan = false;
   #applying: Promise<MountTable> | undefined;
   #mayLagUntil = 0;
   #polledAt = 0;
@@ -178,18 +178,13 @@ export class MountTracker {
 
   // All who ask before an update has begun share it.
   #update(wantsRescan: boolean): Promise<MountTable> {
-    if (!this.#nextUpdate) {
-      const done = this.#lastUpdate.then(() => this.#runUpdate());
-      this.#nextUpdate = { done, wantsRescan };
-      this.#lastUpdate = done.catch(() => {});
-    }
-    this.#nextUpdate.wantsRescan ||= wantsRescan;
-    return this.#nextUpdate.done;
+    this.#wantsRescan ||= wantsRescan;
+    return serializeShared(this, () => this.#runUpdate());
   }
 
   async #runUpdate(): Promise<MountTable> {
-    const args = { host: this.native, wantsRescan: this.#nextUpdate?.wantsRescan ?? true };
-    this.#nextUpdate = undefined;
+    const args = { host: this.native, wantsRescan: this.#wantsRescan };
+    this.#wantsRescan = false;
     // What was announced before this reading is in it.
     if (mountTablePart().syncMounts(this.native, false) & SYNC.announced) this.forget();
     const [startedAt, announcements] = [now(), this.#announcements];

@@ -6,7 +6,8 @@ import {
   SystemError,
 } from '../base/errors.js';
 import { anyPath, boolean, callFields, type Fields, optional, readFields } from '../base/fields.js';
-import { type CallOptions, Deadline, pause } from '../base/limits.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
+import { retry } from '../base/retry.js';
 import * as native from '../binding/mount.js';
 import { mountsOfVolume } from '../block/volumes.js';
 import { atPath, callsAwaitedOn, lookUpMount } from '../host/at-path.js';
@@ -104,32 +105,27 @@ async function unmountOne(entry: Mount, mode: UnmountMode, limits: Deadline): Pr
   const mayLinger = (lazy || force) && isRemote(entry.fstype);
   // Each try aborts the call of ours that holds the mount, and the next in its lane takes its place.
   let ownCalls = force ? callsAwaitedOn(entry, limits) * TRIES_A_CALL : 0;
-  for (let attempt = 0; ; attempt++) {
-    try {
-      await (mayLinger ? untilDetached(entry, unmounting, limits) : unmounting(limits));
-      return;
-    } catch (error) {
-      if (!(error instanceof SystemError)) throw error;
-      const isGone = /^(EINVAL|ENOENT)$/.test(error.code) && !(await mounts.all()).has(entry);
-      if (isGone) throw error.explain(`${entry.target} was unmounted meanwhile`, { raced: true });
-      if (error.code !== 'EBUSY') throw explain(error, entry.target);
-      if (ownCalls-- > 0 && callsAwaitedOn(entry, limits) > 0) {
-        attempt--;
-        await pause(1, limits.signal);
-        continue;
-      }
-      const busy = await withHolders(
-        error,
-        entry.target,
-        `can't unmount ${entry.target}: it is busy`,
-        limits,
-      );
-      const delay = BUSY_RETRIES_MS[attempt];
-      const mayPass = force || busy.holders?.length === 0;
-      if (!mayPass || delay === undefined || delay >= limits.timeoutMs) throw busy;
-      await pause(delay, limits.signal);
-    }
-  }
+  let busyTries = 0;
+  const delayMs = async (error: unknown): Promise<number> => {
+    if (!(error instanceof SystemError)) throw error;
+    const isGone = /^(EINVAL|ENOENT)$/.test(error.code) && !(await mounts.all()).has(entry);
+    if (isGone) throw error.explain(`${entry.target} was unmounted meanwhile`, { raced: true });
+    if (error.code !== 'EBUSY') throw explain(error, entry.target);
+    if (ownCalls-- > 0 && callsAwaitedOn(entry, limits) > 0) return 1;
+    const busy = await withHolders(
+      error,
+      entry.target,
+      `can't unmount ${entry.target}: it is busy`,
+      limits,
+    );
+    const delay = BUSY_RETRIES_MS[busyTries++];
+    const mayPass = force || busy.holders?.length === 0;
+    if (!mayPass || delay === undefined || delay >= limits.timeoutMs) throw busy;
+    return delay;
+  };
+  await retry({ delayMs, signal: limits.signal }, () =>
+    mayLinger ? untilDetached(entry, unmounting, limits) : unmounting(limits),
+  );
 }
 
 /** The mounts of a tree in an order in which each is visible and childless at its turn. */

@@ -1,7 +1,9 @@
 // utab, where mount(8) keeps the options that the kernel never sees. systemd reads `_netdev` there.
+
 import { statSync } from 'node:fs';
 import { accessDenied, hasCode, messageOf } from '../base/errors.js';
 import { type CallOptions, Deadline, within } from '../base/limits.js';
+import { serializeShared } from '../base/serialize.js';
 import { call } from '../binding/call.js';
 import { editUtab, type LineEdit } from '../binding/mount-host.js';
 import { readRunFile } from '../fs/text-files.js';
@@ -30,11 +32,10 @@ interface Utab {
   version?: string;
   byTarget: Map<string, UtabLine[]>;
   /** The edits that wait for the write under way, and go in one write after it. */
-  batch?: { edits: LineEdit[]; written: Promise<void> } | undefined;
-  lastWrite: Promise<unknown>;
+  batch: LineEdit[];
 }
 
-const utabOfHost = (): Utab => ({ byTarget: new Map(), lastWrite: Promise.resolve() });
+const utabOfHost = (): Utab => ({ byTarget: new Map(), batch: [] });
 
 /** Those of the options that belong in utab. */
 export function utabWords({ userspace }: MountOptions): string[] {
@@ -105,18 +106,11 @@ export async function utabLinesToGo(mount: Mount, limits: CallOptions): Promise<
 
 function write(edits: LineEdit[], limits: CallOptions): Promise<void> {
   const utab = hostOf(limits).slot(utabOfHost);
-  if (!utab.batch) {
-    const batched: LineEdit[] = [];
-    const written = utab.lastWrite.then(() => {
-      utab.batch = undefined;
-      const placement = { what: `writing ${UTAB}`, lane: UTAB };
-      return call(editUtab, { path: UTAB, edits: batched }, placement, new Deadline({}, limits));
-    });
-    utab.batch = { edits: batched, written };
-    utab.lastWrite = written.catch(() => {});
-  }
-  utab.batch.edits.push(...edits);
-  return utab.batch.written;
+  utab.batch.push(...edits);
+  return serializeShared(utab, () => {
+    const args = { path: UTAB, edits: utab.batch.splice(0) };
+    return call(editUtab, args, { what: `writing ${UTAB}`, lane: UTAB }, new Deadline({}, limits));
+  });
 }
 
 // The mount or unmount has worked, so this only warns, and leaves time for what follows.

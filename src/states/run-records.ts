@@ -1,9 +1,11 @@
 // Small JSON files in `runDir`, for what must outlive a process: `<runDir>/<kind>/<name>.json`,
 // holding `{ version, key, data }`. Those of another host lie below `<runDir>/hosts/<which>`.
+
 import { pathToBytes } from '../base/bytes.js';
 import { ignoring, isRaced } from '../base/errors.js';
-import { type CallOptions, pause } from '../base/limits.js';
+import type { CallOptions } from '../base/limits.js';
 import { childOf, parentOf } from '../base/paths.js';
+import { jitter, retry } from '../base/retry.js';
 import { type FileEntry, type Replacement, readFile, replaceFile } from '../fs/contents.js';
 import { makeDirectories, removeEntry } from '../fs/entries.js';
 import { isBeingWritten } from '../fs/writers.js';
@@ -95,20 +97,16 @@ export async function updateRecord(
   context: RecordContext,
 ): Promise<void> {
   const path = recordPath(kind, key, context);
-  for (let tries = 1; ; tries++) {
+  const delayMs = (error: unknown, tries: number): number | undefined =>
+    isRaced(error) || isBeingWritten(error) ? jitter(tries) : undefined;
+  await retry({ delayMs }, async () => {
     const seen = await readStored(path, context).then(
       (file) => file ?? ({ type: 'absent' } as const),
       ignoring(...UNREADABLE),
     );
     const file = seen?.type === 'absent' ? undefined : seen;
     const data = change(dataOf(file, key));
-    try {
-      if (data !== undefined) await writeRecord(kind, key, data, context, seen);
-      else if (file) await removeEntry(file, {}, context.limits);
-      return;
-    } catch (error) {
-      if (!isRaced(error) && !isBeingWritten(error)) throw error;
-      await pause(Math.random() * Math.min(tries * 2, 50));
-    }
-  }
+    if (data !== undefined) await writeRecord(kind, key, data, context, seen);
+    else if (file) await removeEntry(file, {}, context.limits);
+  });
 }

@@ -1,5 +1,7 @@
 // Enabling and masking, which are symlinks that systemd makes, and having it read its files again.
+
 import { type Deadline, within } from '../base/limits.js';
+import { pendingWork, serialize } from '../base/serialize.js';
 import type { Bus } from './bus.js';
 import { type Argument, isFault, kindOf, managerCall } from './calls.js';
 import { valuesOf } from './errors.js';
@@ -55,7 +57,6 @@ export async function changeUnitFile(
 interface Reloads {
   started: number;
   lastFinished: number;
-  running?: Promise<unknown> | undefined;
 }
 
 const reloadsOf = new WeakMap<Bus, Reloads>();
@@ -66,18 +67,12 @@ export async function daemonReload(bus: Bus, deadline: Deadline): Promise<void> 
   const reloads = reloadsOf.get(bus) ?? { started: 0, lastFinished: 0 };
   reloadsOf.set(bus, reloads);
   const startedBefore = reloads.started;
-  while (reloads.running) await within(reloads.running, what, deadline);
-  if (reloads.lastFinished > startedBefore) return;
-
-  const number = ++reloads.started;
-  const reload = bus.call(managerCall('Reload'), { what }, deadline);
-  const end = (finished: number): void => {
-    reloads.lastFinished = finished;
-    reloads.running = undefined;
-  };
-  reloads.running = reload.then(
-    () => end(number),
-    () => end(reloads.lastFinished),
-  );
-  await reload;
+  const earlier = pendingWork(reloads);
+  const reload = serialize(reloads, async () => {
+    if (reloads.lastFinished > startedBefore) return;
+    const number = ++reloads.started;
+    await bus.call(managerCall('Reload'), { what }, deadline);
+    reloads.lastFinished = number;
+  });
+  await Promise.all([earlier && within(earlier, what, deadline), reload]);
 }

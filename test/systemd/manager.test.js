@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { existsSync, readlinkSync, symlinkSync } from 'node:fs';
 import { after, describe, test } from 'node:test';
 import { connect, SystemdError } from 'hoststate/systemd';
@@ -304,6 +305,12 @@ describe('unit files', () => {
 });
 
 describe('watch', () => {
+  test('it is an emitter that holds events, closes with its loop, and has ref and unref', () => {
+    const script = new URL('../beds/event-stream.js', import.meta.url).pathname;
+    const args = [script, 'units', bed.notifier('true')];
+    assert.equal(execFileSync(process.execPath, args, { timeout: 120_000 }).toString(), 'done\n');
+  });
+
   test('streams every change in order, and none for a daemon-reload', async () => {
     const gate = bed.gate();
     const [unit, alias] = [bed.notifier(gate.wait), bed.name()];

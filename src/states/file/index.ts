@@ -1,6 +1,7 @@
 import { absolutePath, boolean, invalidField, optional, withDefault } from '../../base/fields.js';
 import { type CallOptions, within } from '../../base/limits.js';
 import { parentOf } from '../../base/paths.js';
+import { pendingWork, serialize } from '../../base/serialize.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
 import { MAX_FILE_BYTES } from '../../fs/contents.js';
 import {
@@ -170,15 +171,14 @@ function plan(
   return { steps: changes.length > 0 ? [{ action: 'set', entry, attributes, changes }] : [] };
 }
 
-const largeWrites = (): { last: Promise<unknown> } => ({ last: Promise.resolve() });
+const largeWrites = (): object => ({});
 
 /** A write holds several copies of the contents, so large ones take turns. */
 function inTurn(path: string, work: () => Promise<void>, limits: CallOptions): Promise<void> {
-  const turns = hostOf(limits).slot(largeWrites);
-  const done = within(turns.last, `waiting to write ${path}`, limits).then(work);
-  turns.last = turns.last.then(() =>
-    within(done, path, { timeoutMs: LONGEST_TURN_MS }).catch(() => {}),
-  );
+  const key = hostOf(limits).slot(largeWrites);
+  const earlier = pendingWork(key) ?? Promise.resolve();
+  const done = within(earlier, `waiting to write ${path}`, limits).then(work);
+  void serialize(key, () => within(done, path, { timeoutMs: LONGEST_TURN_MS }).catch(() => {}));
   return done;
 }
 

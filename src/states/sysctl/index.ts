@@ -11,6 +11,7 @@ import {
 } from '../../base/fields.js';
 import { repeat } from '../../base/limits.js';
 import { parentOf } from '../../base/paths.js';
+import { serialize } from '../../base/serialize.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
 import { type Absent, type Entry, makeDirectories } from '../../fs/entries.js';
 import { defineState } from '../define.js';
@@ -151,10 +152,8 @@ async function act(wanted: Wanted, step: Step, context: StateContext): Promise<v
     return;
   }
   // The states of one file take turns, or each edit would make all others start over.
-  const turn = context.shared(`sysctl ${wanted.config}`, () => ({ last: Promise.resolve() }));
-  const edited = turn.last.then(() => editConfig(wanted, context));
-  turn.last = edited.catch(() => {});
-  return edited;
+  const key = context.shared(`sysctl ${wanted.config}`, () => ({}));
+  return serialize(key, () => editConfig(wanted, context));
 }
 
 /** Declares the value of a kernel parameter. */

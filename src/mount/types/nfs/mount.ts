@@ -1,8 +1,10 @@
 // Mounts NFS with mount(2), and does what the kernel leaves to mount.nfs: it finds the server,
 // negotiates the version and tries again.
+
 import { HostStateError, hasCode, predictedError, SystemError } from '../../../base/errors.js';
 import { invalidField } from '../../../base/fields.js';
-import { abortError, Deadline, formatDuration, now, pause } from '../../../base/limits.js';
+import { abortError, Deadline, formatDuration, now } from '../../../base/limits.js';
+import { exponential, retry } from '../../../base/retry.js';
 import { mountsOf } from '../../../host/host.js';
 import { findValue } from '../../../host/option-words.js';
 import { inUserNamespace, whyPowerless } from '../../../host/privilege.js';
@@ -248,26 +250,24 @@ async function keepTrying(job: Job): Promise<string> {
   const { request, plan, limits } = job;
   const lastTryAt = now() + plan.retryMs;
   let doubts = 0;
-  for (let pauseMs = PAUSES_MS.first; ; pauseMs = Math.min(pauseMs * 2, PAUSES_MS.longest)) {
-    try {
-      return await tryAddresses(job);
-    } catch (error) {
-      doubts = hasCode(error, ...PROBABLY_FINAL) ? doubts + 1 : 0;
-      const mayPass = hasCode(error, ...NOT_READY) || (doubts > 0 && doubts < 3);
-      // Timers may fire a moment early.
-      if (hasCode(error, 'ETIMEDOUT') && limits.timeoutMs < 10) {
-        const message = `${error.message}. Nothing was mounted within ${formatDuration(limits.totalMs)}`;
-        throw new HostStateError('ERR_TIMEOUT', message, { retryable: true, path: request.target });
-      }
-      // A silent server has had its pause. One that refuses is reported while there is time to.
-      const isSilent =
-        hasCode(error, 'ETIMEDOUT') && error instanceof SystemError && error.syscall === 'connect';
-      const waitMs = isSilent ? Math.min(PAUSES_MS.first, limits.timeoutMs / 2) : pauseMs;
-      const hasTime = isSilent || waitMs + PAUSES_MS.first < limits.timeoutMs;
-      if (!mayPass || now() >= lastTryAt || !hasTime) throw error;
-      await pause(waitMs, limits.signal);
+  const delayMs = (error: unknown, tries: number): number | undefined => {
+    doubts = hasCode(error, ...PROBABLY_FINAL) ? doubts + 1 : 0;
+    const mayPass = hasCode(error, ...NOT_READY) || (doubts > 0 && doubts < 3);
+    // Timers may fire a moment early.
+    if (hasCode(error, 'ETIMEDOUT') && limits.timeoutMs < 10) {
+      const message = `${error.message}. Nothing was mounted within ${formatDuration(limits.totalMs)}`;
+      throw new HostStateError('ERR_TIMEOUT', message, { retryable: true, path: request.target });
     }
-  }
+    // A silent server has had its pause. One that refuses is reported while there is time to.
+    const isSilent =
+      hasCode(error, 'ETIMEDOUT') && error instanceof SystemError && error.syscall === 'connect';
+    const waitMs = isSilent
+      ? Math.min(PAUSES_MS.first, limits.timeoutMs / 2)
+      : exponential(tries, PAUSES_MS.first, PAUSES_MS.longest);
+    const hasTime = isSilent || waitMs + PAUSES_MS.first < limits.timeoutMs;
+    return mayPass && now() < lastTryAt && hasTime ? waitMs : undefined;
+  };
+  return retry({ delayMs, signal: limits.signal }, () => tryAddresses(job));
 }
 
 async function warnOfSharing({ request, plan, limits }: Job, path: string): Promise<void> {
