@@ -46,6 +46,7 @@ const SECTIONS = {
     'racedError',
     'readContents',
     'removeEntry',
+    'checkRemoval',
     'setAttributes',
     'watchEntry',
     'writeContents',

@@ -39,9 +39,11 @@ export { type AbsentFields, absent } from './states/absent.js';
 export { defineState } from './states/define.js';
 export { type DirectoryFields, directory, type RecurseFields } from './states/directory/index.js';
 export {
+  checkRemoval,
   createDirectory,
   inspectEntry,
   type NewContents,
+  type RemoveOptions,
   readContents,
   removeEntry,
   setAttributes,

@@ -4,6 +4,7 @@
 #include "binding/runtime.h"
 #include "fs/accounts.h"
 #include "fs/contents.h"
+#include "fs/draft.h"
 #include "fs/empty.h"
 #include "fs/replace.h"
 #include "fs/tree.h"
@@ -37,6 +38,7 @@ Napi::Object inspectionToJs(Napi::Env env, const fs::Inspection& inspection) {
   object.Set("version", inspection.seen.version);
   if (S_ISBLK(status.st_mode)) object.Set("blockDevice", deviceName(status.st_rdev));
   if (S_ISLNK(status.st_mode)) object.Set("linkTarget", toText(env, inspection.linkTarget));
+  if (inspection.hasLeftover) object.Set("hasLeftover", true);
   if (const auto& filesystem = inspection.filesystem) {
     const double block = filesystem->f_frsize ? filesystem->f_frsize : filesystem->f_bsize;
     Napi::Object usage = Napi::Object::New(env);
@@ -48,6 +50,49 @@ Napi::Object inspectionToJs(Napi::Env env, const fs::Inspection& inspection) {
     object.Set("usage", usage);
   }
   return object;
+}
+
+template <typename T>
+struct Change {
+  Result<T> result;
+  fs::Progress progress;
+};
+
+// As `exportCall`, for work that takes a Progress. The call gives `{ value }` or, for a failure
+// after something has changed, `{ failure, progress }`.
+template <typename Prepare, typename Convert>
+void exportChange(Napi::Object exports, const char* name, Prepare prepare, Convert convert) {
+  exportCall(
+      exports, name,
+      [prepare](const Arguments& args) {
+        return [work = prepare(args)] {
+          fs::Progress progress;
+          auto result = work(progress);
+          using Outcome = Change<std::decay_t<decltype(*result)>>;
+          if (!result && !progress.any()) return Result<Outcome>(result.failure());
+          return Result<Outcome>(Outcome{std::move(result), progress});
+        };
+      },
+      [convert](Napi::Env env, const auto& change) {
+        Napi::Object object = Napi::Object::New(env);
+        if (change.result) {
+          object.Set("value", convert(env, *change.result));
+          return object;
+        }
+        Napi::Object progress = Napi::Object::New(env);
+        progress.Set("owner", change.progress.owner);
+        progress.Set("mode", change.progress.mode);
+        progress.Set("contents", change.progress.contents);
+        progress.Set("entries", static_cast<double>(change.progress.entries));
+        object.Set("progress", progress);
+        object.Set("failure", toJs(env, change.result.failure()));
+        return object;
+      });
+}
+
+template <typename Prepare>
+void exportChange(Napi::Object exports, const char* name, Prepare prepare) {
+  exportChange(exports, name, prepare, [](Napi::Env env, Done) { return env.Undefined(); });
 }
 
 void exportEntries(Napi::Object exports) {
@@ -64,8 +109,10 @@ void exportEntries(Napi::Object exports) {
       exports, "inspect",
       [](const Arguments& args) {
         return [path = args.text("path"), noFollow = args.flag("noFollow"),
-                ask = args.flag("askFilesystem")] {
-          return fs::inspect(fs::openPath(path, noFollow), path, ask);
+                ask = args.flag("askFilesystem"), askLeftover = args.flag("askLeftover")] {
+          Result<fs::Inspection> found = fs::inspect(fs::openPath(path, noFollow), path, ask);
+          if (found && askLeftover) found->hasLeftover = fs::hasLeftover(path);
+          return found;
         };
       },
       inspectionToJs);
@@ -75,23 +122,24 @@ void exportEntries(Napi::Object exports) {
         return [fd = args.integer("fd")] { return fs::inspect(fs::openOwnFd(fd), {}, false); };
       },
       inspectionToJs);
-  exportCall(exports, "setAttributes", [](const Arguments& args) {
-    return [path = args.text("path"), seen = readSeen(args), attributes = readAttributes(args)] {
-      return fs::setAttributes(path, seen, attributes);
+  exportChange(exports, "setAttributes", [](const Arguments& args) {
+    return [path = args.text("path"), seen = readSeen(args),
+            attributes = readAttributes(args)](fs::Progress& progress) {
+      return fs::setAttributes(path, seen, attributes, progress);
     };
   });
-  exportCall(exports, "makeDirectory", [](const Arguments& args) {
+  exportChange(exports, "makeDirectory", [](const Arguments& args) {
     return [path = args.text("path"), attributes = readAttributes(args),
-            mountId = args.integer("mountId", -1)] {
-      return fs::makeDirectory(path, attributes, mountId);
+            mountId = args.integer("mountId", -1)](fs::Progress& progress) {
+      return fs::makeDirectory(path, attributes, mountId, progress);
     };
   });
-  exportCall(
+  exportChange(
       exports, "makeDirectories",
       [](const Arguments& args) {
         return [path = args.text("path"), attributes = readAttributes(args),
-                mountId = args.integer("mountId", -1)] {
-          return fs::makeDirectories(path, attributes, mountId);
+                mountId = args.integer("mountId", -1)](fs::Progress& progress) {
+          return fs::makeDirectories(path, attributes, mountId, progress);
         };
       },
       [](Napi::Env env, const std::vector<fs::Made>& made) {
@@ -109,18 +157,11 @@ void exportEntries(Napi::Object exports) {
         };
       },
       inspectionToJs);
-  exportCall(exports, "removeEntry", [](const Arguments& args) {
-    return [path = args.text("path"), isDirectory = args.flag("isDirectory"),
-            seen = readSeen(args)] { return fs::removeEntry(path, isDirectory, seen); };
-  });
-  exportCall(exports, "emptyDirectory", [](const Arguments& args) {
-    return [path = args.text("path"), seen = readSeen(args)] {
-      return fs::emptyDirectory(path, seen);
-    };
-  });
-  exportCall(exports, "makeSymlink", [](const Arguments& args) {
+  exportChange(exports, "makeSymlink", [](const Arguments& args) {
     return [path = args.text("path"), target = args.text("target"), owner = readAttributes(args),
-            seen = readSeen(args)] { return fs::makeSymlink(path, target, owner, seen); };
+            seen = readSeen(args)](fs::Progress& progress) {
+      return fs::makeSymlink(path, target, owner, seen, progress);
+    };
   });
   exportCall(
       exports, "listDirectory",
@@ -132,6 +173,36 @@ void exportEntries(Napi::Object exports) {
       [](Napi::Env env, const std::vector<std::string>& names) {
         return toArray(env, names, toText);
       });
+}
+
+void exportRemovals(Napi::Object exports) {
+  exportCall(
+      exports, "checkRemovable",
+      [](const Arguments& args) {
+        return [path = args.text("path"), mindsWriters = args.flag("mindsWriters")] {
+          return fs::checkRemovable(path, mindsWriters);
+        };
+      },
+      [](Napi::Env env, uint64_t count) { return Napi::Number::New(env, count); });
+  exportChange(exports, "removeEntry", [](const Arguments& args) {
+    return [path = args.text("path"), isDirectory = args.flag("isDirectory"),
+            seen = readSeen(args)](fs::Progress& progress) {
+      return fs::removeEntry(path, isDirectory, seen, progress);
+    };
+  });
+  exportChange(exports, "emptyDirectory", [](const Arguments& args) {
+    return [path = args.text("path"), seen = readSeen(args)](fs::Progress& progress) {
+      return fs::emptyDirectory(path, seen, progress);
+    };
+  });
+  exportCall(
+      exports, "findLeftover",
+      [](const Arguments& args) {
+        return [path = args.text("path"), removes = args.flag("removes")] {
+          return removes ? fs::removeLeftover(path) : Result<bool>(fs::hasLeftover(path));
+        };
+      },
+      [](Napi::Env env, bool found) { return Napi::Boolean::New(env, found); });
 }
 
 void exportContents(Napi::Object exports) {
@@ -149,15 +220,15 @@ void exportContents(Napi::Object exports) {
         if (file.isSecret) object.Set("isSecret", true);
         return object;
       });
-  exportCall(exports, "replaceFile", [](const Arguments& args) {
+  exportChange(exports, "replaceFile", [](const Arguments& args) {
     fs::Replacement replacement{args.bytes("contents"), readAttributes(args),
                                 readSeen(args),         args.flag("isNew"),
                                 std::nullopt,           args.flag("isSecret")};
     if (args.has("expected")) replacement.expected = args.bytes("expected");
+    if (args.has("source")) replacement.source = readAttributes(Arguments(args.get("source")));
     return [path = args.text("path"), replacement = std::move(replacement),
-            write = args.flag("inPlace") ? fs::overwriteFile : fs::replaceFile] {
-      return write(path, replacement);
-    };
+            write = args.flag("inPlace") ? fs::overwriteFile : fs::replaceFile](
+               fs::Progress& progress) { return write(path, replacement, progress); };
   });
   exportCall(
       exports, "findWriters",
@@ -203,11 +274,11 @@ fs::TreeRule readTreeRule(const Arguments& args) {
 }
 
 void exportTree(Napi::Object exports) {
-  exportCall(
+  exportChange(
       exports, "adjustTree",
       [](const Arguments& args) {
-        return [path = args.text("path"), rule = readTreeRule(args)] {
-          return fs::adjustTree(path, rule);
+        return [path = args.text("path"), rule = readTreeRule(args)](fs::Progress& progress) {
+          return fs::adjustTree(path, rule, progress);
         };
       },
       [](Napi::Env env, const fs::TreeDifference& difference) {
@@ -240,6 +311,7 @@ void exportAccounts(Napi::Object exports) {
 
 void exportFs(Napi::Env, Napi::Object exports) {
   exportEntries(exports);
+  exportRemovals(exports);
   exportContents(exports);
   exportTree(exports);
   exportAccounts(exports);

@@ -82,11 +82,24 @@ Result<FileContents> readFile(const std::string& path, const ReadRequest& reques
   if (request.whileWritten) {
     return readOpened(*file, reopen(file->fd, O_RDONLY, path), request, path);
   }
-  const ReadLease lease(*file, path);
+  // While a lease is held, another's open with O_NONBLOCK fails. So writers are looked for before
+  // and after the read, and one that came and went in between shows in the file's times.
+  ReadLease lease(*file, path);
+  lease.unlock();
   if (!lease.readable()) return lease.readable().failure();
   if (Status quiet = lease.requireNoWriter(); !quiet) return quiet.failure();
+  const bool timesMayMiss = wasJustChanged(file->status);
   Result<FileContents> contents = readOpened(*file, lease.readable(), request, path);
-  if (contents && !lease.isUndisturbed()) return beingWritten(path);
+  if (!contents) return contents;
+  if (timesMayMiss && file->status.st_blocks > 0) {
+    const Result<FileContents> again =
+        readOpened(*file, reopen(file->fd, O_RDONLY, path), request, path);
+    if (!again) return again.failure();
+    if (again->bytes != contents->bytes) return beingWritten(path);
+  }
+  if (hasWriter(*lease.readable()).value_or(false) || !lease.isUndisturbed()) {
+    return beingWritten(path);
+  }
   return contents;
 }
 

@@ -12,8 +12,24 @@ namespace hoststate::fs {
 namespace {
 
 // Leaves room for our suffixes within NAME_MAX.
+std::string siblingName(const std::string& name, const std::string& suffix) {
+  return "." + name.substr(0, 180) + ".hoststate-" + suffix;
+}
+
 std::string siblingName(const Entry& entry, const std::string& suffix) {
-  return "." + entry.name.substr(0, 180) + ".hoststate-" + suffix;
+  return siblingName(entry.name, suffix);
+}
+
+std::string siblingPath(const std::string& path, const std::string& suffix) {
+  const size_t start = path.rfind('/') + 1;
+  return path.substr(0, start) + siblingName(path.substr(start), suffix);
+}
+
+// A directory of that name is somebody else's.
+bool hasDraft(int directory, const std::string& name) {
+  struct stat status;
+  return fstatat(directory, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+         !S_ISDIR(status.st_mode);
 }
 
 std::string uniqueSuffix() {
@@ -57,11 +73,45 @@ void DraftName::tryLock() {
   }
 }
 
+Status DraftName::discard(const std::string& path) {
+  if (unlinkat(entry_.directory.get(), name_.c_str(), 0) < 0 && errno != ENOENT) {
+    return lastFailure("unlink", path.substr(0, path.rfind('/') + 1) + name_);
+  }
+  name_.clear();
+  return Done{};
+}
+
 std::string DraftName::preserve() {
   const int directory = entry_.directory.get();
   const std::string name = std::exchange(name_, {});
   const std::string kept = siblingName(entry_, "kept-" + uniqueSuffix());
   return renameat(directory, name.c_str(), directory, kept.c_str()) == 0 ? kept : name;
+}
+
+bool hasLeftover(const std::string& path) {
+  const std::string lockPath = siblingPath(path, "lock");
+  struct stat status;
+  if (lstat(lockPath.c_str(), &status) < 0) return hasDraft(AT_FDCWD, siblingPath(path, "new"));
+  if (status.st_uid != geteuid() || !S_ISREG(status.st_mode)) return false;
+  const Result<Fd> found = openPath(lockPath);
+  const Result<Fd> lock = found ? reopen(*found, O_RDONLY | O_NONBLOCK, path) : found.failure();
+  return lock && flock(lock->get(), LOCK_SH | LOCK_NB) == 0 && flock(lock->get(), LOCK_UN) == 0;
+}
+
+Result<bool> removeLeftover(const std::string& path) {
+  const Result<Entry> entry = openParent(path);
+  if (!entry) return entry.failure();
+  if (!hasLeftover(path)) return false;
+  const std::string draft = siblingName(*entry, "new");
+  const bool hadDraft = hasDraft(entry->directory.get(), draft);
+  // Taking the name clears it, unless that fails.
+  const DraftName name(*entry);
+  if (name.isContended()) return false;
+  if (name.get() != draft && hadDraft && unlinkat(entry->directory.get(), draft.c_str(), 0) < 0 &&
+      errno != ENOENT) {
+    return lastFailure("unlink", siblingPath(path, "new"));
+  }
+  return hadDraft;
 }
 
 }  // namespace hoststate::fs

@@ -50,19 +50,21 @@ std::string textOf(const timespec& time) {
 }
 
 Result<Opened> makeDirectoryIn(const Fd& parent, const std::string& name,
-                               const Attributes& attributes, const std::string& path) {
+                               const Attributes& attributes, const std::string& path,
+                               Progress& progress) {
   if (isCancelled()) return Failure{ECANCELED, "mkdir", path};
   const bool changesOwner = attributes.uid >= 0 || attributes.gid >= 0;
   const mode_t mode = attributes.mode < 0 ? 0777 : changesOwner ? 0700 : attributes.mode & 01777;
   const auto create = [&] { return mkdirat(parent.get(), name.c_str(), mode); };
   if (createLabelled(parent, path, S_IFDIR, create) < 0)
     return lastFailureIn(parent, "mkdir", path);
+  ++progress.entries;
   Fd made(openat(parent.get(), name.c_str(), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   if (!made) return lostSight(lastFailure("open", path));
   if (attributes.any()) {
     if (!isOnSameMount(made, parent)) return changedMeanwhile("mkdir", path);
     if (Status set = setAttributes(made, attributes, path); !set) {
-      unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR);
+      if (unlinkat(parent.get(), name.c_str(), AT_REMOVEDIR) == 0) --progress.entries;
       return set.failure();
     }
   }
@@ -120,41 +122,49 @@ Result<Inspection> inspect(Result<Fd> fd, const std::string& path, bool askFiles
   if (S_ISLNK(entry->status.st_mode)) {
     char target[PATH_MAX];
     const ssize_t length = readlinkat(entry->fd.get(), "", target, sizeof target);
-    if (length > 0) inspection.linkTarget.assign(target, length);
+    if (length < 0) return lastFailure("readlink", path);
+    inspection.linkTarget.assign(target, length);
   }
   return inspection;
 }
 
-Status setAttributes(const Fd& fd, const Attributes& attributes, const std::string& path) {
-  if ((attributes.uid >= 0 || attributes.gid >= 0) &&
-      fchownat(fd.get(), "", static_cast<uid_t>(attributes.uid), static_cast<gid_t>(attributes.gid),
-               AT_EMPTY_PATH) < 0) {
-    return lastFailure("chown", path);
+Status setAttributes(const Fd& fd, const Attributes& attributes, const std::string& path,
+                     Progress* progress) {
+  if (attributes.uid >= 0 || attributes.gid >= 0) {
+    if (fchownat(fd.get(), "", static_cast<uid_t>(attributes.uid),
+                 static_cast<gid_t>(attributes.gid), AT_EMPTY_PATH) < 0) {
+      return lastFailure("chown", path);
+    }
+    if (progress) progress->owner = true;
   }
-  // fchmod refuses an O_PATH fd.
-  if (attributes.mode >= 0 && chmod(fd.procPath().c_str(), attributes.mode) < 0) {
-    return lastFailure("chmod", path);
+  if (attributes.mode >= 0) {
+    // fchmod refuses an O_PATH fd.
+    if (chmod(fd.procPath().c_str(), attributes.mode) < 0) return lastFailure("chmod", path);
+    if (progress) progress->mode = true;
   }
   return Done{};
 }
 
-Status setAttributes(const std::string& path, const Seen& seen, const Attributes& attributes) {
+Status setAttributes(const std::string& path, const Seen& seen, const Attributes& attributes,
+                     Progress& progress) {
   const Result<Opened> opened = withStatus(openPath(path), path);
   if (!opened) return lostSight(opened.failure());
   if (Status same = requireSeen(*opened, seen, "chmod", path); !same) return same;
   if (isCancelled()) return Failure{ECANCELED, "chmod", path};
-  return setAttributes(opened->fd, attributes, path);
+  return setAttributes(opened->fd, attributes, path, &progress);
 }
 
-Status makeDirectory(const std::string& path, const Attributes& attributes, int64_t mountId) {
+Status makeDirectory(const std::string& path, const Attributes& attributes, int64_t mountId,
+                     Progress& progress) {
   const Result<Entry> entry = openParentOn(path, mountId, "mkdir");
   if (!entry) return entry.failure();
-  const Result<Opened> made = makeDirectoryIn(entry->directory, entry->name, attributes, path);
+  const Result<Opened> made =
+      makeDirectoryIn(entry->directory, entry->name, attributes, path, progress);
   return made ? Status(Done{}) : made.failure();
 }
 
 Result<std::vector<Made>> makeDirectories(const std::string& path, const Attributes& attributes,
-                                          int64_t mountId) {
+                                          int64_t mountId, Progress& progress) {
   std::vector<Made> made;
   const Result<Fd> existing = openPath(path, true);
   if (existing) return made;
@@ -173,7 +183,7 @@ Result<std::vector<Made>> makeDirectories(const std::string& path, const Attribu
     if (Status placed = requireMount(parent, mountId, "mkdir", reached); !placed) {
       return placed.failure();
     }
-    Result<Opened> next = makeDirectoryIn(parent, name, attributes, reached);
+    Result<Opened> next = makeDirectoryIn(parent, name, attributes, reached, progress);
     if (next) {
       made.push_back({reached, describe(*next)});
       parent = std::move(next->fd);

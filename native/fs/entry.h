@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "fs/progress.h"
 #include "fs/walk.h"
 
 namespace hoststate::fs {
@@ -35,6 +36,7 @@ struct Inspection {
   Seen seen;
   std::optional<struct statfs> filesystem;
   std::string linkTarget = {};
+  bool hasLeftover = false;
 };
 Inspection describe(const Opened& entry);
 
@@ -51,19 +53,22 @@ Failure lastFailureIn(const Fd& directory, const char* syscall, const std::strin
 Result<Inspection> inspect(Result<Fd> fd, const std::string& path, bool askFilesystem);
 
 // chown(2), then chmod(2), through the fd.
-Status setAttributes(const Fd& fd, const Attributes& attributes, const std::string& path);
-Status setAttributes(const std::string& path, const Seen& seen, const Attributes& attributes);
+Status setAttributes(const Fd& fd, const Attributes& attributes, const std::string& path,
+                     Progress* progress = nullptr);
+Status setAttributes(const std::string& path, const Seen& seen, const Attributes& attributes,
+                     Progress& progress);
 
 // mkdir(2). Nobody else can enter it before it has its owner.
 // This and the next two make things only on the mount `mountId`, unless that is -1.
-Status makeDirectory(const std::string& path, const Attributes& attributes, int64_t mountId);
+Status makeDirectory(const std::string& path, const Attributes& attributes, int64_t mountId,
+                     Progress& progress);
 struct Made {
   std::string path;
   Inspection inspection;
 };
 // The same for `path` and all that is missing above it. Gives those that it made, top first.
 Result<std::vector<Made>> makeDirectories(const std::string& path, const Attributes& attributes,
-                                          int64_t mountId);
+                                          int64_t mountId, Progress& progress);
 // An empty file, as the mount point for a file.
 Result<Inspection> makeFile(const std::string& path, int64_t mountId);
 // Up to `most` of the names in it.

@@ -5,12 +5,11 @@
 #include <sys/xattr.h>
 
 #include <cstdio>
-#include <cstring>
-#include <vector>
 
 #include "base/pool.h"
 #include "fs/contents.h"
 #include "fs/draft.h"
+#include "fs/inherit.h"
 #include "fs/label.h"
 #include "fs/writers.h"
 
@@ -19,7 +18,6 @@ namespace {
 
 // renameat2(2) is spelled out, since the oldest C libraries we run on lack it.
 constexpr unsigned kNoReplace = 1, kExchange = 2;
-constexpr char kAcl[] = "system.posix_acl_access";
 
 bool renameIn(const Fd& directory, const std::string& from, const std::string& to, unsigned flags) {
   const int fd = directory.get();
@@ -74,37 +72,12 @@ Status requireUnwritten(const Opened& file, const ReadLease& lease, const Seen& 
   return requireSeen(file, seen, syscall, path);
 }
 
-Status requireBytes(const ReadLease& lease, const std::string& expected, const std::string& path) {
-  if (!lease.readable()) return lease.readable().failure();
-  const Result<std::string> bytes = readAll(*lease.readable(), expected.size(), path);
+Status requireBytes(const Result<Fd>& readable, const std::string& expected,
+                    const std::string& path) {
+  if (!readable) return readable.failure();
+  const Result<std::string> bytes = readAll(*readable, expected.size(), path);
   if (!bytes && bytes.failure().code != EFBIG) return bytes.failure();
   if (!bytes || *bytes != expected) return changedMeanwhile("rename", path);
-  return Done{};
-}
-
-// ACLs and the SELinux label live here. What describes the old contents is left behind.
-Status copyExtendedAttributes(const Fd& from, const Fd& to, const std::string& path) {
-  // The directory's default ACL has given the draft one that the old file may not have.
-  if (fgetxattr(to.get(), kAcl, nullptr, 0) > 0 && fremovexattr(to.get(), kAcl) < 0) {
-    return lastFailure("removexattr", path);
-  }
-  constexpr size_t kXattrMax = 65536;
-  const std::string source = from.procPath();
-  if (listxattr(source.c_str(), nullptr, 0) <= 0) return Done{};
-  std::vector<char> names(kXattrMax), value(kXattrMax);
-  const ssize_t length = listxattr(source.c_str(), names.data(), names.size());
-  for (ssize_t at = 0; at < length; at += std::strlen(&names[at]) + 1) {
-    const std::string name = &names[at];
-    if (name == "security.capability" || name == "security.ima" || name == "security.evm" ||
-        name == kSecretAttribute) {
-      continue;
-    }
-    const ssize_t size = getxattr(source.c_str(), name.c_str(), value.data(), value.size());
-    if (size >= 0 && fsetxattr(to.get(), name.c_str(), value.data(), size, 0) < 0 &&
-        (name == kAcl || (errno != EOPNOTSUPP && errno != EPERM && errno != EACCES))) {
-      return lastFailure("setxattr", path);
-    }
-  }
   return Done{};
 }
 
@@ -114,26 +87,22 @@ Status writeContents(const Fd& file, const Replacement& replacement, const std::
   return writeAll(file, replacement.bytes, path);
 }
 
-// The wanted mode, or else the old one.
-int64_t modeAfter(const Attributes& wanted, const struct stat& old) {
-  // Whoever owned the old file must not get a set-id file of another owner out of it.
-  const bool keepsOwner =
-      (wanted.uid < 0 || wanted.uid == old.st_uid) && (wanted.gid < 0 || wanted.gid == old.st_gid);
-  return wanted.mode >= 0 ? wanted.mode : old.st_mode & (keepsOwner ? 07777 : 01777);
-}
-
 // The draft is closed when this returns, so that nobody takes us for a writer of the new file.
 Result<Opened> writeDraft(const Fd& directory, const std::string& name,
                           const Replacement& replacement, const Opened* old,
                           const std::string& path) {
   Attributes attributes = replacement.attributes;
   const auto create = [&] {
-    return openat(directory.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                  old || attributes.mode >= 0 ? 0600 : 0666);
+    return openat(
+        directory.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+        old || attributes.mode >= 0 ? 0600 : modeOfCopy(replacement.source, attributes, directory));
   };
   // A replacement gets the old file's label below.
   const Fd file(old ? create() : createLabelled(directory, path, S_IFREG, create));
   if (!file) return lastFailureIn(directory, "open", path);
+  if (old) {
+    if (Status copied = copyFlags(old->fd, file, path); !copied) return copied.failure();
+  }
   if (Status written = writeContents(file, replacement, path); !written) return written.failure();
   if (old) {
     struct stat fresh;
@@ -170,13 +139,20 @@ Failure undoExchange(const Entry& entry, DraftName& name, const Opened& draft, b
 
 // An exchange, unlike a rename, shows afterwards what it displaced, and can be undone.
 Status swapIn(const Entry& entry, DraftName& name, const Opened& draft, const Opened& old,
-              const Replacement& replacement, const std::string& path) {
+              const Replacement& replacement, const std::string& path, Progress& progress) {
+  // The lease should last an instant. It covers the comparison only if times might miss a write.
+  const std::optional<std::string>& expected = replacement.expected;
+  const bool timesMayMiss = wasJustChanged(old.status);
+  if (expected && !timesMayMiss) {
+    if (Status same = requireBytes(reopen(old.fd, O_RDONLY, path), *expected, path); !same)
+      return same;
+  }
   ReadLease lease(old, path);
   if (Status same = requireUnwritten(old, lease, replacement.seen, "rename", path); !same) {
     return same;
   }
-  if (replacement.expected) {
-    if (Status same = requireBytes(lease, *replacement.expected, path); !same) return same;
+  if (expected && timesMayMiss) {
+    if (Status same = requireBytes(lease.readable(), *expected, path); !same) return same;
   }
   const auto isOldAt = [&](const std::string& at) {
     return lease.isUndisturbed() && isNamed(old.fd, entry.directory, at);
@@ -195,14 +171,17 @@ Status swapIn(const Entry& entry, DraftName& name, const Opened& draft, const Op
   if (isOldAt(name.get())) {
     syncDirectory(entry.directory);
     // An open that looked the name up before the exchange has had time to meet the lease.
-    if (lease.isUndisturbed()) return Done{};
+    if (lease.isUndisturbed()) {
+      progress = {true, true, true};
+      return name.discard(path);
+    }
   }
   return undoExchange(entry, name, draft, replacement.expected.has_value(), path);
 }
 
 // Moved aside first, it can be told from a file that took its name at the last moment.
-Status removeFile(const Entry& entry, const Opened& file, const Seen& seen,
-                  const std::string& path) {
+Status removeFile(const Entry& entry, const Opened& file, const Seen& seen, const std::string& path,
+                  Progress& progress) {
   DraftName name(entry);
   if (name.isContended()) return contended(path);
   std::optional<ReadLease> lease;
@@ -215,15 +194,37 @@ Status removeFile(const Entry& entry, const Opened& file, const Seen& seen,
     return lostSight(lastFailure("unlink", path));
   }
   if (isNamed(file.fd, entry.directory, name.get()) && (!lease || lease->isUndisturbed())) {
-    return Done{};
+    // NFS and SMB keep a file that is open.
+    lease.reset();
+    Status discarded = name.discard(path);
+    if (discarded) return discarded;
+    progress.entries = !renameToNew(entry.directory, name.get(), entry.name);
+    return progress.any() ? discarded : Failure{discarded.failure().code, "unlink", path};
   }
   if (!renameToNew(entry.directory, name.get(), entry.name)) return collided(name, path);
   return changedMeanwhile("unlink", path);
 }
 
+// A full disk should show before the first byte is overwritten.
+Status reserveSpace(const Fd& file, off_t size, const std::string& path) {
+  if (size == 0) return Done{};
+  // btrfs writes to new blocks, whatever the file has already.
+  struct statfs filesystem;
+  if (fstatfs(file.get(), &filesystem) == 0 &&
+      static_cast<uint32_t>(filesystem.f_type) == 0x9123683E &&
+      static_cast<double>(filesystem.f_bavail) * filesystem.f_bsize < size) {
+    return Failure{ENOSPC, "fallocate", path};
+  }
+  if (fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size) < 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    return lastFailure("fallocate", path);
+  }
+  return Done{};
+}
+
 }  // namespace
 
-Status replaceFile(const std::string& path, const Replacement& replacement) {
+Status replaceFile(const std::string& path, const Replacement& replacement, Progress& progress) {
   const bool wasSeen = !replacement.seen.identity.empty();
   const Result<Entry> entry = openParent(path);
   if (!entry) return wasSeen || replacement.isNew ? lostSight(entry.failure()) : entry.failure();
@@ -248,11 +249,11 @@ Status replaceFile(const std::string& path, const Replacement& replacement) {
   }
 
   DraftName name(*entry);
-  if (wasSeen && name.isContended()) return contended(path);
+  if ((wasSeen || replacement.isNew) && name.isContended()) return contended(path);
   const Result<Opened> draft =
       writeDraft(directory, name.get(), replacement, old ? &*old : nullptr, path);
   if (!draft) return draft.failure();
-  if (wasSeen) return swapIn(*entry, name, *draft, *old, replacement, path);
+  if (wasSeen) return swapIn(*entry, name, *draft, *old, replacement, path, progress);
   if (!(replacement.isNew ? renameToNew(directory, name.get(), entry->name)
                           : renameIn(directory, name.get(), entry->name, 0))) {
     return errno == EEXIST ? appeared : lastFailure("rename", path);
@@ -261,7 +262,7 @@ Status replaceFile(const std::string& path, const Replacement& replacement) {
   return Done{};
 }
 
-Status overwriteFile(const std::string& path, const Replacement& replacement) {
+Status overwriteFile(const std::string& path, const Replacement& replacement, Progress& progress) {
   const Result<Opened> old = withStatus(openPath(path), path);
   if (!old) return lostSight(old.failure());
   if (Status same = requireSeen(*old, replacement.seen, "write", path); !same) return same;
@@ -277,27 +278,28 @@ Status overwriteFile(const std::string& path, const Replacement& replacement) {
   if (!lease.isUndisturbed()) return changedMeanwhile("write", path);
   if (isCancelled()) return Failure{ECANCELED, "write", path};
 
-  // A full disk should show before the first byte is overwritten.
   const off_t size = replacement.bytes.size();
-  if (size > 0 && fallocate(file->get(), FALLOC_FL_KEEP_SIZE, 0, size) < 0 &&
-      (errno == ENOSPC || errno == EDQUOT)) {
-    return lastFailure("fallocate", path);
-  }
+  if (Status reserved = reserveSpace(*file, size, path); !reserved) return reserved;
   // First, so that the new contents never lie open to those who could read the old.
   const Attributes& wanted = replacement.attributes;
-  if (Status set = setAttributes(*file, wanted, path); !set) return set;
-  if (Status written = writeContents(*file, replacement, path); !written) return written;
+  if (Status set = setAttributes(*file, wanted, path, &progress); !set) return set;
+  const Status written = writeContents(*file, replacement, path);
+  progress.contents = lseek(file->get(), 0, SEEK_CUR) != 0;
+  if (!written) return written;
   if (ftruncate(file->get(), size) < 0) return lastFailure("truncate", path);
+  progress.contents = true;
   if (!replacement.isSecret) fremovexattr(file->get(), kSecretAttribute);
   // A write may clear the set-id bits.
   if (const int64_t mode = modeAfter(wanted, old->status); mode & 06000) {
     if (Status set = setAttributes(*file, {mode}, path); !set) return set;
   }
-  if (fsync(file->get()) < 0) return lastFailure("fsync", path);
+  // A file of /proc has nothing to sync.
+  if (fsync(file->get()) < 0 && errno != EINVAL) return lastFailure("fsync", path);
   return Done{};
 }
 
-Status removeEntry(const std::string& path, bool isDirectory, const Seen& seen) {
+Status removeEntry(const std::string& path, bool isDirectory, const Seen& seen,
+                   Progress& progress) {
   const char* syscall = isDirectory ? "rmdir" : "unlink";
   const bool wasSeen = !seen.identity.empty();
   const auto failed = [wasSeen](Failure failure) { return wasSeen ? lostSight(failure) : failure; };
@@ -308,7 +310,7 @@ Status removeEntry(const std::string& path, bool isDirectory, const Seen& seen) 
   if (Status same = requireSeen(*old, seen, syscall, path); !same) return same;
   if (isCancelled()) return Failure{ECANCELED, syscall, path};
   if (wasSeen && !S_ISDIR(old->status.st_mode) && !isDirectory) {
-    return removeFile(*entry, *old, seen, path);
+    return removeFile(*entry, *old, seen, path, progress);
   }
   if (unlinkat(entry->directory.get(), entry->name.c_str(), isDirectory ? AT_REMOVEDIR : 0) < 0) {
     return failed(lastFailure(syscall, path));
@@ -317,7 +319,7 @@ Status removeEntry(const std::string& path, bool isDirectory, const Seen& seen) 
 }
 
 Status makeSymlink(const std::string& path, const std::string& target, const Attributes& owner,
-                   const Seen& seen) {
+                   const Seen& seen, Progress& progress) {
   const Result<Entry> entry = openParent(path);
   if (!entry) return lostSight(entry.failure());
   const Fd& directory = entry->directory;
@@ -349,7 +351,10 @@ Status makeSymlink(const std::string& path, const std::string& target, const Att
     if (lacksRenameFlag() && renameIn(directory, name.get(), entry->name, 0)) return Done{};
     return lostSight(lastFailure("rename", path));
   }
-  if (isNamed(old->fd, directory, name.get())) return Done{};
+  if (isNamed(old->fd, directory, name.get())) {
+    progress.contents = true;
+    return name.discard(path);
+  }
   // Someone's newer entry came out, and goes back.
   const bool isUndone = renameIn(directory, name.get(), entry->name, kExchange) &&
                         isNamed(draft->fd, directory, name.get());

@@ -8,7 +8,8 @@
 namespace hoststate::fs {
 
 // Each call here fails with `changedMeanwhile` if the entry is not what was seen, and with
-// `beingWritten` if someone is writing it. It has then changed nothing.
+// `beingWritten` if someone is writing it. It has then changed nothing. After any other failure,
+// `progress` says what has changed.
 
 struct Replacement {
   std::string bytes;
@@ -21,17 +22,19 @@ struct Replacement {
   // What the old file held. Timestamps may be too coarse to show a change.
   std::optional<std::string> expected;
   bool isSecret;
+  // For a copy: a new file with no mode of its own is open to nobody whom these keep out.
+  Attributes source = {};
 };
 // Write, fsync(2), rename(2): a reader or a crash finds the old file or the new one.
-Status replaceFile(const std::string& path, const Replacement& replacement);
+Status replaceFile(const std::string& path, const Replacement& replacement, Progress& progress);
 // Writes into the old file, so a reader or a crash may find a mixture.
-Status overwriteFile(const std::string& path, const Replacement& replacement);
+Status overwriteFile(const std::string& path, const Replacement& replacement, Progress& progress);
 
 // unlink(2), or rmdir(2).
-Status removeEntry(const std::string& path, bool isDirectory, const Seen& seen);
+Status removeEntry(const std::string& path, bool isDirectory, const Seen& seen, Progress& progress);
 
 // symlink(2). If `seen` has an identity, it takes the place of that link in one step.
 Status makeSymlink(const std::string& path, const std::string& target, const Attributes& owner,
-                   const Seen& seen);
+                   const Seen& seen, Progress& progress);
 
 }  // namespace hoststate::fs

@@ -41,6 +41,7 @@ void exempt(Attributes& wanted, const Attributes& managed) {
 struct TreeWalk {
   const TreeRule& rule;
   int64_t mountId;
+  Progress& progress;
   TreeDifference difference = {};
   // The exemptions of the directories above, each with the depth of that directory's children.
   std::vector<std::pair<const Exemption*, int64_t>> above = {};
@@ -92,7 +93,10 @@ struct TreeWalk {
     } else if (change.any()) {
       if (++difference.count <= kExamples) difference.examples.push_back(path);
       if (rule.apply) {
-        if (Status set = setAttributes(entry->fd, change, path); !set) return set;
+        Progress own;
+        const Status set = setAttributes(entry->fd, change, path, &own);
+        progress.entries += own.any();
+        if (!set) return set;
       }
     }
     if (!isDirectory) return Done{};
@@ -107,13 +111,14 @@ struct TreeWalk {
 
 }  // namespace
 
-Result<TreeDifference> adjustTree(const std::string& path, const TreeRule& rule) {
+Result<TreeDifference> adjustTree(const std::string& path, const TreeRule& rule,
+                                  Progress& progress) {
   const Result<Opened> root = withStatus(openPath(path), path);
   if (!root) return lostSight(root.failure());
   if (Status same = requireSeen(*root, rule.top, "opendir", path); !same) return same.failure();
   const Result<int64_t> mountId = mountIdOf(root->fd);
   if (!mountId) return mountId.failure();
-  TreeWalk walk{rule, *mountId};
+  TreeWalk walk{rule, *mountId, progress};
   if (Status walked = walk.visitChildren(root->fd, path, 0); !walked)
     return lostSight(walked.failure());
   return std::move(walk.difference);

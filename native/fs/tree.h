@@ -48,6 +48,7 @@ struct TreeDifference {
 
 // Counts what differs from the rule below a directory and, with `apply`, mends it.
 // Symlinks are neither followed nor changed, and no mount is entered. It stops when cancelled.
-Result<TreeDifference> adjustTree(const std::string& path, const TreeRule& rule);
+Result<TreeDifference> adjustTree(const std::string& path, const TreeRule& rule,
+                                  Progress& progress);
 
 }  // namespace hoststate::fs

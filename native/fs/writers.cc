@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include <cmath>
 #include <cstdlib>
 #include <ctime>
+#include <mutex>
 
 #include "fs/listing.h"
 
@@ -17,6 +20,34 @@ namespace {
 constexpr double kQuietSeconds = 0.2;
 // A search of /proc costs as much as the host is large, so a file at rest is spared it.
 constexpr double kRecentSeconds = 600;
+// Two ticks of the slowest kernel clock.
+constexpr double kTickSeconds = 0.02;
+
+// systemd's SystemCallFilter= kills at a call that it does not list, where a container's only
+// refuses it.
+const bool kIsFilteredBySystemd = std::getenv("INVOCATION_ID") && prctl(PR_GET_SECCOMP) != 0;
+
+// Without CAP_LEASE, as in Docker, only a file's owner may set a lease. Root can be that owner for
+// one call on this thread.
+bool setLease(const Fd& readable, int type) {
+  if (fcntl(readable.get(), F_SETLEASE, type) == 0) return true;
+  struct stat status;
+  if (errno != EACCES || geteuid() != 0 || kIsFilteredBySystemd ||
+      fstat(readable.get(), &status) < 0) {
+    return false;
+  }
+  // A change of fsuid makes the whole process undumpable.
+  static auto* const mutex = new std::mutex;
+  const std::lock_guard lock(*mutex);
+  const bool wasDumpable = prctl(PR_GET_DUMPABLE) == 1;
+  const int own = setfsuid(status.st_uid);
+  const bool isSet = fcntl(readable.get(), F_SETLEASE, type) == 0;
+  const int code = errno;
+  setfsuid(own);
+  if (wasDumpable) prctl(PR_SET_DUMPABLE, 1);
+  errno = code;
+  return isSet;
+}
 
 // NFS and SMB also answer EAGAIN when the server has not delegated the file to this client.
 bool needsDelegation(const Fd& fd) {
@@ -32,7 +63,7 @@ std::optional<bool> takeLease(const Fd& readable) {
   // This thread blocks every signal for as long as it lives.
   thread_local const f_owner_ex owner{F_OWNER_TID, static_cast<pid_t>(syscall(SYS_gettid))};
   if (fcntl(readable.get(), F_SETOWN_EX, &owner) < 0) return {};
-  if (fcntl(readable.get(), F_SETLEASE, F_RDLCK) == 0) return true;
+  if (setLease(readable, F_RDLCK)) return true;
   if (errno == EAGAIN && !needsDelegation(readable)) return false;
   return {};
 }
@@ -43,22 +74,29 @@ double secondsSince(const timespec& then) {
   return static_cast<double>(now.tv_sec) - then.tv_sec + (now.tv_nsec - then.tv_nsec) / 1e9;
 }
 
+using FilesByName = WriterSearch::FilesByName;
+
+std::string nameOf(std::string_view path) { return std::string(path.substr(path.rfind('/') + 1)); }
+
 // Only a file of the same name is asked for its inode: any other may lie on a dead mount.
-bool writesTo(int fds, const char* number, std::string_view ending, const struct stat& file) {
+const WriterSearch::File* writtenThrough(int fds, const char* number, const FilesByName& files) {
   char buffer[PATH_MAX];
   const ssize_t length = readlinkat(fds, number, buffer, sizeof buffer);
-  if (length < static_cast<ssize_t>(ending.size()) ||
-      ending != std::string_view(buffer + length - ending.size(), ending.size())) {
-    return false;
-  }
+  if (length <= 0) return nullptr;
+  const auto [first, last] = files.equal_range(nameOf(std::string_view(buffer, length)));
   // The link's own mode is that of the open.
   struct stat link, target;
-  return fstatat(fds, number, &link, AT_SYMLINK_NOFOLLOW) == 0 && (link.st_mode & S_IWUSR) &&
-         fstatat(fds, number, &target, 0) == 0 && isSameInode(target, file);
+  if (first == last || fstatat(fds, number, &link, AT_SYMLINK_NOFOLLOW) < 0 ||
+      !(link.st_mode & S_IWUSR) || fstatat(fds, number, &target, 0) < 0) {
+    return nullptr;
+  }
+  for (auto at = first; at != last; ++at) {
+    if (isSameInode(target, at->second.status)) return &at->second;
+  }
+  return nullptr;
 }
 
-std::vector<Writer> writersOf(const struct stat& file, const std::string& path) {
-  const std::string ending = path.substr(path.rfind('/'));
+std::vector<Writer> writersOf(const FilesByName& files) {
   std::vector<Writer> writers;
   Result<Listing> proc = Listing::open(AT_FDCWD, ownPath("/proc").c_str(), "/proc");
   for (const char* name; proc && (name = proc->next());) {
@@ -67,15 +105,29 @@ std::vector<Writer> writersOf(const struct stat& file, const std::string& path) 
     const std::string process = name;
     Result<Listing> fds = Listing::open(proc->fd(), (process + "/fd").c_str(), process);
     for (const char* number; fds && (number = fds->next());) {
-      if (!writesTo(fds->fd(), number, ending, file)) continue;
+      const WriterSearch::File* file = writtenThrough(fds->fd(), number, files);
+      if (!file) continue;
       const Fd comm(openat(proc->fd(), (process + "/comm").c_str(), O_RDONLY | O_CLOEXEC));
       char command[64];
       const ssize_t length = comm ? read(comm.get(), command, sizeof command) : 0;
-      writers.push_back({pid, std::string(command, length > 0 ? length - 1 : 0)});
+      writers.push_back({pid, std::string(command, length > 0 ? length - 1 : 0), file->path});
       break;
     }
   }
   return writers;
+}
+
+// Without a lease: fails for a file that was written a moment ago, and notes one written lately.
+Status judgeByTime(const struct stat& status, const std::string& path, FilesByName& recent) {
+  const double age = std::fabs(secondsSince(status.st_mtim));
+  if (age < kQuietSeconds) return beingWritten(path);
+  if (age < kRecentSeconds) recent.insert({nameOf(path), {status, path}});
+  return Done{};
+}
+
+Status requireNotOpen(const FilesByName& files) {
+  const std::vector<Writer> writers = files.empty() ? std::vector<Writer>() : writersOf(files);
+  return writers.empty() ? Status(Done{}) : beingWritten(writers[0].path);
 }
 
 }  // namespace
@@ -90,18 +142,16 @@ ReadLease::ReadLease(const Opened& file, const std::string& path)
 std::optional<bool> hasWriter(const Fd& readable) {
   const std::optional<bool> isHeld = takeLease(readable);
   if (!isHeld) return {};
-  if (*isHeld) fcntl(readable.get(), F_SETLEASE, F_UNLCK);
+  if (*isHeld) setLease(readable, F_UNLCK);
   return !*isHeld;
 }
 
 Status ReadLease::requireNoWriter() const {
-  if (state_ == State::kHeld) return Done{};
+  if (state_ == State::kHeld || state_ == State::kUnlocked) return Done{};
   if (state_ == State::kRefused) return beingWritten(path_);
-  const double age = std::fabs(secondsSince(file_.status.st_mtim));
-  if (age < kQuietSeconds || (age < kRecentSeconds && !writersOf(file_.status, path_).empty())) {
-    return beingWritten(path_);
-  }
-  return Done{};
+  FilesByName recent;
+  if (Status quiet = judgeByTime(file_.status, path_, recent); !quiet) return quiet;
+  return requireNotOpen(recent);
 }
 
 bool ReadLease::isUndisturbed() const {
@@ -113,17 +163,48 @@ bool ReadLease::isUndisturbed() const {
          (state_ != State::kHeld || fcntl(readable_->get(), F_GETLEASE) == F_RDLCK);
 }
 
-void ReadLease::release() {
+void ReadLease::unlock() {
   // Closing is not enough: a child that is between fork and exec shares the open file.
-  if (state_ == State::kHeld) fcntl(readable_->get(), F_SETLEASE, F_UNLCK);
-  state_ = State::kUnavailable;
+  if (state_ != State::kHeld) return;
+  setLease(*readable_, F_UNLCK);
+  state_ = State::kUnlocked;
+}
+
+void ReadLease::release() {
+  unlock();
   if (readable_) readable_->reset();
 }
+
+bool wasJustChanged(const struct stat& file) {
+  return std::fabs(secondsSince(file.st_ctim)) < kTickSeconds;
+}
+
+WriterSearch::WriterSearch(const Fd& top) : hasLeases_(!needsDelegation(top)) {}
+
+Status WriterSearch::add(const Fd& directory, const char* name, const std::string& path) {
+  if (hasLeases_) {
+    const Fd file(
+        openat(directory.get(), name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    // Another's write lease is in the way.
+    if (!file && errno == EWOULDBLOCK) return beingWritten(path);
+    if (!file && errno != EACCES && errno != ENOENT) return lastFailure("open", path);
+    if (const std::optional<bool> found = file ? hasWriter(file) : std::nullopt) {
+      return *found ? beingWritten(path) : Status(Done{});
+    }
+  }
+  struct stat status;
+  if (fstatat(directory.get(), name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+    return errno == ENOENT ? Status(Done{}) : lastFailure("stat", path);
+  }
+  return judgeByTime(status, path, recent_);
+}
+
+Status WriterSearch::finish() const { return requireNotOpen(recent_); }
 
 Result<std::vector<Writer>> findWriters(const std::string& path) {
   const Result<Opened> file = withStatus(openPath(path), path);
   if (!file) return file.failure();
-  return writersOf(file->status, path);
+  return writersOf({{nameOf(path), {file->status, path}}});
 }
 
 }  // namespace hoststate::fs

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "fs/walk.h"
@@ -25,10 +26,12 @@ class ReadLease {
   Status requireNoWriter() const;
   // Whether no writer has come, and the size, time, mode and owner are still those of `file`.
   bool isUndisturbed() const;
+  // Lets writers in again. The file stays open.
+  void unlock();
   void release();
 
  private:
-  enum class State { kHeld, kRefused, kUnavailable };
+  enum class State { kHeld, kUnlocked, kRefused, kUnavailable };
 
   const Opened& file_;
   const std::string& path_;
@@ -40,6 +43,29 @@ class ReadLease {
 // are no leases.
 std::optional<bool> hasWriter(const Fd& readable);
 
+// Whether a write now might leave the file's times as they are, since a clock moves in ticks.
+bool wasJustChanged(const struct stat& file);
+
+// Finds a writer among many files. Those that have no leases share one search of /proc.
+class WriterSearch {
+ public:
+  // The files must lie on the filesystem of `top`.
+  explicit WriterSearch(const Fd& top);
+  // Each fails with `beingWritten`.
+  Status add(const Fd& directory, const char* name, const std::string& path);
+  Status finish() const;
+
+  struct File {
+    struct stat status;
+    std::string path;
+  };
+  using FilesByName = std::unordered_multimap<std::string, File>;
+
+ private:
+  bool hasLeases_;
+  FilesByName recent_;
+};
+
 // src/fs/writers.ts knows it by the errno and the syscall.
 inline Failure beingWritten(const std::string& path) {
   return Failure{EBUSY, "fcntl", path, "someone is writing it"};
@@ -48,6 +74,7 @@ inline Failure beingWritten(const std::string& path) {
 struct Writer {
   int pid;
   std::string command;
+  std::string path;
 };
 // The processes that we can see with the file open for writing, under its own name.
 Result<std::vector<Writer>> findWriters(const std::string& path);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "fs/listing.h"
 #include "host/mountinfo.h"
@@ -14,29 +15,44 @@ bool has(const std::vector<std::string>& words, std::string_view word) {
   return std::find(words.begin(), words.end(), word) != words.end();
 }
 
-std::string chooseLines(std::string_view table, const MountFilter& filter) {
+// The line without the numbers that differ between copies of one mount.
+std::string withoutIds(std::string_view line) {
+  std::string text;
+  for (const int index : {2, 3, 4}) (text += host::fieldOf(line, index)) += ' ';
+  return text;
+}
+
+std::string chooseLines(std::string_view table, const MountFilter& filter,
+                        std::unordered_set<std::string>& seenChildren) {
   const auto lines = host::splitLines(table);
   std::string chosen;
-  std::unordered_map<std::string_view, std::string_view> targets;
+  std::unordered_map<std::string_view, std::string_view> parents;
   for (const auto line : lines) {
     const bool isWanted = has(filter.devices, host::fieldOf(line, 2)) ||
                           (!filter.sources.empty() &&
                            has(filter.sources, host::fieldOf(line.substr(line.find(" - ")), 3)));
     if (!isWanted) continue;
     (chosen += line) += '\n';
-    if (!filter.suffix.empty()) targets[host::fieldOf(line, 0)] = host::fieldOf(line, 4);
+    if (filter.withChildren) parents[host::fieldOf(line, 0)] = line;
   }
-  if (targets.empty()) return chosen;
+  if (parents.empty()) return chosen;
   for (const auto line : lines) {
-    const auto parent = targets.find(host::fieldOf(line, 1));
-    const auto target = host::fieldOf(line, 4);
-    // One that sits on the root of a bind has that bind's name.
-    const bool fits =
-        parent != targets.end() &&
-        (target.substr(target.rfind('/')) == filter.suffix || target == parent->second);
-    if (fits) (chosen += line) += '\n';
+    const auto parent = parents.find(host::fieldOf(line, 1));
+    if (parent != parents.end() && parents.count(host::fieldOf(line, 0)) == 0 &&
+        seenChildren.insert(withoutIds(parent->second) + withoutIds(line)).second) {
+      (chosen += line) += '\n';
+    }
   }
   return chosen;
+}
+
+// Without CAP_SYS_PTRACE, as in Docker, the links of another user's process are closed to us but
+// its mountinfo is not. The id of its first mount then tells its namespace from others.
+std::string firstMountOf(int proc, const std::string& name) {
+  const Fd fd(openat(proc, (name + "/mountinfo").c_str(), O_RDONLY | O_CLOEXEC));
+  char start[16];
+  const ssize_t length = fd ? read(fd.get(), start, sizeof start) : 0;
+  return length > 0 ? std::string(host::fieldOf(std::string_view(start, length), 0)) : "";
 }
 
 }  // namespace
@@ -47,23 +63,28 @@ Result<std::vector<ForeignMounts>> findForeignMounts(const MountFilter& filter, 
   const int proc = processes->fd();
   std::vector<ForeignMounts> found;
   std::set<std::string> seen;
+  std::unordered_set<std::string> seenChildren;
   while (const char* entry = processes->next()) {
+    if (std::atoi(entry) <= 0) continue;
     const std::string name = entry;
-    const std::string space = std::atoi(entry) > 0 ? readLink(proc, name + "/ns/mnt") : "";
-    if (space.empty() || space == filter.except ||
-        std::hash<std::string>()(space) % share.count != static_cast<size_t>(share.index)) {
+    const std::string space = readLink(proc, name + "/ns/mnt");
+    const bool isClosed = space.empty() && errno == EACCES && filter.withChildren;
+    const size_t number = isClosed ? std::atoi(entry) : std::hash<std::string>()(space);
+    if ((!isClosed && (space.empty() || space == filter.except)) ||
+        number % share.count != static_cast<size_t>(share.index)) {
       continue;
     }
     // A process in a chroot sees only a part of its namespace.
-    const std::string root = readLink(proc, name + "/root");
-    if (root.empty() || seen.count(space + root) > 0) continue;
+    const std::string root = isClosed ? "/" : readLink(proc, name + "/root");
+    const std::string view = isClosed ? firstMountOf(proc, name) : space + root;
+    if (root.empty() || view.empty() || seen.count(view) > 0) continue;
     const Fd fd(openat(proc, (name + "/mountinfo").c_str(), O_RDONLY | O_CLOEXEC));
     if (!fd && (errno == EMFILE || errno == ENFILE)) return lastFailure("open", "/proc/" + name);
     const Result<std::string> text = fd ? fs::readAll(fd, SIZE_MAX, name) : Failure{};
     // The process has ended; another may live in its namespace.
     if (!text) continue;
-    seen.insert(space + root);
-    std::string lines = chooseLines(*text, filter);
+    seen.insert(view);
+    std::string lines = chooseLines(*text, filter, seenChildren);
     if (!lines.empty())
       found.push_back({describeProcess(proc, name, space), root, std::move(lines)});
   }

@@ -13,8 +13,9 @@ struct MountFilter {
   std::string except;  // the namespace to leave out
   std::vector<std::string> devices;
   std::vector<std::string> sources;
-  // Unless empty, also the mounts on those whose mount point ends in this.
-  std::string suffix;
+  // Also what is mounted on those, but of like mounts in several namespaces only some. It then
+  // reads the mounts of processes whose namespace we may not ask for, too, which may be our own.
+  bool withChildren;
 };
 
 // Lines of a process's mountinfo. Their paths start from its `root`.

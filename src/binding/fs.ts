@@ -1,5 +1,6 @@
 // native/binding/fs.cc. No call follows a symlink; src/host/at-path.ts decides that.
 import type { NativeCall } from './call.js';
+import type { NativeFailure } from './failure.js';
 
 /** What to set; one that is left out stays as it is. */
 export interface Attributes {
@@ -39,6 +40,8 @@ export interface NativeStatus {
   /** What a symlink says. */
   linkTarget?: string;
   usage?: Usage;
+  /** @internal */
+  hasLeftover?: true;
 }
 
 /** What an act assumes. It fails as raced unless each part that is given still holds. */
@@ -86,6 +89,8 @@ export interface WriteRequest extends Attributes, OnMount {
   inPlace?: boolean | undefined;
   /** Mark the file as one whose contents no report may show, where it can have such a mark. */
   isSecret?: boolean | undefined;
+  /** For a copy: a new file with no `mode` is open to nobody whom these keep out. */
+  source?: Attributes | undefined;
 }
 
 export interface TreeDifference {
@@ -96,23 +101,46 @@ export interface TreeDifference {
 
 export type PathCall<Args, Value = void> = NativeCall<Args & { path: string }, Value>;
 
+/** `Progress` in native/fs/progress.h. */
+export interface Progress {
+  owner: boolean;
+  mode: boolean;
+  contents: boolean;
+  entries: number;
+}
+
+export type ChangeOutcome<Value> =
+  { failure?: undefined; value: Value } | { failure: NativeFailure; progress: Progress };
+
+/** A call of `exportChange`. It is made through src/fs/change.ts. */
+type ChangeCall<Args, Value = void> = PathCall<Args, ChangeOutcome<Value>>;
+
 /** Gives the id that mountinfo has for the mount of the path. */
 export const resolve: PathCall<object, number> = { name: 'resolve' };
-export const inspect: PathCall<{ noFollow: boolean; askFilesystem: boolean }, NativeStatus> = {
+export const inspect: PathCall<
+  { noFollow: boolean; askFilesystem: boolean; askLeftover?: boolean },
+  NativeStatus
+> = {
   name: 'inspect',
 };
 /** What one of this process's own fds is open on. */
 export const inspectFd: NativeCall<{ fd: number }, NativeStatus> = { name: 'inspectFd' };
-export const setAttributes: PathCall<Attributes & Seen> = { name: 'setAttributes' };
-export const makeDirectory: PathCall<Attributes & OnMount> = { name: 'makeDirectory' };
-export const makeDirectories: PathCall<Attributes & OnMount, (NativeStatus & { path: string })[]> =
-  {
-    name: 'makeDirectories',
-  };
+export const setAttributes: ChangeCall<Attributes & Seen> = { name: 'setAttributes' };
+export const makeDirectory: ChangeCall<Attributes & OnMount> = { name: 'makeDirectory' };
+export const makeDirectories: ChangeCall<
+  Attributes & OnMount,
+  (NativeStatus & { path: string })[]
+> = {
+  name: 'makeDirectories',
+};
 export const makeFile: PathCall<OnMount, NativeStatus> = { name: 'makeFile' };
-export const removeEntry: PathCall<Seen & { isDirectory: boolean }> = { name: 'removeEntry' };
-export const emptyDirectory: PathCall<Seen> = { name: 'emptyDirectory' };
-export const makeSymlink: PathCall<Attributes & Seen & { target: string }> = {
+export const removeEntry: ChangeCall<Seen & { isDirectory: boolean }> = { name: 'removeEntry' };
+export const emptyDirectory: ChangeCall<Seen> = { name: 'emptyDirectory' };
+export const checkRemovable: PathCall<{ mindsWriters: boolean }, number> = {
+  name: 'checkRemovable',
+};
+export const findLeftover: PathCall<{ removes: boolean }, boolean> = { name: 'findLeftover' };
+export const makeSymlink: ChangeCall<Attributes & Seen & { target: string }> = {
   name: 'makeSymlink',
 };
 export const listDirectory: PathCall<{ most?: number }, string[]> = { name: 'listDirectory' };
@@ -120,13 +148,13 @@ export const readFile: PathCall<ReadRequest, NativeStatus & { contents: Buffer; 
   {
     name: 'readFile',
   };
-export const replaceFile: PathCall<WriteRequest & Seen & { isNew: boolean }> = {
+export const replaceFile: ChangeCall<WriteRequest & Seen & { isNew: boolean }> = {
   name: 'replaceFile',
 };
 export const findWriters: PathCall<object, { pid: number; command: string }[]> = {
   name: 'findWriters',
 };
-export const adjustTree: PathCall<
+export const adjustTree: ChangeCall<
   TreeRule &
     Seen & { exemptions: Exemption[]; skipped: string[]; skipHardLinks: boolean; apply: boolean },
   TreeDifference

@@ -90,6 +90,6 @@ export const findReferences: NativeCall<
 > = { name: 'findReferences', staysOutside: true };
 /** `findForeignMounts` in native/mount/namespaces.h. */
 export const findForeignMounts: NativeCall<
-  Share & { except: string; devices: string[]; sources: string[]; suffix: string },
+  Share & { except: string; devices: string[]; sources: string[]; withChildren: boolean },
   (Process & { root: string; lines: string })[]
 > = { name: 'findForeignMounts', staysOutside: true };

@@ -4,6 +4,7 @@ import { ignoring } from '../base/errors.js';
 import { type CallOptions, Deadline } from '../base/limits.js';
 import * as native from '../binding/fs.js';
 import { atPath } from '../host/at-path.js';
+import { changeAt, type Reporting } from './change.js';
 import { type Absent, type Entry, toEntry } from './entries.js';
 import { whenNotWritten } from './writers.js';
 
@@ -43,7 +44,7 @@ export function readFile(
   return whenNotWritten(() => tryReadFile(path, { ...mode, maxBytes }, limits), limits);
 }
 
-export interface Replacement extends native.WriteRequest {
+export interface Replacement extends native.WriteRequest, Reporting {
   /**
    * What a look found there. The call is raced unless that still holds, and fails as
    * `isBeingWritten` tells while there is a writer. Leave it out only for a file that is ours alone.
@@ -63,5 +64,10 @@ export async function replaceFile(
   const isNew = seen?.type === 'absent';
   const old = seen && !isNew && { identity: seen.identity, version: seen.version };
   const args = { ...request, ...old, isNew, inPlace: request.inPlace && !!old };
-  await atPath(path, { call: native.replaceFile, doing: 'writing', args: () => args }, options);
+  await changeAt(
+    path,
+    { call: native.replaceFile, doing: 'writing', args: () => args },
+    request,
+    options,
+  );
 }

@@ -11,6 +11,7 @@ import { mountsOf } from '../host/host.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { laneApart } from '../host/lanes.js';
 import { isRemote } from '../host/table.js';
+import { changeAt, type Reporting } from './change.js';
 import { whenNotWritten } from './writers.js';
 
 export type {
@@ -32,7 +33,7 @@ const TYPES = {
   12: 'socket',
 } as const;
 
-/** What a look found at a path. */
+/** What is at a path. */
 export interface Entry extends NativeStatus {
   /** Without symlinks. */
   path: string;
@@ -41,7 +42,7 @@ export interface Entry extends NativeStatus {
   mode: number;
 }
 
-/** A look found nothing at a path. */
+/** The path does not exist. */
 export interface Absent {
   type: 'absent';
   /** Where it would be, with the symlinks that exist resolved. */
@@ -60,13 +61,15 @@ interface InspectMode {
   noFollow?: boolean;
   /** Ask for `usage` on a local filesystem too. */
   usage?: boolean;
+  /** Ask for `hasLeftover`. */
+  askLeftover?: boolean;
 }
 
 /** What is at `path`. A network filesystem's server is asked, so a stale mount rejects. */
 export async function inspect(
   path: string,
   options?: CallOptions,
-  { noFollow = false, usage = false }: InspectMode = {},
+  { noFollow = false, usage = false, askLeftover = false }: InspectMode = {},
 ): Promise<Entry | Absent> {
   const deadline = Deadline.from(options);
   let reached = path;
@@ -78,7 +81,7 @@ export async function inspect(
         doing: 'looking at',
         args(at, mount) {
           reached = at;
-          return { noFollow, askFilesystem: usage || isRemote(mount?.fstype ?? '') };
+          return { noFollow, askLeftover, askFilesystem: usage || isRemote(mount?.fstype ?? '') };
         },
       },
       deadline,
@@ -100,30 +103,37 @@ export async function inspect(
 /** chown and chmod of the very inode that was inspected; raced if another has its name now. */
 export async function setAttributes(
   { path, identity }: Pick<Entry, 'path' | 'identity'>,
-  attributes: native.Attributes & native.Seen,
+  attributes: native.Attributes & native.Seen & Reporting,
   options?: CallOptions,
 ): Promise<void> {
   const args = (): native.Attributes & native.Seen => ({ ...attributes, identity });
-  await atPath(path, { call: native.setAttributes, doing: 'changing', args }, options);
+  await changeAt(
+    path,
+    { call: native.setAttributes, doing: 'changing', args },
+    attributes,
+    options,
+  );
 }
 
 export async function makeDirectory(
   path: string,
-  attributes: native.Attributes & native.OnMount,
+  attributes: native.Attributes & native.OnMount & Reporting,
   options?: CallOptions,
 ): Promise<void> {
   const request = { call: native.makeDirectory, doing: 'creating', args: () => attributes };
-  await atPath(path, request, options);
+  await changeAt(path, request, attributes, options);
 }
 
 /** Makes `path` and whatever is missing above it; gives the directories made, top first. */
 export async function makeDirectories(
   path: string,
-  attributes: native.Attributes & native.OnMount,
+  attributes: native.Attributes & native.OnMount & Reporting,
   options?: CallOptions,
 ): Promise<Entry[]> {
   const request = { call: native.makeDirectories, doing: 'creating', args: () => attributes };
-  return (await atPath(path, request, options)).value.map((made) => toEntry(made.path, made));
+  return (await changeAt(path, request, attributes, options)).map((made) =>
+    toEntry(made.path, made),
+  );
 }
 
 export async function makeFile(
@@ -136,47 +146,46 @@ export async function makeFile(
   return toEntry(made.path, made.value);
 }
 
+type Removed = Pick<Entry, 'path' | 'type'> & native.Seen;
+
+/** `removeEntry` without the wait: it rejects at once, as `isBeingWritten` tells. */
+export function tryRemoveEntry(
+  { path, type, identity, version }: Removed,
+  how: native.OnMount & Reporting,
+  options?: CallOptions,
+): Promise<void> {
+  const isDirectory = type === 'directory';
+  const { mountId } = how;
+  const args = { isDirectory, identity, version: isDirectory ? undefined : version, mountId };
+  const request = { call: native.removeEntry, doing: 'removing', args: () => args };
+  return changeAt(path, request, how, options);
+}
+
 /**
  * unlink, or rmdir: never anything that a directory holds. It is raced unless the entry is the one
  * that was seen and, for a file, is unchanged; it waits for a writer. Leave out `identity` only
  * for a file that is ours alone.
  */
-export async function removeEntry(
-  { path, type, identity, version }: Pick<Entry, 'path' | 'type'> & native.Seen,
-  { mountId }: native.OnMount,
+export function removeEntry(
+  entry: Removed,
+  how: native.OnMount,
   options?: CallOptions,
 ): Promise<void> {
   const limits = Deadline.from(options);
-  const isDirectory = type === 'directory';
-  const args = { isDirectory, identity, version: isDirectory ? undefined : version, mountId };
-  const request = { call: native.removeEntry, doing: 'removing', args: () => args };
-  await whenNotWritten(() => atPath(path, request, limits), limits);
-}
-
-/** Removes all that the directory that was seen holds. It follows no symlink, and stops at a mount. */
-export async function emptyDirectory(
-  { path, identity }: Entry,
-  onMount: native.OnMount,
-  options?: CallOptions,
-): Promise<void> {
-  const args = (): native.Seen => ({ ...onMount, identity });
-  await atPath(
-    path,
-    { call: native.emptyDirectory, doing: 'emptying', args, queue: laneApart },
-    options,
-  );
+  return whenNotWritten(() => tryRemoveEntry(entry, how, limits), limits);
 }
 
 /** Creates a symlink where a look found nothing, or in place of the link that it found. */
 export async function makeSymlink(
   seen: Entry | Absent,
-  link: native.Attributes & native.OnMount & { target: string },
+  link: native.Attributes & native.OnMount & Reporting & { target: string },
   options?: CallOptions,
 ): Promise<void> {
   const args = { ...link, identity: seen.type === 'absent' ? undefined : seen.identity };
-  await atPath(
+  await changeAt(
     seen.path,
     { call: native.makeSymlink, doing: 'linking', args: () => args },
+    link,
     options,
   );
 }
@@ -219,12 +228,12 @@ export function anyoneCanHardLink(): boolean {
 /** Counts what differs from `rule` below a directory and, with `apply`, mends it. */
 export async function adjustTree(
   { path, identity }: Entry,
-  rule: native.TreeRule & native.OnMount & { exemptions: native.Exemption[] },
+  rule: native.TreeRule & native.OnMount & Reporting & { exemptions: native.Exemption[] },
   apply: boolean,
   options?: CallOptions,
 ): Promise<native.TreeDifference> {
   const skipHardLinks = anyoneCanHardLink();
-  const { value } = await atPath(
+  return changeAt(
     path,
     {
       call: native.adjustTree,
@@ -236,7 +245,7 @@ export async function adjustTree(
       },
       queue: laneApart,
     },
+    rule,
     options,
   );
-  return value;
 }

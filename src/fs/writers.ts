@@ -41,14 +41,14 @@ function findWriters(path: string, limits: Deadline): Promise<Holder[]> {
 export async function whenNotWritten<T>(
   attempt: () => Promise<T>,
   limits: Deadline,
-  meanwhile?: () => Promise<void>,
+  meanwhile?: (path: string) => Promise<void>,
 ): Promise<T> {
   const start = now();
   const givesUpAt = limits.endsAt - Math.min(limits.timeoutMs / 4, RESERVED_MS);
   const delayMs = async (error: unknown): Promise<number | undefined> => {
     if (!isBeingWritten(error)) return undefined;
     const { path } = error;
-    await meanwhile?.();
+    await meanwhile?.(path);
     if (limits.signal?.aborted) throw abortError(`the writer of ${path}`, limits.signal);
     const leftMs = givesUpAt - now();
     if (leftMs > 0) return Math.min(1 + (now() - start) / 4, LONGEST_PAUSE_MS, leftMs);

@@ -2,7 +2,6 @@
 
 import type { Holder } from '../base/errors.js';
 import type { CallOptions } from '../base/limits.js';
-import { nameOf } from '../base/paths.js';
 import { call, type NativeCall } from '../binding/call.js';
 import * as native from '../binding/mount.js';
 import { hostOf, mountsOf } from '../host/host.js';
@@ -37,10 +36,10 @@ export function scanProcesses<Args, Value>(
 
 /** The mounts of these devices or sources. It sees only namespaces that have a process. */
 export async function findForeignMounts(
-  filter: { devices: string[]; sources?: string[]; suffix?: string },
+  filter: { devices: string[]; sources?: string[]; withChildren?: boolean },
   limits: CallOptions,
 ): Promise<ForeignMount[]> {
-  const args = { sources: [], suffix: '', ...filter, except: hostOf(limits).namespace };
+  const args = { sources: [], withChildren: false, ...filter, except: hostOf(limits).namespace };
   const views = await scanProcesses(
     native.findForeignMounts,
     args,
@@ -133,24 +132,4 @@ export async function findCopies(
   if (!parent) return undefined;
   const foreign = await findForeignMounts({ devices: [entry.device, parent.device] }, limits);
   return copiesOf(entry, parent, foreign, limits);
-}
-
-/** What other namespaces have mounted on the entry at `path`. Removing that unmounts them all. */
-export async function foreignMountsOn(path: string, limits: CallOptions): Promise<Holder[]> {
-  const mount = (await mountsOf(limits).all()).containing(path);
-  if (!mount) return [];
-  const escaped = nameOf(path).replace(
-    /[ \t\n\\]/g,
-    (character) => `\\${character.charCodeAt(0).toString(8).padStart(3, '0')}`,
-  );
-  const found = await findForeignMounts({ devices: [mount.device], suffix: `/${escaped}` }, limits);
-  const parents = new Map(
-    found.flatMap((one) => (one.device === mount.device ? [[one.id, one]] : [])),
-  );
-  return found.flatMap((theirs) => {
-    const parent = parents.get(theirs.parentId);
-    return parent && placeIn(parent, theirs.target) === placeIn(mount, path)
-      ? mountHolder(theirs, limits)
-      : [];
-  });
 }

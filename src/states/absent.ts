@@ -1,10 +1,16 @@
-import { HostStateError, ignoring, predictedError } from '../base/errors.js';
+import { HostStateError, ignoring } from '../base/errors.js';
 import { absolutePath, boolean, invalidField, withDefault } from '../base/fields.js';
 import type { CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
-import { type Entry, inspect, isEmptyDirectory } from '../fs/entries.js';
+import { type Entry, inspect } from '../fs/entries.js';
 import { defineState } from './define.js';
 import { expectedMountId } from './expected-mount.js';
-import { checkRemoval, remove } from './guard/index.js';
+import {
+  checkRemoval,
+  type LeftoverStep,
+  leftoverSteps,
+  remove,
+  removeDraft,
+} from './guard/index.js';
 import { watchName } from './watching/index.js';
 
 /** The fields of `absent`. */
@@ -19,9 +25,12 @@ interface Wanted {
   recursive: boolean;
 }
 
-/** In a dry run, an earlier state would put another filesystem there (`unknown`), or create it (`supplied`). */
-type Observed = Entry | 'absent' | 'unknown' | 'supplied';
-type RemoveStep = Step & { entry?: Entry };
+/**
+ * A list if it does not exist. In a dry run, an earlier state would put another filesystem there
+ * (`unknown`), or create it (`supplied`).
+ */
+type Observed = Entry | LeftoverStep[] | 'unknown' | 'supplied';
+type RemoveStep = LeftoverStep | (Step & { action: 'remove' | 'foresee'; entry?: Entry });
 
 const changes = (): Step['changes'] => [{ field: 'exists', from: true, to: false }];
 
@@ -38,27 +47,23 @@ function refuseStatesWithin(path: string, context: StateContext): void {
 async function observe({ path, recursive }: Wanted, context: StateContext): Promise<Observed> {
   const { limits, forecast } = context;
   if (forecast.covers(path)) return 'unknown';
-  const ifMissing = forecast.supplies(path) ? 'supplied' : 'absent';
-  if (forecast.removalOver(path)) return ifMissing;
+  const isSupplied = forecast.supplies(path);
+  if (forecast.removalOver(path)) return isSupplied ? 'supplied' : [];
   const entry = await inspect(path, limits, { noFollow: true }).catch(ignoring('ENOTDIR'));
-  if (!entry) return 'absent';
+  if (!entry) return [];
   context.resolvedTo(entry.path);
   await expectedMountId(entry.path, context);
-  if (entry.type === 'absent') return ifMissing;
+  if (entry.type === 'absent') return isSupplied ? 'supplied' : leftoverSteps(entry, context);
   if (entry.path === '/')
     throw new HostStateError('ERR_INVALID_STATE', `${path} is /, which is never removed`);
-  await checkRemoval(entry, context);
+  await checkRemoval(entry, context, { recursive });
   if (context.isKept) refuseStatesWithin(path, context);
-  if (recursive || entry.type !== 'directory') return entry;
-  if ((await isEmptyDirectory(entry.path, limits).catch(ignoring('ENOENT', 'ENOTDIR'))) !== false)
-    return entry;
-  const message = `can't remove ${path}: it is not empty; set recursive to remove all that it holds`;
-  throw predictedError('ENOTEMPTY', 'rmdir', entry.path, message);
+  return entry;
 }
 
 function plan(_: Wanted, entry: Observed): Plan<RemoveStep> {
-  if (entry === 'absent') return { steps: [] };
-  const step = { action: 'remove', removesPath: true, changes: changes() };
+  if (Array.isArray(entry)) return { steps: entry };
+  const step = { action: 'remove' as const, removesPath: true, changes: changes() };
   if (entry === 'supplied') return { steps: [step] };
   if (entry !== 'unknown') return { steps: [{ ...step, entry }] };
   return {
@@ -81,9 +86,13 @@ export const absent: (fields: AbsentFields) => State = defineState<
     if (path.endsWith('/..')) throw invalidField('path', "can't end in ..");
   },
   place: ({ path }) => ({ path, role: 'entry' }),
+  footprint: ({ path }) => ({ removes: [path] }),
   claims: () => ({ exists: false }),
   observe,
   plan,
-  act: ({ recursive }, { entry }, context) => entry && remove(entry, context, { recursive }),
+  act: ({ recursive }, step, context) =>
+    step.action === 'remove draft'
+      ? removeDraft(step, context)
+      : step.entry && remove(step.entry, context, { recursive }),
   watch: ({ path }, context) => watchName(path, context),
 });

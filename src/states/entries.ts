@@ -2,7 +2,7 @@
 // so that it can't be made without saying what it assumes.
 
 import { pathToBytes } from '../base/bytes.js';
-import { HostStateError, hasCode, racedError, SystemError } from '../base/errors.js';
+import { hasCode, racedError } from '../base/errors.js';
 import {
   absolutePath,
   boolean,
@@ -16,12 +16,12 @@ import {
 } from '../base/fields.js';
 import { parentOf } from '../base/paths.js';
 import type { StateContext } from '../engine/state.js';
-import { type FileEntry, MAX_FILE_BYTES, readFile, replaceFile } from '../fs/contents.js';
+import { type FileEntry, MAX_FILE_BYTES, readFile } from '../fs/contents.js';
 import type { Absent, Attributes, Entry } from '../fs/entries.js';
 import * as fs from '../fs/entries.js';
-import { isBeingWritten } from '../fs/writers.js';
 import { notFound } from './entry-errors.js';
 import { expectedMountId } from './expected-mount.js';
+import * as guard from './guard/index.js';
 import { modeField } from './ownership.js';
 
 /** What `writeContents` writes. The mode and owner that are left out stay those of the old file. */
@@ -53,20 +53,27 @@ function checkContext(context: StateContext): void {
   if (!context?.limits) throw expected('context', 'the context that the hook was given', context);
 }
 
-/** Checks the arguments of an act, and gives the mount that it must land on. */
-function prepareAct(
+function checkSeen(
   seen: Entry | Absent,
   must: 'exist' | 'be absent' | undefined,
   context: StateContext,
-): Promise<number | undefined> {
+): void {
   checkContext(context);
   const isAbsent = seen?.type === 'absent';
   if (!isAbsent && typeof seen?.identity !== 'string') {
     throw expected('entry', 'what inspectEntry or readContents returned', seen);
   }
   if (must === (isAbsent ? 'exist' : 'be absent')) throw invalidField('entry', `must ${must}`);
+  absolutePath(seen.path, 'entry.path');
+}
+
+function checkAct(
+  seen: Entry | Absent,
+  must: 'exist' | 'be absent' | undefined,
+  context: StateContext,
+): void {
+  checkSeen(seen, must, context);
   if (context.dryRun) throw invalidField('context', 'is that of a dry run; change things in act');
-  return expectedMountId(absolutePath(seen.path, 'entry.path'), context);
 }
 
 // A parent that was missing at the look too is no race, and looking again would not bring it.
@@ -75,15 +82,6 @@ async function requireParent(seen: Entry | Absent, context: StateContext): Promi
   const parent = await inspectEntry(parentOf(seen.path), context);
   if (parent.type !== 'absent' || parent.missing !== seen.missing) return;
   throw notFound(parent.missing, `can't create ${seen.path}: ${parent.missing} does not exist`);
-}
-
-// Where anyone can link to any file, another name for this one may be /etc/shadow.
-function refuseHardLink({ path, type, links }: Entry, what: string): void {
-  if (type === 'directory' || links === 1 || !fs.anyoneCanHardLink()) return;
-  const message =
-    `refusing to change the ${what} of ${path}: it has ${links} hard links, and ` +
-    'fs.protected_hardlinks is off; remove the other links, or turn that on';
-  throw new HostStateError('ERR_UNSAFE_HARDLINK', message, { path });
 }
 
 /**
@@ -97,7 +95,12 @@ export async function inspectEntry(
 ): Promise<Entry | Absent> {
   checkContext(context);
   const mode = readFields<typeof options>(options, { noFollow: optional(boolean) });
-  return fs.inspect(absolutePath(path, 'path'), context.limits, mode);
+  const entry = await fs.inspect(absolutePath(path, 'path'), context.limits, {
+    ...mode,
+    askLeftover: true,
+  });
+  if (entry.type === 'absent' || entry.hasLeftover) guard.removeDraftAfterRun(entry.path, context);
+  return entry;
 }
 
 /** Reads a regular file, or returns `{ type: 'absent' }`. It waits while someone writes it. */
@@ -113,32 +116,6 @@ export async function readContents(
   throw racedError(`${path} was removed while it was looked at`, { path });
 }
 
-/** `writeContents` with what only `file` needs. */
-export async function writeSeen(
-  seen: Entry | Absent,
-  request: NewContents & { isSecret?: boolean; expected?: Buffer | undefined },
-  context: StateContext,
-): Promise<void> {
-  const mountId = await prepareAct(seen, undefined, context);
-  if (request.inPlace && seen.type !== 'absent') refuseHardLink(seen, 'contents');
-  try {
-    await replaceFile(seen.path, { ...request, seen, mountId }, context.limits);
-  } catch (error) {
-    if (error instanceof SystemError && error.syscall === 'fallocate') {
-      const message = `can't write ${seen.path}: ${error.description}. Its old contents are untouched`;
-      throw error.explain(message);
-    }
-    if (!(error instanceof SystemError) || error.code !== 'EBUSY') throw error;
-    // The next look waits for the writer.
-    if (isBeingWritten(error))
-      throw error.explain(`${seen.path} is being written`, { raced: true });
-    throw error.explain(
-      `can't replace ${seen.path}: it is a mount point; manage the file that is mounted there, or set inPlace (in_place in an SLS file)`,
-      { retryable: false },
-    );
-  }
-}
-
 /** Creates or replaces a file, unless the path has changed since `seen` was returned. */
 export async function writeContents(
   seen: FileEntry | Entry | Absent,
@@ -147,8 +124,13 @@ export async function writeContents(
 ): Promise<void> {
   const fields = { ...attributeFields, contents: bytesOrText, inPlace: optional(boolean) };
   const request = readFields<NewContents>(contents, fields, 'contents');
+  checkAct(seen, undefined, context);
   await requireParent(seen, context);
-  await writeSeen(seen, { ...request, expected: (seen as Partial<FileEntry>)?.contents }, context);
+  await guard.write(
+    seen,
+    { ...request, expected: (seen as Partial<FileEntry>)?.contents },
+    context,
+  );
 }
 
 /** Creates a directory where `inspectEntry` found nothing. Its parent must exist. */
@@ -158,13 +140,17 @@ export async function createDirectory(
   context: StateContext,
 ): Promise<void> {
   const checked = readFields(attributes, attributeFields, 'attributes');
-  const mountId = await prepareAct(seen, 'be absent', context);
+  checkAct(seen, 'be absent', context);
+  const mountId = await expectedMountId(seen.path, context);
   await requireParent(seen, context);
-  await fs.makeDirectory(seen.path, { ...checked, mountId }, context.limits).catch((error) => {
-    if (!hasCode(error, 'EEXIST')) throw error;
-    // Someone was quicker, or the mount went stale: either way, looking tells the truth.
-    throw racedError(`${seen.path} keeps appearing and vanishing`, { path: seen.path });
-  });
+  const onPartial = (): void => context.record({ field: 'exists', from: false, to: true });
+  await fs
+    .makeDirectory(seen.path, { ...checked, mountId, onPartial }, context.limits)
+    .catch((error) => {
+      if (!hasCode(error, 'EEXIST')) throw error;
+      // Someone was quicker, or the mount went stale: either way, looking tells the truth.
+      throw racedError(`${seen.path} keeps appearing and vanishing`, { path: seen.path });
+    });
 }
 
 /** Sets the mode or owner of an entry that `inspectEntry` returned. */
@@ -174,13 +160,49 @@ export async function setAttributes(
   context: StateContext,
 ): Promise<void> {
   const checked = readFields(attributes, attributeFields, 'attributes');
-  const mountId = await prepareAct(seen, 'exist', context);
+  checkAct(seen, 'exist', context);
   if (seen.type === 'symlink') throw invalidField('entry', 'must not be a symlink');
-  refuseHardLink(seen, 'mode or owner');
-  await fs.setAttributes(seen, { ...checked, mountId }, context.limits);
+  await guard.setAttributes(seen, checked, context);
 }
 
-/** Removes an entry that `inspectEntry` returned, if it is unchanged. A directory must be empty. */
-export async function removeEntry(seen: Entry, context: StateContext): Promise<void> {
-  await fs.removeEntry(seen, { mountId: await prepareAct(seen, 'exist', context) }, context.limits);
+/** The options of `removeEntry` and `checkRemoval`. */
+export interface RemoveOptions {
+  /** First remove all that a directory holds. */
+  recursive?: boolean | undefined;
+}
+
+const removeFields: Fields<RemoveOptions> = { recursive: optional(boolean) };
+
+/** Removes an entry that `inspectEntry` returned, if it is unchanged and nothing there is in use. */
+export async function removeEntry(
+  seen: Entry,
+  context: StateContext,
+  options: RemoveOptions = {},
+): Promise<void> {
+  checkAct(seen, 'exist', context);
+  await guard.remove(seen, context, readFields(options, removeFields));
+}
+
+/** For `observe`: rejects if `removeEntry` would refuse, so that a dry run foresees that. */
+export async function checkRemoval(
+  seen: Entry,
+  context: StateContext,
+  options: RemoveOptions = {},
+): Promise<void> {
+  checkSeen(seen, 'exist', context);
+  await guard.checkRemoval(seen, context, readFields(options, removeFields));
+}
+
+/** Creates the directories that are missing above `seen`. They are reported if the step then fails. */
+export async function createParents(
+  seen: Entry | Absent,
+  attributes: Attributes,
+  context: StateContext,
+): Promise<void> {
+  if (seen.type !== 'absent') return;
+  const mountId = await expectedMountId(seen.path, context);
+  const onPartial = (): void => context.record({ field: 'parents', from: null, to: seen.missing });
+  const request = { ...attributes, mountId, onPartial };
+  if ((await fs.makeDirectories(parentOf(seen.path), request, context.limits)).length > 0)
+    onPartial();
 }

@@ -1,4 +1,4 @@
-import { HostStateError, hasCode, ignoring, predictedError, SystemError } from '../base/errors.js';
+import { HostStateError, ignoring, predictedError } from '../base/errors.js';
 import {
   absolutePath,
   boolean,
@@ -11,7 +11,7 @@ import {
 } from '../base/fields.js';
 import type { CallOptions } from '../base/limits.js';
 import { identifyVolume } from '../block/identify.js';
-import { type Discard, findSwapArea, type SwapArea, switchSwap } from '../block/swap.js';
+import { type Discard, findSwapArea, type SwapArea } from '../block/swap.js';
 import { findVolume, parseTag, type Volume } from '../block/volumes.js';
 import type {
   CommonFields,
@@ -25,7 +25,6 @@ import { type Entry, inspect } from '../fs/entries.js';
 import type { FstabEntry } from '../fstab/parse.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { keyOf } from '../host/option-words.js';
-import { explainNotPermitted } from '../host/privilege.js';
 import { NO_OPTIONS, parseWords } from '../mount/options.js';
 import { defineState } from './define.js';
 import { expectedMountId } from './expected-mount.js';
@@ -38,6 +37,7 @@ import {
   type PersistLook,
   planPersist,
 } from './fstab/persist.js';
+import { restartSwap, startSwap } from './guard/index.js';
 import { formatMode } from './ownership.js';
 import { watchAll, watchDevices, watchFstab, watchSwapAreas } from './watching/index.js';
 
@@ -71,7 +71,12 @@ interface Observed {
   fstab: PersistLook | undefined;
 }
 
-type SwapStep = FstabStep | (Step & { action: 'on' | 'reorder'; entry: Entry | undefined });
+type SwapStep =
+  | FstabStep
+  | (Step & { entry: Entry | undefined } & (
+        | { action: 'on' }
+        | { action: 'reorder'; area: SwapArea }
+      ));
 
 const sourceField: Field<string> = (value, name) =>
   parseTag(text(value, name)) ? (value as string) : absolutePath(value, name);
@@ -179,7 +184,9 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
     : await findEntry(source, limits);
   const area = found && (await findSwapArea(found.entry, limits));
   if (found) await expectedMountId(found.entry.path, context);
-  if (found && !area && !isYetToCome) await requireSwapSignature(found.volume, limits);
+  // The header of an area in use may have been wiped, and it could then not be turned on again.
+  const needsSwapon = !area || (wanted.priority ?? area.priority) !== area.priority;
+  if (found && needsSwapon && !isYetToCome) await requireSwapSignature(found.volume, limits);
   const available = /^MemAvailable:\s*(\d+)/m.exec(readKernelFile('/proc/meminfo') ?? '')?.[1];
   const fstab = wanted.persist ? await observeLine(wanted, found?.volume, context) : undefined;
   return { entry: found?.entry, area, availableBytes: Number(available ?? 0) * 1024, fstab };
@@ -201,6 +208,7 @@ function plan(
     }
     steps.push({
       action: 'reorder',
+      area,
       entry,
       changes: [{ field: 'priority', from: area.priority, to: priority }],
     });
@@ -214,42 +222,11 @@ function plan(
   return { steps: fstab ? [...steps, ...planPersist(fstab, context)] : steps, warnings };
 }
 
-async function turn(
-  entry: Entry,
-  on: Wanted | undefined,
-  context: StateContext,
-  limits: CallOptions,
-): Promise<void> {
-  const { path } = entry;
-  try {
-    await switchSwap(entry, on, await expectedMountId(path, context), limits);
-  } catch (error) {
-    if (!(error instanceof SystemError) || error.raced) throw error;
-    const cannot = `can't turn ${on ? 'on' : 'off'} the swap in ${path}`;
-    const isDone =
-      hasCode(error, 'EBUSY', 'EINVAL') && !!on === !!(await findSwapArea(entry, limits));
-    if (isDone) throw error.explain(`${cannot}: someone else just has`, { raced: true });
-    const causes: Record<string, string> = {
-      EPERM: explainNotPermitted(),
-      EBUSY: 'it is in use as something else',
-      EINVAL:
-        "a swap file must have no holes, and lie on a filesystem that supports one; read the kernel's log",
-    };
-    throw error.explain(
-      `${cannot}: ${error.description}${causes[error.code] ? `; ${causes[error.code]}` : ''}`,
-    );
-  }
-}
-
 async function act(wanted: Wanted, step: SwapStep, context: StateContext): Promise<void> {
   if (step.action === 'fstab') return actOnFstab(step, context);
   const entry = step.entry as Entry;
-  if (step.action === 'on') return turn(entry, wanted, context, context.limits);
-  // However long swapoff takes, the area must come back.
-  await context.uninterrupted(async (limits) => {
-    await turn(entry, undefined, context, { ...limits, timeoutMs: Number.POSITIVE_INFINITY });
-    await turn(entry, wanted, context, { ...limits, timeoutMs: undefined });
-  });
+  if (step.action === 'on') return startSwap(entry, wanted, context);
+  await restartSwap(entry, step.area, wanted, context);
 }
 
 const definition: StateDefinition<Wanted, Observed, SwapStep> = {
@@ -263,6 +240,10 @@ const definition: StateDefinition<Wanted, Observed, SwapStep> = {
   },
   name: ({ source }) => source,
   subject: ({ source }) => `swap ${source}`,
+  footprint: ({ source, persist, fstab }, run) => ({
+    reads: [source[0] === '/' && source],
+    edits: [persist && (fstab ?? run.fstab)],
+  }),
   claims: ({ priority }) => ({ priority }),
   observe,
   plan,

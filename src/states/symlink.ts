@@ -1,4 +1,4 @@
-import { predictedError } from '../base/errors.js';
+import { HostStateError, predictedError } from '../base/errors.js';
 import {
   absolutePath,
   boolean,
@@ -15,13 +15,13 @@ import {
   type Entry,
   inspect,
   isEmptyDirectory,
-  makeDirectories,
-  makeSymlink,
 } from '../fs/entries.js';
 import { defineState } from './define.js';
+import { createParents } from './entries.js';
 import { missingParent } from './entry-errors.js';
 import { expectedMountId } from './expected-mount.js';
-import { checkRemoval, remove } from './guard/index.js';
+import * as guard from './guard/index.js';
+import { leadsThroughItself } from './link-loop.js';
 import {
   modeField,
   type OwnershipFields,
@@ -60,13 +60,15 @@ interface Wanted extends Owner {
 }
 
 /** Undefined in a dry run, where an earlier state would put another filesystem. */
-type Observed = { entry: Entry | Absent; ownership: OwnershipLook } | undefined;
+type Observed =
+  { entry: Entry | Absent; ownership: OwnershipLook; leftovers: guard.LeftoverStep[] } | undefined;
 
 type LinkStep = Step &
   (
     | { action: 'remove'; entry: Entry }
     | { action: 'link'; entry: Entry | Absent; owner: Attributes }
     | { action: 'foresee' }
+    | guard.LeftoverStep
   );
 
 async function requireReplaceable(
@@ -79,9 +81,9 @@ async function requireReplaceable(
     predictedError('EEXIST', 'symlink', path, `${path} is a ${type}, not a symlink; ${cure}`);
   if (!wanted.replace)
     throw refusal('move it out of the way, or set replace (force in an SLS file)');
-  await checkRemoval(entry, context);
   if (type === 'directory' && !(await isEmptyDirectory(path, context.limits)))
     throw refusal('replace removes only an empty one, so move it out of the way');
+  await guard.checkRemoval(entry, context, { isReplaced: true });
 }
 
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
@@ -89,13 +91,19 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
   if (forecast.covers(wanted.path)) return undefined;
   const entry =
     predictRemoved(wanted.path, context) ??
-    (await inspect(wanted.path, limits, { noFollow: true }));
+    (await inspect(wanted.path, limits, { noFollow: true, askLeftover: true }));
   context.resolvedTo(entry.path);
   await expectedMountId(entry.path, context);
   if (entry.type !== 'absent' && entry.type !== 'symlink')
     await requireReplaceable(entry, wanted, context);
   const link = entry.type === 'symlink' ? entry : undefined;
-  return { entry, ownership: await observeOwnership(wanted, link, limits) };
+  const isRight = link?.linkTarget === wanted.target;
+  if (!isRight && (await leadsThroughItself(entry, wanted.target, limits))) {
+    const message = `can't link ${wanted.path} to ${wanted.target}: that leads through ${entry.path} itself`;
+    throw new HostStateError('ERR_INVALID_STATE', message, { path: entry.path, field: 'target' });
+  }
+  const leftovers = isRight ? await guard.leftoverSteps(entry, context) : [];
+  return { entry, ownership: await observeOwnership(wanted, link, limits), leftovers };
 }
 
 function plan(
@@ -115,7 +123,7 @@ function plan(
     ...(from === target ? [] : [{ field: 'target', from, to: target }]),
     ...ownership.changes,
   ];
-  if (changes.length === 0) return { steps: [] };
+  if (changes.length === 0) return { steps: observed.leftovers };
   const { uid, gid = link?.gid } = ownership.attributes;
   // The owner decides whether a link is trusted, so a new target is never signed with another's name.
   const owner = { uid: uid ?? (from === target ? link?.uid : undefined), gid };
@@ -140,14 +148,12 @@ async function act(
   context: StateContext,
 ): Promise<void> {
   if (step.action === 'foresee') return;
-  if (step.action === 'remove') return remove(step.entry, context);
+  if (step.action === 'remove draft') return guard.removeDraft(step, context);
+  if (step.action === 'remove') return guard.remove(step.entry, context, { isReplaced: true });
   const { entry, owner } = step;
-  const mountId = await expectedMountId(entry.path, context);
-  if (parents) {
-    const attributes = { ...(parentsInherit && owner), mode: parentsMode, mountId };
-    await makeDirectories(parentOf(entry.path), attributes, context.limits);
-  }
-  await makeSymlink(entry, { ...owner, target, mountId }, context.limits);
+  if (parents)
+    await createParents(entry, { ...(parentsInherit && owner), mode: parentsMode }, context);
+  await guard.link(entry, { ...owner, target }, context);
 }
 
 /** Declares a symlink with this target. A link to another target is replaced atomically. */
@@ -177,6 +183,10 @@ export const symlink: (fields: SymlinkFields) => State = defineState<
       throw invalidField('target', 'is the link itself');
   },
   place: ({ path }) => ({ path, role: 'entry' }),
+  footprint: ({ path, target, parents }) => ({
+    links: [{ path, target }],
+    createsParents: parents,
+  }),
   claims: (wanted) => ({
     exists: true,
     type: 'symlink',

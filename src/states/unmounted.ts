@@ -10,7 +10,7 @@ import {
 import type { CallOptions } from '../base/limits.js';
 import { cleanPath, parentOf } from '../base/paths.js';
 import type { CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
-import { type Entry, inspect, isEmptyDirectory, removeEntry } from '../fs/entries.js';
+import { type Entry, inspect, isEmptyDirectory } from '../fs/entries.js';
 import { lookUpPoint } from '../host/at-path.js';
 import { automountAt, idlePointOver, isAutomount } from '../host/automounts.js';
 import { mountsOf } from '../host/host.js';
@@ -35,10 +35,10 @@ import {
   observeFstab,
   planForget,
 } from './fstab/persist.js';
+import { checkRemoval, remove } from './guard/index.js';
 import { forgetHelped, readHelped } from './mounted/helped.js';
 import { forgetMount } from './mounted/history.js';
 import { takeOff } from './mounted/take-off.js';
-import { refuseForeignMounts } from './removal.js';
 import { watchAll, watchEntry, watchFstab, watchMountsOver } from './watching/index.js';
 
 /** The fields of `unmounted`. */
@@ -149,7 +149,7 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
     if (wanted.removeTarget && !observed.entry && !placeholder)
       observed.point = await lookAtPoint(observed.path, limits);
     if (context.dryRun && typeof observed.point === 'object')
-      await refuseForeignMounts(observed.path, limits);
+      await checkRemoval(observed.point, context);
   }
   if (wanted.persist) observed.fstab = await observeFstab(wanted, observed.path, context);
   return observed;
@@ -217,8 +217,7 @@ async function removePoint(step: Step & { path: string }, context: StateContext)
     step.changes = [];
     return;
   }
-  await refuseForeignMounts(path, limits);
-  await removeEntry(point, { mountId: under?.key }, limits);
+  await remove(point, context, { mountId: under?.key });
 }
 
 // systemd detaches whatever is on a point that it stops, busy or not.

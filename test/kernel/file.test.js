@@ -16,7 +16,7 @@ const look = (path) => {
 
 test('it creates, then changes nothing, then mends with a diff', async () => {
   const path = `${scratch()}/a`;
-  const fields = { path, contents: 'one\ntwo\n', mode: 0o640 };
+  const fields = { path, contents: 'one\ntwo\n', mode: 0o664 };
   expect((await run(fields, { dryRun: true })).status).toBe('would-change');
   expect(fs.existsSync(path)).toBe(false);
   expect((await run(fields)).status).toBe('changed');
@@ -28,7 +28,7 @@ test('it creates, then changes nothing, then mends with a diff', async () => {
   });
 
   fs.writeFileSync(path, 'one\ntoo\n');
-  fs.chmodSync(path, 0o600);
+  fs.chmodSync(path, 0o604);
   expect((await run(fields)).changes).toEqual([
     {
       field: 'contents',
@@ -36,9 +36,9 @@ test('it creates, then changes nothing, then mends with a diff', async () => {
       to: '8 bytes',
       diff: '@@ -1,2 +1,2 @@\n one\n-too\n+two\n',
     },
-    { field: 'mode', from: '0600', to: '0640' },
+    { field: 'mode', from: '0604', to: '0664' },
   ]);
-  expect([read(path), look(path)]).toEqual(['one\ntwo\n', '640 0:0']);
+  expect([read(path), look(path)]).toEqual(['one\ntwo\n', '664 0:0']);
 });
 
 test('whoever has the old file open keeps it whole, and what is not managed is kept', async (context) => {

@@ -55,7 +55,11 @@ test('a formula applies from its pillar, and a second run changes nothing', () =
     'sessions-volume',
     'volume-list',
   ]);
-  expect(first.results[3].changes[1].diff).toContain('+volumes = ');
+  expect(first.results[3].changes[1]).toEqual({
+    field: 'contents',
+    from: null,
+    to: expect.any(String),
+  });
   expect(read('v/volumes.conf')).toBe('volumes = legacy, sessions, thumbnails\n');
   expect(read('fstab')).toBe(
     'tmpfs @/v/thumbnails tmpfs size=8m 0 0\ntmpfs @/v/sessions tmpfs size=16m,noexec,nosuid 0 0\n',

@@ -8,18 +8,12 @@ import {
 } from '../../base/fields.js';
 import { parentOf } from '../../base/paths.js';
 import type { CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
-import {
-  type Absent,
-  type Attributes,
-  adjustTree,
-  type Entry,
-  inspect,
-  makeDirectories,
-} from '../../fs/entries.js';
+import { type Absent, type Attributes, adjustTree, type Entry, inspect } from '../../fs/entries.js';
 import { defineState } from '../define.js';
-import { createDirectory, setAttributes } from '../entries.js';
+import { createDirectory, createParents } from '../entries.js';
 import { missingParent, wrongType } from '../entry-errors.js';
 import { expectedMountId } from '../expected-mount.js';
+import { changeTree, setAttributes } from '../guard/index.js';
 import {
   type Ownership,
   type OwnershipFields,
@@ -158,18 +152,19 @@ function plan(wanted: Wanted, observed: Observed, context: StateContext): Plan<D
 async function act(wanted: Wanted, step: DirectoryStep, context: StateContext): Promise<void> {
   if (step.action === 'foresee') return;
   if (step.action === 'set') return setAttributes(step.entry, step.attributes, context);
-  const { limits } = context;
   if (step.action === 'recurse') {
     const mountId = await expectedMountId(step.entry.path, context);
-    await adjustTree(step.entry, { ...step.rule, mountId }, true, limits);
+    const from = step.changes?.[0]?.from;
+    await changeTree(
+      (reporting, limits) =>
+        adjustTree(step.entry, { ...step.rule, ...reporting, mountId }, true, limits),
+      (count) => ({ field: 'contents', from, to: count ? `${count} changed` : 'changed in part' }),
+      context,
+    );
     return;
   }
   const { entry, attributes } = step;
-  if (wanted.parents) {
-    const inherited = wanted.parentsInherit && attributes;
-    const mountId = await expectedMountId(entry.path, context);
-    await makeDirectories(parentOf(entry.path), { ...inherited, mountId }, limits);
-  }
+  if (wanted.parents) await createParents(entry, wanted.parentsInherit ? attributes : {}, context);
   await createDirectory(entry, attributes, context);
 }
 
@@ -199,6 +194,10 @@ export const directory: (fields: DirectoryFields) => State = defineState<
     }
   },
   place: ({ path }) => ({ path, role: 'entry' }),
+  footprint: ({ path, recurse, parents }) => ({
+    [recurse ? 'trees' : 'directories']: [path],
+    createsParents: parents,
+  }),
   claims: (wanted) => ({
     exists: true,
     type: 'directory',

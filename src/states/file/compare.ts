@@ -2,10 +2,17 @@
 
 import { ignoring, racedError } from '../../base/errors.js';
 import type { StateContext } from '../../engine/state.js';
-import { type FileEntry, MAX_FILE_BYTES, type ReadMode, readFile } from '../../fs/contents.js';
+import {
+  type FileEntry,
+  MAX_FILE_BYTES,
+  type ReadMode,
+  readFile,
+  tryReadFile,
+} from '../../fs/contents.js';
 import type { Absent, Entry } from '../../fs/entries.js';
 import { notFound } from '../entry-errors.js';
 import { expectedMountId, expectedSourceMountId } from '../expected-mount.js';
+import { whenFileUnwritten } from '../guard/index.js';
 import { MAX_DIFF_BYTES } from './diff.js';
 
 export const PART_BYTES: number = 2 ** 20;
@@ -16,6 +23,8 @@ export interface Contents {
   contents: Buffer;
   /** The source that the rest must come from. */
   partOf?: Entry | undefined;
+  /** The file that they were read from. */
+  source?: Pick<FileEntry, 'path' | 'mode' | 'gid' | 'isSecret'> | undefined;
 }
 
 export interface Difference {
@@ -26,13 +35,28 @@ export interface Difference {
 
 /** Reads from a file that must still be as it was seen. */
 export async function readSeen(
-  { path, identity, version }: Entry,
+  seen: Entry,
   maxBytes: number,
   mode: ReadMode,
   context: StateContext,
 ): Promise<FileEntry> {
-  const mountId = await expectedMountId(path, context);
-  const file = await readFile(path, context.limits, maxBytes, { ...mode, mountId });
+  const mountId = await expectedMountId(seen.path, context);
+  return requireSeen(
+    await readFile(seen.path, context.limits, maxBytes, { ...mode, mountId }),
+    seen,
+  );
+}
+
+/** Reads the start of the file that is to be replaced, once nobody writes it. */
+async function readOld(seen: Entry, maxBytes: number, context: StateContext): Promise<FileEntry> {
+  const mountId = await expectedMountId(seen.path, context);
+  const request = { maxBytes, offset: 0, askSecret: true, mountId };
+  const read = (): Promise<FileEntry | undefined> =>
+    tryReadFile(seen.path, request, context.limits);
+  return requireSeen(await whenFileUnwritten(seen, read, context), seen);
+}
+
+function requireSeen(file: FileEntry | undefined, { path, identity, version }: Entry): FileEntry {
   if (file?.identity === identity && file.version === version) return file;
   throw racedError(`${path} keeps changing while it is looked at`, { path });
 }
@@ -44,16 +68,17 @@ async function readSource(
   context: StateContext,
 ): Promise<Contents> {
   const { limits } = context;
-  const mode = { whileWritten, mountId: await expectedSourceMountId(source, context) };
+  const mountId = await expectedSourceMountId(source, context);
+  const mode = { whileWritten, mountId, askSecret: !whileWritten };
   const found = await readFile(source, limits, PART_BYTES, { ...mode, offset: 0 });
   // A file of /proc has a size that says nothing, and one that is too large is refused by the read.
   const isPart = found?.contents.length === PART_BYTES;
   if (isPart && found.size >= PART_BYTES && found.size <= MAX_FILE_BYTES) {
-    return { size: found.size, contents: found.contents, partOf: found };
+    return { size: found.size, contents: found.contents, partOf: found, source: found };
   }
   const whole = isPart ? await readFile(source, limits, MAX_FILE_BYTES, mode) : found;
   if (!whole) throw notFound(source, `can't write ${path}: its source ${source} does not exist`);
-  return { size: whole.contents.length, contents: whole.contents };
+  return { size: whole.contents.length, contents: whole.contents, source: whole };
 }
 
 // What is right already need not wait for a writer, who may keep the file open for ever.
@@ -90,11 +115,11 @@ export async function compareContents(
   // The source may have been half written, and be whole now.
   if (typeof given === 'string' && (await holds(entry, wanted, context))) return undefined;
   if (entry.size <= MAX_DIFF_BYTES && wantsOld) {
-    const old = await readSeen(entry, MAX_DIFF_BYTES, { offset: 0, askSecret: true }, context);
+    const old = await readOld(entry, MAX_DIFF_BYTES, context);
     // The size of a file in /proc or /sys is not that of its contents.
     return !wanted.partOf && old.contents.equals(wanted.contents) ? undefined : { wanted, old };
   }
   // This only waits for a writer.
-  await readSeen(entry, 0, { offset: 0 }, context).catch(ignoring('EACCES'));
+  await readOld(entry, 0, context).catch(ignoring('EACCES'));
   return { wanted, old: entry };
 }

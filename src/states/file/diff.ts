@@ -39,17 +39,20 @@ async function unifiedDiff(before: Buffer, after: Buffer): Promise<string | unde
   return lines?.length ? `${lines.join('\n')}\n` : undefined;
 }
 
-/** `old` is undefined for a new file, and lacks `contents` if they are not to be shown. */
+export function describeSizes(
+  old: { size: number } | undefined,
+  wanted: { size: number },
+): ContentsChange {
+  return { field: 'contents', from: old ? sizeText(old.size) : null, to: sizeText(wanted.size) };
+}
+
+/** `old` is undefined for a new file, and lacks `contents` if they were too large to read. */
 export async function describeContents(
   old: { size: number; contents?: Buffer } | undefined,
   wanted: { size: number; contents: Buffer },
   warn: (warning: string) => void,
 ): Promise<ContentsChange> {
-  const change = {
-    field: 'contents',
-    from: old ? sizeText(old.size) : null,
-    to: sizeText(wanted.size),
-  };
+  const change = describeSizes(old, wanted);
   const before = old ? old.contents : Buffer.alloc(0);
   if (!before || !isText(before) || !isText(wanted.contents)) return change;
   const diff = await unifiedDiff(before, wanted.contents).catch((error: unknown) =>

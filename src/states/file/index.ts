@@ -4,18 +4,13 @@ import { parentOf } from '../../base/paths.js';
 import { pendingWork, serialize } from '../../base/serialize.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
 import { MAX_FILE_BYTES } from '../../fs/contents.js';
-import {
-  type Absent,
-  type Attributes,
-  type Entry,
-  inspect,
-  makeDirectories,
-} from '../../fs/entries.js';
+import { type Absent, type Attributes, type Entry, inspect } from '../../fs/entries.js';
 import { hostOf } from '../../host/host.js';
 import { defineState } from '../define.js';
-import { contentsField, setAttributes, writeSeen } from '../entries.js';
+import { contentsField, createParents } from '../entries.js';
 import { missingParent, wrongType } from '../entry-errors.js';
 import { expectedMountId } from '../expected-mount.js';
+import * as guard from '../guard/index.js';
 import {
   modeField,
   type Ownership,
@@ -27,8 +22,14 @@ import {
 } from '../ownership.js';
 import { predictRemoved } from '../removal.js';
 import { watchAll, watchEntry } from '../watching/index.js';
-import { type Contents, compareContents, PART_BYTES, readSeen } from './compare.js';
-import { describeContents, HIDDEN_CHANGE } from './diff.js';
+import {
+  type Contents,
+  compareContents,
+  type Difference,
+  PART_BYTES,
+  readSeen,
+} from './compare.js';
+import { describeContents, describeSizes, HIDDEN_CHANGE } from './diff.js';
 import { forgetSecret, noteSecret, recordSecret, wasSecret } from './secrets.js';
 
 // The longest that one large write, which may be stuck on a dead mount, keeps the next waiting.
@@ -83,6 +84,7 @@ interface Observed {
   ownership: OwnershipLook;
   /** Only if the file must be written. */
   write?: Write | undefined;
+  leftovers?: guard.LeftoverStep[];
 }
 
 type FileStep = Step &
@@ -90,7 +92,37 @@ type FileStep = Step &
     | { action: 'create' | 'write'; entry: Entry | Absent; write: Write; attributes: Attributes }
     | { action: 'set'; entry: Entry; attributes: Attributes }
     | { action: 'foresee' }
+    | guard.LeftoverStep
   );
+
+const othersCanRead = ({ mode }: { mode?: number | undefined }): boolean =>
+  mode === undefined || (mode & 0o004) !== 0;
+
+async function describeWrite(
+  wanted: Wanted,
+  path: string,
+  { old, wanted: contents }: Difference,
+  context: StateContext,
+): Promise<Write> {
+  // `--show-secrets` adds this. The file is still marked as a secret.
+  const reveals = 'revealsDiff' in wanted;
+  const { source } = contents;
+  const copiesSecret = source && (source.isSecret || (await wasSecret(source.path, context)));
+  if (!wanted.showChanges || copiesSecret) {
+    const change = reveals
+      ? await describeContents(old, contents, context.warn)
+      : { ...HIDDEN_CHANGE };
+    return { contents, secret: 'new', changes: [change] };
+  }
+  const heldSecret = old?.isSecret || (await wasSecret(path, context));
+  // A report is read by more people than such a file is.
+  const isPrivate = ![wanted, old ?? {}, source ?? {}].every(othersCanRead);
+  const change =
+    (isPrivate || (old && heldSecret)) && !reveals
+      ? describeSizes(old, contents)
+      : await describeContents(old, contents, context.warn);
+  return { contents, secret: heldSecret ? 'old' : undefined, changes: [change] };
+}
 
 async function observeContents(
   wanted: Wanted,
@@ -103,24 +135,9 @@ async function observeContents(
   if (given === undefined) {
     return exists ? undefined : { contents: { size: 0, contents: Buffer.alloc(0) }, changes: [] };
   }
-  // `--show-secrets` adds this. The file is still marked as a secret.
-  const reveals = 'revealsDiff' in wanted;
-  const difference = await compareContents(entry, given, wanted.showChanges || reveals, context);
-  if (!difference) {
-    if (!wanted.showChanges) await noteSecret(entry.path, context);
-    return undefined;
-  }
-  const { old, wanted: contents } = difference;
-  if (!wanted.showChanges) {
-    const change = reveals
-      ? await describeContents(old, contents, context.warn)
-      : { ...HIDDEN_CHANGE };
-    return { contents, secret: 'new', changes: [change] };
-  }
-  const isSecret = old?.isSecret || (await wasSecret(entry.path, context));
-  const shown = old && isSecret && !reveals ? { size: old.size } : old;
-  const changes = [await describeContents(shown, contents, context.warn)];
-  return { contents, secret: isSecret ? 'old' : undefined, changes };
+  const wantsOld = wanted.showChanges || 'revealsDiff' in wanted;
+  const difference = await compareContents(entry, given, wantsOld, context);
+  return difference && describeWrite(wanted, entry.path, difference, context);
 }
 
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
@@ -135,7 +152,8 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
       ownership: await observeOwnership(wanted, undefined, limits),
     };
   }
-  const entry = predictRemoved(path, context) ?? (await inspect(path, limits));
+  const entry =
+    predictRemoved(path, context) ?? (await inspect(path, limits, { askLeftover: true }));
   context.resolvedTo(entry.path);
   // What lies underneath a mount that has just gone says nothing of this state.
   await expectedMountId(entry.path, context);
@@ -144,12 +162,18 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
     entry.type === 'file' ? entry : undefined,
     limits,
   );
-  return { entry, ownership, write: await observeContents(wanted, entry, context) };
+  const write = await observeContents(wanted, entry, context);
+  if (write) {
+    await guard.checkWrite(entry, wanted, context);
+    return { entry, ownership, write };
+  }
+  if (!wanted.showChanges && entry.type === 'file') await noteSecret(entry.path, context);
+  return { entry, ownership, leftovers: await guard.leftoverSteps(entry, context) };
 }
 
 function plan(
   wanted: Wanted,
-  { entry, ownership, write }: Observed,
+  { entry, ownership, write, leftovers = [] }: Observed,
   context: StateContext,
 ): Plan<FileStep> {
   const { attributes } = ownership;
@@ -160,7 +184,7 @@ function plan(
   }
   const { path } = entry;
   if (entry.type === 'absent') {
-    if (!write) return { steps: [], comment: 'it does not exist, and is not to be created' };
+    if (!write) return { steps: leftovers, comment: 'it does not exist, and is not to be created' };
     const lacksParent = entry.missing !== path && !context.forecast.supplies(parentOf(wanted.path));
     if (lacksParent && !wanted.parents) throw missingParent(wanted.path, entry);
     changes.unshift({ field: 'exists', from: false, to: true });
@@ -168,7 +192,8 @@ function plan(
   }
   if (entry.type !== 'file') throw wrongType(entry, 'file');
   if (write) return { steps: [{ action: 'write', entry, write, attributes, changes }] };
-  return { steps: changes.length > 0 ? [{ action: 'set', entry, attributes, changes }] : [] };
+  if (changes.length === 0) return { steps: leftovers };
+  return { steps: [...leftovers, { action: 'set', entry, attributes, changes }] };
 }
 
 const largeWrites = (): object => ({});
@@ -184,18 +209,14 @@ function inTurn(path: string, work: () => Promise<void>, limits: CallOptions): P
 
 async function act(wanted: Wanted, step: FileStep, context: StateContext): Promise<void> {
   if (step.action === 'foresee') return;
-  if (step.action === 'set') return setAttributes(step.entry, step.attributes, context);
+  if (step.action === 'remove draft') return guard.removeDraft(step, context);
+  if (step.action === 'set') return guard.setAttributes(step.entry, step.attributes, context);
   const { limits } = context;
   const { entry, attributes } = step;
   const { contents: given, secret } = step.write;
   if (step.action === 'create' && wanted.parents) {
     const owner = wanted.parentsInherit ? attributes : {};
-    const mountId = await expectedMountId(entry.path, context);
-    await makeDirectories(
-      parentOf(entry.path),
-      { ...owner, mode: wanted.parentsMode, mountId },
-      limits,
-    );
+    await createParents(entry, { ...owner, mode: wanted.parentsMode }, context);
   }
   const write = async (): Promise<void> => {
     const { contents } = given.partOf
@@ -206,8 +227,9 @@ async function act(wanted: Wanted, step: FileStep, context: StateContext): Promi
       contents,
       inPlace: wanted.inPlace,
       isSecret: secret === 'new',
+      source: given.source && { mode: given.source.mode, gid: given.source.gid },
     };
-    await writeSeen(entry, request, context);
+    await guard.write(entry, request, context);
   };
   if (secret === 'new') await recordSecret(entry.path, context);
   await (given.size > PART_BYTES ? inTurn(entry.path, write, limits) : write());
@@ -249,6 +271,11 @@ export const file: (fields: FileFields) => State = defineState<
     if (contents && source) throw invalidField('source', "can't be given together with contents");
   },
   place: ({ path, source }) => ({ path, role: 'entry', uses: source ? [source] : [] }),
+  footprint: ({ path, source, parents }) => ({
+    writes: [path],
+    reads: [source],
+    createsParents: parents,
+  }),
   claims: (wanted) => ({
     exists: wanted.create || undefined,
     type: 'file',

@@ -1,5 +1,5 @@
 // Which files hold a secret, so that the diff of a later change does not show it. The mark that
-// `writeSeen` puts on the file outlives a reboot; the record outlives an editor that saves by
+// a write puts on the file outlives a reboot; the record outlives an editor that saves by
 // rename, and serves a filesystem with no extended attributes.
 import type { StateContext } from '../../engine/state.js';
 import { hostOf } from '../../host/host.js';

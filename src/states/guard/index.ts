@@ -1,4 +1,8 @@
 // The one way for a state to destroy anything. biome.json keeps kinds from importing the primitives.
 
+export { changeTree, refuseIfStopped } from './act.js';
+export { checkWrite, link, setAttributes, whenFileUnwritten, write } from './files.js';
+export { type LeftoverStep, leftoverSteps, removeDraft, removeDraftAfterRun } from './leftovers.js';
 export { editFstab, unmount } from './mounts.js';
 export { checkRemoval, remove } from './removal.js';
+export { restartSwap, startSwap } from './swap.js';

@@ -1,10 +1,51 @@
 // Unmounting, and editing fstab.
 
+import { now } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
 import { editFstab as editFile } from '../../fstab/file.js';
-import type { Mount } from '../../host/table.js';
+import { mountsOf } from '../../host/host.js';
+import type { MountEntry } from '../../host/mountinfo.js';
+import type { Mount, MountTable } from '../../host/table.js';
 import { unmountEntry } from '../../mount/unmount.js';
-import { refuseIfStopped } from './stopped.js';
+import { refuseIfStopped } from './act.js';
+
+// A keeper runs for ever, and the kernel uses device numbers again.
+const REMEMBERED_MS = 600_000;
+
+/** When each mount was unmounted by this run or keeper, the oldest first. */
+const unmountedBy = (context: StateContext): Map<string, number> =>
+  context.shared('guard unmounted', () => new Map());
+
+/** What a mount has in common with its copies in other namespaces. */
+const copyKey = ({ device, root, fstype, source, target }: MountEntry): string =>
+  [device, root, fstype, source, target].join('\0');
+
+function remember(mounts: Mount[], context: StateContext): void {
+  const times = unmountedBy(context);
+  for (const [key, time] of times) {
+    if (now() - time < REMEMBERED_MS) break;
+    times.delete(key);
+  }
+  for (const key of mounts.map(copyKey)) {
+    times.delete(key);
+    times.set(key, now());
+  }
+}
+
+/**
+ * Whether `theirs` is another namespace's copy of a mount of ours. It is one that this run has
+ * unmounted, or one that we still have, and which is then judged as our own.
+ */
+export function isCopyOfOurs(
+  theirs: MountEntry,
+  table: MountTable,
+  context: StateContext,
+): boolean {
+  const key = copyKey(theirs);
+  const unmountedAt = unmountedBy(context).get(key);
+  if (unmountedAt !== undefined && now() - unmountedAt < REMEMBERED_MS) return true;
+  return table.onDevice(theirs.device).some((ours) => copyKey(ours) === key);
+}
 
 /**
  * Unmounts `entry`. `beforeEach` is called for each mount that is about to go, and is for a caller
@@ -16,8 +57,23 @@ export async function unmount(
   context: StateContext,
   beforeEach?: (member: Mount) => Promise<void>,
 ): Promise<void> {
+  const { limits } = context;
+  const mounts = mountsOf(limits);
+  const below = mounts.table.descendantsOf(entry);
   refuseIfStopped(`unmounting ${entry.target}`, context);
-  await unmountEntry(entry, { warn: context.warn, ...mode }, context.limits, beforeEach);
+  try {
+    await unmountEntry(entry, { warn: context.warn, ...mode }, limits, beforeEach);
+  } catch (error) {
+    if (beforeEach || below.length === 0) throw error;
+    const table = await mounts.all().catch(() => mounts.table);
+    const gone = below.filter((one) => !table.has(one));
+    remember(gone, context);
+    for (const { target } of gone) {
+      context.record({ field: `mounted of ${target}`, from: true, to: false });
+    }
+    throw error;
+  }
+  remember([entry, ...below], context);
 }
 
 /** Edits an fstab once nobody writes it. `edit` runs again if another writer came first. */

@@ -1,55 +1,105 @@
-// Removing an entry, which must take no mount along.
+// Removing an entry, or a tree.
 
-import { HostStateError, hasCode, predictedError } from '../../base/errors.js';
-import type { CallOptions } from '../../base/limits.js';
-import { isWithin } from '../../base/paths.js';
-import type { StateContext } from '../../engine/state.js';
-import { type Entry, emptyDirectory } from '../../fs/entries.js';
-import { mountsOf } from '../../host/host.js';
-import { mountsWithin } from '../../host/tracker.js';
-import { foreignMountsOn } from '../../mount/foreign.js';
-import { describeHolders } from '../../mount/holders.js';
-import { removeEntry } from '../entries.js';
+import { hasCode, ignoring, predictedError, SystemError } from '../../base/errors.js';
+import type { Change, StateContext } from '../../engine/state.js';
+import { type Entry, isEmptyDirectory, tryRemoveEntry } from '../../fs/entries.js';
+import { checkRemovable, emptyDirectory } from '../../fs/removal.js';
 import { expectedMountId } from '../expected-mount.js';
+import { changeTree, refuseIfStopped } from './act.js';
+import { refuseKeptSource, refuseOtherUsers, refuseOwnMounts, whenUnwritten } from './in-use.js';
+import { inBatch } from './survey.js';
 
-async function refuseForeignMounts(path: string, limits: CallOptions): Promise<void> {
-  const holders = await foreignMountsOn(path, limits);
-  if (holders.length === 0) return;
-  const message = `can't remove ${path}: that would unmount what another mount namespace has there. ${describeHolders(holders, true)}`;
-  throw predictedError('EBUSY', 'rmdir', path, message, { holders, holdersComplete: false });
+/** How to remove an entry. */
+export interface Removal {
+  /** First remove all that a directory holds. */
+  recursive?: boolean | undefined;
+  /** Something takes its place, so that those who read the path still can. */
+  isReplaced?: boolean | undefined;
+  /** The mount that it must lie on, if not the one that the state expects. */
+  mountId?: number | undefined;
 }
 
-/** Rejects if something is mounted at or below `path`, unless an earlier state would unmount it. */
-async function refuseMountsWithin(path: string, context: StateContext): Promise<void> {
-  const table = await mountsOf(context.limits).all({ fresh: mountsWithin(path) });
-  const own = table.containing(path);
-  const mount = [...(own ? [own, ...table.childrenOf(own)] : [])].find(
-    ({ target }) => isWithin(target, path) && !context.forecast.covers(target),
-  );
-  if (!mount) return;
-  const message = `can't remove ${path}: ${mount.target} is a mount point; unmount it first`;
-  throw new HostStateError('ERR_MOUNT_CONFLICT', message, { path, mount: mount.target });
+async function refuseOwnUsers(entry: Entry, how: Removal, context: StateContext): Promise<void> {
+  if (!how.isReplaced) refuseKeptSource(entry, context);
+  await refuseOwnMounts(entry, context);
+}
+
+/** Gives the number of entries below it. */
+async function whenRemovable(
+  entry: Entry,
+  mindsWriters: boolean,
+  context: StateContext,
+): Promise<number> {
+  const check = (): Promise<number> => checkRemovable(entry, mindsWriters, context.limits);
+  try {
+    return await whenUnwritten('remove', entry, check, context);
+  } catch (error) {
+    if (!(error instanceof SystemError) || error.code !== 'EPERM' || !error.detail) throw error;
+    throw error.explain(`can't remove ${error.path}: ${error.detail}; see chattr(1)`);
+  }
+}
+
+async function refuseContents({ path }: Entry, { limits }: StateContext): Promise<void> {
+  if ((await isEmptyDirectory(path, limits).catch(ignoring('ENOENT', 'ENOTDIR'))) !== false) return;
+  const message = `can't remove ${path}: it is not empty; set recursive to remove all that it holds`;
+  throw predictedError('ENOTEMPTY', 'rmdir', path, message);
 }
 
 /** For `observe`: rejects as `remove` would, so that a dry run foresees it. */
-export async function checkRemoval(entry: Entry, context: StateContext): Promise<void> {
-  await refuseMountsWithin(entry.path, context);
-  if (context.dryRun && entry.type !== 'symlink')
-    await refuseForeignMounts(entry.path, context.limits);
-}
-
-/** `recursive` first removes what a directory holds. */
-export async function remove(
+export async function checkRemoval(
   entry: Entry,
   context: StateContext,
-  { recursive = false }: { recursive?: boolean | undefined } = {},
+  how: Removal = {},
 ): Promise<void> {
-  const { limits } = context;
-  if (entry.type !== 'symlink') await refuseForeignMounts(entry.path, limits);
-  if (recursive && entry.type === 'directory')
-    await emptyDirectory(entry, { mountId: await expectedMountId(entry.path, context) }, limits);
-  await removeEntry(entry, context).catch((error: unknown) => {
-    if (!hasCode(error, 'ENOTEMPTY')) throw error;
-    throw error.explain(`something keeps being put into ${entry.path}`, { raced: true });
+  await refuseOwnUsers(entry, how, context);
+  if (!how.recursive && entry.type === 'directory') await refuseContents(entry, context);
+  // A real run asks the rest just before it acts.
+  if (!context.dryRun || entry.type === 'symlink') return;
+  await inBatch(context, async () => {
+    const { hasClearingLoop } = await refuseOtherUsers('remove', entry, context);
+    if (how.recursive || entry.type !== 'directory')
+      await whenRemovable(entry, !hasClearingLoop, context);
+  });
+}
+
+const entries = (count: number): string => `${count} ${count === 1 ? 'entry' : 'entries'}`;
+
+async function removeContents(
+  entry: Entry,
+  count: number,
+  mountId: number | undefined,
+  context: StateContext,
+): Promise<void> {
+  const describe = (removed: number | undefined): Change => ({
+    field: 'contents',
+    from: entries(count),
+    to: removed === undefined ? 'removed in part' : `${removed} removed`,
+  });
+  await changeTree(
+    (reporting, limits) => emptyDirectory(entry, { ...reporting, mountId }, limits),
+    describe,
+    context,
+  );
+  context.record(describe(count));
+}
+
+/** Removes the entry that a look found, unless it has changed or something at or below it is in use. */
+export function remove(entry: Entry, context: StateContext, how: Removal = {}): Promise<void> {
+  return inBatch(context, async () => {
+    const { limits } = context;
+    const isTree = how.recursive && entry.type === 'directory';
+    await refuseOwnUsers(entry, how, context);
+    if (entry.type !== 'symlink') await refuseOtherUsers('remove', entry, context);
+    const count = isTree ? await whenRemovable(entry, true, context) : 0;
+    const mountId = how.mountId ?? (await expectedMountId(entry.path, context));
+    refuseIfStopped(`removing ${entry.path}`, context);
+    if (count > 0) await removeContents(entry, count, mountId, context);
+
+    const onPartial = (): void => context.record({ field: 'exists', from: true, to: false });
+    const attempt = (): Promise<void> => tryRemoveEntry(entry, { mountId, onPartial }, limits);
+    await whenUnwritten('remove', entry, attempt, context).catch((error: unknown) => {
+      if (!isTree || !hasCode(error, 'ENOTEMPTY')) throw error;
+      throw error.explain(`something keeps being put into ${entry.path}`, { raced: true });
+    });
   });
 }

@@ -10,12 +10,14 @@ import {
   withDefault,
 } from '../../base/fields.js';
 import { repeat } from '../../base/limits.js';
-import { parentOf } from '../../base/paths.js';
+
 import { serialize } from '../../base/serialize.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
-import { type Absent, type Entry, makeDirectories } from '../../fs/entries.js';
+import type { Absent, Entry } from '../../fs/entries.js';
 import { defineState } from '../define.js';
-import { readContents, writeContents } from '../entries.js';
+import { createParents, readContents, writeContents } from '../entries.js';
+import { refuseIfStopped } from '../guard/index.js';
+import { formatMode } from '../ownership.js';
 import { watchAll, watchEntry } from '../watching/index.js';
 import { isInForce, isSecret, normalize, pathOfName, tidy, withSetting } from './settings.js';
 
@@ -39,8 +41,8 @@ interface Wanted {
 
 interface Observed {
   shown: string;
-  /** What `config` says, if it must be edited. */
-  configured?: string | null;
+  /** Only if `config` must be changed. */
+  edit: Edit | undefined;
 }
 
 // A thread that has entered a host is still in our network, IPC and UTS namespaces.
@@ -61,6 +63,10 @@ const valueField: Field<string> = (value, name) => {
 const fileOf = ({ name }: Wanted): string => `/proc/sys/${pathOfName(name)}`;
 
 const reported = (name: string, value: string): string => (isSecret(name) ? '(hidden)' : value);
+
+const changesOf = ({ name, value }: Wanted, field: string, from: string | null): Change[] => [
+  { field, from: from && reported(name, from), to: reported(name, value) },
+];
 
 const holds = ({ name, value }: Wanted, shown: string): boolean =>
   isInForce(normalize(name, value), shown);
@@ -88,17 +94,23 @@ function failing(action: string, wanted: Wanted): (error: NodeJS.ErrnoException)
 interface Edit {
   file: Entry | Absent;
   contents: string;
-  from: string | null;
+  /** The mode that it must get. */
+  mode: number | undefined;
+  changes: Change[];
 }
 
-async function readEdit(
-  { name, value, config }: Wanted,
-  context: StateContext,
-): Promise<Edit | undefined> {
+async function readEdit(wanted: Wanted, context: StateContext): Promise<Edit | undefined> {
+  const { name, value, config } = wanted;
   const file = await readContents(config, context);
   const old = file.type === 'absent' ? '' : pathFromBytes(file.contents);
   const { text: contents, from } = withSetting(old, name, value);
-  return contents === old ? undefined : { file, contents, from };
+  const changes = contents === old ? [] : changesOf(wanted, 'config', from);
+  if (file.type === 'absent')
+    return { file, contents, mode: isSecret(name) ? 0o600 : 0o644, changes };
+  const mode = isSecret(name) && file.mode & 0o077 ? file.mode & 0o700 : undefined;
+  if (mode !== undefined)
+    changes.push({ field: 'mode', from: formatMode(file.mode), to: formatMode(mode) });
+  return changes.length > 0 ? { file, contents, mode, changes } : undefined;
 }
 
 const readValue = (wanted: Wanted): Promise<string> =>
@@ -107,19 +119,15 @@ const readValue = (wanted: Wanted): Promise<string> =>
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
   const shown = await readValue(wanted);
   const edit = wanted.persist ? await readEdit(wanted, context) : undefined;
-  return { shown, ...(edit && { configured: edit.from }) };
+  return { shown, edit };
 }
 
-function plan(wanted: Wanted, { shown, configured }: Observed, context: StateContext): Plan {
-  const { name, value } = wanted;
-  const changesOf = (field: string, from: string | null): Change[] => [
-    { field, from: from && reported(name, from), to: reported(name, value) },
-  ];
+function plan(wanted: Wanted, { shown, edit }: Observed, context: StateContext): Plan {
+  const { name } = wanted;
   const steps: Step[] = [];
   if (!holds(wanted, shown))
-    steps.push({ action: 'set', changes: changesOf('value', tidy(shown)) });
-  if (configured !== undefined)
-    steps.push({ action: 'persist', changes: changesOf('config', configured) });
+    steps.push({ action: 'set', changes: changesOf(wanted, 'value', tidy(shown)) });
+  if (edit) steps.push({ action: 'persist', changes: edit.changes });
   const isOnlyOurs = context.limits.host && OF_OUR_NAMESPACES.test(pathOfName(name));
   return {
     steps,
@@ -132,16 +140,13 @@ function plan(wanted: Wanted, { shown, configured }: Observed, context: StateCon
 async function editConfig(wanted: Wanted, context: StateContext): Promise<void> {
   const edit = await readEdit(wanted, context);
   if (!edit) throw racedError(`${wanted.config} was edited meanwhile`);
-  const isNew = edit.file.type === 'absent';
-  if (isNew) await makeDirectories(parentOf(edit.file.path), {}, context.limits);
-  await writeContents(
-    edit.file,
-    { contents: edit.contents, ...(isNew && { mode: 0o644 }) },
-    context,
-  );
+  const { file, contents, mode } = edit;
+  await createParents(file, {}, context);
+  await writeContents(file, { contents, mode }, context);
 }
 
 async function act(wanted: Wanted, step: Step, context: StateContext): Promise<void> {
+  refuseIfStopped(`setting ${wanted.name}`, context);
   if (step.action === 'set')
     return writeFile(fileOf(wanted), `${wanted.value}\n`, { flag: 'r+' }).catch(
       failing('set', wanted),
@@ -171,6 +176,7 @@ export const sysctl: (fields: SysctlFields) => State = defineState<
     config: withDefault(absolutePath, '/etc/sysctl.d/99-hoststate.conf'),
   },
   subject: (wanted) => `sysctl ${fileOf(wanted)}`,
+  footprint: ({ persist, config }) => ({ edits: [persist && config], createsParents: true }),
   // The error for a contradiction cites these.
   claims: ({ name, value }) => ({
     value: isSecret(name)

@@ -1,0 +1,48 @@
+// Removing entries, and what killed processes have left. Paths are absolute and clean.
+
+import { ignoring } from '../base/errors.js';
+import type { CallOptions } from '../base/limits.js';
+import * as native from '../binding/fs.js';
+import { atPath } from '../host/at-path.js';
+import { laneApart } from '../host/lanes.js';
+import { changeAt, type Reporting } from './change.js';
+import type { Entry } from './entries.js';
+
+/**
+ * Rejects if the entry, or one below it, is immutable, append-only or being written. Gives the
+ * number of entries below it.
+ */
+export async function checkRemovable(
+  { path }: Entry,
+  mindsWriters: boolean,
+  options?: CallOptions,
+): Promise<number> {
+  const args = (): { mindsWriters: boolean } => ({ mindsWriters });
+  const request = { call: native.checkRemovable, doing: 'checking', args, queue: laneApart };
+  return (await atPath(path, request, options)).value;
+}
+
+/** Removes all that the directory that was seen holds. It follows no symlink, and stops at a mount. */
+export function emptyDirectory(
+  { path, identity }: Entry,
+  how: native.OnMount & Reporting,
+  options?: CallOptions,
+): Promise<void> {
+  const args = (): native.Seen => ({ mountId: how.mountId, identity });
+  const request = { call: native.emptyDirectory, doing: 'emptying', args, queue: laneApart };
+  return changeAt(path, request, how, options);
+}
+
+async function askLeftover(path: string, removes: boolean, options: CallOptions): Promise<boolean> {
+  const doing = removes ? 'removing the draft of' : 'looking for a draft of';
+  const request = { call: native.findLeftover, doing, args: () => ({ removes }) };
+  return !!(await atPath(path, request, options).catch(ignoring('ENOENT', 'ENOTDIR')))?.value;
+}
+
+/** Whether a process that was killed while it changed `path` has left a draft or a lock beside it. */
+export const hasLeftover = (path: string, options: CallOptions): Promise<boolean> =>
+  askLeftover(path, false, options);
+
+/** Removes those, and gives whether there was a draft. */
+export const removeLeftover = (path: string, options: CallOptions): Promise<boolean> =>
+  askLeftover(path, true, options);

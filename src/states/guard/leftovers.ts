@@ -1,0 +1,35 @@
+// The draft and the lock that a process leaves beside an entry if it is killed while changing that.
+
+import type { StateContext, Step } from '../../engine/state.js';
+import type { Absent, Entry } from '../../fs/entries.js';
+import { hasLeftover, removeLeftover } from '../../fs/removal.js';
+import { refuseIfStopped } from './act.js';
+
+export type LeftoverStep = Step & { action: 'remove draft'; path: string };
+
+/** For a state that has nothing else to do at `seen`, which was inspected with `askLeftover`. */
+export async function leftoverSteps(
+  seen: Entry | Absent,
+  context: StateContext,
+): Promise<LeftoverStep[]> {
+  const { path } = seen;
+  // What the second look finds is another process's.
+  if (context.done.length > 0 || context.forecast.removalOver(path)) return [];
+  const isLeft =
+    seen.type === 'absent'
+      ? seen.missing === path && (await hasLeftover(path, context.limits))
+      : seen.hasLeftover;
+  const changes = [{ field: 'draft', from: true, to: false }];
+  return isLeft ? [{ action: 'remove draft', path, changes, effects: { triggers: false } }] : [];
+}
+
+export async function removeDraft(step: LeftoverStep, context: StateContext): Promise<void> {
+  refuseIfStopped(`removing the draft of ${step.path}`, context);
+  step.changedNothing = !(await removeLeftover(step.path, context.limits));
+}
+
+/** For a file that many states edit, such as fstab, and whose draft is no state's own. */
+export function removeDraftAfterRun(path: string, context: StateContext): void {
+  if (context.dryRun) return;
+  context.afterRun(`draft of ${path}`, async (limits) => void (await removeLeftover(path, limits)));
+}
