@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { figure, formatMs, median, publish, requireNamespace } from './report.js';
 import { compareChanges } from './watch/changes.js';
+import { compareIdleCosts } from './watch/mount-events.js';
 import { peers } from './watch/peers.js';
 import { arm, burst, copy, latency, makeTree, stopped } from './watch/scenarios.js';
 
@@ -61,6 +62,8 @@ const bareMs = (await medians(5, () => bare(`${base}/large`))).ms;
 
 const changes = await compareChanges(base, `${base}/large`, medians);
 
+const idle = await compareIdleCosts(base);
+
 const watchLimit = Number(fs.readFileSync('/proc/sys/fs/inotify/max_user_watches', 'utf8'));
 const scaling = [
   ['directories, with one file each', 'hoststate', 'per directory', 'a bare C loop'],
@@ -109,6 +112,7 @@ publish('watch', {
     ],
     scaling,
     ...changes.tables,
+    idle,
   ],
   ratios: [
     againstBest('arm a watcher', (r) => r.arm.ms),

@@ -27,7 +27,7 @@ const CHUNKS = {
   systemd: /^src\/systemd\//,
   // What only some filesystems need stays out, and is imported lazily.
   mount:
-    /^src\/(host\/|block\/(volumes|identify|swap)|fstab\/|mount\/(?!needs\/|device-holders|types\/(network-errors|\w+\/(?!rules|settings)))|fs\/(?!package-))/,
+    /^src\/(host\/|block\/(volumes|identify|swap)|fstab\/|mount\/(?!needs\/|device-holders|types\/(needs|network-errors|\w+\/(?!rules|settings)))|fs\/(?!package-))/,
   // So does what only automounts, services and the keeper need.
   states:
     /^src\/((keep|apply)\.ts|states\/(?!(automount|service|watching)\/(?!index))|engine\/apply)/,

@@ -1,9 +1,10 @@
 // Each volume is an image file. The folder must have the same path here and on the node.
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { mkdir, open, rename, rm, stat, truncate } from 'node:fs/promises';
+import { mkdir, open, rename, rm, stat, truncate, unlink } from 'node:fs/promises';
+import { basename } from 'node:path';
 import { promisify } from 'node:util';
-import { findLoops, identify } from 'hoststate/block';
+import { identify } from 'hoststate/block';
 
 const FSTYPES = ['ext4', 'xfs', 'btrfs'];
 
@@ -35,7 +36,16 @@ export async function openImages(folder, host) {
     }
   }
 
-  /** Makes it if it is missing. With `fstype`, it formats a blank one, and never any other. */
+  // What wipefs leaves looks like a damaged filesystem. Whoever wiped ID says so with the file
+  // .wiped/ID, which counts once.
+  function takeWipedMark(image) {
+    return unlink(`${folder}/.wiped/${basename(image)}`).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** Makes it if it is missing. With `fstype`, it formats a blank or wiped one, and never any other. */
   async function prepare(image, sizeBytes, fstype) {
     if (fstype && !FSTYPES.includes(fstype))
       throw refusal('INVALID_ARGUMENT', `the filesystem must be one of ${FSTYPES.join(', ')}`);
@@ -45,9 +55,10 @@ export async function openImages(folder, host) {
     if (!found && !sizeBytes) throw refusal('NOT_FOUND', `there is no ${image}, and no sizeBytes`);
     if (!found) return make(image, sizeBytes, fstype);
     if (!fstype || (found.state === 'filesystem' && found.fstype === fstype)) return;
-    const inUse = (await findLoops(image, { host })).length > 0;
-    if (found.state === 'blank' && !inUse) return make(image, found.sizeBytes, fstype);
-    const holds = found.fstype ?? found.reason ?? (inUse ? 'in use' : found.state);
+    const isFree =
+      found.state === 'blank' || (found.reason === 'unknown-data' && (await takeWipedMark(image)));
+    if (isFree) return make(image, found.sizeBytes, fstype);
+    const holds = found.fstype ?? found.reason ?? found.state;
     throw refusal('FAILED_PRECONDITION', `${image} is not blank, and not ${fstype}: ${holds}`);
   }
 

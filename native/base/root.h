@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <vector>
 
 #include "base/fd.h"
 #include "base/result.h"
@@ -16,6 +18,9 @@ struct Root {
   Fd ownDirectory;
   // As such a thread sees it. Only for epoll, which consumes nothing.
   Fd mountinfo;
+  // The threads that have been in it, and may not have ended.
+  mutable std::mutex mutex;
+  mutable std::vector<pid_t> threads;
 };
 
 // Null stands for the process's own.
@@ -30,5 +35,8 @@ const RootPtr& currentRoot();
 
 // For a new thread, which the kernel starts where its parent is.
 void inheritRoot(RootPtr root);
+
+// Whether this is the last reference, and the kernel has ended every thread that was in it.
+bool isUnused(const RootPtr& root);
 
 }  // namespace hoststate

@@ -7,6 +7,7 @@
 #include "block/blkid.h"
 #include "block/devices.h"
 #include "block/grow.h"
+#include "block/subvolume.h"
 #include "block/swap.h"
 
 namespace hoststate {
@@ -64,12 +65,16 @@ void exportLooks(Napi::Object exports) {
   exportCall(
       exports, "readVolumeContents",
       [](const Arguments& args) {
-        return [path = args.text("path")] { return block::readContents(path); };
+        return [path = args.text("path"), asksClaim = args.flag("asksClaim")] {
+          return block::readContents(path, asksClaim);
+        };
       },
       [](Napi::Env env, const block::Contents& contents) {
         Napi::Object object = signatureToJs(env, contents.signature);
         object.Set("sizeBytes", static_cast<double>(contents.sizeBytes));
         object.Set("isAmbiguous", contents.isAmbiguous);
+        object.Set("isErased", contents.isErased);
+        object.Set("isClaimed", contents.isClaimed);
         object.Set("looksRandom", contents.looksRandom);
         object.Set("hasGptHeader", contents.hasGptHeader);
         return object;
@@ -125,11 +130,19 @@ void exportBlock(Napi::Env env, Napi::Object exports) {
       exports, "growFilesystem",
       [](const Arguments& args) {
         const block::GrowRequest request{args.text("path"), args.integer("mountId"),
-                                         args.text("fstype"), args.text("device"),
-                                         args.flag("apply")};
+                                         static_cast<block::GrowMethod>(args.integer("method")),
+                                         args.text("device"), args.flag("apply")};
         return [request] { return block::growFilesystem(request); };
       },
       growthToJs);
+  exportCall(
+      exports, "defaultSubvolume",
+      [](const Arguments& args) {
+        return [path = args.text("path"), mountId = args.integer("mountId")] {
+          return block::defaultSubvolume(path, mountId);
+        };
+      },
+      [](Napi::Env env, uint64_t id) { return toText(env, std::to_string(id)); });
   exportCall(exports, "switchSwap", [](const Arguments& args) {
     const auto flags = args.has("flags") ? std::optional<int>(args.integer("flags")) : std::nullopt;
     return [path = args.text("path"),

@@ -8,27 +8,42 @@
 namespace hoststate {
 namespace {
 
-// The last fd of a namespace or a mount takes its filesystems down, which may wait for a server.
-void close(host::Host& host) {
+// What a closed host still holds. The last fd of a namespace or a mount takes its filesystems
+// down, which may wait for a server, so the JS thread must not be the one to let go of it.
+struct Remains {
+  RootPtr root;
+  std::shared_ptr<host::MountTable> mounts;
+};
+
+std::shared_ptr<Remains> close(host::Host& host) {
   for (const auto& pool : host.pools) pool->close();
-  if (!host.root) return;
-  (void)startAbandonableThread("hoststate-close",
-                               [root = std::move(host.root), mounts = std::move(host.mounts)] {});
+  if (!host.root) return nullptr;
+  return std::make_shared<Remains>(Remains{std::move(host.root), std::move(host.mounts)});
 }
 
-// `info` is (source of the table, root or undefined). It takes the root from its handle.
+Status release(Remains& remains) {
+  remains.mounts.reset();
+  for (int pause = 50; !isUnused(remains.root) && !isCancelled();
+       pause = std::min(pause * 2, 5000)) {
+    usleep(pause);
+  }
+  remains.root.reset();
+  return Done{};
+}
+
+// `info` is (settings of the table, root or undefined). It takes the root from its handle.
 Napi::Value createHost(const Napi::CallbackInfo& info) {
+  const Arguments settings(info[0]);
   const auto made = std::make_shared<host::Host>(
-      static_cast<host::MountTable::Source>(info[0].As<Napi::Number>().Int32Value()),
+      host::TableSettings{static_cast<host::TableSettings::Source>(settings.integer("source")),
+                          settings.texts("remoteTypes")},
       info[1].IsUndefined() ? nullptr : std::move(fromHandle<const Root>(info[1])));
-  made->teardownKey = Runtime::of(info.Env()).atTeardown([made] { close(*made); });
+  made->teardownKey = Runtime::of(info.Env()).atTeardown([made] {
+    if (auto remains = close(*made)) {
+      (void)startAbandonableThread("hoststate-close", [remains = std::move(remains)] {});
+    }
+  });
   return toHandle(info.Env(), made);
-}
-
-void closeHost(const Napi::CallbackInfo& info) {
-  host::Host& closing = openHostOf(info[0]);
-  close(closing);
-  Runtime::of(info.Env()).forgetTeardown(closing.teardownKey);
 }
 
 }  // namespace
@@ -41,7 +56,12 @@ host::Host& openHostOf(Napi::Value handle) {
 
 void exportHost(Napi::Env env, Napi::Object exports) {
   exports.Set("createHost", Napi::Function::New(env, createHost));
-  exports.Set("closeHost", Napi::Function::New(env, closeHost));
+  exportCall(exports, "closeHost", [](const Arguments& args) {
+    host::Host& closing = openHostOf(args.get("host"));
+    const auto remains = close(closing);
+    Runtime::of(args.get("host").Env()).forgetTeardown(closing.teardownKey);
+    return [remains] { return release(*remains); };
+  });
   exportCall(
       exports, "openRoot",
       [](const Arguments& args) {

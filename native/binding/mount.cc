@@ -28,9 +28,9 @@ mount::Target readSource(const Arguments& args) {
 }
 
 mount::NewMount readNewMount(const Arguments& args) {
-  mount::NewMount request{args.text("source"), args.text("fstype"),
-                          static_cast<uint64_t>(args.integer("flags")), args.text("data"),
-                          std::nullopt};
+  mount::NewMount request{
+      args.text("source"), args.text("fstype"), static_cast<uint64_t>(args.integer("flags")),
+      args.text("data"),   std::nullopt,        args.flag("logsNothing")};
   if (args.has("image")) request.image = readImage(Arguments(args.get("image")));
   return request;
 }
@@ -108,9 +108,9 @@ void exportDetached(Napi::Object exports) {
       [](const Arguments& args) {
         const auto remountData =
             args.has("remountData") ? std::optional(args.text("remountData")) : std::nullopt;
-        return [fstype = args.text("fstype"), data = args.text("data"), remountData] {
-          return mount::showScratchMount(fstype, data, remountData);
-        };
+        const mount::Scratch scratch{args.text("fstype"), args.text("data"), remountData,
+                                     args.text("workspaceType"), args.flag("needsData")};
+        return [scratch] { return mount::showScratchMount(scratch); };
       },
       [](Napi::Env env, const std::string& line) { return toText(env, line); });
   exportCall(exports, "releaseMount", [](const Arguments& args) {

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
+#include <vector>
 
 #include "base/library.h"
 #include "fs/walk.h"
@@ -34,6 +36,8 @@ struct Blkid : Library {
   int (*safeProbe)(void*) = find<int(void*)>("blkid_do_safeprobe");
   int (*lookUp)(void*, const char*, const char**, size_t*) =
       find<int(void*, const char*, const char**, size_t*)>("blkid_probe_lookup_value");
+  void* (*partitions)(void*) = find<void*(void*)>("blkid_probe_get_partitions");
+  int (*countPartitions)(void*) = find<int(void*)>("blkid_partlist_numof_partitions");
 };
 
 Result<fs::Opened> openVolume(const std::string& path) {
@@ -68,6 +72,12 @@ Result<Signature> probe(const Fd& fd, const Image& volume, int moreFlags) {
                            "PART_ENTRY_UUID", "PART_ENTRY_NAME"}) {
     const char* value = nullptr;
     if (blkid.lookUp(state.get(), name, &value, nullptr) == 0) values[name] = value;
+  }
+  // The boot sector of some filesystems ends as an MBR does, and lists no partitions.
+  if (const auto table = values.find("PTTYPE");
+      table != values.end() && table->second == "dos" && values.count("TYPE") > 0) {
+    void* list = blkid.partitions(state.get());
+    if (list != nullptr && blkid.countPartitions(list) == 0) values.erase(table);
   }
   return values;
 }
@@ -114,6 +124,40 @@ bool looksRandom(std::string_view start) {
   return sum / kExpected < kLargest;
 }
 
+bool isFilledWith(std::string_view bytes, char fill) {
+  return bytes.empty() ||
+         (bytes[0] == fill && std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
+// Between the ends, it reads where a first partition would start, and where a file's data does.
+Result<bool> isFilledInside(const fs::Opened& volume, const Fd& direct, uint64_t size, char fill,
+                            const std::string& path) {
+  constexpr off_t kFirstPartition = 1024 * 1024;
+  std::vector<off_t> offsets{kFirstPartition};
+  for (off_t at = 0; S_ISREG(volume.status.st_mode) && offsets.size() < 16;) {
+    if ((at = lseek(direct.get(), at, SEEK_DATA)) < 0) break;
+    offsets.push_back(at);
+    if ((at = lseek(direct.get(), at, SEEK_HOLE)) < 0) break;
+  }
+  for (const uint64_t offset : offsets) {
+    if (offset >= size) continue;
+    const Result<std::string> bytes = readAt(direct, offset, size, path);
+    if (!bytes) return bytes.failure();
+    if (!isFilledWith(*bytes, fill)) return false;
+  }
+  return true;
+}
+
+// It is asked again, since another prober holds a device for an instant too.
+bool isClaimed(const fs::Opened& volume, const std::string& path) {
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    if (attempt > 0) usleep(2000);
+    const Result<Fd> own = fs::reopen(volume.fd, O_RDONLY | O_EXCL | O_NONBLOCK, path);
+    if (own || own.failure().code != EBUSY) return false;
+  }
+  return true;
+}
+
 // Whether the cache, which libblkid reads, has what the device has. Another machine may write it.
 Result<bool> readBothEnds(const fs::Opened& volume, Contents& contents, const std::string& path) {
   const Result<Fd> direct =
@@ -123,17 +167,25 @@ Result<bool> readBothEnds(const fs::Opened& volume, Contents& contents, const st
   const uint64_t last =
       (std::max<uint64_t>(size, kEndBytes) - kEndBytes + kAlignment - 1) / kAlignment * kAlignment;
   bool isCurrent = true;
+  char fill = 0;
+  contents.isErased = true;
   for (const uint64_t offset : {uint64_t{0}, last}) {
     const Result<std::string> real = readAt(*direct, offset, size, path);
     const Result<std::string> cached = real ? readAt(volume.fd, offset, size, path) : real;
     if (!cached) return cached.failure();
     isCurrent &= *real == *cached;
     if (offset == 0) contents.looksRandom = looksRandom(*real);
+    if (offset == 0 && (*real)[0] == '\xff') fill = '\xff';
+    contents.isErased &= isFilledWith(*real, fill);
     for (const size_t sector : {512, 4096}) {
       const size_t at = offset == 0 ? sector : real->size() - sector;
       contents.hasGptHeader |= at < real->size() && real->compare(at, 8, "EFI PART") == 0;
     }
   }
+  const Result<bool> inside =
+      contents.isErased ? isFilledInside(volume, *direct, size, fill, path) : false;
+  if (!inside) return inside.failure();
+  contents.isErased = *inside;
   return isCurrent;
 }
 
@@ -147,7 +199,7 @@ Result<Signature> readSignature(const Image& volume) {
   return !found && found.failure().code == ENXIO ? Signature() : found;
 }
 
-Result<Contents> readContents(const std::string& path) {
+Result<Contents> readContents(const std::string& path, bool asksClaim) {
   const Result<fs::Opened> volume = openVolume(path);
   if (!volume) return volume.failure();
   const off_t size = lseek(volume->fd.get(), 0, SEEK_END);
@@ -163,6 +215,7 @@ Result<Contents> readContents(const std::string& path) {
     if (contents.signature.count("TYPE") + contents.signature.count("PTTYPE") > 0) return contents;
     const Result<bool> isCurrent = readBothEnds(*volume, contents, path);
     if (!isCurrent) return isCurrent.failure();
+    contents.isClaimed = asksClaim && S_ISBLK(volume->status.st_mode) && isClaimed(*volume, path);
     if (*isCurrent) return contents;
     posix_fadvise(volume->fd.get(), 0, 0, POSIX_FADV_DONTNEED);
   }

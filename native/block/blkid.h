@@ -18,7 +18,12 @@ struct Contents {
   Signature signature;
   uint64_t sizeBytes = 0;
   bool isAmbiguous = false;
-  // It has no signature, and begins as encrypted data does.
+  // The rest are set only where there is no signature.
+  // All that was read is zero, or all is 0xFF.
+  bool isErased = false;
+  // A mount, swap, another device or a program has it open exclusively.
+  bool isClaimed = false;
+  // It begins as encrypted data does.
   bool looksRandom = false;
   // libblkid passes over a GPT whose protective MBR is gone.
   bool hasGptHeader = false;
@@ -26,7 +31,8 @@ struct Contents {
 
 // For one who is about to format it. It also takes a signature with a bad checksum, and finds
 // nothing only if the device itself, and not a cache, could be read at both ends.
-Result<Contents> readContents(const std::string& path);
+// `asksClaim` opens a device without a signature exclusively for an instant, as mkfs would.
+Result<Contents> readContents(const std::string& path, bool asksClaim);
 
 // So that a thread in another root has it.
 void preloadBlkid();

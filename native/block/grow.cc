@@ -156,9 +156,9 @@ Result<Growth> growFilesystem(const GrowRequest& request) {
   const Result<fs::Opened> top =
       fs::withStatus(fs::reopen(*point, O_RDONLY | O_DIRECTORY, request.path), request.path);
   if (!top) return top.failure();
-  if (request.fstype == "btrfs") return growBtrfs(*top, request);
+  if (request.method == GrowMethod::kBtrfs) return growBtrfs(*top, request);
 
-  const bool isXfs = request.fstype == "xfs";
+  const bool isXfs = request.method == GrowMethod::kXfs;
   const auto measure = isXfs ? measureXfs : measureExt4;
   const Result<Extent> before = measure(*top, request);
   if (!before) return before.failure();

@@ -7,10 +7,13 @@
 
 namespace hoststate::block {
 
+// Whose ioctls do it.
+enum class GrowMethod { kExt4, kXfs, kBtrfs };
+
 struct GrowRequest {
   std::string path;  // a directory of the filesystem
   int64_t mountId;
-  std::string fstype;  // ext3, ext4, xfs or btrfs
+  GrowMethod method;
   std::string device;  // its node, from which ext4's superblock is read
   // Otherwise it only says what the sizes would be.
   bool apply;

@@ -56,6 +56,10 @@ Result<std::optional<LoopDevice>> findAttached(const Image& image, const struct 
     if (std::strncmp(name, "loop", 4) != 0 || !mayShow(name, image, status)) continue;
     LoopDevice loop{{}, std::string("/dev/") + name};
     loop.fd = openDevice(loop.path);
+    // It may be the one, and a second device would corrupt the image.
+    if (!loop.fd && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
+      return lastFailure("open", loop.path);
+    }
     loop_info64 info;
     if (!loop.fd || ioctl(loop.fd.get(), LOOP_GET_STATUS64, &info) < 0 ||
         info.lo_inode != status.st_ino || info.lo_device != status.st_dev) {
@@ -166,8 +170,9 @@ Result<LoopDevice> attachLoop(const Image& image, const LoopMode& mode) {
     const Status configured =
         device ? configure(path, device, configuration) : lastFailure("open", path);
     if (configured) {
-      Fd held = openDevice(path);
-      if (!held) return lastFailure("open", path);
+      // One that does not last clears itself if it can't be held.
+      Fd held = mode.lasts ? Fd() : openDevice(path);
+      if (!held && !mode.lasts) return lastFailure("open", path);
       return LoopDevice{std::move(held), path};
     }
     const int code = configured.failure().code;

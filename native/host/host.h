@@ -10,8 +10,8 @@ namespace hoststate::host {
 
 // One mount namespace and root: the threads that work in it, and its mount table.
 struct Host {
-  Host(MountTable::Source source, const RootPtr& root)
-      : root(root), mounts(std::make_shared<MountTable>(source, root)) {
+  Host(TableSettings settings, const RootPtr& root)
+      : root(root), mounts(std::make_shared<MountTable>(std::move(settings), root)) {
     const auto ordinary = std::make_shared<Pool>(64, root);
     pools = {ordinary, std::make_shared<Pool>(8, root), std::make_shared<Pool>(1, root),
              root ? std::make_shared<Pool>(16) : ordinary};

@@ -31,11 +31,12 @@ void MountTable::pollKernel() {
   pollfd fds[] = {{announcements_.fd(), POLLPRI, 0}, {events_.get(), POLLIN, 0}};
   if (retryInterrupted([&] { return poll(fds, 2, 0); }) == 0) return;
   isAnnounced_ = true;
+  isExplained_ = fds[1].revents != 0;
   if (!events_ || (fds[1].revents != 0 && !readMountEvents(events_, pending_))) ++rescansAsked_;
 }
 
 void MountTable::openEvents() {
-  if (std::exchange(hasTriedEvents_, true) || best_ != Source::kEvents) return;
+  if (std::exchange(hasTriedEvents_, true) || settings_.best != Source::kEvents) return;
   if (isOpen_ ? hasStatmount_ : hasStatmount()) events_ = openMountEvents(root_);
   // What came before them is not among them.
   if (events_) ++rescansAsked_;
@@ -92,7 +93,7 @@ Status MountTable::refreshPending() {
 Status MountTable::rescan(std::unique_lock<std::mutex>& lock) {
   if (!isOpen_) {
     if (Status opened = announcements_.open(); !opened) return opened;
-    hasStatmount_ = best_ != Source::kMountinfo && hasStatmount();
+    hasStatmount_ = settings_.best != Source::kMountinfo && hasStatmount();
     isOpen_ = true;
   }
   if (linesRescanned_ > kLinesWorthEvents) openEvents();
@@ -166,6 +167,7 @@ int MountTable::sync(const std::vector<uint64_t>& keys, bool wantsRescan) {
   if (!pending_.empty()) flags |= kNeedsUpdate;
   if (!changed_.empty()) flags |= kHasChanges;
   if (events_) flags |= kHasEvents;
+  if (isExplained_) flags |= kExplained;
   return flags | (std::exchange(isAnnounced_, false) ? kAnnounced : 0);
 }
 
@@ -173,7 +175,8 @@ Status MountTable::update(bool wantsRescan) {
   const std::lock_guard reading(readerMutex_);
   std::unique_lock lock(mutex_);
   // The first reading of a large table is made with events already on.
-  if (!isOpen_ && best_ == Source::kEvents && hasManyMounts(kLinesWorthEvents / 2)) openEvents();
+  if (!isOpen_ && settings_.best == Source::kEvents && hasManyMounts(kLinesWorthEvents / 2))
+    openEvents();
   for (int round = 0; round < 2; ++round) {
     if (std::exchange(wantsRescan, false) || rescansAsked_ != rescansDone_) {
       if (Status rescanned = rescan(lock); !rescanned) return rescanned;

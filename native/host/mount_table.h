@@ -12,12 +12,18 @@
 
 namespace hoststate::host {
 
+struct TableSettings {
+  // The most that the kernel is asked for, where it has it.
+  enum class Source { kMountinfo, kStatmount, kEvents } best;
+  // The types of filesystem that may hang, without a subtype.
+  std::vector<std::string> remoteTypes;
+};
+
 // The lines of mountinfo, kept up by difference. JS is handed only those that changed, each under
 // a key: the mount's unique id, or without statmount(2) the id in its line.
 class MountTable {
  public:
-  // The most that the kernel is asked for, where it has it.
-  enum class Source { kMountinfo, kStatmount, kEvents };
+  using Source = TableSettings::Source;
   // What `sync` found; src/binding/mount-table.ts has the same.
   enum Flag {
     kHasChanges = 1,   // to `take`
@@ -26,9 +32,15 @@ class MountTable {
     kRescanned = 8,
     kHasStatmount = 16,
     kHasEvents = 32,
+    kExplained = 64,  // the latest announcement came with a mount event, so it needs no remount
   };
 
-  MountTable(Source best, RootPtr root) : best_(best), root_(std::move(root)) {}
+  MountTable(TableSettings settings, RootPtr root)
+      : settings_(std::move(settings)), root_(std::move(root)) {}
+
+  const TableSettings& settings() const { return settings_; }
+  // -1 while mount events are off. Only for a table that one thread uses.
+  int eventsFd() const { return events_.get(); }
 
   // On the JS thread, and quick. Takes in what the kernel has announced, and asks it about `keys`.
   // Only a thread inside can ask about another root, so there that is left to `update`.
@@ -54,7 +66,7 @@ class MountTable {
   Status refresh(uint64_t key);
   Status refreshPending();
 
-  const Source best_;
+  const TableSettings settings_;
   const RootPtr root_;
   // Held for a whole rescan, and taken before `mutex_`, which is let go while the kernel is read.
   std::mutex readerMutex_;
@@ -64,6 +76,7 @@ class MountTable {
   Mountinfo announcements_;
   Fd events_;
   bool isOpen_ = false, hasStatmount_ = false, hasTriedEvents_ = false, isAnnounced_ = false;
+  bool isExplained_ = false;
   std::unordered_map<uint64_t, Line> lines_;
   std::deque<uint64_t> changed_;
   std::vector<uint64_t> pending_;

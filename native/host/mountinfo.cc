@@ -38,6 +38,20 @@ std::string_view fieldOf(std::string_view line, int index) {
   return line.substr(0, line.find(' '));
 }
 
+std::string unescapeField(std::string_view field) {
+  std::string text;
+  for (size_t at = 0; at < field.size(); ++at) {
+    if (field[at] != '\\' || at + 3 >= field.size()) {
+      text += field[at];
+      continue;
+    }
+    text += static_cast<char>((field[at + 1] & 3) << 6 | (field[at + 2] & 7) << 3 |
+                              (field[at + 3] & 7));
+    at += 3;
+  }
+  return text;
+}
+
 Status Mountinfo::open() {
   const std::string path = currentRoot() ? ownPath("/proc/thread-self/mountinfo") : kPath;
   if (!fd_) fd_.reset(::open(path.c_str(), O_RDONLY | O_CLOEXEC));

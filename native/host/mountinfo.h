@@ -12,6 +12,7 @@ namespace hoststate::host {
 std::vector<std::string_view> splitLines(std::string_view text);
 // Counted from 0, and still escaped.
 std::string_view fieldOf(std::string_view line, int index);
+std::string unescapeField(std::string_view field);
 
 // The mountinfo of the thread that opens it, kept open so that poll(2) can say whether it changed.
 // Reading it asks no filesystem, so a dead mount can't block it.

@@ -4,8 +4,10 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <cstdint>
+#include <mutex>
 
 #include "base/fd.h"
 #include "base/thread.h"
@@ -13,6 +15,47 @@
 
 namespace hoststate::mount {
 namespace {
+
+// Absent from older headers.
+constexpr long kOpenTree = 428;
+constexpr unsigned kAsNamespace = 2, kRecursive = 0x8000;
+
+// Takes all but /proc out of this thread's new namespace, and gives that. As slaves, the mounts
+// hear of an unmount until then, and pass none on.
+Fd stripNamespace(const Fd& self, const Fd& proc) {
+  Fd space(openat(self.get(), "ns/mnt", O_RDONLY | O_CLOEXEC));
+  // setns leaves a chroot, outside which there may be more mounts.
+  if (setns(space.get(), CLONE_NEWNS) == 0 &&
+      ::mount(nullptr, "/", nullptr, MS_SLAVE | MS_REC, nullptr) == 0 && fchdir(proc.get()) == 0 &&
+      syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0) {
+    return space;
+  }
+  return Fd();
+}
+
+// Moves this thread to a mount namespace of its own, and into /proc there. That is all it holds,
+// since a copy of any other mount would keep its filesystem busy. A user namespace can mount a
+// new proc only beside a visible one.
+Status enterBareNamespace(const Fd& self) {
+  if (unshare(CLONE_FS) < 0) return lastFailure("unshare");
+  const Fd made(static_cast<int>(
+      syscall(kOpenTree, AT_FDCWD, "/proc", kAsNamespace | kRecursive | O_CLOEXEC)));
+  if (made && setns(made.get(), CLONE_NEWNS) == 0) return Done{};
+
+  // Before Linux 7.0 a namespace starts as a copy of all mounts. So one is stripped, and kept.
+  static std::mutex mutex;
+  static Fd& stripped = *new Fd;
+  const std::lock_guard lock(mutex);
+  if (!stripped) {
+    if (unshare(CLONE_NEWNS) < 0) return lastFailure("unshare");
+    const Fd proc(open("/proc", O_PATH | O_CLOEXEC));
+    stripped = stripNamespace(self, proc);
+    // pivot_root refuses to leave an initramfs.
+    if (!stripped) return fchdir(proc.get()) < 0 ? lastFailure("chdir") : Status(Done{});
+  }
+  if (setns(stripped.get(), CLONE_NEWNS) < 0) return lastFailure("setns");
+  return unshare(CLONE_NEWNS) < 0 ? lastFailure("unshare") : Status(Done{});
+}
 
 Result<dev_t> mountIn(const char* directory, const std::string& fstype, const std::string& data) {
   struct stat root;
@@ -23,24 +66,25 @@ Result<dev_t> mountIn(const char* directory, const std::string& fstype, const st
   return root.st_dev;
 }
 
-// The calling thread has a mount namespace of its own.
-Result<std::string> showInNamespace(const Fd& self, const std::string& fstype,
-                                    const std::string& data,
-                                    const std::optional<std::string>& remountData) {
-  // /proc is the one local mount that is sure to be there. Once private, nothing on it spreads.
-  if (::mount(nullptr, "/proc", nullptr, MS_PRIVATE, nullptr) < 0 ||
-      ::mount("scratch", "/proc", "tmpfs", 0, nullptr) < 0 || chdir("/proc") < 0) {
+Result<std::string> showOnThisThread(const Scratch& scratch) {
+  const Fd self(open("/proc/thread-self", O_PATH | O_CLOEXEC));
+  if (!self) return lastFailure("open");
+  if (Status entered = enterBareNamespace(self); !entered) return entered.failure();
+  // Once private, nothing on /proc spreads. `..` of a root leads to what is mounted on it.
+  if (::mount(nullptr, ".", nullptr, MS_PRIVATE, nullptr) < 0 || chroot(".") < 0 ||
+      ::mount("scratch", "/", scratch.workspaceType.c_str(), 0, nullptr) < 0 || chdir("/..") < 0) {
     return lastFailure("mount");
   }
   for (const char* name : {"a", "b", "m", "l1", "l2", "u", "w"}) mkdir(name, 0700);
-  if (fstype != "overlay") {
+  const std::string& fstype = scratch.fstype;
+  if (!scratch.needsData) {
     const Result<dev_t> one = mountIn("a", fstype, ""), other = mountIn("b", fstype, "");
     if (!one || !other) return (one ? other : one).failure();
     if (*one == *other) return Failure{ENOTSUP, "mount"};
   }
-  if (const Result<dev_t> made = mountIn("m", fstype, data); !made) return made.failure();
-  if (remountData &&
-      ::mount(nullptr, "m", nullptr, MS_REMOUNT | MS_SILENT, remountData->c_str()) < 0) {
+  if (const Result<dev_t> made = mountIn("m", fstype, scratch.data); !made) return made.failure();
+  if (scratch.remountData &&
+      ::mount(nullptr, "m", nullptr, MS_REMOUNT | MS_SILENT, scratch.remountData->c_str()) < 0) {
     return lastFailure("mount");
   }
   // mountinfo lists only what lies below the reader's root.
@@ -50,25 +94,10 @@ Result<std::string> showInNamespace(const Fd& self, const std::string& fstype,
   return fs::readAll(table, SIZE_MAX, "mountinfo");
 }
 
-// Before Linux 7.0 the kernel shows the options of a mount only while it is in a namespace.
-Result<std::string> showOnThisThread(const std::string& fstype, const std::string& data,
-                                     const std::optional<std::string>& remountData) {
-  const Fd self(open("/proc/thread-self", O_PATH | O_CLOEXEC));
-  const Fd home(openat(self.get(), "ns/mnt", O_RDONLY | O_CLOEXEC));
-  if (!home) return lastFailure("open");
-  if (unshare(CLONE_NEWNS) < 0) return lastFailure("unshare");
-  Result<std::string> line = showInNamespace(self, fstype, data, remountData);
-  // The copy keeps every filesystem in use. The thread's exit would end it only after we return.
-  setns(home.get(), CLONE_NEWNS);
-  return line;
-}
-
 }  // namespace
 
-Result<std::string> showScratchMount(const std::string& fstype, const std::string& data,
-                                     const std::optional<std::string>& remountData) {
-  return runOnNewThread<std::string>("hs-scratch",
-                                     [=] { return showOnThisThread(fstype, data, remountData); });
+Result<std::string> showScratchMount(const Scratch& scratch) {
+  return runOnNewThread<std::string>("hs-scratch", [=] { return showOnThisThread(scratch); });
 }
 
 }  // namespace hoststate::mount

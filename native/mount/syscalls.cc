@@ -55,7 +55,7 @@ Status mountFilesystem(const NewMount& request, const Target& target) {
   const PointLock lock(target.mountId >= 0 ? target.path : "");
   const Result<Fd> point = openTarget(target, "mount");
   if (!point) return point.failure();
-  KernelLog log(request.fstype != "tmpfs");
+  KernelLog log(!request.logsNothing);
   if (::mount(source->path.c_str(), point->procPath().c_str(), request.fstype.c_str(),
               request.flags, request.data.empty() ? nullptr : request.data.c_str()) < 0) {
     return log.explain(lastFailure("mount", target.path));

@@ -27,6 +27,8 @@ struct NewMount {
   std::string data;
   // If given, its loop device is the source.
   std::optional<block::Image> image;
+  // The kernel log would not explain a failure, so it is not opened.
+  bool logsNothing = false;
 };
 
 // What to give the kernel as the source: for an image a loop device, and otherwise only a name.

@@ -44,15 +44,17 @@ export const describeDevices: NativeCall<{ all: boolean }, string> = {
 };
 export const readSignature: PathCall<Partial<Image>, Signature> = { name: 'readSignature' };
 /** `Contents` in native/block/blkid.h. */
-export const readVolumeContents: PathCall<
-  object,
-  Signature & {
-    sizeBytes: number;
-    isAmbiguous: boolean;
-    looksRandom: boolean;
-    hasGptHeader: boolean;
-  }
-> = { name: 'readVolumeContents' };
+export interface VolumeContents extends Signature {
+  sizeBytes: number;
+  isAmbiguous: boolean;
+  isErased: boolean;
+  isClaimed: boolean;
+  looksRandom: boolean;
+  hasGptHeader: boolean;
+}
+export const readVolumeContents: PathCall<{ asksClaim: boolean }, VolumeContents> = {
+  name: 'readVolumeContents',
+};
 
 /** Unless it `lasts`, the device clears itself once `held` is released and nothing else uses it. */
 export const attachLoop: PathCall<
@@ -65,9 +67,12 @@ export const resizeLoop: PathCall<object, Growth> = { name: 'resizeLoop' };
 export const identifyLoopFile: PathCall<object, string> = { name: 'identifyLoopFile' };
 
 export const growFilesystem: PathCall<
-  { mountId: number; fstype: string; device: string; apply: boolean },
+  { mountId: number; method: number; device: string; apply: boolean },
   Growth
 > = { name: 'growFilesystem' };
+
+/** Gives its id. */
+export const defaultSubvolume: PathCall<{ mountId: number }, string> = { name: 'defaultSubvolume' };
 
 /** swapon(2) with `flags`, and else swapoff(2). */
 export const switchSwap: PathCall<OnMount & { identity: string; flags: number | undefined }> = {

@@ -11,6 +11,7 @@ import {
   timeoutError,
 } from '../base/limits.js';
 import { channels, trace } from '../base/trace.js';
+import { REMOTE_TYPES } from '../mount/types/traits.js';
 import type { NativeFailure } from './failure.js';
 import { addon, addonFunction } from './load.js';
 
@@ -37,7 +38,7 @@ export interface CallTarget extends Host {
 
 /** Its pools of threads. `reserved` is for forced and lazy unmounts. */
 const POOLS = { ordinary: 0, reserved: 1, table: 2, outside: 3 } as const;
-/** `Source` in native/host/mount_table.h. */
+/** `TableSettings::Source` in native/host/mount_table.h. */
 const TABLE_SOURCES = ['mountinfo', 'statmount', 'events'] as const;
 
 type StartCall = (id: number, lane: string, pool: number, args: unknown, host: NativeHost) => void;
@@ -93,8 +94,8 @@ export function createHost(root?: unknown): NativeHost {
     process.env[name] || (isFilteredBySystemd() ? 'mountinfo' : 'events'),
     name,
   );
-  const create = addonFunction<(source: number, root: unknown) => NativeHost>('createHost');
-  return create(TABLE_SOURCES.indexOf(source), root);
+  const create = addonFunction<(settings: object, root: unknown) => NativeHost>('createHost');
+  return create({ source: TABLE_SOURCES.indexOf(source), remoteTypes: REMOTE_TYPES }, root);
 }
 
 export function nativeHostOf({ host }: CallOptions): NativeHost {

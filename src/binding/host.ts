@@ -1,7 +1,6 @@
 // native/binding/host.cc
-import type { NativeHost } from './call.js';
+import type { NativeCall, NativeHost } from './call.js';
 import type { PathCall } from './fs.js';
-import { addonFunction } from './load.js';
 
 /** `RootKind` in native/host/open_root.h. */
 export const ROOT_KINDS = { pid: 0, namespace: 1, root: 2 } as const;
@@ -17,6 +16,5 @@ export interface OpenedRoot {
 
 export const openRoot: PathCall<{ kind: number }, OpenedRoot> = { name: 'openRoot' };
 
-export function closeHost(host: NativeHost): void {
-  addonFunction<(host: NativeHost) => void>('closeHost')(host);
-}
+/** Closes it at once, and ends when its threads and fds are gone. Made on the process's own host. */
+export const closeHost: NativeCall<{ host: NativeHost }, void> = { name: 'closeHost' };

@@ -11,6 +11,7 @@ export const SYNC = {
   rescanned: 8,
   hasStatmount: 16,
   hasEvents: 32,
+  explained: 64,
 } as const;
 
 interface MountTablePart {

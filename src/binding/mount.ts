@@ -40,6 +40,7 @@ export interface NewMount {
   flags: number;
   data: string;
   image?: Image | undefined;
+  logsNothing: boolean;
 }
 
 interface NewBind {
@@ -80,7 +81,13 @@ export const findRefusedOption: NativeCall<
 > = { name: 'findRefusedOption' };
 /** `showScratchMount` in native/mount/scratch.h. */
 export const showScratchMount: NativeCall<
-  { fstype: string; data: string; remountData: string | undefined },
+  {
+    fstype: string;
+    data: string;
+    remountData: string | undefined;
+    workspaceType: string;
+    needsData: boolean;
+  },
   string
 > = { name: 'showScratchMount', staysOutside: true };
 /** `Sought` in native/mount/references.h. */

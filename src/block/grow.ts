@@ -9,12 +9,13 @@ import { atPath, lookUpMount } from '../host/at-path.js';
 import { laneApart } from '../host/lanes.js';
 import { explainNotPermitted, lackingCapabilities } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
+import { GROWABLE_TYPES, howToGrow } from '../mount/types/traits.js';
 import { deviceNamed, kernelNameOf } from './volumes.js';
 
 export type { Growth };
 
 export function canGrow(fstype: string): boolean {
-  return /^(ext[34]|xfs|btrfs)$/.test(fstype);
+  return howToGrow(fstype) !== undefined;
 }
 
 function whyNot(
@@ -23,8 +24,9 @@ function whyNot(
 ): string {
   if (code === 'EROFS') return 'it is mounted read-only';
   if (code !== 'EPERM') return `${path === target ? '' : `${path}: `}${detail || description}`;
-  if (!fstype.startsWith('ext')) return explainNotPermitted();
-  const [lacking] = lackingCapabilities(['CAP_SYS_RESOURCE']);
+  const needs = howToGrow(fstype)?.needs;
+  if (!needs) return explainNotPermitted();
+  const [lacking] = lackingCapabilities([needs]);
   return lacking
     ? `this process lacks ${lacking}`
     : 'the kernel refuses, as it does for a filesystem with errors; read its log';
@@ -38,16 +40,17 @@ export async function growMount(
 ): Promise<Growth> {
   const { target, fstype, key } = entry;
   const cannot = `can't grow the ${fstype} filesystem at ${target}`;
-  if (!canGrow(fstype))
+  const method = howToGrow(fstype)?.method;
+  if (method === undefined)
     throw predictedError(
       'EINVAL',
       'ioctl',
       target,
-      `${cannot}: only ext3, ext4, xfs and btrfs can be grown while mounted`,
+      `${cannot}: only ${GROWABLE_TYPES} can be grown while mounted`,
     );
   const name = kernelNameOf(entry.device);
   const device = name === undefined ? entry.source : deviceNamed(name).path;
-  const args = { mountId: key, fstype, device, apply };
+  const args = { mountId: key, method, device, apply };
   const request = {
     call: native.growFilesystem,
     doing: apply ? 'growing' : 'measuring',

@@ -13,6 +13,7 @@ import { listKernelDirectory, readKernelFile } from '../host/kernel-file.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import { hasSysAdmin } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
+import { POOLED_TYPES } from '../mount/types/traits.js';
 
 export const TAGS = {
   UUID: 'UUID',
@@ -117,9 +118,17 @@ export function deviceNamed(name: string): Volume {
   return { path: `/dev/${name.replaceAll('!', '/')}`, device };
 }
 
-export function btrfsMembers(name: string): string[] | undefined {
-  return listKernelDirectory('/sys/fs/btrfs')
-    .map((filesystem) => listKernelDirectory(`/sys/fs/btrfs/${filesystem}/devices`))
+/** The devices of the mounted filesystem that `name` is part of, if its type can span several. */
+export function poolMembers(
+  name: string,
+  fstypes: readonly string[] = POOLED_TYPES,
+): string[] | undefined {
+  return fstypes
+    .filter((fstype) => POOLED_TYPES.includes(fstype))
+    .flatMap((fstype) =>
+      listKernelDirectory(`/sys/fs/${fstype}`).map((pool) => `/sys/fs/${fstype}/${pool}`),
+    )
+    .map((pool) => listKernelDirectory(`${pool}/devices`))
     .find((members) => members.includes(name));
 }
 
@@ -135,7 +144,7 @@ export async function devicesOf(entry: MountEntry, limits: CallOptions): Promise
   const node = await inspect(cleanPath(entry.source), limits);
   const device = node.type === 'block device' ? node.blockDevice : undefined;
   if (device === undefined) return [];
-  const members = entry.fstype === 'btrfs' ? btrfsMembers(kernelNameOf(device) ?? '') : undefined;
+  const members = poolMembers(kernelNameOf(device) ?? '', [entry.fstype]);
   return members?.flatMap((name) => deviceNamed(name).device ?? []) ?? [device];
 }
 
@@ -197,7 +206,8 @@ async function scanFor(tag: Tag, limits: CallOptions): Promise<Volume> {
     throw predictedError('ENOENT', 'mount', '', message, { retryable: true });
   }
   const isOnePool = found.every(
-    ({ signature }) => signature.TYPE === 'btrfs' && signature.UUID === first.signature.UUID,
+    ({ signature }) =>
+      POOLED_TYPES.includes(signature.TYPE ?? '') && signature.UUID === first.signature.UUID,
   );
   if (found.length === 1 || isOnePool) return first;
   const message = `${found.map(({ path }) => path).join(' and ')} all have ${text}; name the device instead`;

@@ -10,7 +10,7 @@ import { atPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { laneApart } from '../host/lanes.js';
-import { isRemote } from '../host/table.js';
+import { isPlaceholder, isRemote } from '../mount/types/traits.js';
 import { changeAt, type Reporting } from './change.js';
 import { whenNotWritten } from './writers.js';
 
@@ -240,7 +240,9 @@ export async function adjustTree(
       doing: 'walking',
       args(_, mount) {
         const below = mount ? mountsOf(options).table.childrenOf(mount) : [];
-        const skipped = below.flatMap(({ fstype, target }) => (fstype === 'autofs' ? target : []));
+        const skipped = below.flatMap(({ fstype, target }) =>
+          isPlaceholder(fstype) ? target : [],
+        );
         return { ...rule, identity, skipHardLinks, apply, skipped };
       },
       queue: laneApart,

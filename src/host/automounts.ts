@@ -6,6 +6,7 @@ import { childOf } from '../base/paths.js';
 import { attemptCall } from '../binding/call.js';
 import type { NativeFailure } from '../binding/failure.js';
 import * as native from '../binding/fs.js';
+import { isPlaceholder, type PlaceholderType } from '../mount/types/traits.js';
 import { hostOf, mountsOf } from './host.js';
 import { findValue } from './option-words.js';
 import type { Mount, MountTable } from './table.js';
@@ -16,9 +17,11 @@ const FAILURE_WINDOW_MS = 10_000;
 // systemd hears of an unmount up to a second late, and then fails the requests that came meanwhile.
 const LATE_NEWS_MS = 2000;
 
+type Automount = Mount & { fstype: PlaceholderType };
+
 /** One whose daemon has gone shows `fd=-1`, and is a plain empty directory. */
-export function isAutomount(mount: Mount | undefined): mount is Mount & { fstype: 'autofs' } {
-  return mount?.fstype === 'autofs' && !mount.superOptions.includes('fd=-1');
+export function isAutomount(mount: Mount | undefined): mount is Automount {
+  return !!mount && isPlaceholder(mount.fstype) && !mount.superOptions.includes('fd=-1');
 }
 
 /** An indirect one, such as /net, mounts on the names in it and not on itself. */
@@ -47,7 +50,7 @@ export function automountUnder(mount: Mount | undefined, table: MountTable): Mou
 /** The placeholder at the bottom of whatever is mounted at `path`, if there is one. */
 export function automountAt(path: string, table: MountTable): Mount | undefined {
   let mount = table.containing(path);
-  while (mount?.target === path && mount.fstype !== 'autofs') mount = table.parentOf(mount);
+  while (mount?.target === path && !isPlaceholder(mount.fstype)) mount = table.parentOf(mount);
   return isAutomount(mount) && (mount.target === path || idlePointOn(mount, path) === path)
     ? mount
     : undefined;

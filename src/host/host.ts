@@ -1,12 +1,15 @@
 // One mount namespace and root, with all that is remembered of it.
 import { readlinkSync } from 'node:fs';
-import { HostStateError } from '../base/errors.js';
+import { HostStateError, ignoring } from '../base/errors.js';
 import { IS_HOST } from '../base/fields.js';
 import type { CallOptions } from '../base/limits.js';
 import { isWithin } from '../base/paths.js';
-import { type CallTarget, createHost, type NativeHost } from '../binding/call.js';
+import { type CallTarget, call, createHost, type NativeHost } from '../binding/call.js';
 import { closeHost, type OpenedRoot } from '../binding/host.js';
 import { MountTracker } from './tracker.js';
+
+// A call that is stuck on a dead mount keeps its host's root busy, and must not hold up `close`.
+const STUCK_CALL_WAIT_MS = 2000;
 
 export class HostView {
   readonly mounts: MountTracker;
@@ -109,9 +112,12 @@ export class OtherHost extends HostView implements CallTarget {
       await Promise.allSettled([(async () => close())()]);
       this.#closers.delete(close);
     }
-    closeHost(this.native);
+    const placement = { what: `closing ${this.#namespace}`, pool: 'reserved' } as const;
+    const limits = { timeoutMs: STUCK_CALL_WAIT_MS };
+    const released = call(closeHost, { host: this.native }, placement, limits);
     this.#native = undefined;
     for (const reject of this.pendingCalls) reject();
+    await released.catch(ignoring('ERR_TIMEOUT'));
   }
 }
 

@@ -1,5 +1,7 @@
 // Which calls may hang together, and so wait in one queue and cost one thread.
+
 import { parentOf } from '../base/paths.js';
+import { defaultPortOf } from '../mount/types/traits.js';
 import type { MountEntry } from './mountinfo.js';
 import { findValue } from './option-words.js';
 import type { Mount } from './table.js';
@@ -24,8 +26,7 @@ export function laneOf(mount: Mount | undefined, table: MountTable): string {
   const server = remote && serverOf(remote);
   if (!server) return (remote ?? mount)?.device ?? '/';
   // Tunnels put many servers behind one address.
-  const usualPort = remote.fstype.startsWith('nfs') ? 2049 : 445;
-  return `${server} port ${Number(findValue(remote.superOptions, 'port')) || usualPort}`;
+  return `${server} port ${Number(findValue(remote.superOptions, 'port')) || defaultPortOf(remote.fstype)}`;
 }
 
 /** For slow work at `path`, which must not hold up the rest of a local filesystem. */

@@ -41,7 +41,7 @@ export function isMapped(kind: 'uid' | 'gid', id: number): boolean {
 }
 
 /** Why this process can mount nothing at all, and the cure, if that is so. */
-export function whyPowerless(): string | undefined {
+export function missingPrivilege(): string | undefined {
   if (!hasSysAdmin()) return 'this process lacks CAP_SYS_ADMIN; run it as root';
   if (!inUserNamespace() || !mountHostPart().isInForeignMountNamespace()) return undefined;
   return (
@@ -53,7 +53,7 @@ export function whyPowerless(): string | undefined {
 /** The likely cause of an EPERM from mount(2) or umount2(2), and the cure. */
 export function explainNotPermitted(): string {
   return (
-    whyPowerless() ??
+    missingPrivilege() ??
     (inUserNamespace()
       ? 'CAP_SYS_ADMIN in a user namespace is not enough to mount most filesystems, or to lift a flag that was inherited'
       : 'this process has CAP_SYS_ADMIN, so a seccomp filter, a security module or a server refused it')

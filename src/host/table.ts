@@ -1,4 +1,5 @@
 // An index of mounts. Its paths are free of symlinks, and so must be those asked about.
+import { isRemote } from '../mount/types/traits.js';
 import type { MountEntry } from './mountinfo.js';
 
 /** A mount as hoststate knows it. */
@@ -142,12 +143,7 @@ export class MountTable {
   }
 }
 
-const REMOTE = /^(nfs4?|cifs|smb3|ceph|9p|afs|lustre|virtiofs|fuse|fuseblk)(\.|$)/;
-
-/** Whether a server or daemon stands behind this type, so that it can go stale or hang. */
-export function isRemote(fstype: string): boolean {
-  return REMOTE.test(fstype);
-}
+export { isRemote };
 
 export function liesOnRemote(path: string, table: MountTable): boolean {
   return isRemote(table.containing(path)?.fstype ?? '');

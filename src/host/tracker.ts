@@ -119,6 +119,11 @@ export class MountTracker {
     return table.at(target);
   }
 
+  /** Whether the latest announcement came with a mount event, and so need not be of a remount. */
+  get isExplained(): boolean {
+    return (this.#flags & SYNC.explained) !== 0;
+  }
+
   /** Whether reading every mount is quicker than asking about `count` of them. */
   isMuch(count: number): boolean {
     return count > FEW + this.table.size / 32;
@@ -138,7 +143,7 @@ export class MountTracker {
   }
 
   /** Calls `onChange` whenever the kernel announces one, until the returned function is called. */
-  monitor(onChange: () => void): () => void {
+  onAnnouncement(onChange: () => void): () => void {
     return monitorMounts(this.native, onChange);
   }
 
@@ -176,7 +181,6 @@ export class MountTracker {
     return flags & SYNC.hasChanges || this.#applying ? this.#apply() : this.table;
   }
 
-  // All who ask before an update has begun share it.
   #update(wantsRescan: boolean): Promise<MountTable> {
     this.#wantsRescan ||= wantsRescan;
     return serializeShared(this, () => this.#runUpdate());

@@ -10,12 +10,13 @@ import {
   withDefault,
 } from '../base/fields.js';
 import { type CallOptions, Deadline, within } from '../base/limits.js';
-import { inUserNamespace, whyPowerless } from '../host/privilege.js';
+import { inUserNamespace, missingPrivilege } from '../host/privilege.js';
 import type { Intent } from './missing.js';
 import { type MountOptions, NO_OPTIONS, type OptionWords, optionsField } from './options.js';
 import { loadedDrivers } from './source.js';
-import { isFuse } from './types/fuse/rules.js';
+import { driverOf } from './types/fuse/rules.js';
 import { mounterOf } from './types/mounters.js';
+import { mountsInUserNamespace } from './types/traits.js';
 
 /** The options of `canMount`. */
 export interface CanMountOptions extends CallOptions {
@@ -29,10 +30,6 @@ export interface Mountability {
   missing: Missing[];
 }
 
-// The types that the kernel lets a user namespace mount.
-const IN_USER_NAMESPACES =
-  /^(tmpfs|ramfs|proc|sysfs|devpts|mqueue|cgroup2?|cpuset|overlay|fuse|binfmt_misc|binder|bpf)$/;
-
 // A driver that was loaded once is still there, or can be loaded again.
 const seenDrivers = new Set<string>();
 
@@ -42,10 +39,9 @@ function isLoaded(driver: string): boolean {
 }
 
 function lackOfPrivilege(driver: string | undefined): Missing[] {
-  const needsRealRoot =
-    driver !== undefined && !IN_USER_NAMESPACES.test(driver) && inUserNamespace();
+  const needsRealRoot = driver !== undefined && !mountsInUserNamespace(driver) && inUserNamespace();
   const hint =
-    whyPowerless() ??
+    missingPrivilege() ??
     (needsRealRoot &&
       `only root outside any user namespace can mount ${driver}; mount it on the host and bind it in`);
   return hint ? [{ kind: 'capability', name: 'CAP_SYS_ADMIN', hint }] : [];
@@ -54,7 +50,7 @@ function lackOfPrivilege(driver: string | undefined): Missing[] {
 async function lacksOfType(intent: Intent, limits: CallOptions): Promise<Missing[]> {
   const { fstype, options } = intent;
   if (options.bind || fstype === 'auto' || fstype === 'none') return lackOfPrivilege(undefined);
-  const driver = isFuse(fstype) ? 'fuse' : fstype;
+  const driver = driverOf(fstype);
   const hasDriver = isLoaded(driver);
   if (hasDriver && !mounterOf(fstype, options) && !options.loop.forced)
     return lackOfPrivilege(driver);

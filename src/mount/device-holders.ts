@@ -6,12 +6,12 @@ import type { CallOptions } from '../base/limits.js';
 import { type DetachLoopOptions, detachIdleLoop } from '../block/loop.js';
 import { findSwapArea } from '../block/swap.js';
 import {
-  btrfsMembers,
   deviceNamed,
   holdersOfDevice,
   kernelNameOf,
   mountsOfVolume,
   partitionsOf,
+  poolMembers,
   sysfs,
   type Volume,
 } from '../block/volumes.js';
@@ -59,7 +59,7 @@ export async function holdersOfNode(path: string, limits: CallOptions): Promise<
   // btrfs and FUSE show a made-up number, and are known by their source.
   const names = devices
     .flatMap((one) => kernelNameOf(one) ?? [])
-    .flatMap((name) => btrfsMembers(name) ?? name);
+    .flatMap((name) => poolMembers(name) ?? name);
   const sources = names.flatMap((name) => namesOfDevice(name));
   const [own, foreign] = await Promise.all([
     Promise.all(volumes.map((one) => mountsOfVolume(one, limits))).then((all) => all.flat()),

@@ -7,12 +7,13 @@ import { realPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { isRemote } from '../host/table.js';
 import { type Holders, holdersWithin } from './holders.js';
+import { holdsDeviceNodes } from './types/traits.js';
 
 /** `major:minor` if `path`, which has no symlinks, is a block device in /dev. No other path is touched. */
 export async function deviceAt(path: string, limits: CallOptions): Promise<string | undefined> {
   const mount = (await mountsOf(limits).all({ mayLag: true })).containing(path);
   const isInDev =
-    mount?.fstype === 'devtmpfs' || (isWithin(path, '/dev') && !isRemote(mount?.fstype ?? ''));
+    holdsDeviceNodes(mount?.fstype) || (isWithin(path, '/dev') && !isRemote(mount?.fstype ?? ''));
   if (!isInDev || mount?.target === path) return undefined;
   const found = await inspect(path, limits).catch(ignoring('ENOTDIR'));
   return found?.type === 'block device' ? found.blockDevice : undefined;

@@ -11,6 +11,7 @@ import type { MountEntry } from '../host/mountinfo.js';
 import type { Mount } from '../host/table.js';
 import type { MountOptions } from './options.js';
 import { filesystemFor, isOfType } from './types/index.js';
+import { holdsFilesInMemory, showsRootInSource } from './types/traits.js';
 
 /** Where `path`, which lies on `mount`, is within that mount's filesystem. */
 export function placeIn(mount: MountEntry, path: string): string {
@@ -50,8 +51,7 @@ export async function bindOrigin(
   const shows = (one: Mount | undefined): one is Mount =>
     one?.device === entry.device &&
     placeIn(one, path) === entry.root &&
-    // NFS shows every root as /, and a subdirectory in the source.
-    (!entry.fstype.startsWith('nfs') || one.source === entry.source);
+    (!showsRootInSource(entry.fstype) || one.source === entry.source);
 
   // A source at or below the target is hidden by the bind itself.
   if (isWithin(path, entry.target)) {
@@ -72,7 +72,7 @@ export async function bindOrigin(
 
 /** Whether it holds files that go when it does. */
 export function isInMemory({ fstype }: Mount): boolean {
-  return /^(tmpfs|ramfs|hugetlbfs)$/.test(fstype);
+  return holdsFilesInMemory(fstype);
 }
 
 function isNameless(name: string, { fstype }: Mount): boolean {

@@ -1,28 +1,28 @@
-// A disk's filesystem that is unmounted here, and lives on in another mount namespace.
+// A disk's filesystem that is unmounted here, and is still mounted in another mount namespace.
 
 import type { CallOptions } from '../base/limits.js';
-import { btrfsMembers, devicesOf, kernelNameOf, sysfs } from '../block/volumes.js';
+import { devicesOf, kernelNameOf, poolMembers, sysfs } from '../block/volumes.js';
 import { mountsOf } from '../host/host.js';
 import { exists } from '../host/kernel-file.js';
 import type { Mount } from '../host/table.js';
 import { findForeignMounts, mountHolder } from './foreign.js';
 import { nameHolders, seesEveryProcess } from './holders.js';
+import { hasFreeFormSource, POOLED_TYPES, superblockDirectoryOf } from './types/traits.js';
 
 /** Whether it still has a superblock, for the types whose driver shows that. */
-function isAlive(fstype: string, name: string): boolean | undefined {
-  if (fstype === 'btrfs') return btrfsMembers(name) !== undefined;
-  const driver = fstype.replace(/^ext[23]$/, 'ext4');
-  return /^(ext4|xfs|f2fs)$/.test(driver) ? exists(`/sys/fs/${driver}/${name}`) : undefined;
+function hasSuperblock(fstype: string, name: string): boolean | undefined {
+  if (POOLED_TYPES.includes(fstype)) return poolMembers(name, [fstype]) !== undefined;
+  const directory = superblockDirectoryOf(fstype, name);
+  return directory === undefined ? undefined : exists(directory);
 }
 
-/** Call it before `entry` is unmounted. What it gives, called afterwards, says where it lives on. */
+/** Call it before `entry` is unmounted. What it gives, called afterwards, says where its filesystem is still mounted. */
 export async function askWhereItLingers(
   entry: Mount,
   limits: CallOptions,
 ): Promise<() => Promise<string | undefined>> {
   const { target, source, fstype } = entry;
-  // The source of a FUSE mount is whatever its daemon says.
-  const [device] = fstype.startsWith('fuse.') ? [] : await devicesOf(entry, limits);
+  const [device] = hasFreeFormSource(fstype) ? [] : await devicesOf(entry, limits);
   const name = device && kernelNameOf(device);
   // A loop device that has cleared itself may be someone else's a moment later.
   const attachment = (): string =>
@@ -30,7 +30,7 @@ export async function askWhereItLingers(
   const before = name && attachment();
   return async () => {
     if (!name || (await mountsOf(limits).all()).onDevice(entry.device).length > 0) return undefined;
-    const lives = isAlive(fstype, name);
+    const lives = hasSuperblock(fstype, name);
     if (lives === false || attachment() !== before) return undefined;
     const found = (await findForeignMounts({ devices: [entry.device] }, limits)).filter(
       (one) => one.fstype === fstype,

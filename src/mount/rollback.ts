@@ -16,6 +16,7 @@ import { parseWords } from './options.js';
 import { ownSubmountsOf } from './submounts.js';
 import { setMountFlags, setPropagation } from './syscalls.js';
 import { shownData } from './types/rules.js';
+import { hasSubvolumes } from './types/traits.js';
 
 interface Saved {
   /** A detached copy, which restores anything exactly. */
@@ -142,7 +143,7 @@ export class MountRollback {
       const bound = (await mountsOf(limits).all()).at(target);
       return bound && setMountFlags(bound, mountFlagsOf(member), limits);
     }
-    if ((root !== '/' && fstype !== 'btrfs') || (member !== top && !this.#saved.has(key))) {
+    if ((root !== '/' && !hasSubvolumes(fstype)) || (member !== top && !this.#saved.has(key))) {
       throw new HostStateError('ERR_CANNOT_MOUNT', 'the kernel kept no copy of it');
     }
     const options = parseWords([

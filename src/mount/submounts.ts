@@ -1,5 +1,7 @@
 // The mounts that the kernel makes by itself, where a walk crosses into another export of a server.
+
 import type { Mount, MountTable } from '../host/table.js';
+import { crossesExports } from './types/traits.js';
 
 const withoutSlash = (source: string): string => source.replace(/\/+$/, '');
 
@@ -9,7 +11,7 @@ const withoutSlash = (source: string): string => source.replace(/\/+$/, '');
  */
 export function isCrossing(mount: Mount, table: MountTable): boolean {
   const parent = table.parentOf(mount);
-  if (!/^(nfs4?|cifs|smb3)$/.test(mount.fstype) || parent?.fstype !== mount.fstype) return false;
+  if (!crossesExports(mount.fstype) || parent?.fstype !== mount.fstype) return false;
   const below = mount.target.slice(parent.target.length);
   const isSamePlace = withoutSlash(mount.source) === `${withoutSlash(parent.source)}${below}`;
   const isLeaf = (): boolean => table.childrenOf(mount).every((one) => isCrossing(one, table));

@@ -15,6 +15,7 @@ import { wordsOfFlags } from './flags.js';
 import { checkDataLength, toParameters } from './options.js';
 import { redactSource, redactWords } from './secrets.js';
 import type { MountPoint } from './types/filesystem.js';
+import { logsNothing } from './types/traits.js';
 import { MS, PROPAGATION_FLAGS } from './words.js';
 
 export interface KernelMount extends MountPoint {
@@ -47,7 +48,7 @@ export async function callMount(request: KernelMount, limits: CallOptions): Prom
   const { source, fstype, flags, mountId, volume, lane } = request;
   const data = checkDataLength(request.data.join(','));
   const image = volume?.image && { ...volume.image, mountId: request.sourceMountId };
-  const args = { source, fstype, flags, data, mountId, image };
+  const args = { source, fstype, flags, data, mountId, image, logsNothing: logsNothing(fstype) };
   if (request.isTrial) return tryMount(request, args, limits);
   const { path } = await atPath(
     request.target,

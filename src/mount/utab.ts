@@ -13,6 +13,7 @@ import { readKernelFile } from '../host/kernel-file.js';
 import { splitWords } from '../host/option-words.js';
 import type { Mount } from '../host/table.js';
 import type { MountOptions } from './options.js';
+import { isPlaceholder } from './types/traits.js';
 
 const UTAB = '/run/mount/utab';
 const KEPT = /^(?:_netdev$|user$|x-|u?helper=)/;
@@ -99,7 +100,7 @@ export async function utabLinesToGo(mount: Mount, limits: CallOptions): Promise<
   const lines = await linesAt(mount.target, limits);
   if (lines.length === 0) return lines;
   const below = hostOf(limits).mounts.table.parentOf(mount);
-  if (below?.target !== mount.target || below.fstype === 'autofs') return lines;
+  if (below?.target !== mount.target || isPlaceholder(below.fstype)) return lines;
   const own = lineAmong(lines, mount);
   return own ? [own] : [];
 }

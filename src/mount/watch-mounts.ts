@@ -4,9 +4,10 @@ import { type CallOptions, onLimit } from '../base/limits.js';
 import { netEvents } from '../base/net-events.js';
 import { onHostClose } from '../binding/call.js';
 import { mountsOf } from '../host/host.js';
+import { monitorMounts } from '../host/monitor.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import { copyEntry } from '../host/table.js';
-import { isSameMount, type MountChange, type MountTracker } from '../host/tracker.js';
+import { isSameMount, type MountChange } from '../host/tracker.js';
 
 /** One difference between two readings of the mount table. */
 export interface MountEvent {
@@ -45,7 +46,6 @@ function merge(batches: MountEvent[][]): MountEvent[][] {
  * costs no memory, and a mount that came and went between two readings is not reported.
  */
 export class MountWatcher extends EventStream<MountEvent[], MountWatcherEvents> {
-  readonly #mounts: MountTracker;
   readonly #stopMonitor: () => void;
   readonly #disarm: () => void;
   readonly #leaveHost: () => void;
@@ -53,12 +53,13 @@ export class MountWatcher extends EventStream<MountEvent[], MountWatcherEvents> 
   /** @internal */
   constructor(options: CallOptions) {
     super({ event: 'events', merge });
-    const [mounts, { signal }] = [mountsOf(options), options];
-    this.#mounts = mounts;
-    this.#stopMonitor = mounts.monitor(() => void this.#read());
-    mounts.listeners.add(this.#onChanges);
+    this.#stopMonitor = monitorMounts(mountsOf(options), {
+      onChanges: this.#onChanges,
+      onError: (error) => this.isClosed || this.deliver('error', error),
+      watched: () => true,
+    });
     this.#disarm = onLimit(
-      { signal, timeoutMs: Number.POSITIVE_INFINITY },
+      { signal: options.signal, timeoutMs: Number.POSITIVE_INFINITY },
       () => void this.close(),
     );
     this.#leaveHost = onHostClose(options, () => this.close());
@@ -67,19 +68,8 @@ export class MountWatcher extends EventStream<MountEvent[], MountWatcherEvents> 
   /** @internal */
   protected stop(): void {
     this.#stopMonitor();
-    this.#mounts.listeners.delete(this.#onChanges);
     this.#disarm();
     this.#leaveHost();
-  }
-
-  // Mounts and unmounts are reported at once. Only a reading of all shows which one was remounted.
-  async #read(): Promise<void> {
-    try {
-      await this.#mounts.all();
-      await this.#mounts.all({ fresh: true, since: 0 });
-    } catch (error) {
-      if (!this.isClosed) this.deliver('error', error);
-    }
   }
 
   readonly #onChanges = (changes: MountChange[]): void => {

@@ -15,6 +15,7 @@ import {
 import { lookUpMount } from '../host/at-path.js';
 import { triggerOver } from '../host/automounts.js';
 import type { Mount } from '../host/table.js';
+import { isPlaceholder } from '../mount/types/traits.js';
 import { neededMounts, requireNeededMounts } from './expected-mount.js';
 import { watchAll, watchMountsOver } from './watching/index.js';
 
@@ -27,7 +28,7 @@ const needsMount: Field<string[] | undefined> = (value, name) =>
 async function findMountInUse(path: string, context: StateContext): Promise<Mount | undefined> {
   const { limits, since } = context;
   const found = await lookUpMount(path, limits, ['ENOENT', 'ENOTDIR'], since);
-  if (found.mount?.fstype !== 'autofs') return found.mount;
+  if (!isPlaceholder(found.mount?.fstype)) return found.mount;
   await triggerOver(found.path, Deadline.from(limits));
   return (await lookUpMount(found.path, limits, [])).mount;
 }

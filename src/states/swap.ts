@@ -10,7 +10,7 @@ import {
   withDefault,
 } from '../base/fields.js';
 import type { CallOptions } from '../base/limits.js';
-import { identifyVolume } from '../block/identify.js';
+import { identifyVolume, REASONS } from '../block/identify.js';
 import { type Discard, findSwapArea, type SwapArea } from '../block/swap.js';
 import { findVolume, parseTag, type Volume } from '../block/volumes.js';
 import type {
@@ -112,7 +112,7 @@ async function requireSwapSignature(volume: Volume, limits: CallOptions): Promis
   const cause =
     found.state === 'blank'
       ? 'it is blank; run mkswap on it first'
-      : (found.reason ??
+      : ((found.reason && REASONS[found.reason]) ??
         `it holds ${found.partitionTable ? 'a partition table' : `${found.fstype}, not swap`}`);
   throw predictedError('EINVAL', 'swapon', volume.path, `can't swap to ${volume.path}: ${cause}`);
 }

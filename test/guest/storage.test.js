@@ -37,7 +37,7 @@ test('listDevices and identify agree with lsblk and blkid on disks and device-ma
   assert.equal(listed.find(({ name }) => name === 'vda').transport, 'virtio');
 
   assert.equal((await identify(path, patient)).state, 'blank');
-  assert.match((await identify(below, patient)).reason, /is built on it/);
+  assert.equal((await identify(below, patient)).reason, 'in-use');
   sh('mke2fs -q -t ext4 -L mapped "$1"', path);
   const { fstype, uuid, label, partitionTable } = await identify(path, patient);
   assert.deepEqual({ fstype, uuid, label, partitionTable }, askBlkid(path));

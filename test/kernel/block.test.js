@@ -37,7 +37,7 @@ test.for([
   ['ext4', 'mkfs.ext4 -q -L "my disk" "$1"', 'filesystem'],
   ['xfs', 'mkfs.xfs -q "$1"', 'filesystem'],
   ['btrfs', 'mkfs.btrfs -q "$1"', 'filesystem'],
-  ['a wiped ext4', 'mkfs.ext4 -q "$1"; wipefs -aq "$1"', 'blank'],
+  ['a wiped ext4', 'mkfs.ext4 -q "$1"; wipefs -aq "$1"', 'other'],
   ['gpt', TWO_PARTITIONS, 'partitioned'],
   ['an empty dos table', 'echo "label: dos" | sfdisk -q "$1"', 'partitioned'],
   ['a GPT without its MBR', `${TWO_PARTITIONS}; dd if=/dev/zero of="$1" count=1`, 'other'],
@@ -61,6 +61,88 @@ test.for([
   sh(make, device);
   const { reason, ...found } = await identify(device);
   expect(found).toEqual({ state, sizeBytes: sizeOf(device), ...askBlkid(device) });
+});
+
+const fill = (byte) => `head -c 32M /dev/zero | tr '\\0' '${byte}' >"$1"`;
+
+test.for([
+  ['zeros', ':', undefined],
+  ['erased flash', fill('\\377'), undefined],
+  ['another byte throughout', fill('a'), 'unknown-data'],
+  ['ext4 with a bit of its magic flipped', `mkfs.ext4 -q "$1"; ${put('R', 1080)}`, 'unknown-data'],
+  ['an unknown superblock', put('superblock', 4096), 'unknown-data'],
+  ['a disk image', put('KDMV', 0), 'unknown-data'],
+  ['its last byte', put('x', 2 ** 25 - 1), 'unknown-data'],
+  ['ext4 at 1 MiB', 'mkfs.ext4 -q -E offset=1048576 "$1" 8M', 'unknown-data'],
+  ['random bytes', 'head -c 4K /dev/urandom | dd of="$1" conv=notrunc', 'random-data'],
+])('identify calls %s blank only if it is erased', async ([, make, reason]) => {
+  const image = blankImage();
+  sh(make, image);
+  const verdict = { state: reason ? 'other' : 'blank', reason, sizeBytes: 2 ** 25 };
+  expect(await identify(image)).toEqual(verdict);
+  expect(await identify(loopDevice(image))).toEqual(verdict);
+});
+
+test('what is in use is not blank, though it reads as zeros', async () => {
+  const inUse = { state: 'other', reason: 'in-use' };
+  const image = blankImage();
+  const device = loopDevice(image);
+  expect(await identify(image)).toMatchObject(inUse);
+  const claim = 'import os, sys; os.open(sys.argv[1], os.O_EXCL); print(flush=True); input()';
+  const holder = await background('python3', ['-c', claim, device]);
+  expect(await identify(device)).toMatchObject(inUse);
+  await holder.stop();
+  expect(await identify(device)).toMatchObject({ state: 'blank' });
+  loopDevice(device, '--offset', '8M');
+  expect(await identify(device)).toMatchObject(inUse);
+});
+
+test('a filesystem anywhere in a sparse image is found', async () => {
+  const image = blankImage();
+  sh('mkfs.ext4 -q -E offset=9000960 "$1" 8M', image);
+  expect(await identify(image)).toMatchObject({ state: 'other', reason: 'unknown-data' });
+});
+
+test('exFAT is a filesystem, though its boot sector ends as an MBR does', async (context) => {
+  needsPrograms(context, 'mkfs.exfat');
+  const device = loopDevice(blankImage());
+  sh('mkfs.exfat "$1"', device);
+  const found = await identify(device);
+  expect([found.state, found.fstype, found.partitionTable]).toEqual([
+    'filesystem',
+    'exfat',
+    undefined,
+  ]);
+});
+
+test('attachLoop that runs out of fds leaves no device, and makes no second one', () => {
+  const [fresh, attached] = [blankImage(), blankImage()];
+  loopDevice(attached);
+  const code = `
+    import { closeSync, openSync } from 'node:fs';
+    import { execFileSync } from 'node:child_process';
+    const { attachLoop, findLoops } = await import('${projectRoot}lib/block.js');
+    await findLoops('${fresh}');
+    const outcomes = [];
+    for (let free = 0; free < 8; free++) {
+      for (const image of ['${fresh}', '${attached}']) {
+        const fds = [];
+        try { for (;;) fds.push(openSync('/dev/null')); } catch {}
+        for (const fd of fds.splice(0, free)) closeSync(fd);
+        const outcome = await attachLoop(image).then(() => 'attached', (error) => error.code);
+        for (const fd of fds) closeSync(fd);
+        const loops = String(execFileSync('losetup', ['-nO', 'NAME', '-j', image])).match(/\\S+/g) ?? [];
+        outcomes.push((image === '${fresh}' ? 'fresh ' : 'old ') + outcome + ' ' + loops.length);
+        if (image === '${fresh}' && loops.length > 0) execFileSync('losetup', ['-d', ...loops]);
+      }
+    }
+    console.log(JSON.stringify([...new Set(outcomes)].sort()));`;
+  expect(runScript(code, ['prlimit', '--nofile=128'])).toEqual([
+    'fresh EMFILE 0',
+    'fresh attached 1',
+    'old EMFILE 1',
+    'old attached 1',
+  ]);
 });
 
 test("a device that can't be read is never blank", async () => {

@@ -66,6 +66,27 @@ describe.for(['events', 'statmount', 'mountinfo'])('from %s', (source) => {
     expect(sh('findmnt -rno TARGET -R "$1"', root)).toBe(`${root}\n`);
   });
 
+  test('among many mounts, a watcher reports a remount, alone or in the moment of a mount', () => {
+    const root = scratch();
+    sh(
+      'cd "$1"; mkdir 0 new; mount -t tmpfs one 0; for n in $(seq 8); do mkdir 0/$n; mount --rbind 0 0/$n; done',
+      root,
+    );
+    const seen = run(`
+      import { execSync } from 'node:child_process';
+      const watcher = await m.watchMounts();
+      const seen = [];
+      for (const script of ['mount -o remount,bind,ro 0', 'mount -o remount,bind,rw 0; mount -t tmpfs two new']) {
+        const changed = new Promise((resolve) =>
+          watcher.on('events', (events) => events.forEach(({ type, mount }) => type === 'changed' && resolve(mount))));
+        execSync(script, { cwd: '${root}' });
+        seen.push((await changed).options[0]);
+      }
+      await watcher.close();
+      console.log(JSON.stringify(seen));`);
+    expect(seen).toEqual(['ro', 'rw']);
+  });
+
   test('a keeper repairs an unmount and a remount', () => {
     const root = scratch();
     const shown = run(`

@@ -5,6 +5,8 @@ import { findHolders, findMount, listMounts, mount, unmount, watchMounts } from 
 import { loadStates } from 'hoststate/sls';
 import { watch, watchChanges } from 'hoststate/watch';
 import { expect, onTestFinished, test } from 'vitest';
+import { call } from '../../src/binding/call.js';
+import { unmount as umount2 } from '../../src/binding/mount.js';
 import { hoststate, needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { runScript, scriptArgs, site } from '../beds/mounts.js';
 import { hostFor, startPod } from '../beds/pods.js';
@@ -22,6 +24,23 @@ async function withPod() {
   const host = await hostFor({ pid: pod.pid });
   return { ...place, top, pod, host, on: { host, fstab: `${top}/fstab`, runDir: `${top}/run` } };
 }
+
+test('once a host is closed, its root can be unmounted', async () => {
+  const root = site().dir('root');
+  for (let round = 0; round < 60; round++) {
+    await mount({ source: 'root', target: root, fstype: 'tmpfs' });
+    const host = await openHost({ root });
+    await apply([directory({ path: '/made' })], { host });
+    if (round % 10 === 1) await watch('/made', { host });
+    if (round % 10 === 2) await watchChanges('/made', { host });
+    if (round % 10 === 3) await watchMounts({ host });
+    if (round % 10 === 4) await keep([directory({ path: '/made' })], { host });
+    await host.close();
+    // With no retry, as umount(8) has none.
+    await call(umount2, { path: root }, { what: 'unmounting' });
+  }
+  expect(fs.readdirSync(root)).toEqual([]);
+});
 
 test('mounts, files and fstab are those of the host', async () => {
   const { top, pod, host, on } = await withPod();

@@ -137,6 +137,15 @@ test('a volume is repaired, measured, expanded, and names its holder', async () 
   await expect(call('GetVolumeStats', one)).rejects.toThrow(/NOT_FOUND/);
 });
 
+test('a wiped volume is formatted only once it is marked so', async () => {
+  const { folder, call, volume } = await withDriver();
+  sh('cd "$1"; truncate -s 32M old; mkfs.ext4 -q old; wipefs -aq old', folder);
+  await expect(call('StageVolume', volume('old', 'ext4'))).rejects.toThrow(/unknown-data/);
+  sh('cd "$1"; mkdir .wiped; : >.wiped/old', folder);
+  await call('StageVolume', volume('old', 'ext4'));
+  expect(sh('cd "$1"; ls .wiped; blkid -po value -s TYPE old', folder)).toBe('ext4\n');
+});
+
 test('only a blank volume is formatted', async () => {
   const { folder, call, volume } = await withDriver();
   sh('cd "$1"; truncate -s 32M blank swap; mkswap -q swap; cp swap before', folder);

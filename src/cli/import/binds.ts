@@ -7,6 +7,7 @@ import type { Mount, MountTable } from '../../host/table.js';
 import { mountFlagsOf, overlayFlags } from '../../mount/flags.js';
 import { parseWords } from '../../mount/options.js';
 import { parseNfsSource } from '../../mount/types/shares.js';
+import { hasSubvolumes, showsRootInSource } from '../../mount/types/traits.js';
 import { ATIME_MODES, FLAG_WORDS, MS, PER_MOUNT } from '../../mount/words.js';
 
 export interface Bind {
@@ -18,7 +19,7 @@ export interface Bind {
 
 /** The directory of its filesystem that it shows. NFS has that in the source. */
 function partOf({ fstype, source, root }: Mount): string {
-  return (fstype.startsWith('nfs') && parseNfsSource(source)?.path) || root;
+  return (showsRootInSource(fstype) && parseNfsSource(source)?.path) || root;
 }
 
 function moved(path: string, from: string, to: string): string {
@@ -52,7 +53,7 @@ export class Binds {
     if (part.endsWith('//deleted')) return undefined;
     // A subvolume needs no other mount of its pool, but for an earlier one of the same.
     const isSubvolume =
-      entry.fstype === 'btrfs' && findValue(entry.superOptions, 'subvol') === part;
+      hasSubvolumes(entry.fstype) && findValue(entry.superOptions, 'subvol') === part;
     for (const origin of this.#rankedOn(entry.device)) {
       if (origin === entry) break;
       if (!isWithin(part, partOf(origin)) || isWithin(origin.target, entry.target)) continue;

@@ -6,24 +6,18 @@ import { isWithin } from '../../base/paths.js';
 import { devicesOf, findVolume, loopImageOf, readSignature } from '../../block/volumes.js';
 import { inspect } from '../../fs/entries.js';
 import type { FstabEntry } from '../../fstab/parse.js';
-import { findValue, keyOf } from '../../host/option-words.js';
+import { keyOf } from '../../host/option-words.js';
 import type { Mount } from '../../host/table.js';
 import { mountFlagsOf, superFlagsOf, wordsOfFlags } from '../../mount/flags.js';
 import { NO_OPTIONS } from '../../mount/options.js';
 import { isSecret, redactSource } from '../../mount/secrets.js';
-import { hidesSource, isFuse } from '../../mount/types/fuse/rules.js';
+import { daemonTypeOf, hidesSource, isFuse } from '../../mount/types/fuse/rules.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { MS, meaningOf } from '../../mount/words.js';
 import type { Declaration } from './declaration.js';
 
-// What the kernel or a mount program adds by itself. It may be different at the next mount.
-const FOUND_OUT: [type: RegExp, key: RegExp][] = [
-  [/^/, /^(seclabel|emergency_ro|shutdown)$/],
-  [/^btrfs$/, /^subvolid$/],
-  [/^nfs/, /^(addr|clientaddr|namlen|port=0|mount(addr|port|vers|proto))$/],
-  [/^(cifs|smb3)$/, /^(addr|unc|prefixpath)$/],
-  [/^fuse/, /^(user_id|group_id|blksize|max_read)$/],
-];
+// What the kernel adds to any type by itself.
+const ADDED = /^(seclabel|emergency_ro|shutdown)$/;
 
 // A path or a server's. Anything else is a name that the daemon made up, such as mergerfs's `1:2`.
 const NAMES_A_PLACE = /^(\/|[^/:]+:\/|[^/:@]+@[^/:]+:)/;
@@ -34,10 +28,11 @@ function unlessOurs(error: unknown): undefined {
 }
 
 function dataOf({ fstype, superOptions }: Mount): string[] {
-  const isFoundOut = (word: string): boolean =>
-    FOUND_OUT.some(([type, key]) => type.test(fstype) && (key.test(keyOf(word)) || key.test(word)));
+  const added = [ADDED, filesystemFor(fstype).addedWords];
+  const isAdded = (word: string): boolean =>
+    added.some((key) => key?.test(keyOf(word)) || key?.test(word));
   return superOptions.filter(
-    (word) => meaningOf(word).is === 'data' && !isSecret(word) && !isFoundOut(word),
+    (word) => meaningOf(word).is === 'data' && !isSecret(word) && !isAdded(word),
   );
 }
 
@@ -88,6 +83,47 @@ async function nameDisk(entry: Mount, limits: CallOptions): Promise<Disk | undef
   return { source: entry.source, words: [], type };
 }
 
+/** What to mount it from. */
+interface Origin {
+  source: string;
+  fstype: string;
+  data: string[];
+  notes: string[];
+}
+
+async function kernelOrigin(
+  entry: Mount,
+  source: string,
+  line: FstabEntry | undefined,
+  limits: CallOptions,
+): Promise<Origin> {
+  const { fstype, target } = entry;
+  const { hasRootOptions, loginIn } = filesystemFor(fstype);
+  const data = hasRootOptions ? await withRootAsItIs(dataOf(entry), target, limits) : dataOf(entry);
+  const login = loginIn ? loginIn(line?.options ?? [], data) : [];
+  const note =
+    'the kernel does not show its password; to mount it again, add credentials=FILE or guest';
+  return { source, fstype, data: [...data, ...(login ?? [])], notes: login ? [] : [note] };
+}
+
+/** Undefined if neither fstab nor the mount says how its daemon was started. */
+function daemonOrigin(
+  entry: Mount,
+  disk: Disk | undefined,
+  line: FstabEntry | undefined,
+): Origin | undefined {
+  if (line) {
+    const data = line.options.filter((word) => meaningOf(word).is === 'data' && !isSecret(word));
+    const notes = line.options.some(isSecret) ? ['its password is left out'] : [];
+    return { source: line.source, fstype: line.fstype, data, notes };
+  }
+  const fstype = daemonTypeOf(entry.fstype, disk?.type);
+  const isNamed = disk || (NAMES_A_PLACE.test(entry.source) && !hidesSource(entry));
+  if (!fstype || !isNamed) return undefined;
+  const notes = ["the kernel does not show the daemon's own options; add those that it needs"];
+  return { source: disk?.source ?? entry.source, fstype, data: dataOf(entry), notes };
+}
+
 /** `line` is fstab's for this mount, which knows what the kernel does not show. */
 export async function declareFilesystem(
   entry: Mount,
@@ -95,7 +131,6 @@ export async function declareFilesystem(
   limits: CallOptions,
 ): Promise<Declaration> {
   const { target, root } = entry;
-  const notes: string[] = [];
   const leftOut = (why: string): Declaration => ({ target, notes: [why] });
   if (root.endsWith('//deleted')) return leftOut('what it was bound from has been deleted');
   if (!(filesystemFor(entry.fstype).showsPart?.(entry, []) ?? root === '/'))
@@ -104,34 +139,15 @@ export async function declareFilesystem(
     );
 
   const disk = await nameDisk(entry, limits);
-  let source = disk?.source ?? (entry.source || 'none');
-  let { fstype } = entry;
-  let data = dataOf(entry);
-  if (fstype === 'tmpfs') data = await withRootAsItIs(data, target, limits);
-  if (/^(cifs|smb3)$/.test(fstype)) {
-    const login = line?.options.filter((word) => /^(cred(entials)?=|guest$)/.test(word)) ?? [];
-    if (login.length === 0 && !/^(none|krb5)/.test(findValue(data, 'sec') ?? ''))
-      notes.push(
-        'the kernel does not show its password; to mount it again, add credentials=FILE or guest',
-      );
-    data.push(...login);
-  }
-  const helpers = isFuse(fstype) || undefined;
-  if (helpers && line) {
-    ({ source, fstype } = line);
-    data = line.options.filter((word) => meaningOf(word).is === 'data' && !isSecret(word));
-    if (line.options.some(isSecret)) notes.push('its password is left out');
-  } else if (helpers) {
-    if (fstype === 'fuseblk' && disk?.type === 'ntfs') fstype = 'ntfs-3g';
-    if (
-      /^fuse(blk)?$/.test(fstype) ||
-      !(disk || (NAMES_A_PLACE.test(source) && !hidesSource(entry)))
-    )
-      return leftOut(
-        'its FUSE daemon does not show what it was started with, and /etc/fstab has no line for it',
-      );
-    notes.push("the kernel does not show the daemon's own options; add those that it needs");
-  }
+  const helpers = isFuse(entry.fstype) || undefined;
+  const origin = helpers
+    ? daemonOrigin(entry, disk, line)
+    : await kernelOrigin(entry, disk?.source ?? (entry.source || 'none'), line, limits);
+  if (!origin)
+    return leftOut(
+      'its FUSE daemon does not show what it was started with, and /etc/fstab has no line for it',
+    );
+  const { source, fstype, data, notes } = origin;
   if (redactSource(source) !== source) return leftOut('its source holds a password');
   if (
     filesystemFor(fstype)

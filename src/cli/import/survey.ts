@@ -1,4 +1,5 @@
 // From the mount table to declarations, each of which is tried in a dry run.
+
 import { apply } from '../../apply.js';
 import { HostStateError, hasCode, ignoring } from '../../base/errors.js';
 import { anyPath } from '../../base/fields.js';
@@ -13,6 +14,7 @@ import { type Mount, MountTable } from '../../host/table.js';
 import { isMountOf } from '../../mount/identity.js';
 import { NO_OPTIONS } from '../../mount/options.js';
 import { isSystemsOwn } from '../../mount/system.js';
+import { hasFreeFormSource, isPlaceholder, showsRootInSource } from '../../mount/types/traits.js';
 import { pathsUsedBy } from '../../states/fstab/order.js';
 import { mounted } from '../../states/mounted/index.js';
 import { type Bind, Binds } from './binds.js';
@@ -25,10 +27,10 @@ const AT_ONCE = 32;
 function cameByItself(entry: Mount, table: MountTable): boolean {
   const parent = table.parentOf(entry);
   if (!parent || parent.target === entry.target) return false;
-  if (parent.fstype === 'autofs') return true;
+  if (isPlaceholder(parent.fstype)) return true;
   const below = entry.target.slice(parent.target.length);
   const isNested = entry.source === `${parent.source.replace(/\/$/, '')}${below}`;
-  return isNested && entry.fstype.startsWith('nfs') && entry.fstype === parent.fstype;
+  return isNested && showsRootInSource(entry.fstype) && entry.fstype === parent.fstype;
 }
 
 async function select(
@@ -60,8 +62,8 @@ async function lineOf(
 ): Promise<FstabEntry | undefined> {
   for (const line of lines.toReversed()) {
     // A daemon names its source as it likes, so its type has to do. The dry run checks the rest.
-    const types = [line.fstype, `fuse.${line.fstype}`];
-    if (entry.fstype.startsWith('fuse.') && types.includes(entry.fstype)) return line;
+    const isSameType = entry.fstype === line.fstype || entry.fstype.endsWith(`.${line.fstype}`);
+    if (hasFreeFormSource(entry.fstype) && isSameType) return line;
     const isIt = async (): Promise<boolean> =>
       isMountOf(entry, { ...line, options: NO_OPTIONS }, limits);
     if (await isIt().catch(() => false)) return line;
@@ -153,7 +155,7 @@ export async function survey(operands: string[], options: CallOptions): Promise<
     if (declared.fields && entry.propagation === 'unbindable')
       declared.fields.options += ',unbindable';
     const under = table.parentOf(entry);
-    if (under?.target === target && under.fstype !== 'autofs')
+    if (under?.target === target && !isPlaceholder(under.fstype))
       declared.notes.push('it hides another mount at the same place, which is left out');
     return verified(declared, options);
   };

@@ -1,17 +1,24 @@
 // The filesystems on disks. ext4 and btrfs are asked by a remount. For the others, and for a
 // superblock that has several mounts, there are only the spellings here.
 
+import { ignoring } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
 import { cleanPath } from '../../base/paths.js';
+import { defaultSubvolume } from '../../binding/block.js';
 import { kernelNameOf } from '../../block/volumes.js';
+import { atPath } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
 import { readKernelFile } from '../../host/kernel-file.js';
 import type { MountEntry } from '../../host/mountinfo.js';
 import { findValue, keyOf, valueIn } from '../../host/option-words.js';
+import type { Mount } from '../../host/table.js';
 import { parseSize } from '../options.js';
 import type { Filesystem } from './filesystem.js';
 import { byRules, respelling } from './rules.js';
 
 export const ext4: Filesystem = {
+  errorCount: ({ device }) =>
+    Number(readKernelFile(`/sys/fs/ext4/${kernelNameOf(device)}/errors_count`) ?? 0),
   keepsOnRemount: true,
   ...byRules({
     respell: respelling(
@@ -104,8 +111,32 @@ const btrfsRules = byRules({
   ignored: /^(subvol|subvolid|device)$/,
 });
 
+async function unnamedSubvolume(
+  { target, key, root, superOptions }: Mount,
+  data: readonly string[],
+  limits: CallOptions,
+): Promise<{ word: string; warning: string } | undefined> {
+  if (data.some((word) => /^subvol(id)?=/.test(word))) return undefined;
+  const request = {
+    call: defaultSubvolume,
+    doing: 'asking for the default subvolume of',
+    args: () => ({ mountId: key }),
+  };
+  const usual = await atPath(target, request, limits).catch(ignoring('EPERM', 'EACCES', 'ENOTDIR'));
+  if (usual ? usual.value === findValue(superOptions, 'subvolid') : root === '/') return undefined;
+  const verdict = usual
+    ? 'is not the default, so a new mount would show another'
+    : 'may not be the default';
+  return {
+    word: `subvol=${root}`,
+    warning: `${target} shows the subvolume ${root}, which ${verdict}; declare subvol=`,
+  };
+}
+
 export const btrfs: Filesystem = {
   ...btrfsRules,
+  addedWords: /^subvolid$/,
+  unnamedPart: unnamedSubvolume,
   keepsOnRemount: true,
   // Only a read-only superblock takes the options for rescue.
   compare: (data, entry, history, implicit) =>

@@ -2,7 +2,7 @@
 
 import type { CallOptions, Deadline } from '../../base/limits.js';
 import type { MountEntry } from '../../host/mountinfo.js';
-import type { MountTable } from '../../host/table.js';
+import type { Mount, MountTable } from '../../host/table.js';
 import type { MountOptions } from '../options.js';
 
 /** Where a new mount goes. With `mountId`, only if the path still lies on that mount. */
@@ -108,6 +108,26 @@ export interface Filesystem {
   ): boolean | Promise<boolean>;
   /** Whether `entry` shows the part of the filesystem that `data` asks for. By default its root. */
   showsPart?(entry: MountEntry, data: readonly string[]): boolean;
+  /** If `data` names no part of the filesystem, and a new mount may not get the one that `entry` shows. */
+  unnamedPart?(
+    entry: Mount,
+    data: readonly string[],
+    limits: CallOptions,
+  ): Promise<{ word: string; warning: string } | undefined>;
+  /** Whether `mode=`, `uid=` and `gid=` are its root's, which can change without a remount. */
+  hasRootOptions?: boolean;
+  /** Whether it looks up the paths in its options by name, and a second mount would clear its workdir. */
+  findsPathsByName?: boolean;
+  /** Whether mountinfo leaves out what it was mounted with, so that only a copy can restore it. */
+  hidesArguments?: boolean;
+  /** Whether a new mount may join the superblock of one that is still going, and get its options. */
+  joinsOldSuperblock?: boolean;
+  /** The words or keys that the kernel or a mount program adds. They may differ at the next mount. */
+  addedWords?: RegExp;
+  /** Of an fstab line's `words`, those that log in. Undefined if `data` needs some and there are none. */
+  loginIn?(words: readonly string[], data: readonly string[]): string[] | undefined;
+  /** How many errors the kernel has met on it. */
+  errorCount?(entry: MountEntry): number;
   /** The paths that its options name. */
   pathsIn?(data: readonly string[]): string[];
   /** One spelling for all words that mean the same. */

@@ -1,8 +1,10 @@
+import type { MountEntry } from '../../host/mountinfo.js';
 import { cifs } from './cifs/rules.js';
 import { btrfs, erofs, ext4, fat, generic, readOnly, squashfs, xfs } from './disks.js';
 import type { Filesystem } from './filesystem.js';
 import { fuse, isFuse } from './fuse/rules.js';
 import { nfs } from './nfs/rules.js';
+import { POOLED_TYPES } from './traits.js';
 import { devpts, inMemory, overlay, proc, single, tmpfs } from './virtual.js';
 
 const FILESYSTEMS = new Map(
@@ -28,6 +30,11 @@ const FILESYSTEMS = new Map(
 
 export function filesystemFor(fstype: string): Filesystem {
   return FILESYSTEMS.get(fstype) ?? (isFuse(fstype) ? fuse : generic);
+}
+
+/** Whether a block device holds its superblock. One that can span several shows a made-up number. */
+export function isOnDisk({ device, fstype }: MountEntry): boolean {
+  return !device.startsWith('0:') || POOLED_TYPES.includes(fstype);
 }
 
 /** The type to mount. As for mount(8), `auto` goes by the form of a network share's name. */

@@ -32,9 +32,12 @@ export async function compareWithScratch(
         !rules?.exact?.test(nameOf(word)),
     );
   const show = async (words: string[], remount?: string[]): Promise<string[] | undefined> => {
+    const needed = filesystem.scratchWords?.(entry) ?? [];
     const args = {
       fstype,
-      data: [...(filesystem.scratchWords?.(entry) ?? []), ...words].join(),
+      workspaceType: 'tmpfs',
+      needsData: needed.length > 0,
+      data: [...needed, ...words].join(),
       remountData: remount?.join(),
     };
     const placement = { what: `trying options for ${entry.target}`, lane: 'scratch mounts' };

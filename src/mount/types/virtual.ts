@@ -63,6 +63,7 @@ const tmpfsRules = separate({
 export const tmpfs: Filesystem = {
   ...tmpfsRules,
   showsEverything: true,
+  hasRootOptions: true,
   keepsOnRemount: true,
   // One that has no limit counts nothing, and so can't be given one.
   compare: (data, entry, history) =>
@@ -105,6 +106,7 @@ const overlayRules = byRules({
 
 export const overlay: Filesystem = {
   ...overlayRules,
+  findsPathsByName: true,
   isVirtual: true,
   keepsOnRemount: true,
   compare: (data, entry, history) =>

@@ -10,6 +10,7 @@ import { findValue } from '../../host/option-words.js';
 import { isIgnoredByBind } from '../../mount/options.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { isMountedByBoot } from '../../mount/system.js';
+import { canMountInBackground } from '../../mount/types/traits.js';
 import { mountedByLines } from '../../states/fstab/entry.js';
 import { pathsUsedBy } from '../../states/fstab/order.js';
 import { mounted } from '../../states/mounted/index.js';
@@ -46,7 +47,7 @@ function isBind({ options }: FstabEntry): boolean {
 }
 
 function mayBeAbsent({ fstype, options }: FstabEntry): boolean {
-  const inBackground = fstype.startsWith('nfs') && options.includes('bg');
+  const inBackground = canMountInBackground(fstype) && options.includes('bg');
   return inBackground || options.includes('nofail') || options.includes('nobootwait');
 }
 

@@ -1,18 +1,16 @@
 // One monitor of the mount table, and one timer, for all the states of a keeper.
 
-import { now, repeat } from '../../base/limits.js';
+import { repeat } from '../../base/limits.js';
 import { parentOf } from '../../base/paths.js';
 import type { WatchContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { automountUnder } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
-import { isRemote, liesOnRemote, type Mount, type MountTable } from '../../host/table.js';
-import type { MountChange, MountTracker } from '../../host/tracker.js';
+import { monitorMounts } from '../../host/monitor.js';
+import { isRemote, liesOnRemote } from '../../host/table.js';
+import type { MountChange, MountPicker, MountTracker } from '../../host/tracker.js';
 import { IdlePoints } from './idle-points.js';
 
-// A repair goes before the search for remounts, which takes at most a tenth of the time.
-const LEAST_AUDIT_GAP_MS = 2;
-const AUDIT_GAP_FACTOR = 10;
 const MANY_PATHS = 100;
 
 /** A look at `contents` triggers an idle automount, so it waits until someone else has. */
@@ -36,15 +34,16 @@ export class MountHub {
   readonly #points: IdlePoints;
   readonly #stopMonitor: () => void;
   readonly #stopProbing: () => void;
-  #auditTimer: NodeJS.Timeout | undefined;
-  #auditCostMs = 0;
 
   constructor({ probeIntervalMs, limits }: WatchContext) {
     this.#mounts = mountsOf(limits);
     this.#points = new IdlePoints(this.#mounts.table);
-    this.#stopMonitor = this.#mounts.monitor(() => this.#onAnnouncement());
-    this.#mounts.listeners.add(this.#dispatch);
-    this.#stopProbing = repeat(probeIntervalMs, () => this.#read(() => this.#probe()));
+    this.#stopMonitor = monitorMounts(this.#mounts, {
+      onChanges: this.#dispatch,
+      onError: this.#hintAll,
+      watched: () => this.#watched(),
+    });
+    this.#stopProbing = repeat(probeIntervalMs, () => this.#probe().catch(this.#hintAll));
   }
 
   async add(path: string, context: WatchContext, interest: Interest): Promise<() => void> {
@@ -74,7 +73,7 @@ export class MountHub {
 
   /** For an event at `path`, which may say only that its automount has expired. */
   async unlessIdle(path: string, hint: () => void): Promise<void> {
-    await this.#read(() => this.#mounts.all());
+    await this.#mounts.all().catch(this.#hintAll);
     for (const { paths } of this.#byAncestor.get(path) ?? []) {
       if (paths[0] === path && paths.some((one) => this.#points.isIdle(one))) return;
     }
@@ -88,8 +87,6 @@ export class MountHub {
   close(): void {
     this.#stopProbing();
     this.#stopMonitor();
-    this.#mounts.listeners.delete(this.#dispatch);
-    clearTimeout(this.#auditTimer);
   }
 
   get #all(): ReadonlySet<Subscription> {
@@ -108,43 +105,24 @@ export class MountHub {
   };
 
   // Where the table can't be read, the states are looked at, and so fail with the cause.
-  async #read(reading: () => unknown): Promise<void> {
-    try {
-      await reading();
-    } catch {
-      for (const { hint } of this.#all) hint();
-    }
-  }
+  readonly #hintAll = (): void => {
+    for (const { hint } of this.#all) hint();
+  };
 
-  #onAnnouncement(): void {
-    void this.#read(() => this.#mounts.all());
-    this.#auditTimer ??= setTimeout(
-      () => {
-        this.#auditTimer = undefined;
-        void this.#read(() => this.#audit(0));
-      },
-      Math.max(LEAST_AUDIT_GAP_MS, this.#auditCostMs * AUDIT_GAP_FACTOR),
-    );
-  }
-
-  // An announcement does not say which mount was remounted, so those that are kept are asked about.
-  async #audit(since: number): Promise<void> {
-    const startedAt = now();
-    const kept = (table: MountTable): (Mount | undefined)[] =>
+  /** The mounts whose options matter. */
+  #watched(): true | MountPicker {
+    if (this.#all.size > MANY_PATHS) return true;
+    return (table) =>
       [...this.#all]
         .flatMap(({ paths }) => paths)
         .flatMap((path) => table.containing(path) ?? [])
         // An idle timeout is set after the placeholder was announced.
         .flatMap((mount) => [mount, automountUnder(mount, table)]);
-    await (this.#all.size > MANY_PATHS
-      ? this.#mounts.all({ fresh: true, since })
-      : this.#mounts.all({ fresh: kept, since }));
-    this.#auditCostMs = Math.min(now() - startedAt, 100);
   }
 
   async #probe(): Promise<void> {
     // This shows what the kernel does not announce, such as a disk turned read-only.
-    await this.#audit(now());
+    await this.#mounts.all({ fresh: this.#watched() });
     const { table } = this.#mounts;
     const isFew = this.#all.size <= MANY_PATHS;
     if (!isFew && !table.all().some(({ fstype }) => isRemote(fstype))) return;

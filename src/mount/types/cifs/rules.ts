@@ -72,6 +72,15 @@ function isCutByServer({ from = '', to = '' }: Difference): boolean {
 }
 
 export const cifs: Filesystem = {
+  hidesArguments: true,
+  joinsOldSuperblock: true,
+  addedWords: /^(addr|unc|prefixpath)$/,
+  loginIn(words, data) {
+    const login = words.filter((word) => /^(cred(entials)?=|guest$)/.test(word));
+    return login.length > 0 || /^(none|krb5)/.test(findValue(data, 'sec') ?? '')
+      ? login
+      : undefined;
+  },
   keepsOnRemount: true,
   learn: rules.learn,
   canonical: (word) =>

@@ -14,6 +14,17 @@ export function isFuse(fstype: string): boolean {
   return /^fuse(blk)?(\.|$)/.test(fstype) || BY_OTHER_NAMES.test(fstype);
 }
 
+/** The kernel's driver for a type. */
+export function driverOf(fstype: string): string {
+  return isFuse(fstype) ? 'fuse' : fstype;
+}
+
+/** The type that starts the daemon of a mount again, if that can be told. `onDisk` is libblkid's. */
+export function daemonTypeOf(fstype: string, onDisk: string | undefined): string | undefined {
+  if (fstype === 'fuseblk' && onDisk === 'ntfs') return 'ntfs-3g';
+  return /^fuse(blk)?$/.test(fstype) ? undefined : fstype;
+}
+
 /** Whether the daemon put its own name where the source belongs. */
 export function hidesSource({ fstype, source }: MountEntry): boolean {
   return isFuse(fstype) && (source === '/dev/fuse' || source === fstype.replace(/^fuse\./, ''));
@@ -41,6 +52,8 @@ function abbreviates(shown: string, source: string): boolean {
 export const fuse: Filesystem = {
   ...byRules({}),
   keepsOnRemount: true,
+  hidesArguments: true,
+  addedWords: /^(user_id|group_id|blksize|max_read)$/,
   isMountOf(entry, source, options, limits) {
     const [wanted, shown] = [findValue(options.data, 'fsname') ?? source, entry.source].map(
       plainSource,

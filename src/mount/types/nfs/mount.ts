@@ -7,7 +7,7 @@ import { abortError, Deadline, formatDuration, now } from '../../../base/limits.
 import { exponential, retry } from '../../../base/retry.js';
 import { mountsOf } from '../../../host/host.js';
 import { findValue } from '../../../host/option-words.js';
-import { inUserNamespace, whyPowerless } from '../../../host/privilege.js';
+import { inUserNamespace, missingPrivilege } from '../../../host/privilege.js';
 import { findRefusedOption } from '../../diagnose.js';
 import { kernelData } from '../../kernel-data.js';
 import { cannotMountError, NO_STATD } from '../../missing.js';
@@ -206,7 +206,7 @@ async function explain(job: Job, address: string, failures: Failure[]): Promise<
     const port = Number(findValue(call.data, 'port') ?? 0) || NFS_PORT;
     return unreachableError(request, error.code, { address, port }, 'NFS server, with its mountd,');
   }
-  if (REFUSED.includes(error.code) && !whyPowerless() && !inUserNamespace()) {
+  if (REFUSED.includes(error.code) && !missingPrivilege() && !inUserNamespace()) {
     const refusals = telling.filter((one) => REFUSED.includes(one.error.code));
     const codes = Object.fromEntries(refusals.map((one) => [one.version[0], one.error.code]));
     const isWalledOff = failures.some((one) => one.error.code === 'ETIMEDOUT');

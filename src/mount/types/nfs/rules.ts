@@ -160,6 +160,7 @@ export const nfs: Filesystem = {
   canonical: canonicalNfsWord,
   compare,
   keepsOnRemount: true,
+  addedWords: /^(addr|clientaddr|namlen|port=0|mount(addr|port|vers|proto))$/,
   howToSeparate: 'add nosharecache',
   impliedFlags: ({ superOptions }) => (superOptions.includes('noac') ? MS.SYNCHRONOUS : 0),
   isMountOf(entry, source, _options, limits) {

@@ -1,0 +1,65 @@
+// The mounts that ask the kernel what options mean must keep no other filesystem in use.
+import { writeFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { needsPrograms, sh } from '../beds/kernel.js';
+import { loopDevice, runScript, site } from '../beds/mounts.js';
+
+// Mounts and unmounts a disk and opens it as mkfs does, until its input ends. It prints how often
+// it tried, and how often the disk was busy.
+const NEIGHBOUR = `
+import ctypes, os, select, sys, time
+libc, (device, point) = ctypes.CDLL(None), map(os.fsencode, sys.argv[1:])
+tries = busy = 0
+while not select.select([0], [], [], 0)[0]:
+    assert libc.mount(device, point, b'ext4', 1, None) == 0
+    time.sleep(0.001)
+    assert libc.umount2(point, 0) == 0
+    tries += 1
+    try: os.close(os.open(device, os.O_EXCL))
+    except OSError: busy += 1
+    if tries == 1: print(flush=True)
+print(tries, busy)`;
+
+test.for(['this kernel', 'a kernel that can only copy a namespace'])(
+  'dry runs keep no disk busy, on %s',
+  (kernel, context) => {
+    needsPrograms(context, 'strace');
+    const { root, dir, image } = site();
+    const device = loopDevice(image(context, 'ext4'));
+    writeFileSync(`${root}/neighbour.py`, NEIGHBOUR);
+    sh('mount -t proc -o hidepid=2 proc "$1"', dir('proc'));
+    // Many mounts make a copy of the namespace last long enough to be met.
+    sh(
+      'cd "$1"; mount -t tmpfs many .; cd "$1"; for n in $(seq 9); do mkdir $n; mount --rbind . $n; done',
+      dir('many'),
+    );
+    const refusing = [
+      'strace',
+      '-f',
+      '--seccomp-bpf',
+      '-o/dev/null',
+      '--trace=open_tree',
+      '--inject=open_tree:error=EINVAL',
+    ];
+    const [outcomes, tries, busy] = runScript(
+      `import { spawn } from 'node:child_process';
+      import { once } from 'node:events';
+      const outcomes = new Set();
+      const ask = async (gid) => {
+        const state = h.mounted({ target: '${root}/proc', fstype: 'proc', options: gid ? 'hidepid=2,gid=' + gid : 'hidepid=2' });
+        const [{ status, warnings = [] }] = (await h.apply([state], { dryRun: true, runDir: '${root}/run' })).results;
+        outcomes.add([status, ...warnings].join());
+      };
+      await ask(0);
+      const child = spawn('python3', ['${root}/neighbour.py', '${device}', '${dir('disk')}'], { stdio: ['pipe', 'pipe', 'inherit'] });
+      await once(child.stdout, 'data');
+      for (let gid = 1; gid < 60; gid++) await ask(gid);
+      child.stdin.end();
+      const [counts] = await once(child.stdout, 'data');
+      console.log(JSON.stringify([[...outcomes], ...String(counts).split(' ').map(Number)]));`,
+      kernel === 'this kernel' ? [] : refusing,
+    );
+    expect({ outcomes, busy }).toEqual({ outcomes: ['unchanged', 'would-change'], busy: 0 });
+    expect(tries).toBeGreaterThan(1);
+  },
+);
