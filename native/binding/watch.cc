@@ -87,8 +87,8 @@ Result<Watcher::MakeLoop> prepareChanges(const Arguments& arguments) {
   settings.scope.gitignore = arguments.flag("gitignore");
   settings.scope.filtered = arguments.flag("filtered");
   settings.scope.depth = static_cast<uint32_t>(arguments.integer("depth"));
-  settings.scope.settle = arguments.integer("settleMs") * 1'000'000;
-  settings.scope.maxWait = arguments.integer("maxWaitMs") * 1'000'000;
+  settings.settle = arguments.integer("settleMs") * 1'000'000;
+  settings.maxWait = arguments.integer("maxWaitMs") * 1'000'000;
   settings.initial = arguments.flag("initial");
   settings.allowMissing = arguments.flag("allowMissing");
   settings.findsMoves = arguments.flag("moves");

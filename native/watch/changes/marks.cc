@@ -1,4 +1,4 @@
-// What gives a reason to look at a name: hints, mounts, polls and hard links.
+// What gives a reason to scan a name: hints, mounts, polls and hard links.
 #include <algorithm>
 
 #include "watch/changes/tracker.h"
@@ -56,9 +56,9 @@ void Tracker::markAllRoots() {
 void Tracker::readHints() {
   if (!backend_) return;
   const std::vector<Hint> hints = backend_->read();
+  if (std::exchange(isHintFdReady_, false) || !hints.empty()) readAt_ = Clock::now() + kReadPause;
   if (hints.empty()) return;
-  readAt_ = Clock::now() + kReadPause;
-  for (const Hint& hint : hints) apply(hint);
+  for (const Hint& hint : hints) apply(hint, batch_);
   for (auto& [name, lane] : lanes_) {
     if (lane.running && lane.running->scan->backend) {
       std::vector<Hint>& missed = lane.running->hints;
@@ -66,17 +66,27 @@ void Tracker::readHints() {
       if (missed.size() > kMostHints) missed = {{Kind::kLost, -1, {}}};
     }
     if (lane.marks.size() <= kMostMarks) continue;
-    lane.marks.clear();
-    markAllRoots();
+    for (const auto& [place, isDeep] : std::exchange(lane.marks, {})) writers_.forget(place);
+    doubtAll();
   }
 }
 
-void Tracker::apply(const Hint& hint) {
-  if (hint.kind == Kind::kLost) return markAllRoots();
+void Tracker::doubtAll() {
+  for (Entry& root : top_.entries()) writers_.distrust(root);
+  markAllRoots();
+}
+
+void Tracker::apply(const Hint& hint, uint32_t unreadBatch) {
+  if (hint.kind == Kind::kLost) {
+    pids_.clear();
+    settling_.noteHintsLost();
+    return doubtAll();
+  }
   if (hint.kind == Kind::kMarker) {
     handled_ = std::max(handled_, static_cast<uint32_t>(hint.watch));
     return;
   }
+  pids_.note(hint);
   const bool isOfName =
       hint.kind == Kind::kCame || hint.kind == Kind::kLeft || hint.kind == Kind::kEnded;
   coverage_.forEachPlace(hint, [&](const Place& place, bool isOnTheWay) {
@@ -85,21 +95,31 @@ void Tracker::apply(const Hint& hint) {
       mark({place.directory->parent, place.directory->name}, true);
     }
     if (isOnTheWay && !hint.name.empty()) return;
-    if (settings_.scope.settle > 0 && (hint.kind == Kind::kWritten || hint.kind == Kind::kClosed)) {
-      settling_.noteWrite(place, hint.kind == Kind::kWritten);
-    }
-    Entry* entry = place.entry();
-    if (entry && hint.kind == Kind::kWritten) entry->flags |= Entry::kWritten;
-    if (!entry || hint.kind != Kind::kLeft || handled_ >= sent_) return;
-    // The consumer is still at work on its batch, and may come for these where they no longer are.
-    const auto doubt = [this](Directory& directory, Entry& each) {
-      if (each.toldIn > handled_ && !each.directory) markStale(directory, each);
-    };
-    doubt(*place.directory, *entry);
-    if (!entry->directory) return;
-    forEachDirectory(*entry->directory, [&](Directory& directory) {
-      for (Entry& each : directory.entries()) doubt(directory, each);
-    });
+    if (isOfName) writers_.noteReplaced(place);
+    if (hint.kind == Kind::kWritten || hint.kind == Kind::kClosed)
+      noteWrite(place, hint.kind == Kind::kWritten, unreadBatch);
+    if (hint.kind == Kind::kLeft) noteLeft(place);
+  });
+}
+
+// A change whatever the stats say: they are set when a write starts, and hardly at all by mmap.
+void Tracker::noteWrite(const Place& place, bool isOpen, uint32_t unreadBatch) {
+  const Entry* entry = place.entry();
+  writers_.noteHint(place, isOpen, !entry || entry->toldIn < unreadBatch);
+  if (settings_.settle > 0) settling_.noteWrite(place, isOpen);
+}
+
+// A consumer that is still at work on its batch may come for these where they no longer are.
+void Tracker::noteLeft(const Place& place) {
+  Entry* entry = place.entry();
+  if (!entry || handled_ >= sent_) return;
+  const auto doubt = [this](Directory& directory, Entry& each) {
+    if (each.toldIn > handled_ && !each.directory) markStale(directory, each);
+  };
+  doubt(*place.directory, *entry);
+  if (!entry->directory) return;
+  forEachDirectory(*entry->directory, [&](Directory& directory) {
+    for (Entry& each : directory.entries()) doubt(directory, each);
   });
 }
 
@@ -153,7 +173,7 @@ void Tracker::forEachPolled(Visit visit) {
 
 void Tracker::markPolled(const std::string* only) {
   forEachPolled([&](const Place& place, bool isDeep, const std::string* lane) {
-    if (!only || lane == only) mark(place, isDeep, lane);
+    if (!only || lane == only) mark(place, isDeep, lane).hasPolled = true;
   });
 }
 
@@ -167,10 +187,13 @@ void Tracker::schedulePolls() {
 }
 
 // A write is announced only for the name that it went through.
-void Tracker::markOtherNames(const std::unordered_set<uint64_t>& inodes, int round) {
+void Tracker::markOtherNames(const Merge::LinkedInodes& inodes, int round) {
   forEachDirectory(top_, [&](Directory& directory) {
-    for (const Entry& entry : directory.entries()) {
-      if (entry.directory || entry.toldIn == batch_ || !inodes.count(entry.stats.inode)) continue;
+    for (Entry& entry : directory.entries()) {
+      if (entry.directory || entry.toldIn == batch_) continue;
+      const auto linked = inodes.find(entry.stats.inode);
+      if (linked == inodes.end()) continue;
+      if (linked->second) markStale(directory, entry);
       mark({&directory, entry.name}, false).linkRound = std::min(round, INT8_MAX);
     }
   });

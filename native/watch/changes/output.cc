@@ -27,7 +27,7 @@ std::shared_ptr<std::vector<ChangeChunk>> pack(const std::vector<Change>& change
         chunk.numbers.end(),
         {double(static_cast<int>(change.type)), double(stats.mode), double(stats.size),
          double(stats.inode), double(stats.uid), double(stats.gid), toMs(stats.mtime),
-         toMs(stats.ctime), toMs(stats.birth)});
+         toMs(stats.ctime), toMs(stats.birth), double(change.pid), double(change.isSettled)});
     (chunk.paths += change.path) += '\0';
     if (change.type == Change::Type::kMoved) (chunk.paths += change.from) += '\0';
   }

@@ -20,13 +20,16 @@ void Tracker::accept(Command command) {
       removeRoots(command.paths);
       return output_.send({Notice::Kind::kReply, id});
     case Kind::kRescan:
-      if (command.paths.empty()) markAllRoots();
+      if (command.paths.empty()) doubtAll();
       for (const std::string& path : command.paths) {
         const std::string_view root = nearestRoot(*roots_, path);
         if (!root.empty())
           markPath({&top_, std::string(root)}, std::string_view(path).substr(root.size()));
+        if (Entry* entry = placeOf(top_, root, path).entry()) writers_.distrust(*entry);
         for (const auto& [inner, mount] : *roots_) {
-          if (isWithin(inner, path)) mark({&top_, inner}, true);
+          if (!isWithin(inner, path)) continue;
+          mark({&top_, inner}, true);
+          if (Entry* entry = top_.find(inner)) writers_.distrust(*entry);
         }
       }
       [[fallthrough]];
@@ -123,14 +126,14 @@ void Tracker::takeSnapshot() {
   snapshotState_ = snapshot.state;
   if (snapshot.state != SnapshotState::kLoaded || requests_.empty()) return;
   roots_ = std::make_shared<RootMounts>(std::move(snapshot.roots));
-  for (Entry& root : snapshot.top->entries()) top_.add(std::move(root));
+  for (Entry& root : snapshot.top->entries()) writers_.distrust(top_.add(std::move(root)));
 }
 
 void Tracker::beginSync(uint64_t id) {
   readHints();
   followMounts();
   markPolled(nullptr);
-  for (const Place& place : settling_.takeDue(Clock::now())) mark(place, false);
+  for (const Place& place : settling_.takeDue(kNever)) mark(place, false);
   for (auto& [name, lane] : lanes_) {
     // The hints that a running scan has yet to place need the scan after it.
     if (lane.running) lane.running->waiters.insert(id);

@@ -17,6 +17,10 @@ constexpr int kStallTicks = 5;
 constexpr size_t kMostAbandoned = 16;
 // A scan of a file's other names may find a write, and so lead to one more.
 constexpr int kMostLinkRounds = 3;
+// A file that is seen for the first time is checked for a writer if it changed this recently.
+constexpr Stamp kSmallFileAge = 60 * kSecond, kLargeFileAge = 24 * 3600 * kSecond;
+// A stamp may be rounded down by this much.
+constexpr Stamp kStampSlack = 2 * kSecond;
 
 std::string realPathOf(const Directory& directory) {
   std::vector<const Directory*> chain;
@@ -26,6 +30,11 @@ std::string realPathOf(const Directory& directory) {
   std::string path = ScanInfo::of(*at)->extra->realPath;
   for (auto each = chain.rbegin(); each != chain.rend(); ++each) appendName(path, (*each)->name);
   return path;
+}
+
+int watchOf(const Directory& directory) {
+  const ScanInfo* info = ScanInfo::of(directory);
+  return info ? info->watch : -1;
 }
 
 bool hasPlaceIn(const std::map<Place, bool>& marks, Directory* directory) {
@@ -60,6 +69,7 @@ void Tracker::startScan(const std::string& name, Lane& lane) {
   addTasks(running);
   Scan& scan = *running.scan;
   if (scan.tasks.empty()) return schedulePolls();
+  prepareProbe(lane, running.start, scan.probe);
   scan.scope = settings_.scope;
   scan.roots = roots_;
   areRootsShared_ = true;
@@ -82,6 +92,24 @@ void Tracker::startScan(const std::string& name, Lane& lane) {
   lane.marks = std::move(running.marks);
   lane.waiters = std::move(running.waiters);
   lane.dueAt = Clock::now();
+}
+
+void Tracker::prepareProbe(Lane& lane, const Settling::Moment& start, WriterProbe& probe) {
+  if (settings_.snapshotUse == Use::kCompare) return;
+  probe.inodes = std::exchange(lane.toProbe, {});
+  writers_.prepare(probe, top_);
+  if (settings_.settle > 0)
+    probe.settledAt = start.isOurClock ? start.stamp - settings_.settle / 2 : kNoStamp;
+  // A lease knows nothing of a server's other clients.
+  if (!start.isOurClock) return;
+  const bool isPoll = std::exchange(lane.hasPolled, false);
+  const bool isPolling = !backend_ || !coverage_.unwatched().empty();
+  const bool isFirst = lane.probedUntil == kNoStamp || !opening_.empty();
+  const Stamp since = isFirst ? start.stamp - kSmallFileAge : lane.probedUntil - kStampSlack;
+  probe.largeSince = isPoll && !isFirst ? since : start.stamp - kLargeFileAge;
+  // With hints and no restart to outlast, the close of a small file's writer is heard anyway.
+  if (isPolling || settings_.snapshotUse != Use::kNone) probe.smallSince = since;
+  if (isPoll || !isPolling || lane.probedUntil == kNoStamp) lane.probedUntil = start.stamp;
 }
 
 void Tracker::addTasks(Running& running) {
@@ -164,7 +192,8 @@ void Tracker::finishScan(const std::string& name, Lane& lane) {
   merging_ = &running;
   mergingLane_ = &name;
   std::vector<Directory*> unreachable;
-  std::unordered_set<uint64_t> linked;
+  Merge::LinkedInodes linked;
+  const uint32_t batch = batch_;
   {
     Merge merge(*this, batch_, settings_.findsMoves, changes_);
     // By path, so that a directory is reported before what is in it.
@@ -197,9 +226,11 @@ void Tracker::finishScan(const std::string& name, Lane& lane) {
   for (Directory* moved : unreachable) {
     if (hasPlaceIn(running.marks, moved)) mark({moved->parent, moved->name}, true);
   }
-  if (settings_.scope.settle > 0) {
-    for (const auto& [place, isDeep] : running.marks) settling_.noteScanned(place, running.start);
+  for (const auto& [place, isDeep] : running.marks) {
+    settling_.noteScanned(place, running.start);
+    writers_.forget(place);
   }
+  if (running.scan->backend) pids_.dropUnkept();
   // Or a file that is written without end would keep a sync waiting.
   if (running.linkRound >= kMostLinkRounds) merging_ = nullptr;
   if (!linked.empty() && isStarted_) markOtherNames(linked, running.linkRound + 1);
@@ -209,7 +240,7 @@ void Tracker::finishScan(const std::string& name, Lane& lane) {
 
   const Running finished = std::move(running);
   lane.running.reset();
-  for (const Hint& hint : finished.hints) apply(hint);
+  for (const Hint& hint : finished.hints) apply(hint, batch);
   for (const std::string& point : finished.mountPoints) markMountPoint(point);
   coverage_.markMaybeUnused(finished.scan->takeWatches());
   coverage_.releaseUnused();
@@ -293,9 +324,35 @@ bool Tracker::isBaseline(Directory& directory, const Entry& found) {
   return opening_.count(rootOf(place)) && !openingInside_.count(rootOf(place));
 }
 
-bool Tracker::holdsBack(Directory& directory, const Entry& found) {
-  if (settings_.scope.settle == 0 || !S_ISREG(found.stats.mode)) return false;
-  return settling_.holdsBack({&directory, found.name}, found, merging_->start);
+void Tracker::annotate(Directory& directory, Entry& found) { writers_.annotate(directory, found); }
+
+Merge::Readiness Tracker::readinessOf(Directory& directory, const Entry& found) {
+  if (settings_.settle == 0 || !S_ISREG(found.stats.mode)) return Merge::Readiness::kSettled;
+  const Place place{&directory, found.name};
+  const auto [readiness, needsProbe] = settling_.decide(place, found, merging_->start);
+  if (needsProbe) {
+    Lane& lane = mark(place, false);
+    lane.toProbe.insert(found.stats.inode);
+    lane.dueAt = Clock::now();
+  }
+  if (readiness == Merge::Readiness::kHeldBack) pids_.keep(watchOf(directory), found.name);
+  return readiness;
+}
+
+// With a snapshot, the consumer keeps a copy, and would delete all that is on the mount from it.
+bool Tracker::keepsUnmounted(Directory& directory, const Entry& known, bool isParentGone) {
+  if (directory.isTop() ||
+      (settings_.snapshotUse != Use::kKeep && settings_.snapshotUse != Use::kCompare))
+    return false;
+  // While we watch, that takes a deliberate removal, or a move out of the tree.
+  if (isParentGone && isStarted_) return false;
+  const std::string path = directory.pathOf(known.name);
+  failOrReport({&directory, known.name}, {ENOMEDIUM, "mount", path, path}, !isStarted_);
+  return true;
+}
+
+int Tracker::pidOf(const Directory& directory, const std::string& name) {
+  return pids_.find(watchOf(directory), name);
 }
 
 bool Tracker::hasRootBelow(std::string_view path) {
@@ -338,6 +395,7 @@ void Tracker::noteDropped(Directory& directory) {
   directory.ownerData.reset();
   coverage_.dropRoutesIn(&directory);
   settling_.forget(&directory);
+  writers_.forget(&directory);
   eraseIn(unreadable_, &directory);
   eraseIn(reported_, &directory);
   for (auto& [name, lane] : lanes_) {

@@ -21,6 +21,8 @@ struct ChangeSettings {
   bool findsMoves = true;
   Poll poll = Poll::kAuto;
   SnapshotUse snapshotUse = SnapshotUse::kNone;
+  Stamp settle = 0;
+  Stamp maxWait = 0;  // 0 for no limit
   std::chrono::milliseconds pollEvery{0};
   std::chrono::milliseconds coalesce{0};
   std::chrono::milliseconds timeout{0};  // a scan that is stuck for this long is reported

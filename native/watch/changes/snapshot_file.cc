@@ -99,7 +99,8 @@ Result<Snapshot> SnapshotFile::load(const RootMounts& roots) {
   committed_ = snapshot.committed;
   if (snapshot.state != SnapshotState::kLoaded) snapshot.roots = roots;
   // Records that were not committed are flags in the tree by now, and later ones build on those.
-  if (isForWriting_ && (snapshot.state != SnapshotState::kLoaded || committed_ != written_)) {
+  if (isForWriting_ && (snapshot.state != SnapshotState::kLoaded || committed_ != written_ ||
+                        snapshot.isOldVersion)) {
     replaceWith(encodeSnapshot(snapshot.roots, *snapshot.top));
   }
   return snapshot;

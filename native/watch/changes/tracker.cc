@@ -26,7 +26,7 @@ Tracker::Tracker(const ChangeSettings& settings, std::shared_ptr<Backend> backen
       pool_(std::make_shared<Pool>(kMostScans)),
       output_(settings, channel_),
       coverage_(backend_),
-      settling_(settings.scope) {
+      settling_(settings.settle, settings.maxWait) {
   if (!backend_) return;
   // What is moved after the consumer is done with a batch must not count as moved under its hands.
   channel_->onSend([backend = backend_](const Command& command) {
@@ -115,6 +115,8 @@ void Tracker::wait(std::unique_lock<std::mutex>& lock) {
   poll(fds, std::size(fds), until == kNever ? -1 : std::min<int64_t>(timeout.count(), INT32_MAX));
   lock.lock();
   if (fds[0].revents) channel_->drainWakeFd();
+  // Also if none of it is about our tree, as with a mark on a whole filesystem.
+  if (fds[2].revents) isHintFdReady_ = true;
   mountsChanged_ |= fds[1].revents != 0;
 }
 

@@ -2,18 +2,20 @@
 
 #include "watch/changes/coverage.h"
 #include "watch/changes/output.h"
+#include "watch/changes/pids.h"
 #include "watch/changes/settling.h"
+#include "watch/changes/writers.h"
 #include "watch/model/merge.h"
 #include "watch/watcher.h"
 
 namespace hoststate::watch {
 
 // Keeps the tree that the consumer has been told of. Hints, polls and timers only mark names; when
-// the consumer wants a batch, the marked names are looked at and the difference is the batch. It
+// the consumer wants a batch, the marked names are scanned and the difference is the batch. It
 // never touches a watched filesystem.
 //
 // Why it converges: a directory is watched before it is listed, and the hints that come during a
-// look are applied again to the tree that the scan leaves. So any change that a scan missed leaves
+// scan are applied again to the tree that the scan leaves. So any change that a scan missed leaves
 // a mark, and what has no watch is polled.
 class Tracker final : public Watcher::Loop, private Merge::Owner {
  public:
@@ -53,6 +55,9 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
     Time dueAt = kNever;
     Time pollAt = kNever;
     int linkRound = 0;  // above 0 if some marks are other names of files that changed
+    std::unordered_set<uint64_t> toProbe;  // inodes that wait for a check for a writer
+    Stamp probedUntil = kNoStamp;          // files that changed earlier have had theirs
+    bool hasPolled = false;                // since the last scan began
     std::optional<Running> running;
   };
   using Lanes = std::map<std::string, Lane, std::less<>>;
@@ -96,12 +101,16 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   void markPath(Place start, std::string_view below);
   void markAllRoots();
   void readHints();
-  void apply(const Hint& hint);
+  // Files that were reported in `unreadBatch` or later have yet to be read by the consumer.
+  void apply(const Hint& hint, uint32_t unreadBatch);
+  void noteWrite(const Place& place, bool isOpen, uint32_t unreadBatch);
+  void noteLeft(const Place& place);
+  void doubtAll();
   void markStale(Directory& directory, Entry& entry);
   void followMounts();
   void markMountPoint(const std::string& point);
   void markPolled(const std::string* only);
-  void markOtherNames(const std::unordered_set<uint64_t>& inodes, int round);
+  void markOtherNames(const Merge::LinkedInodes& inodes, int round);
   template <typename Visit>
   void forEachPolled(Visit visit);
   void schedulePolls();
@@ -109,6 +118,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   // scans.cc
   void startScan(const std::string& name, Lane& lane);
   void addTasks(Running& running);
+  void prepareProbe(Lane& lane, const Settling::Moment& start, WriterProbe& probe);
   void checkScan(const std::string& name, Lane& lane, bool isTick);
   void abandonScan(Lane& lane);
   void finishScan(const std::string& name, Lane& lane);
@@ -116,7 +126,10 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   void takeDetails(Directory& known, ScanInfo& info);
   void failOrReport(const Place& place, const Failure& failure, bool failsOpening);
   bool isBaseline(Directory& directory, const Entry& found) override;
-  bool holdsBack(Directory& directory, const Entry& found) override;
+  void annotate(Directory& directory, Entry& found) override;
+  Merge::Readiness readinessOf(Directory& directory, const Entry& found) override;
+  bool keepsUnmounted(Directory& directory, const Entry& known, bool isParentGone) override;
+  int pidOf(const Directory& directory, const std::string& name) override;
   bool hasRootBelow(std::string_view path) override;
   void noteScanned(Directory& known, Directory& found) override;
   void noteDropped(Directory& directory) override;
@@ -128,6 +141,8 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   Output output_;
   Coverage coverage_;
   Settling settling_;
+  Writers writers_;
+  Pids pids_;
   MountPoints mounts_;
 
   Directory top_;
@@ -158,6 +173,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   uint32_t handled_ = 0;
   bool isWanted_ = false;
   bool mountsChanged_ = false;
+  bool isHintFdReady_ = false;
   Time readAt_{};
   Time tickAt_{};
 };

@@ -6,6 +6,7 @@
 namespace hoststate::watch {
 namespace {
 
+using Omission = Directory::Omission;
 using Type = Change::Type;
 
 constexpr int kDoubts = Entry::kStale | Entry::kUnsure | Entry::kMixed;
@@ -20,13 +21,30 @@ bool hasChanged(const Entry& known, const Entry& found, bool hasMoved) {
   if (known.has(kDoubts)) return true;
   if (known.directory) return !before.hasSameAccess(now);
   if (!before.isSameInode(now) || !before.looksLike(now)) return true;
-  const bool isWritten = known.has(Entry::kWritten);
-  if (known.has(Entry::kRacy) && (isWritten || hasMoved || !found.has(Entry::kRacy))) return true;
+  if (known.has(Entry::kWritten) || found.has(Entry::kWritten)) return true;
+  if (known.has(Entry::kRacy) && (hasMoved || !found.has(Entry::kRacy))) return true;
   // Without a birth time it may be a new file that got the number of a deleted one.
-  if (hasMoved) return isWritten || now.birth == 0;
+  if (hasMoved) return now.birth == 0;
   // A new ctime alone is a write whose mtime was set back, unless a link made or removed explains
   // it.
-  return before.ctime != now.ctime && (isWritten || before.links == now.links);
+  return before.ctime != now.ctime && before.links == now.links;
+}
+
+// Whether the snapshot has to hear of something that is no change to the consumer.
+bool needsNote(const Entry& known, const Entry& found) {
+  if (!known.stats.hasSameMount(found.stats)) return true;
+  if (known.directory) return false;
+  return known.stats.ctime != found.stats.ctime ||
+         (found.has(Entry::kRacy) && !known.has(Entry::kRacy));
+}
+
+// Whether an inode with the number of one that left is surely that one, under a new name.
+bool isMoveOf(const Entry& left, const Stats& now) {
+  const Stats& before = left.stats;
+  if (!before.isSameInode(now)) return false;
+  // Only a snapshot's entries have no device.
+  if (before.device == 0 ? !now.keepsInodes : before.device != now.device) return false;
+  return left.directory || now.birth != 0 || before.looksLike(now);
 }
 
 // Visits an entry and all below it, each with the directory that holds it.
@@ -78,14 +96,19 @@ void Merge::compareBelow(Pairs pairs, bool isCarried) {
 bool Merge::compare(Directory& directory, Entry& found, size_t position, bool isCarried,
                     Pairs& deeper) {
   Entry* known = directory.find(found.name, position);
+  if (S_ISREG(found.stats.mode)) owner_.annotate(directory, found);
+  if (known && known->stats.isMountPoint && !found.stats.isMountPoint &&
+      owner_.keepsUnmounted(directory, *known, false)) {
+    suspend(*known);
+    return true;
+  }
   if (!known || !isSame(*known, found)) {
     arrivals_.push_back({&directory, &found, isCarried});
     if (known) replaced_.push_back({&directory, found.name});
     return known != nullptr;
   }
   if (!sources_.empty() && sources_.erase(found.stats.inode)) wake(found.stats.inode);
-  if (hasChanged(*known, found, false) ||
-      (!known->directory && known->stats.ctime != found.stats.ctime)) {
+  if (hasChanged(*known, found, false) || needsNote(*known, found)) {
     arrivals_.push_back({&directory, &found, isCarried});
   } else {
     known->stats = found.stats;
@@ -98,17 +121,36 @@ bool Merge::compare(Directory& directory, Entry& found, size_t position, bool is
 void Merge::noteMissing(Directory& known, Directory& found, std::vector<std::string> names,
                         bool isCarried) {
   if (names.empty()) return;
-  const std::map<std::string, Directory::Omission> omitted(found.omitted.begin(),
-                                                           found.omitted.end());
+  const std::map<std::string, Omission> omitted(found.omitted.begin(), found.omitted.end());
   for (std::string& name : names) {
     const auto why = omitted.find(name);
-    if (why != omitted.end() && why->second == Directory::Omission::kUnknown) continue;
+    const auto is = [&](Omission omission) {
+      return why != omitted.end() && why->second == omission;
+    };
+    if (is(Omission::kUnknown)) continue;
+    Entry& entry = *known.find(name);
+    // Git's rules come and go with a checkout. The consumer has this path, and must hear if it
+    // goes.
+    if (!isCarried &&
+        is(entry.directory ? Omission::kGitIgnoredDirectory : Omission::kGitIgnoredFile)) {
+      suspend(entry);
+      continue;
+    }
     // What is still there and only ignored from now on was not removed.
-    const auto asBefore = known.find(name)->directory ? Directory::Omission::kIgnoredDirectory
-                                                      : Directory::Omission::kIgnoredFile;
-    const bool isIgnored = found.isBeyondDepth || (why != omitted.end() && why->second == asBefore);
+    const bool isIgnored = found.isBeyondDepth || is(entry.directory ? Omission::kIgnoredDirectory
+                                                                     : Omission::kIgnoredFile);
+    if (!isIgnored && entry.stats.isMountPoint && owner_.keepsUnmounted(known, entry, false)) {
+      suspend(entry);
+      continue;
+    }
     departures_.push_back({{&known, std::move(name)}, isIgnored && !isCarried});
   }
+}
+
+// Keeps an entry as the consumer knows it, with nothing below it watched.
+void Merge::suspend(Entry& entry) {
+  if (!entry.directory || !entry.directory->ownerData) return;
+  forEachDirectory(*entry.directory, [this](Directory& each) { owner_.noteDropped(each); });
 }
 
 void Merge::findMoves() {
@@ -201,12 +243,18 @@ void Merge::arrive(const Arrival& arrival) {
     Directory* below =
         directory.add({found.name, found.stats, std::move(found.directory), 0, found.flags})
             .directory.get();
-    if (below)
-      forEachDirectory(*below, [this](Directory& each) { owner_.noteScanned(each, each); });
+    if (!below) return;
+    forEachDirectory(*below, [this](Directory& each) {
+      owner_.noteScanned(each, each);
+      for (Entry& entry : each.entries()) {
+        if (entry.has(Entry::kRacy)) owner_.annotate(each, entry);
+      }
+    });
     return;
-  } else if (!owner_.holdsBack(directory, found)) {
+  } else if (const Readiness readiness = owner_.readinessOf(directory, found);
+             readiness != Readiness::kHeldBack) {
     known = &directory.add({found.name, found.stats, {}, 0, uint8_t(found.flags & Entry::kStored)});
-    list(Type::kAdded, directory, *known);
+    listUpdate(Type::kAdded, directory, *known, readiness);
   }
   if (known && known->directory) {
     compareBelow({{known->directory.get(), found.directory.get()}}, arrival.isCarried);
@@ -221,10 +269,7 @@ bool Merge::move(const Arrival& arrival) {
   if (listed == sources_.end() || directory.isTop()) return false;
   const Place source = listed->second;
   const Entry* left = source.directory->isDropped ? nullptr : source.entry();
-  if (!left || !left->stats.isSameInode(found.stats)) return false;
-  if (left->stats.device != 0 && left->stats.device != found.stats.device) return false;
-  if (!left->directory && found.stats.birth == 0 && !left->stats.looksLike(found.stats))
-    return false;
+  if (!left || !isMoveOf(*left, found.stats)) return false;
   std::string from = source.directory->pathOf(source.name);
   Entry* replaced = directory.find(found.name);
   if (replaced && replaced->directory && replaced->directory->contains(source.directory))
@@ -239,7 +284,8 @@ bool Merge::move(const Arrival& arrival) {
                    replaced->has(Entry::kMixed))) {
     remove(directory, *replaced, false);
   } else if (replaced) {
-    if (replaced->stats.links > 1) linkedInodes_.insert(replaced->stats.inode);
+    if (replaced->stats.links > 1)
+      linkedInodes_[replaced->stats.inode] |= replaced->has(Entry::kWritten);
     directory.take(*replaced);
   }
   Entry taken = source.directory->take(*source.entry());
@@ -247,7 +293,10 @@ bool Merge::move(const Arrival& arrival) {
   Entry& moved = directory.add(std::move(taken));
   cachedDirectory_ = nullptr;
   const bool isChanged = hasChanged(moved, found, true);
-  if (!isChanged) moved.stats = found.stats;
+  if (!isChanged) {
+    moved.stats = found.stats;
+    moved.flags |= found.flags & Entry::kRacy;
+  }
   // In case the change is held back.
   if (isChanged) moved.flags |= Entry::kStale;
   list(Type::kMoved, directory, moved, std::move(from));
@@ -260,14 +309,25 @@ bool Merge::move(const Arrival& arrival) {
 
 void Merge::update(Directory& directory, Entry& known, const Entry& found, bool hasMoved) {
   const bool isChanged = hasChanged(known, found, hasMoved);
-  if (isChanged && owner_.holdsBack(directory, found)) return;
+  const Readiness readiness =
+      isChanged ? owner_.readinessOf(directory, found) : Readiness::kSettled;
+  // The hint is used up.
+  known.flags |= found.flags & Entry::kWritten;
+  if (readiness == Readiness::kHeldBack) return;
   const Type type = known.has(Entry::kUnsure) ? Type::kAdded
                     : isChanged               ? Type::kChanged
                                               : Type::kNoted;
-  if (!known.directory && known.stats.links > 1) linkedInodes_.insert(known.stats.inode);
+  if (!known.directory && std::max(known.stats.links, found.stats.links) > 1)
+    linkedInodes_[known.stats.inode] |= known.has(Entry::kWritten);
   known.stats = found.stats;
   known.flags = (found.flags | (isChanged ? 0 : known.flags)) & Entry::kRacy;
-  list(type, directory, known);
+  listUpdate(type, directory, known, readiness);
+}
+
+void Merge::listUpdate(Type type, Directory& directory, Entry& entry, Readiness readiness) {
+  if (readiness == Readiness::kUnsettled) entry.flags |= Entry::kStale;
+  list(type, directory, entry);
+  changes_.back().isSettled = readiness == Readiness::kSettled;
 }
 
 void Merge::remove(Directory& directory, Entry& entry, bool isSilent) {
@@ -276,7 +336,9 @@ void Merge::remove(Directory& directory, Entry& entry, bool isSilent) {
     forEachDirectory(*entry.directory, [&](Directory& each) { below.push_back(&each); });
   for (auto each = below.rbegin(); each != below.rend(); ++each) {
     for (Entry& child : (*each)->entries()) {
-      if (!isSilent) list(Type::kRemoved, **each, child);
+      if (isSilent) continue;
+      if (child.stats.isMountPoint) owner_.keepsUnmounted(**each, child, true);
+      list(Type::kRemoved, **each, child);
     }
     (*each)->isDropped = true;
     owner_.noteDropped(**each);
@@ -291,9 +353,11 @@ void Merge::list(Type type, const Directory& directory, Entry& entry, std::strin
   if (std::exchange(cachedDirectory_, &directory) != &directory) cachedPath_ = directory.path();
   std::string path = directory.isTop() ? entry.name : childPath(cachedPath_, entry.name);
   if (type == Type::kAdded || type == Type::kChanged) entry.toldIn = batch_;
-  if (!entry.directory && entry.stats.links > 1) linkedInodes_.insert(entry.stats.inode);
+  if (!entry.directory && entry.stats.links > 1)
+    linkedInodes_[entry.stats.inode] |= entry.has(Entry::kWritten);
   changes_.push_back(
       {type, uint8_t(entry.flags & Entry::kStored), entry.stats, std::move(path), std::move(from)});
+  if (!changes_.back().isSilent()) changes_.back().pid = owner_.pidOf(directory, entry.name);
 }
 
 }  // namespace hoststate::watch

@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <map>
-#include <unordered_set>
 
 #include "watch/model/tree.h"
 
@@ -15,13 +14,21 @@ namespace hoststate::watch {
 // in a tree that goes may still turn up elsewhere.
 class Merge {
  public:
+  // Of a new or changed file. One that is unsettled is reported now, and again once it has settled.
+  enum class Readiness { kSettled, kUnsettled, kHeldBack };
+
   // What the owner of the tree decides, and must hear of.
   class Owner {
    public:
     // Whether a new name is part of the tree as it was at the start, and so no change.
     virtual bool isBaseline(Directory& directory, const Entry& found) = 0;
-    // Whether to leave a new or changed file for later.
-    virtual bool holdsBack(Directory& directory, const Entry& found) = 0;
+    // Adds what it knows of writes to the flags of a regular file that was found.
+    virtual void annotate(Directory& directory, Entry& found) = 0;
+    virtual Readiness readinessOf(Directory& directory, const Entry& found) = 0;
+    // Nothing is mounted on this entry any more. Whether to keep it as it is, with all below it.
+    virtual bool keepsUnmounted(Directory& directory, const Entry& known, bool isParentGone) = 0;
+    // The process that last changed this name, or 0.
+    virtual int pidOf(const Directory& directory, const std::string& name) = 0;
     // Whether a root lies below this path. It is reported by itself, and does not move with it.
     virtual bool hasRootBelow(std::string_view path) = 0;
     // `found` is a scan of `known`. The two are one where the scan was taken over whole.
@@ -39,8 +46,9 @@ class Merge {
   void add(Directory& known, Directory& found, const std::vector<std::string>& names);
   void finish();
 
-  // Files that changed and have, or had, other names.
-  const std::unordered_set<uint64_t>& linkedInodes() const { return linkedInodes_; }
+  // Files that changed and have, or had, other names, with whether a hint told of a write.
+  using LinkedInodes = std::unordered_map<uint64_t, bool>;
+  const LinkedInodes& linkedInodes() const { return linkedInodes_; }
 
  private:
   struct Arrival {
@@ -58,11 +66,13 @@ class Merge {
   bool compare(Directory& known, Entry& found, size_t position, bool isCarried, Pairs& deeper);
   void noteMissing(Directory& known, Directory& found, std::vector<std::string> names,
                    bool isCarried);
+  void suspend(Entry& entry);
   void findMoves();
   void drain();
   void arrive(const Arrival& arrival);
   bool move(const Arrival& arrival);
   void update(Directory& directory, Entry& known, const Entry& found, bool hasMoved);
+  void listUpdate(Change::Type type, Directory& directory, Entry& entry, Readiness readiness);
   void remove(Directory& directory, Entry& entry, bool isSilent);
   void wake(uint64_t inode);
   void list(Change::Type type, const Directory& directory, Entry& entry, std::string from = {});
@@ -79,7 +89,7 @@ class Merge {
   // Arrivals at a name whose inode has yet to move away, as in the rotation of logs.
   std::multimap<uint64_t, Arrival> waiting_;
   std::vector<Entry> dropped_;
-  std::unordered_set<uint64_t> linkedInodes_;
+  LinkedInodes linkedInodes_;
   const Directory* cachedDirectory_ = nullptr;
   std::string cachedPath_;
 };

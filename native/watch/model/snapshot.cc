@@ -8,18 +8,23 @@ namespace {
 using Type = Change::Type;
 
 constexpr std::string_view kMagic = "hoststat";
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 enum Record : uint8_t { kTree = 1, kChanges = 2, kMounts = 3 };
 constexpr size_t kRecordHeadBytes = 9;
 // Beside an entry's stored flags.
 constexpr uint8_t kHasAccess = 16;
+constexpr uint8_t kHasMount = 32;  // not in version 1
 
 // Neighbours are much alike, so each is written as its difference from the one before.
 class StatsCoder {
  public:
-  void write(ByteWriter& out, const Stats& stats, uint8_t flags) {
+  void write(ByteWriter& out, const Stats& stats, uint16_t flags) {
     const bool hasAccess = !stats.hasSameAccess(last_) || stats.links != last_.links;
-    out.fixed((flags & Entry::kStored) | (hasAccess ? kHasAccess : 0), 1);
+    const bool hasMount = !stats.hasSameMount(last_);
+    out.fixed((flags & Entry::kStored) | (hasAccess ? kHasAccess : 0) | (hasMount ? kHasMount : 0),
+              1);
+    if (hasMount)
+      out.number(uint64_t{stats.filesystem} << 2 | stats.keepsInodes << 1 | stats.isMountPoint);
     if (hasAccess) {
       for (const uint32_t value : {stats.mode, stats.uid, stats.gid, stats.links})
         out.number(value);
@@ -32,9 +37,15 @@ class StatsCoder {
     last_ = stats;
   }
 
-  const Stats& read(ByteReader& in, uint8_t& flags) {
+  const Stats& read(ByteReader& in, uint16_t& flags) {
     const uint64_t head = in.fixed(1);
     flags = head & Entry::kStored;
+    if (head & kHasMount) {
+      const uint64_t mount = in.number();
+      last_.filesystem = mount >> 2;
+      last_.keepsInodes = mount >> 1 & 1;
+      last_.isMountPoint = mount & 1;
+    }
     if (head & kHasAccess) {
       for (uint32_t* value : {&last_.mode, &last_.uid, &last_.gid, &last_.links}) {
         *value = static_cast<uint32_t>(in.number());
@@ -155,7 +166,7 @@ class Replay {
  private:
   struct Doubt {
     Stats stats;  // a directory's, if it ever was one
-    uint8_t flags;
+    uint16_t flags;
   };
 
   Place find(std::string_view path) {
@@ -273,7 +284,9 @@ Snapshot decodeSnapshot(std::string_view bytes, bool withDoubts) {
   Snapshot snapshot;
   snapshot.committed = file.fixed(8);
   file.require(file.fixed(4) == crc32c(bytes.substr(0, kSnapshotHeaderBytes - 4)));
-  if (file.isSound() && version != kVersion) return unusable(SnapshotState::kOtherVersion);
+  if (file.isSound() && (version < 1 || version > kVersion))
+    return unusable(SnapshotState::kOtherVersion);
+  snapshot.isOldVersion = version < kVersion;
   if (!file.isSound() || snapshot.committed > bytes.size())
     return unusable(SnapshotState::kDamaged);
 

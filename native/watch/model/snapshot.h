@@ -30,6 +30,7 @@ struct Snapshot {
   std::unique_ptr<Directory> top = std::make_unique<Directory>();
   size_t treeEnd = 0;  // of the first record
   size_t committed = 0;
+  bool isOldVersion = false;
 };
 
 // Whether it starts as a snapshot does, as far as it goes.

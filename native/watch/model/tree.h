@@ -15,6 +15,10 @@
 namespace hoststate::watch {
 
 struct Stats {
+  static constexpr int kFilesystemBits = 30;
+
+  Stats() : filesystem(0), keepsInodes(0), isMountPoint(0) {}
+
   uint64_t inode = 0;
   int64_t size = 0;
   Stamp mtime = 0;
@@ -25,12 +29,20 @@ struct Stats {
   uint32_t gid = 0;
   uint32_t links = 0;
   uint32_t device = 0;  // 0 when unknown: it does not outlast a boot, so no snapshot has it
+  uint32_t filesystem : kFilesystemBits;  // see scan/filesystem.h; 0 when unknown
+  uint32_t keepsInodes : 1;               // the filesystem gives it the same number at each mount
+  uint32_t isMountPoint : 1;
 
   bool isDirectory() const { return S_ISDIR(mode); }
   bool isSameKind(const Stats& other) const { return (mode & S_IFMT) == (other.mode & S_IFMT); }
   // The birth time tells an inode from a later one with its number.
   bool isSameInode(const Stats& other) const {
-    return inode == other.inode && birth == other.birth && isSameKind(other);
+    return inode == other.inode && birth == other.birth && isSameKind(other) &&
+           (filesystem == other.filesystem || filesystem == 0 || other.filesystem == 0);
+  }
+  bool hasSameMount(const Stats& other) const {
+    return filesystem == other.filesystem && keepsInodes == other.keepsInodes &&
+           isMountPoint == other.isMountPoint;
   }
   bool hasSameAccess(const Stats& other) const {
     return mode == other.mode && uid == other.uid && gid == other.gid;
@@ -44,15 +56,18 @@ struct Stats {
 class Directory;
 
 struct Entry {
-  enum Flag : uint8_t {
-    kRacy = 1,      // its stamps are so coarse that a write may yet leave them as they are
+  enum Flag : uint16_t {
+    kRacy = 1,      // a write may leave its stats as they are: it has a writer, or coarse stamps
     kStale = 2,     // the consumer may have other contents
     kUnsure = 4,    // the consumer may or may not have it
     kMixed = 8,     // the consumer may have something of another kind
     kStored = 15,   // the flags that a snapshot keeps
-    kWritten = 16,  // the back end heard of a write
-    kProbed = 32,   // a scan could tell whether it has a writer
+    kWritten = 16,  // the back end heard of a write or a close
+    // Of a file that a scan found:
+    kProbed = 32,  // a lease told whether it has a writer
     kHasWriter = 64,
+    kNoLease = 128,  // one was tried, and could not tell
+    kCoarse = 256,   // its stamps are whole seconds or so, and of just now
   };
 
   bool has(int anyOf) const { return (flags & anyOf) != 0; }
@@ -61,7 +76,7 @@ struct Entry {
   Stats stats;
   std::unique_ptr<Directory> directory = {};  // exactly if it is one
   uint32_t toldIn = 0;                        // the batch that last reported it
-  uint8_t flags = 0;
+  uint16_t flags = 0;
 };
 
 // What whoever fills the tree keeps for a directory.
@@ -74,7 +89,13 @@ struct OwnerData {
 class Directory {
  public:
   // Why a scan has no entry for a name that may well be there.
-  enum class Omission : uint8_t { kIgnoredFile, kIgnoredDirectory, kUnknown };
+  enum class Omission : uint8_t {
+    kIgnoredFile,
+    kIgnoredDirectory,
+    kGitIgnoredFile,
+    kGitIgnoredDirectory,
+    kUnknown,
+  };
 
   Directory() = default;
   Directory(const Directory&) = delete;
@@ -179,10 +200,13 @@ struct Change {
   bool isSilent() const { return type >= Type::kNoted; }
 
   Type type;
-  uint8_t flags;
+  uint16_t flags;
   Stats stats;
   std::string path;
   std::string from = {};
+  // No snapshot has these.
+  int pid = 0;
+  bool isSettled = true;
 };
 
 }  // namespace hoststate::watch

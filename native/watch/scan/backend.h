@@ -7,7 +7,7 @@
 
 namespace hoststate::watch {
 
-// A reason to look at a name again. It is never taken for what happened.
+// A reason to scan a name again. Only a write or a close counts as a change in itself.
 struct Hint {
   enum class Kind {
     kLost,   // hints were dropped, so anything may have changed
@@ -22,6 +22,7 @@ struct Hint {
   Kind kind;
   int watch;
   std::string name;  // empty for the watched inode itself
+  int pid = 0;       // of the process that did it, if known
 };
 
 // What tells of changes, so that the disk need not be polled. A watch is a number of its choosing,

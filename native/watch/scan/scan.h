@@ -11,6 +11,7 @@
 #include "watch/scan/gitignore.h"
 #include "watch/scan/locate.h"
 #include "watch/scan/mount_points.h"
+#include "watch/scan/writer_probe.h"
 
 namespace hoststate::watch {
 
@@ -22,8 +23,6 @@ struct Scope {
   bool filtered = false;  // `Scan::ask` decides on each name
   std::string snapshot;   // left out, or each commit would be a change
   uint32_t depth = UINT32_MAX;
-  Stamp settle = 0;
-  Stamp maxWait = 0;
 };
 
 // The directories in which symlinks were followed, the latest first.
@@ -90,6 +89,7 @@ struct Scan {
   // A byte for each path, 1 to ignore it. A directory's has a slash at its end.
   std::function<std::string(std::vector<std::string>)> ask;
   std::vector<Task> tasks;
+  WriterProbe probe;
 
   std::atomic<bool> isAbandoned{false};
   std::atomic<bool> isOver{false};

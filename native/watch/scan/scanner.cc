@@ -15,8 +15,6 @@ using Interest = Backend::Interest;
 
 constexpr size_t kMostPerQuestion = 2048;
 constexpr size_t kMostGitignoreBytes = 1 << 20;
-// Some filesystems round stamps down to one second or two.
-constexpr Stamp kCoarsestTick = 2 * kSecond;
 // No call gives it for a path, so it stands for a mount that is another lane's.
 constexpr int kHandOver = EREMOTE;
 
@@ -108,6 +106,12 @@ void Scanner::list(Opened& opened) {
     return;
   }
   visit.parent.reset();
+  // Unmounted since its stats were read: what lies under a mount must not pass for its contents.
+  if (Stats now;
+      visit.isMountPoint && readStats(*opened.fd, "", false, now) == 0 && !now.isMountPoint) {
+    opened.info.error = ENOENT;
+    return;
+  }
   // Before the listing, so that whatever the listing lacks gives a hint.
   opened.info.watch = scan_.watch(*opened.fd, Interest::kDirectory);
   std::vector<Name>& names = opened.names;
@@ -228,13 +232,14 @@ void Scanner::examine(Opened& opened, Name& name, std::vector<Visit>& children) 
     if (name.isIgnored) return leaveIgnored(opened, name);
   }
   if (S_ISLNK(stats.mode) && scope_.followSymlinks && follow(opened, name, children)) return;
+  filesystems_.identify(*opened.fd, name.text.c_str(), stats);
   Directory* below = add(opened, name, stats);
   if (!below) return;
   Inherited inherited = visit.inherited;
   ++inherited.depth;
   children.push_back({below, childPath(visit.path, below->name),
                       childPath(visit.realPath, below->name), std::move(inherited), nullptr,
-                      opened.fd});
+                      opened.fd, false, stats.isMountPoint != 0});
 }
 
 bool Scanner::follow(Opened& opened, Name& name, std::vector<Visit>& children) {
@@ -286,6 +291,8 @@ bool Scanner::follow(Opened& opened, Name& name, std::vector<Visit>& children) {
     return true;
   }
   if (!isRoot && stats.isDirectory() && isLoop(visit, realPath)) return false;
+  filesystems_.identify(target->inode, "", stats);
+  if (!isRoot) stats.isMountPoint = false;
   Directory* below = add(opened, name, stats, &realPath);
   if (!below) return true;
   makeInfo(*below).details().realPath = realPath;
@@ -302,19 +309,14 @@ bool Scanner::follow(Opened& opened, Name& name, std::vector<Visit>& children) {
 // Returns the directory to enter, if any. `realPath` is given for a root or a followed link.
 Directory* Scanner::add(Opened& opened, Name& name, const Stats& stats,
                         const std::string* realPath) {
-  uint8_t flags = 0;
+  uint16_t flags = 0;
   if (S_ISREG(stats.mode)) {
     newest_ = std::max(newest_, stats.ctime);
-    const auto age = [&stats] { return readClock() - stats.ctime; };
-    if (stats.ctime % kSecond == 0 && std::abs(age()) <= kCoarsestTick) flags |= Entry::kRacy;
-    // One that was written just now waits anyway, and one that was not for long has waited enough.
-    if (scope_.settle > 0 && age() < scope_.maxWait && (isRemote_ || age() >= scope_.settle / 2)) {
-      const std::optional<bool> isOpen = realPath
-                                             ? hasWriter(openByRealPath(parentPath(*realPath)),
-                                                         &(*realPath)[realPath->rfind('/') + 1])
-                                             : hasWriter(*opened.fd, name.text.c_str());
-      if (isOpen) flags |= Entry::kProbed | (*isOpen ? Entry::kHasWriter : 0);
-    }
+    flags = scan_.probe.flagsFor(name.text, stats, opened.visit.task != nullptr, [&] {
+      if (!realPath) return hasWriter(*opened.fd, name.text.c_str());
+      const char* last = &(*realPath)[realPath->rfind('/') + 1];
+      return hasWriter(openByRealPath(parentPath(*realPath)), last);
+    });
   }
   Directory* below =
       opened.visit.found->add({std::move(name.text), stats, {}, 0, flags}).directory.get();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "watch/scan/directory.h"
+#include "watch/scan/filesystem.h"
 #include "watch/scan/scan.h"
 
 namespace hoststate::watch {
@@ -14,6 +15,7 @@ struct Visit {
   const Scan::Task* task = nullptr;
   std::shared_ptr<Fd> parent = {};
   bool isParentItself = false;  // as for a root or a followed link
+  bool isMountPoint = false;
 };
 
 // One thread's means to watch, list and stat directories.
@@ -61,6 +63,7 @@ class Scanner {
   const std::string snapshotName_;
   bool hasNestedRoots_ = false;
   NameReader reader_;
+  FilesystemIds filesystems_;
   Stamp newest_ = 0;
 };
 

@@ -3,7 +3,7 @@ import type { NativeChunk } from '../../binding/watch.js';
 import type { FileChange } from './types.js';
 
 const TYPES = ['added', 'changed', 'removed', 'moved'] as const;
-const NUMBERS_PER_CHANGE = 9;
+const NUMBERS_PER_CHANGE = 11;
 
 function kindOf(mode: number): FileChange['kind'] {
   const format = mode & 0o170000;
@@ -22,11 +22,12 @@ export function decodeChunk({ numbers, paths }: NativeChunk, changes: FileChange
     const path = texts[next++] as string;
     const mode = at(1);
     const kind = kindOf(mode);
-    if (type === 'removed') {
-      changes.push({ type, path, kind });
-      continue;
-    }
-    const stats = {
+    const change: FileChange =
+      type === 'moved' ? { type, path, from: texts[next++] as string, kind } : { type, path, kind };
+    changes.push(change);
+    if (at(9) !== 0) change.pid = at(9);
+    if (type === 'removed') continue;
+    change.stats = {
       size: at(2),
       mtimeMs: at(6),
       ctimeMs: at(7),
@@ -36,7 +37,6 @@ export function decodeChunk({ numbers, paths }: NativeChunk, changes: FileChange
       uid: at(4),
       gid: at(5),
     };
-    if (type === 'moved') changes.push({ type, path, from: texts[next++] as string, kind, stats });
-    else changes.push({ type, path, kind, stats });
+    if (at(10) === 0) change.settled = false;
   }
 }

@@ -16,7 +16,6 @@ export interface ChangeHandlers {
   onError(error: HostStateError): void;
 }
 
-const LEAST_MAX_WAIT_MS = 10_000;
 const CHUNKS_AT_FULL_SPEED = 32;
 const NO_DEPTH_LIMIT = 2 ** 32 - 1;
 
@@ -64,7 +63,7 @@ export function openChanges(
             filtered: rules !== undefined,
             depth: Math.min(settings.depth ?? NO_DEPTH_LIMIT, NO_DEPTH_LIMIT),
             settleMs: Math.ceil(settleMs),
-            maxWaitMs: Math.ceil(settings.maxWaitMs ?? Math.max(10 * settleMs, LEAST_MAX_WAIT_MS)),
+            maxWaitMs: Math.ceil(settings.maxWaitMs ?? 0),
             poll: POLL_MODES[settings.poll ?? 'auto'],
             pollMs: Math.ceil(settings.pollMs),
             coalesceMs: Math.ceil(settings.coalesceMs),

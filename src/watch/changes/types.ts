@@ -24,6 +24,10 @@ export interface FileChange {
   kind: 'file' | 'directory' | 'symlink' | 'other';
   /** Left out for `removed`. */
   stats?: ChangeStats;
+  /** False on a file that was reported before it had settled. It comes again once it has. */
+  settled?: false;
+  /** With fanotify: the process that last changed it, if that is known. */
+  pid?: number;
 }
 
 /** With any but `loaded`, everything is reported as `added`. */
@@ -50,7 +54,7 @@ export interface WatchChangesOptions extends SnapshotOptions, PollOptions {
   initial?: boolean | undefined;
   /** Report a file once it has been quiet for this long and no writer has it open. */
   settleMs?: number | undefined;
-  /** The longest that `settleMs` holds a file back. Ten times that, or 10 seconds if that is more. */
+  /** The longest that `settleMs` holds a file back, which is then marked `settled: false`. No limit by default. */
   maxWaitMs?: number | undefined;
   /** How long after the first sign of a change a batch is worked out. 20 by default. */
   coalesceMs?: number | undefined;

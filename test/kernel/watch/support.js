@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { watch, watchChanges } from 'hoststate/watch';
 import { expect, onTestFinished } from 'vitest';
-import { cliPath } from '../../beds/kernel.js';
+import { cliPath, needsRealRoot } from '../../beds/kernel.js';
 
 export function until(look) {
   return expect.poll(look, { timeout: 60_000, interval: 5 });
@@ -128,3 +128,13 @@ export async function startCommand(args, wrapper = []) {
 
 /** Files are stamped once a jiffy, and a recovery reports all those as new as the watcher. */
 export const letStampsAge = () => sleep(25);
+
+/** The options of `watchChanges` for each way that it learns of changes. */
+export const BACK_ENDS = {
+  inotify: {},
+  polling: { poll: 'always', pollMs: 600_000 },
+};
+
+export function needsBackEnd(context, { backend }) {
+  if (backend === 'fanotify') needsRealRoot(context);
+}
