@@ -24,6 +24,7 @@ export class SourceFiles {
   #timer: NodeJS.Timeout | undefined;
   /** The files that held something at the last good load. */
   #filled = new Set<string>();
+  #known = new Set<string>();
   #retry: NodeJS.Timeout | undefined;
 
   constructor(
@@ -40,9 +41,15 @@ export class SourceFiles {
     return new HostStateError('ERR_INVALID_STATE', lines.join('\n'));
   }
 
+  /** Whether the last good load read this file, so that `findEmptied` has the say on it. */
+  knows(file: string): boolean {
+    return this.#known.has(file);
+  }
+
   /** Watches exactly these. `readAt` is the wall-clock time at which reading them began. */
   follow(sources: Sources, readAt: number): Promise<void> {
     this.#filled = new Set(sources.byContents().filled);
+    this.#known = sources.paths;
     const paths = new Set([...sources.paths].map((file) => anyPath(file, 'file')));
     const attempt = async (isFirst: boolean): Promise<void> => {
       clearTimeout(this.#retry);

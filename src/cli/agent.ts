@@ -117,6 +117,7 @@ class Agent {
 
   async #load(): Promise<Loaded> {
     const sources = sourcesFor(this.invocation, this.#stopping.signal);
+    sources.mayBeEmpty = (file) => this.#files.knows(file);
     const acceptsEmptied = this.#acceptsEmptied;
     this.#acceptsEmptied = false;
     const [outcome] = await Promise.allSettled([this.#read(sources)]);

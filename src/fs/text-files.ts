@@ -4,18 +4,10 @@ import { pathFromBytes } from '../base/bytes.js';
 import { HostStateError, ignoring } from '../base/errors.js';
 import type { CallOptions } from '../base/limits.js';
 import { childOf } from '../base/paths.js';
+import { decodeText } from '../base/text.js';
 import { exists, readKernelFile } from '../host/kernel-file.js';
 import { MAX_FILE_BYTES, readFile } from './contents.js';
 import { listNames } from './entries.js';
-
-/** The text of these bytes, without the byte order mark that a Windows editor puts first. */
-export function decodeText(bytes: Buffer): string {
-  const even = bytes.subarray(0, bytes.length & ~1);
-  if (bytes[0] === 0xff && bytes[1] === 0xfe) return even.toString('utf16le', 2);
-  if (bytes[0] === 0xfe && bytes[1] === 0xff)
-    return Buffer.from(even).swap16().toString('utf16le', 2);
-  return pathFromBytes(bytes).replace(/^\ufeff/, '');
-}
 
 /** Undefined if there is no such file. */
 export async function readTextFile(path: string, limits: CallOptions): Promise<string | undefined> {

@@ -5,7 +5,7 @@ import { EVENT_TYPES, type WatchEventType } from '../watch/events.js';
 import { globMatcher, pythonRegExp } from './patterns.js';
 import { invalid, located, type Origin, quote } from './problems.js';
 import { Sources } from './sources.js';
-import { decodeText, plainSource } from './text.js';
+import { plainSource, sourceText } from './text.js';
 import { pathToRead } from './tree.js';
 import { type Dict, isDict, toPlain, type Value } from './values.js';
 import { readYaml, type YamlDocument } from './yaml/read.js';
@@ -225,6 +225,6 @@ class BeaconReader implements BeaconConfig {
 
 /** Reads the `beacons:` of a minion config. Bad input is `ERR_INVALID_STATE` with file and line. */
 export function readBeacons(file: string, sources = new Sources()): BeaconConfig {
-  const text = decodeText(sources.read(pathToRead(file), file), file);
+  const text = sourceText(sources.read(pathToRead(file), file), file);
   return new BeaconReader(readYaml(plainSource(file, text)));
 }

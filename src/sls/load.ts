@@ -7,6 +7,7 @@ import type { Loaded, Settings } from './loaded.js';
 import { loadModule } from './module.js';
 import { quote, UnsupportedError } from './problems.js';
 import { Sources } from './sources.js';
+import { pathToRead } from './tree.js';
 
 function isModule(operand: string): boolean {
   return /\.[cm]?[jt]s$/.test(operand);
@@ -61,6 +62,7 @@ async function loadGroup(group: Group, settings: Settings, sources: Sources): Pr
     return sources.whenClosed(() => loadSalt(operands, settings, sources));
   }
   const [file = ''] = operands;
+  if (format === 'fstab') sources.warnIfEmpty(pathToRead(file), file);
   const loaded: Loaded =
     format === 'fstab'
       ? loadFstab(file, sources)

@@ -2,7 +2,6 @@
 import fs from 'node:fs';
 import paths from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { Script } from 'node:vm';
 import { accessDenied, HostStateError, messageOf } from '../base/errors.js';
 import { isState, type State } from '../engine/state.js';
 import { importAfresh } from './import-afresh.js';
@@ -25,23 +24,6 @@ function ownFiles(main: string, sources: Sources): Set<string> {
   return found;
 }
 
-/** Node keeps the line of a module's syntax error to itself; a script's is in the stack. */
-function lineOfSyntaxError(path: string, { message }: SyntaxError): string | undefined {
-  const asScript = fs
-    .readFileSync(path, 'utf8')
-    .replace(
-      /^#!.*|^import\s[^'"]*(['"]).*?\1|^export\s+(?!default)|\bimport(?=\.meta)/gm,
-      (found) => (found === 'import' ? 'Object' : found.replace(/./g, ' ')),
-    )
-    .replace(/^export\s+default/m, 'void');
-  try {
-    new Script(`'use strict';async()=>{${asScript}\n}`);
-  } catch (error) {
-    if (messageOf(error) === message) return /:(\d+)\n/.exec((error as Error).stack ?? '')?.[1];
-  }
-  return undefined;
-}
-
 function whereThrown(error: unknown, file: string, files: Set<string>): string {
   const [main] = files;
   const named = (path: string, line: string): string => `${path === main ? file : path}:${line}`;
@@ -53,10 +35,6 @@ function whereThrown(error: unknown, file: string, files: Set<string>): string {
     const line = /:(\d+)(?::\d+\)?)?$/.exec(frame)?.[1];
     if (path && line) return named(path, line);
   }
-  for (const path of error instanceof SyntaxError ? files : []) {
-    const line = lineOfSyntaxError(path, error as SyntaxError);
-    if (line) return named(path, line);
-  }
   return file;
 }
 
@@ -64,9 +42,12 @@ function loadError(cause: unknown, where: string): HostStateError {
   const denied = accessDenied(cause);
   if (denied) return denied.explain(`${where}: ${denied.message}`);
   const reason = messageOf(cause).replace(/^[A-Z]+: ([^,]+), realpath .*/s, '$1');
-  const hint = /^Unknown file extension "\.[cm]?ts"/.test(reason)
-    ? '; TypeScript needs Node 22.18 or later'
-    : '';
+  let hint = '';
+  if (/^Unknown file extension "\.[cm]?ts"/.test(reason))
+    hint = '; TypeScript needs Node 22.18 or later';
+  // Node keeps the place of a module's syntax error to itself.
+  else if (cause instanceof SyntaxError && !/:\d+$/.test(where))
+    hint = '; `node --check` on it, and on what it imports, shows the line';
   return new HostStateError('ERR_INVALID_STATE', `${where}: ${reason}${hint}`, { cause });
 }
 

@@ -1,19 +1,21 @@
 // The files that one load reads. A template reads synchronously, so a load first takes each file as
 // it finds it. Then it waits for whoever is writing one, and starts over if that has changed it.
+
 import fs from 'node:fs';
 import paths from 'node:path';
 import { HostStateError, hasCode } from '../base/errors.js';
 import { type CallOptions, Deadline, type Host } from '../base/limits.js';
 import { isBundled } from '../base/require.js';
+import { decodeText } from '../base/text.js';
 import { readFile } from '../fs/contents.js';
+import { invalid } from './problems.js';
 import { MAX_FILE_BYTES, readBytes } from './text.js';
 import { provideYaml } from './yaml/library.js';
 
 const MAX_ROUNDS = 10;
-const BLANK = /^(?:\xef\xbb\xbf)?\s*$/;
 
 function isBlank(contents: Buffer): boolean {
-  return BLANK.test(contents.toString('latin1', 0, 64)) && BLANK.test(contents.toString('latin1'));
+  return [contents.subarray(0, 64), contents].every((bytes) => decodeText(bytes).trim() === '');
 }
 
 export class Sources {
@@ -21,6 +23,8 @@ export class Sources {
   readonly paths = new Set<string>();
   /** What the load has to say that belongs to no state. */
   readonly warnings = new Set<string>();
+  /** Whether this pillar or grains file, by its absolute name, is accepted with nothing in it. */
+  mayBeEmpty: (file: string) => boolean = () => false;
   /** By path. A pipe can be read only once, so a second round takes its contents from here. */
   readonly #contents = new Map<string, Buffer>();
   /** For each path as it was named, where it led. */
@@ -49,6 +53,16 @@ export class Sources {
     this.#named.set(paths.resolve(file), path);
     this.#contents.set(path, contents);
     return contents;
+  }
+
+  warnIfEmpty(path: string, file: string): void {
+    if (isBlank(this.read(path, file))) this.warnings.add(`${file} is empty, so it has no states`);
+  }
+
+  /** A failed `generate > pillar.sls` leaves an empty file, and every value would take its default. */
+  refuseIfEmpty(path: string, file: string, what: string): void {
+    if (!isBlank(this.read(path, file)) || this.mayBeEmpty(paths.resolve(file))) return;
+    throw invalid({ file, line: 1 }, `the ${what} file is empty; if that is meant, write {} in it`);
   }
 
   /** The files, as they were named, that hold nothing but white space, and the others. */

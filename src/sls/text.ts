@@ -1,6 +1,8 @@
 // The one place where state files, pillars and templates are read and decoded.
+
 import fs from 'node:fs';
 import { accessDenied, HostStateError, messageOf } from '../base/errors.js';
+import { decodeText } from '../base/text.js';
 import { invalid, type Origin } from './problems.js';
 
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
@@ -62,29 +64,16 @@ export function lineAt(text: string, offset: number): number {
   return text.slice(0, offset).split('\n').length;
 }
 
-function decodeUnicode(bytes: Buffer, file: string): string {
-  const [first, second] = bytes;
-  // Without a byte order mark, UTF-16 shows by the zero halves of its ASCII characters.
-  const little = (first === 0xff && second === 0xfe) || (first && second === 0 && bytes[3] === 0);
-  const big = (first === 0xfe && second === 0xff) || (first === 0 && second && bytes[2] === 0);
-  if ((little || big) && bytes.length % 2 === 0) {
-    return (big ? Buffer.from(bytes).swap16() : bytes).toString('utf16le');
-  }
-  const text = bytes.toString();
-  if (!text.includes('\ufffd')) return text;
-  const again = Buffer.from(text);
-  const stray = bytes.findIndex((byte, index) => byte !== again[index]);
-  if (stray < 0 && again.length === bytes.length) return text;
-  const line = lineAt(bytes.toString('latin1'), stray < 0 ? bytes.length : stray);
-  throw invalid({ file, line }, 'this line is not UTF-8 or UTF-16; save the file as UTF-8');
-}
-
-/** UTF-8 or UTF-16, with or without a byte order mark and with any line ends, as clean text. */
-export function decodeText(bytes: Buffer, file: string): string {
-  const text = decodeUnicode(bytes, file)
+/** The text of a file, with `\n` for any line end. Throws at a line that is not text. */
+export function sourceText(bytes: Buffer, file: string): string {
+  const text = decodeText(bytes)
     .replace(/^\ufeff+/, '')
     .replace(/\r\n?/g, '\n');
-  const nul = text.indexOf('\0');
-  if (nul >= 0) throw invalid({ file, line: lineAt(text, nul) }, 'this line has a NUL byte');
+  const refuse = (offset: number, problem: string): void => {
+    if (offset < 0) return;
+    throw invalid({ file, line: lineAt(text, offset) }, `${problem}; save the file as UTF-8`);
+  };
+  refuse(text.indexOf('\0'), 'this line has a NUL byte, as UTF-16 without a byte order mark does');
+  refuse(text.search(/\p{Cs}/u), 'this line is not UTF-8');
   return text;
 }

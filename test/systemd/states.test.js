@@ -227,6 +227,27 @@ describe('unit files', () => {
     assert.equal(bed.show(unit, 'Nice'), '7');
   });
 
+  test('an override that is no trigger takes effect at the next start', async () => {
+    const unit = bed.unit();
+    const keeper = bed.unit(`[Unit]\nAfter=${unit}\n${SLEEPER}`);
+    // The unit that refers to it keeps it in systemd's memory.
+    bed.systemctl('start', keeper, unit);
+    bed.systemctl('stop', unit);
+    bed.write(`${bed.configDirectory}/${unit}`, `${SLEEPER}Nice=7\n`);
+    await expectLast(serviceRunning({ unit }), 'changed', ['daemonReloaded', 'running']);
+    assert.equal(bed.show(unit, 'Nice'), '7');
+  });
+
+  test('a dry run does not call a unit enabled whose [Install] would be rewritten', async () => {
+    const unit = bed.unit(SLEEPER + INSTALL);
+    bed.systemctl('enable', unit);
+    const more = `${SLEEPER}${INSTALL}\nWantedBy=timers.target\n`;
+    const written = text(`${bed.configDirectory}/${unit}`, more);
+    const states = [written, serviceEnabled({ unit, requires: [written] })];
+    await expectLast(states, 'would-change', [], dryRun);
+    await expectLast(states, 'changed', ['enabled']);
+  });
+
   test('in a dry run, a unit that an earlier state would supply or unmask counts as there', async () => {
     const template = text(`${bed.configDirectory}/${bed.name('new@.service')}`, SLEEPER + INSTALL);
     const unit = bed.name('new@x.service');

@@ -115,7 +115,7 @@ test('every file that was read is known, for the agent to watch', async () => {
     'other.sls': '',
     map: '',
     conf: '',
-    pillar: '',
+    pillar: '{}',
     'm.mjs': "import './part.mjs'; export default [];",
     'part.mjs': '',
   };
@@ -145,7 +145,7 @@ describe('a JS module', () => {
       `${HEAD}\nexport default [directory({ pth: '/a' })];`,
       /a.mjs:3: directory: pth is not a known key; did you mean path/,
     ],
-    [`${HEAD}\nexport default [1 2];`, /a.mjs:3: Unexpected number/],
+    [`${HEAD}\nexport default [1 2];`, /a.mjs: Unexpected number; `node --check` on it/],
     ["\nthrow new Error('no');", /a.mjs:2: no/],
     ["import './gone.js';", /a.mjs: Cannot find module/],
     ['export const states = [];', /a.mjs: the default export must be a list of states/],

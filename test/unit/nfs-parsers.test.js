@@ -1,7 +1,7 @@
 // The texts and replies that network mounts are made from.
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { decodeText } from '../../src/fs/text-files.js';
+import { decodeText } from '../../src/base/text.js';
 import { parseMountinfo } from '../../src/host/mountinfo.js';
 import { findBan, moduleFor } from '../../src/mount/needs/drivers.js';
 import { optionsField } from '../../src/mount/options.js';

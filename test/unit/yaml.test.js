@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { repr } from '../../src/sls/jinja/convert.js';
 import { toBlockYaml, toFlowYaml, toJson } from '../../src/sls/jinja/serialize.js';
-import { decodeText, plainSource } from '../../src/sls/text.js';
+import { plainSource, sourceText } from '../../src/sls/text.js';
 import { fromPlain, toPlain } from '../../src/sls/values.js';
 import { readFullYaml } from '../../src/sls/yaml/full.js';
 import { readYaml } from '../../src/sls/yaml/read.js';
@@ -300,16 +300,21 @@ describe('decoding', () => {
     ['a BOM', Buffer.from(`\ufeff${clean}`)],
     ['UTF-16LE', utf16(`\ufeff${clean}`)],
     ['UTF-16BE', utf16(`\ufeff${clean}`).swap16()],
-    ['UTF-16LE without a BOM', utf16(clean)],
-    ['UTF-16BE without a BOM', utf16(clean).swap16()],
   ])('%s gives the clean text', (_, bytes) => {
-    expect(decodeText(bytes, 'a.sls')).toBe(clean);
+    expect(sourceText(bytes, 'a.sls')).toBe(clean);
+  });
+
+  test('UTF-16 without a byte order mark is refused, with the cure', () => {
+    for (const bytes of [utf16(clean), utf16(clean).swap16()])
+      expect(() => sourceText(bytes, 'a.sls')).toThrow(
+        /^a.sls:1: .*UTF-16.*save the file as UTF-8/,
+      );
   });
 
   test('Latin-1 and NUL are refused at their line', () => {
-    expect(() => decodeText(Buffer.from('a: 1\nb: é\n', 'latin1'), 'a.sls')).toThrow(
+    expect(() => sourceText(Buffer.from('a: 1\nb: é\n', 'latin1'), 'a.sls')).toThrow(
       /^a.sls:2: .*not UTF-8/,
     );
-    expect(() => decodeText(Buffer.from('a: 1\nb: \0\n'), 'a.sls')).toThrow(/^a.sls:2: .*NUL/);
+    expect(() => sourceText(Buffer.from('a: 1\nb: \0\n'), 'a.sls')).toThrow(/^a.sls:2: .*NUL/);
   });
 });

@@ -1,4 +1,5 @@
 // The value of an expression.
+import type { EmptyValues } from '../empty-values.js';
 import type { Origin, Unsupported } from '../problems.js';
 import type { Secrets } from '../secrets.js';
 import { isScalar, LackingGrain, type Value } from '../values.js';
@@ -46,6 +47,7 @@ export class Evaluator {
 
   constructor(
     readonly secrets: Secrets,
+    readonly emptyValues: EmptyValues,
     start: Origin,
   ) {
     this.at = start;
@@ -129,7 +131,9 @@ export class Evaluator {
   #compute(at: Origin, inputs: Value[], run: () => Value): Value {
     this.at = at;
     this.inputs = inputs;
-    return inputs.find(isUnknown) ?? this.secrets.derive(run(), inputs);
+    const result = inputs.find(isUnknown) ?? this.secrets.derive(run(), inputs);
+    this.emptyValues.addResult(result, inputs);
+    return result;
   }
 
   #key(node: Expression, scope: Scope): Value {
@@ -197,6 +201,7 @@ export class Evaluator {
     this.inputs = inputs;
     if (unknown) return defined(unknown);
     const result = run();
+    if (callee.name === 'file.join') this.emptyValues.addResult(result, inputs);
     return isScalar(result) ? this.secrets.derive(result, inputs) : result;
   }
 

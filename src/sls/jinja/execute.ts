@@ -154,7 +154,7 @@ export class Executor {
         break;
       }
       case 'load': {
-        const output = new Output();
+        const output = new Output(this.#evaluator.emptyValues);
         this.#all(node.body, new Scope(scope), { ...frame, output });
         scope.set(node.name, this.#data(node.format, output, node.at));
         break;
@@ -168,7 +168,7 @@ export class Executor {
         break;
       case 'extends':
         frame.base = this.#find(of(node.template), node.at, frame);
-        frame.output = new Output();
+        frame.output = new Output(this.#evaluator.emptyValues);
         break;
       case 'block':
         if (!frame.base) this.#block(frame.blocks.get(node.name) ?? [], scope, frame);
@@ -197,7 +197,7 @@ export class Executor {
   }
 
   #captureText(frame: Frame, work: (inner: Frame) => unknown): string {
-    const output = new Output();
+    const output = new Output(this.#evaluator.emptyValues);
     work({ ...frame, output });
     return this.#textOf(output);
   }
@@ -321,7 +321,7 @@ export class Executor {
   #import(node: Node<'import' | 'from'>, template: LoadedTemplate, scope: Scope): void {
     let module = node.withContext ? undefined : this.#modules.get(template);
     if (!module) {
-      const output = new Output();
+      const output = new Output(this.#evaluator.emptyValues);
       // The importer's variables as they are now: a macro must not see what is set later.
       const outer = node.withContext ? scope.snapshot() : template.globals();
       module = [this.#deeper(() => this.run(template, outer, output)), output];

@@ -1,8 +1,11 @@
 // What a template prints, and for each line of it the line that printed it.
+import { type EmptyValues, isBlankText, MAX_PATH } from '../empty-values.js';
 import { alsoFrom, type Origin, type Unsupported } from '../problems.js';
 import { HIDDEN } from '../secrets.js';
 import { MAX_FILE_BYTES, type Source } from '../text.js';
 import { spendText } from './run.js';
+
+const MAX_PIECES_OF_PATH = 32;
 
 interface Piece {
   text: string;
@@ -35,12 +38,31 @@ export class Output {
   secret = false;
   unknown: Unsupported | undefined;
 
+  constructor(private readonly emptyValues: EmptyValues) {}
+
   write(text: string, at: Origin, verbatim: boolean): void {
+    // Two pieces of template text in a row have a tag between them that printed nothing.
+    const isGap = verbatim ? this.#pieces.at(-1)?.verbatim : isBlankText(text);
+    if (isGap && this.#pieces.at(-1)?.text.endsWith('/'))
+      this.emptyValues.addLine(this.#lastLine());
+    this.append(text, at, verbatim);
+  }
+
+  /** As `write`, for text that is not the template's doing. */
+  append(text: string, at: Origin, verbatim: boolean): void {
     this.#length += text.length;
     spendText(this.#length > MAX_FILE_BYTES ? this.#length : text.length);
     this.secret ||= at.secret === true;
     this.unknown ??= at.unknown;
     this.#pieces.push({ text, at, verbatim });
+  }
+
+  #lastLine(): string {
+    const text = this.#pieces
+      .slice(-MAX_PIECES_OF_PATH)
+      .map(({ text }) => text.slice(-MAX_PATH))
+      .join('');
+    return text.slice(text.lastIndexOf('\n') + 1);
   }
 
   get text(): string {

@@ -1,9 +1,11 @@
 // Renders a template of a Salt tree, with Salt's variables.
+
 import paths from 'node:path';
 import { hasCode } from '../../base/errors.js';
+import type { EmptyValues } from '../empty-values.js';
 import { formatOrigin, invalid, type Unsupported } from '../problems.js';
 import type { Secrets } from '../secrets.js';
-import { decodeText, type Source } from '../text.js';
+import { type Source, sourceText } from '../text.js';
 import type { Tree, TreeFile } from '../tree.js';
 import type { Dict, Value } from '../values.js';
 import type { Template } from './ast.js';
@@ -26,6 +28,7 @@ export interface Environment {
   pillar: Dict;
   grains: Dict;
   secrets: Secrets;
+  emptyValues: EmptyValues;
   /** Receives every call of a function that hoststate lacks. */
   unsupported: Unsupported[];
   /** The templates that were parsed so far. */
@@ -91,9 +94,9 @@ class Render {
     environment: Environment,
     answers: Map<string, string>,
   ) {
-    const { pillar, grains, secrets } = environment;
+    const { pillar, grains, secrets, emptyValues } = environment;
     this.#environment = environment;
-    this.evaluator = new Evaluator(secrets, { file: main.file, line: 1 });
+    this.evaluator = new Evaluator(secrets, emptyValues, { file: main.file, line: 1 });
     this.executor = new Executor(this.evaluator);
     const opts: Dict = new Map(
       Object.entries({
@@ -119,11 +122,11 @@ class Render {
   }
 
   run(text: string): Output {
-    const output = new Output();
+    const output = new Output(this.#environment.emptyValues);
     const template = this.#load(this.main, text);
     this.executor.run(template, template.globals(), output);
     // Jinja drops the last newline of every template. Salt puts back that of the main one.
-    if (text.endsWith('\n')) output.write('\n', this.evaluator.at, false);
+    if (text.endsWith('\n')) output.append('\n', this.evaluator.at, false);
     return output;
   }
 
@@ -154,7 +157,7 @@ class Render {
       template =
         'missing' in found
           ? new Fault(found.missing)
-          : this.#load(found, decodeText(tree.read(found), found.file));
+          : this.#load(found, sourceText(tree.read(found), found.file));
       this.#loaded.set(name, template);
     }
     return template;

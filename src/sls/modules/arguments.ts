@@ -47,6 +47,8 @@ export interface Call {
   refuse(argument: string, reason: string): void;
   /** Says that the state rests on a template's call of a function that is not supported. */
   dependsOn(call: Unsupported): void;
+  /** For a state that acts on a whole tree: throws if a template left a component of its name empty. */
+  refuseEmptyComponent(): void;
   /** Keeps these arguments out of what `hoststate check` prints. */
   hide(...names: string[]): void;
 }

@@ -4,7 +4,7 @@ import { absolutePath, invalidField } from '../../base/fields.js';
 import { readFile } from '../../fs/contents.js';
 import { traverse } from '../data.js';
 import { quote } from '../problems.js';
-import { decodeText, MAX_FILE_BYTES } from '../text.js';
+import { MAX_FILE_BYTES, sourceText } from '../text.js';
 import type { TreeFile } from '../tree.js';
 import { type Dict, isDict, isScalar, LackingGrain, scalarText, type Value } from '../values.js';
 import { type Call, word, words } from './arguments.js';
@@ -29,7 +29,7 @@ interface Choice {
   source?: string;
 }
 
-const WAYS = ['source', 'contents', 'contents_pillar', 'contents_grains'];
+export const CONTENT_ARGUMENTS = ['source', 'contents', 'contents_pillar', 'contents_grains'];
 
 function dictArgument(name: string, call: Call): Dict {
   const given = call.args.get(name);
@@ -87,7 +87,7 @@ async function fromLocal(source: string, choice: Choice, call: Call): Promise<Co
   const template = { ...call.file, file: source, path: found.path };
   return render(
     template,
-    decodeText(
+    sourceText(
       sources.host ? found.contents : sources.add(found.path, source, found.contents),
       source,
     ),
@@ -115,7 +115,7 @@ async function fromSource(sources: string[], path: string, call: Call): Promise<
       }
       const bytes = found.tree.read(found);
       if (!call.args.has('template')) return { contents: bytes, secret: false };
-      return render(found, decodeText(bytes, found.file), choice, call);
+      return render(found, sourceText(bytes, found.file), choice, call);
     } else {
       call.refuse('source', 'only a local path or salt:// in the base environment is');
       return { secret: false };
@@ -152,7 +152,7 @@ function lookUpAll(data: Dict, keys: Value, name: string, delimiter: string | un
 }
 
 export async function contentsOf(path: string, call: Call, options: Options): Promise<Contents> {
-  const [way, rival] = WAYS.filter((name) => call.args.has(name));
+  const [way, rival] = CONTENT_ARGUMENTS.filter((name) => call.args.has(name));
   const given = way && call.args.get(way);
   if (!given) return { secret: false };
   if (rival) throw invalidField(rival, `can't be given together with ${way}`);

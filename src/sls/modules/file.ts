@@ -55,7 +55,7 @@ function recurseOf(list: string[]): RecurseFields {
   };
 }
 
-function expandHome(path: unknown): string {
+export function expandHome(path: unknown): string {
   return String(path).replace(/^~(?=\/|$)/, () => homedir());
 }
 
@@ -84,6 +84,7 @@ const directoryFunction: SaltFunction = {
       parentsInherit: true,
     };
     if (!Array.isArray(recurse) || recurse.length === 0) return directory(unchecked(fields));
+    call.refuseEmptyComponent();
     if (followSymlinks) call.refuse('follow_symlinks', 'recurse never follows a symlink');
     const below = { ...recurseOf(recurse), fileMode, maxDepth } as RecurseFields;
     // Salt takes `mode` in the list as nothing to do when no mode is given.
@@ -158,7 +159,10 @@ const managedFunction: SaltFunction = {
 const absentFunction: SaltFunction = {
   nameField: 'path',
   arguments: {},
-  declare: ({ path, ...rest }) => absent({ ...rest, path: expandHome(path), recursive: true }),
+  declare({ path, ...rest }, call) {
+    call.refuseEmptyComponent();
+    return absent({ ...rest, path: expandHome(path), recursive: true });
+  },
 };
 
 // YAML has read 1.10 as 1.1 and 010 as 10, so the digits of a number may name another file.

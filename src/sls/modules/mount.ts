@@ -144,7 +144,10 @@ const unmountedFunction: SaltFunction = {
     recursive: to('recursive', flag),
     remove_target: to('removeTarget', flag),
   },
-  declare: (fields) => unmounted(unchecked(fields)),
+  declare(fields, call) {
+    call.refuseEmptyComponent();
+    return unmounted(unchecked(fields));
+  },
 };
 
 const swapFunction: SaltFunction = {

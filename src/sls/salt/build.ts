@@ -1,12 +1,14 @@
 // Turns chunks, in their order, into states that stand to each other as Salt's requisites say.
+
 import { type Relations, relate, type State } from '../../engine/state.js';
 import type { Loaded, Settings } from '../loaded.js';
 import { flagOf } from '../modules/arguments.js';
-import { formatOrigin, formatUnsupported, invalid, located } from '../problems.js';
+import { formatOrigin, formatUnsupported, invalid, located, quote } from '../problems.js';
 import { FunctionCall } from './call.js';
 import type { Chunk } from './chunks.js';
 import type { Faults } from './faults.js';
 import { linked } from './requisites.js';
+import { findOverwriters } from './skipped-files.js';
 import type { Workspace } from './workspace.js';
 
 const CONDITIONS = {
@@ -15,6 +17,7 @@ const CONDITIONS = {
   onFail: ['onfail', 'onfail_any'],
   onFailAll: ['onfail_all'],
 };
+const ON_FAIL = [...CONDITIONS.onFail, ...CONDITIONS.onFailAll];
 const WATCHES = ['watch', 'watch_any'];
 
 function failsHard({ args }: Chunk): boolean {
@@ -30,6 +33,7 @@ class Builder {
   readonly #taken = new Set<string>();
   /** Chunks that are unsupported, or need one that is. */
   readonly #skipped = new Set<Chunk>();
+  readonly #needs = new Map<Chunk, Chunk[]>();
   #lastFailHard: Chunk[] = [];
 
   constructor(
@@ -84,9 +88,7 @@ class Builder {
     this.loaded.unsupported.push(...call.unsupported);
 
     // A state that was skipped has not failed, so it must not set off an `onfail`.
-    const undecided = linked(chunk, ...CONDITIONS.onFail, ...CONDITIONS.onFailAll).filter((one) =>
-      this.#skipped.has(one),
-    );
+    const undecided = linked(chunk, ...ON_FAIL).filter((one) => this.#skipped.has(one));
     const required = [...linked(chunk, 'require'), ...watched, ...undecided, ...this.#lastFailHard];
     const relations: Partial<Relations> = { requires: this.#keysOf(required) };
     for (const [relation, words] of Object.entries(CONDITIONS)) {
@@ -99,9 +101,37 @@ class Builder {
       ...required,
       ...linked(chunk, ...CONDITIONS.onChanges, ...CONDITIONS.requiresAny),
     ];
+    this.#needs.set(chunk, needs);
     if (call.unsupported.length > 0 || needs.some((one) => this.#skipped.has(one)))
       this.#skipped.add(chunk);
     if (failsHard(chunk)) this.#lastFailHard = [chunk];
+  }
+
+  /** Skips what would destroy the files of skipped states, whose dependants may then name more. */
+  async protectSkippedFiles(chunks: Chunk[]): Promise<void> {
+    const reasons = new Map<string, string>();
+    const skip = (chunk: Chunk, reason: string): void => {
+      for (const key of this.#keysOf([chunk])) if (!reasons.has(key)) reasons.set(key, reason);
+    };
+    for (let fresh = [...this.#skipped]; fresh.length > 0; ) {
+      const found = await findOverwriters(chunks, fresh, this.workspace.sources);
+      const isSkipped = (one: Chunk): boolean => this.#skipped.has(one);
+      fresh = [];
+      for (const chunk of chunks) {
+        const reason = found.get(chunk);
+        if (reason) skip(chunk, reason);
+        if (isSkipped(chunk)) continue;
+        const undecided = linked(chunk, ...ON_FAIL).find(isSkipped);
+        if (undecided) skip(chunk, `its onfail names ${quote(undecided.id)}, which was skipped`);
+        if (!reason && !undecided && !this.#needs.get(chunk)?.some(isSkipped)) continue;
+        this.#skipped.add(chunk);
+        fresh.push(chunk);
+      }
+    }
+    if (reasons.size === 0) return;
+    this.loaded.states = this.loaded.states.map((state) =>
+      relate(state, { skip: state.skip ?? reasons.get(state.key) }),
+    );
   }
 
   /** As in Salt, a `listen` is a state of its own after all others. */
@@ -131,5 +161,6 @@ export async function buildStates(
   for (const chunk of chunks) await builder.add(chunk).catch((error: unknown) => faults.add(error));
   for (const chunk of chunks)
     await builder.addListener(chunk).catch((error: unknown) => faults.add(error));
+  if (settings.skipUnsupported) await builder.protectSkippedFiles(chunks);
   return builder.loaded;
 }

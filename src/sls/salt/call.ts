@@ -83,6 +83,13 @@ export class FunctionCall implements Call {
     this.unsupported.push(call);
   }
 
+  refuseEmptyComponent(): void {
+    const start = this.workspace.emptyValues.find(this.chunk.name);
+    if (start === undefined) return;
+    const message = `${this.label}: a template put an empty value after ${quote(start)}, so the state would act on another path than was meant`;
+    throw invalid(openly(this.#originOf('name')), message);
+  }
+
   hide(...names: string[]): void {
     this.#hidden = this.#hidden.concat(names);
   }

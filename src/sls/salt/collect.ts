@@ -36,6 +36,7 @@ export class Collection {
   ) {}
 
   async add(file: TreeFile): Promise<void> {
+    this.workspace.sources.warnIfEmpty(file.path, file.file);
     if (!isTopFile(file)) return this.#add(file, 0);
     for (const reference of await readTop(file, this.workspace))
       await this.#include(reference, file, 0);

@@ -6,7 +6,7 @@ import { listMatching } from '../../fs/text-files.js';
 import { exists } from '../../host/kernel-file.js';
 import { invalid } from '../problems.js';
 import type { Sources } from '../sources.js';
-import { decodeText, MAX_FILE_BYTES, plainSource } from '../text.js';
+import { MAX_FILE_BYTES, plainSource, sourceText } from '../text.js';
 import { type Dict, isDict, isScalar, scalarText } from '../values.js';
 import { readYaml } from '../yaml/read.js';
 
@@ -17,7 +17,7 @@ async function readText(path: string, sources: Sources): Promise<string> {
     const file = await readFile(path, sources.onHost, MAX_FILE_BYTES);
     if (!sources.host) sources.paths.add(path);
     if (file && !sources.host) sources.add(file.path, path, file.contents);
-    return file ? decodeText(file.contents, path) : '';
+    return file ? sourceText(file.contents, path) : '';
   } catch (error) {
     if (!hasCode(error, 'EACCES')) throw error;
     sources.warnings.add(`${path} can't be read, so any grains in it are missing`);

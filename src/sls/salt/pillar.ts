@@ -32,6 +32,7 @@ class DataReader {
   async file(file: TreeFile, defaults: Dict = new Map(), depth = 0): Promise<Dict> {
     if (this.#seen.has(file.path)) return new Map();
     this.#seen.add(file.path);
+    this.workspace.sources.refuseIfEmpty(file.path, file.file, this.what);
     const variables = new Map<string, Value>([['sls', slsNameOf(file)]]);
     for (const [name, value] of defaults) variables.set(String(name), value);
     const { yaml } = await this.workspace.read(file, variables, true);
@@ -83,6 +84,7 @@ export async function readData(
   const file = new Tree([dirname(path)], workspace.sources).open(path);
   const reader = new DataReader(workspace, what);
   if (!isTopFile(file)) return add(await reader.file(file));
+  workspace.sources.refuseIfEmpty(file.path, file.file, what);
   for (const reference of await readTop(file, workspace)) {
     add(await reader.included(reference, file, null, 0));
   }

@@ -1,16 +1,18 @@
 // What one load shares: the pillar, the grains, and the way from a file to its data.
+
 import { HostStateError, hasCode } from '../../base/errors.js';
 import { anyPath } from '../../base/fields.js';
 import { inspect } from '../../fs/entries.js';
 import { hasName, type PackageDatabase, readPackageDatabase } from '../../fs/package-db.js';
 import { redactLine } from '../../mount/secrets.js';
 import { merged } from '../data.js';
+import { EmptyValues } from '../empty-values.js';
 import type { Environment, Rendered } from '../jinja/render.js';
 import type { Question } from '../jinja/salt-functions.js';
 import { formatOrigin, quote, type Unsupported, UnsupportedError } from '../problems.js';
 import { Secrets } from '../secrets.js';
 import type { Sources } from '../sources.js';
-import { decodeText, plainSource, type Source } from '../text.js';
+import { plainSource, type Source, sourceText } from '../text.js';
 import type { TreeFile } from '../tree.js';
 import { type Dict, fromPlain, type Value } from '../values.js';
 import { readYaml, type YamlDocument } from '../yaml/read.js';
@@ -58,6 +60,7 @@ function readRendered(source: Source): YamlDocument {
 export class Workspace implements Environment {
   pillar: Dict = new Map();
   readonly secrets = new Secrets();
+  readonly emptyValues = new EmptyValues();
   readonly unsupported: Unsupported[] = [];
   readonly templates: Environment['templates'] = new Map();
   readonly #overrides: Dict[] = [];
@@ -128,7 +131,7 @@ export class Workspace implements Environment {
     file: TreeFile,
     variables: Map<string, Value>,
   ): Promise<Pick<Rendered, 'source'> & Partial<Rendered>> {
-    const text = decodeText(file.tree.read(file), file.file);
+    const text = sourceText(file.tree.read(file), file.file);
     return usesJinja(text, file.file)
       ? this.render(file, text, variables)
       : { source: plainSource(file.file, text) };

@@ -10,10 +10,9 @@ import type { Bus } from '../../systemd/bus.js';
 import { readUnitFileState } from '../../systemd/unit-files.js';
 import { type Boot, type Goal, subjectOf } from './goal.js';
 import { missingLinks, readMembers, surplusLinks } from './links.js';
-import { UnitDirectories } from './unit-directories.js';
+import { UNREADABLE, UnitDirectories } from './unit-directories.js';
 
 const HAS_NO_INSTALL = /^(|masked.*|bad|generated|transient)$/;
-const UNREADABLE = ['EACCES', 'ELOOP', 'EFBIG', 'ERR_UNSAFE_SYMLINK'];
 // Those that lead to multi-user.target or graphical.target.
 const RUNLEVELS = [2, 3, 4, 5];
 

@@ -3,9 +3,9 @@
 
 import type { Deadline } from '../../base/limits.js';
 import { childOf, nameOf, parentOf } from '../../base/paths.js';
+import { decodeText } from '../../base/text.js';
 import { readFile } from '../../fs/contents.js';
 import { inspect } from '../../fs/entries.js';
-import { decodeText } from '../../fs/text-files.js';
 import type { Bus } from '../../systemd/bus.js';
 import { type Install, readInstall } from '../../systemd/install-section.js';
 import { templateOf } from '../../systemd/unit-name.js';

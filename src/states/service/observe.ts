@@ -2,6 +2,7 @@
 
 import { Deadline } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
+import type { Bus } from '../../systemd/bus.js';
 import { isOneshot, notUpError, waitWhileBusy } from '../../systemd/jobs.js';
 import { isInTransit, isRunning, isStopped, type Phase } from '../../systemd/phases.js';
 import { readKnownProperties } from '../../systemd/properties.js';
@@ -10,9 +11,9 @@ import { isTemplate } from '../../systemd/unit-name.js';
 import { observeBoot } from './boot.js';
 import { type Connection, connectionTo } from './connection.js';
 import type { Goal, Observed, ServiceStep } from './goal.js';
-import { hasOwnFilesChanged } from './outdated.js';
+import { hasOwnFilesChanged, isOverridden } from './outdated.js';
 import { readPendingRestarts } from './pending-restarts.js';
-import { removesMask } from './plan.js';
+import { removesMask, triggeredJob } from './plan.js';
 import { predictFiles } from './unit-paths.js';
 
 /** Whether the unit is in a transition that must end before anything can be said or done. */
@@ -58,6 +59,30 @@ function applyForecast(goal: Goal, observed: Observed, context: StateContext): v
   if (removesMask(goal, observed)) unmasked.add(observed.name);
 }
 
+/** Adds what decides which job a unit that is to run gets, and whether a daemon-reload comes first. */
+async function observeForJob(
+  bus: Bus,
+  goal: Goal,
+  observed: Observed,
+  context: StateContext,
+): Promise<void> {
+  const deadline = Deadline.from(context.limits);
+  const { name } = observed;
+  const isFirstLook = context.done.length === 0;
+  if (isFirstLook && goal.forceReload) {
+    const { CanReload } = await readKnownProperties(bus, name, ['CanReload'], deadline);
+    observed.canReload = CanReload === true;
+  }
+  const isUp = isRunning(observed);
+  if (observed.loadState !== 'loaded' || (isUp && !triggeredJob(goal, observed, context))) return;
+  [observed.isOneshot, observed.outdated] = await Promise.all([
+    !isUp && isOneshot(bus, name, deadline),
+    observed.outdated || (isFirstLook && isOverridden(bus, name, deadline)),
+  ]);
+  const wasStarted = context.done.some((step) => 'clears' in step);
+  if (wasStarted && !isUp && !observed.isOneshot) throw await notUpError(bus, name, deadline);
+}
+
 export async function observe(goal: Goal, context: StateContext): Promise<Observed> {
   const deadline = Deadline.from(context.limits);
   const connection = await connectionTo(goal.scope, context);
@@ -71,7 +96,6 @@ export async function observe(goal: Goal, context: StateContext): Promise<Observ
     snapshotWhenIdle(connection, goal, unit, checksFiles, deadline),
     isFirstLook && goal.running ? readPendingRestarts(goal, context) : [],
   ]);
-  // systemd does not notice a new file that overrides the one which it has read.
   const outdated =
     pendingRestarts.some(({ unitFile }) => unitFile) ||
     (snapshot.outdated && (await hasOwnFilesChanged(connection, snapshot.name, deadline)));
@@ -91,15 +115,7 @@ export async function observe(goal: Goal, context: StateContext): Promise<Observ
     // Before version 246, systemd does not look again for a unit that it once missed.
     observed.outdated ||= isFirstLook && isMissing && observed.unitFileState !== '';
   }
-  if (isFirstLook && goal.forceReload) {
-    const { CanReload } = await readKnownProperties(bus, snapshot.name, ['CanReload'], deadline);
-    observed.canReload = CanReload === true;
-  }
-  if (goal.running && !isRunning(snapshot) && snapshot.loadState === 'loaded') {
-    observed.isOneshot = await isOneshot(bus, snapshot.name, deadline);
-    const wasStarted = done.some((step) => 'clears' in step);
-    if (wasStarted && !observed.isOneshot) throw await notUpError(bus, snapshot.name, deadline);
-  }
+  if (goal.running) await observeForJob(bus, goal, observed, context);
   if (context.dryRun) applyForecast(goal, observed, context);
   return observed;
 }

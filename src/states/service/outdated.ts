@@ -1,15 +1,17 @@
 // Newer versions of systemd say NeedDaemonReload of every unit once any has been enabled, disabled
 // or masked without a reload. This tells that from a change of the unit's own files.
 
+import { ignoring } from '../../base/errors.js';
 import type { Deadline } from '../../base/limits.js';
 import { nameOf } from '../../base/paths.js';
 import { type Entry, inspect } from '../../fs/entries.js';
+import type { Bus } from '../../systemd/bus.js';
 import { getCalls, isFault, MANAGER, MANAGER_PATH } from '../../systemd/calls.js';
 import { isInMemory, readKnownProperties } from '../../systemd/properties.js';
 import { NO_UNIT } from '../../systemd/snapshots.js';
 import { templateOf, typeOf } from '../../systemd/unit-name.js';
 import type { Connection } from './connection.js';
-import { UnitDirectories } from './unit-directories.js';
+import { UNREADABLE, UnitDirectories } from './unit-directories.js';
 
 /** Its ctime in microseconds, with which a version ends. A package's file keeps an old mtime. */
 function changedAt({ version }: Entry): number {
@@ -23,6 +25,19 @@ function dropInNames(unit: string): string[] {
   const dashes = [...unit.replace(/@.*/, '').matchAll(/-/g)];
   const prefixes = dashes.map(({ index }) => `${unit.slice(0, index + 1)}.${type}`);
   return [unit, templateOf(unit), ...prefixes, type];
+}
+
+/** systemd does not notice a new file, as in /etc, that overrides the one which it has loaded. */
+export async function isOverridden(bus: Bus, unit: string, deadline: Deadline): Promise<boolean> {
+  const [{ FragmentPath: loaded }, file] = await Promise.all([
+    readKnownProperties(bus, unit, ['FragmentPath'], deadline),
+    UnitDirectories.open(bus, deadline)
+      .then((directories) => directories.fileOf(unit))
+      .catch(ignoring(...UNREADABLE)),
+  ]);
+  if (!file || !loaded || loaded === file.listed || loaded === file.real) return false;
+  const found = await inspect(loaded as string, deadline).catch(ignoring(...UNREADABLE));
+  return found?.path !== file.real;
 }
 
 /** For a unit of which systemd says NeedDaemonReload. */

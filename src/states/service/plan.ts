@@ -101,6 +101,8 @@ function planEnabled(goal: Goal, observed: Observed): Part {
     return { steps: [{ action: 'enable', unit, runtime: false, changes }] };
   }
   if (taken) return { steps: [], warning: `${unit} is enabled, but ${taken}` };
+  // A dry run can't read the [Install] section that an earlier state would write.
+  if (willBeEdited && !goal.running) return { steps: [{ action: 'enable', unit, runtime: false }] };
   if (!asksNothing) return NOTHING;
   const reason = NOT_SWITCHABLE[unitFileState] ?? 'no [Install] section asks for a link';
   return { steps: [], warning: `${unit} is ${unitFileState} and can't be enabled: ${reason}` };
@@ -144,7 +146,7 @@ function planBoot(goal: Goal, observed: Observed): Part {
   throw refusal(unit, verb, `it is the init script ${initScript.path}; ${cure}`);
 }
 
-function triggeredJob(
+export function triggeredJob(
   goal: Goal,
   { pendingRestarts, canReload }: Observed,
   context: PlanContext,

@@ -10,6 +10,8 @@ import { valuesOf } from '../../systemd/errors.js';
 import { instanceOf, isTemplate, templateOf, withInstance } from '../../systemd/unit-name.js';
 
 const MOST_ALIASES = 8;
+/** The codes for a unit's file that this process may not read. */
+export const UNREADABLE = ['EACCES', 'ELOOP', 'EFBIG', 'ERR_UNSAFE_SYMLINK'];
 
 export interface UnitFile {
   /** The unit's primary name. */

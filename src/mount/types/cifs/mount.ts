@@ -3,8 +3,8 @@
 import { HostStateError, hasCode, predictedError, SystemError } from '../../../base/errors.js';
 import { absolutePath, invalidField } from '../../../base/fields.js';
 import type { Deadline } from '../../../base/limits.js';
+import { decodeText } from '../../../base/text.js';
 import { readFile } from '../../../fs/contents.js';
-import { decodeText } from '../../../fs/text-files.js';
 import { findValue, keyOf, valueIn } from '../../../host/option-words.js';
 import { findRefusedOption } from '../../diagnose.js';
 import { kernelData } from '../../kernel-data.js';
