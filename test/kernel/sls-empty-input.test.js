@@ -57,7 +57,6 @@ describe('an empty value in a path', () => {
     '/tenants/{{ pillar.none }}{{ pillar.none }}/',
     '{{ pillar.base }}/{{ unset | default("") }}',
     '{{ pillar.slashed }}{{ pillar.none }}',
-    '/tenants/{% if pillar.none %}{{ pillar.none }}{% endif %}',
     "{{ pillar.base ~ '/' ~ pillar.none ~ '/cache' }}",
     "{{ pillar.base }}{{ '/' + pillar.none }}",
     "{{ '/tenants/%s/cache' % pillar.none }}",
@@ -71,6 +70,7 @@ describe('an empty value in a path', () => {
 
   test.for([
     '/tenants/ann/',
+    '/tenants/ann/\n{%- if pillar.none %}{% endif %}\n# The tag strips the line break.',
     '/tenants/{{ pillar.name }}/',
     '/tenants/{{ pillar.name }}{{ pillar.none }}/',
     '/tenants/{{ pillar.none }}ann',

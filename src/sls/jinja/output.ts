@@ -41,9 +41,7 @@ export class Output {
   constructor(private readonly emptyValues: EmptyValues) {}
 
   write(text: string, at: Origin, verbatim: boolean): void {
-    // Two pieces of template text in a row have a tag between them that printed nothing.
-    const isGap = verbatim ? this.#pieces.at(-1)?.verbatim : isBlankText(text);
-    if (isGap && this.#pieces.at(-1)?.text.endsWith('/'))
+    if (!verbatim && isBlankText(text) && this.#pieces.at(-1)?.text.endsWith('/'))
       this.emptyValues.addLine(this.#lastLine());
     this.append(text, at, verbatim);
   }
