@@ -1,9 +1,7 @@
 // Changes and reads the mount table without hoststate.
 import { execFileSync, spawn } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
+import { readFileSync } from 'node:fs';
+import { compile, converse } from './processes.js';
 
 export const MS = {
   RDONLY: 1,
@@ -11,31 +9,30 @@ export const MS = {
   NOEXEC: 8,
   REMOUNT: 32,
   BIND: 4096,
+  REC: 1 << 14,
   PRIVATE: 1 << 18,
+  SLAVE: 1 << 19,
   SHARED: 1 << 20,
 };
 const MNT_DETACH = 2;
 
 /** Its calls resolve to whether they worked: a neighbour may lose a race too. */
-export async function startMounter() {
-  const directory = mkdtempSync(`${tmpdir()}/hoststate-mounter-`);
-  const source = fileURLToPath(new URL('mounter.c', import.meta.url));
-  execFileSync('cc', ['-O1', '-o', `${directory}/mounter`, source]);
-  const child = spawn(`${directory}/mounter`, { stdio: ['pipe', 'pipe', 'inherit'] });
-  rmSync(directory, { recursive: true });
-  const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
-  async function ask(line) {
-    child.stdin.write(`${line}\n`);
-    const { value, done } = await answers.next();
-    if (done) throw new Error(`the mounter ended at: ${line}`);
-    return value === '0';
-  }
+export function startMounter() {
+  const program = compile(new URL('mounter.c', import.meta.url));
+  const child = spawn(program, { stdio: ['pipe', 'pipe', 'inherit'] });
+  const answerTo = converse(child);
+  const ask = async (line) => (await answerTo(line)) === '0';
   return {
+    pid: child.pid,
     tmpfs: (name, target) => ask(`mount ${name} ${target} tmpfs 0 size=8m,mode=755`),
     bind: (from, target) => ask(`mount ${from} ${target} none ${MS.BIND} -`),
     change: (target, flags, data = '-') => ask(`mount none ${target} none ${flags} ${data}`),
     unmount: (target) => ask(`umount ${target} 0`),
     detach: (target) => ask(`umount ${target} ${MNT_DETACH}`),
+    open: (path, flags) => ask(`open ${path} ${flags}`),
+    view: (path, fd) => ask(`view ${path} ${fd}`),
+    unshare: () => ask('unshare'),
+    reset: () => ask('reset'),
     close: () => child.stdin.end(),
   };
 }
@@ -85,8 +82,8 @@ class Table {
 }
 
 /** The mounts below /mnt, from the file that findmnt reads, without the cost of a process. */
-export function readMounts() {
-  const lines = readFileSync('/proc/self/mountinfo', 'utf8').match(/^(\S+ ){4}\/mnt.*/gm);
+export function readMounts(pid = 'self') {
+  const lines = readFileSync(`/proc/${pid}/mountinfo`, 'utf8').match(/^(\S+ ){4}\/mnt.*/gm);
   return new Table(
     lines.map((line) => {
       const [head, tail] = line.split(' - ').map((half) => half.split(' '));

@@ -1,7 +1,9 @@
 // The hoststate processes under test: programs that use the API, and the command.
-import { fork, spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { readdirSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync } from 'node:fs';
+import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { attempt, cat } from './files.js';
@@ -10,16 +12,39 @@ import { attempt, cat } from './files.js';
 export const packageDirectory =
   process.env.HOSTSTATE_PACKAGE ?? fileURLToPath(new URL('../..', import.meta.url));
 
-/** A process of subject.js. It serves round after round, until it is killed. */
+/** Builds a C file unless that text has been built, and gives the program's path. */
+export function compile(source) {
+  const directory = fileURLToPath(new URL('../../.cache/programs', import.meta.url));
+  const program = `${directory}/${createHash('sha256').update(readFileSync(source)).digest('hex')}`;
+  if (existsSync(program)) return program;
+  mkdirSync(directory, { recursive: true });
+  execFileSync('cc', ['-O1', '-o', `${program}.${process.pid}`, fileURLToPath(source)]);
+  renameSync(`${program}.${process.pid}`, program);
+  return program;
+}
+
+/** Gives a function that sends a line to the child, and resolves to the line that it answers. */
+export function converse(child) {
+  const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
+  return async (line) => {
+    child.stdin.write(`${line}\n`);
+    const { value, done } = await answers.next();
+    if (done) throw new Error(`${child.spawnfile} ended at: ${line}`);
+    return value;
+  };
+}
+
+/** A process of subject.js, or of another `script`. It serves round after round, until it is killed. */
 export class Subject {
   isKeeping = false;
   #child;
   #waiting = new Map();
   #nextId = 0;
 
-  /** Calls `onCrash` with what it printed, if it ends by itself. */
-  constructor(onCrash) {
+  /** Calls `onCrash` with what it printed, if it ends by itself. `wrapper` must exec its arguments. */
+  constructor(onCrash, { script = new URL('subject.js', import.meta.url), wrapper = [] } = {}) {
     this.onCrash = onCrash;
+    this.command = [...wrapper, process.execPath, fileURLToPath(script), packageDirectory];
   }
 
   get pid() {
@@ -27,9 +52,9 @@ export class Subject {
   }
 
   #start() {
-    const child = fork(new URL('subject.js', import.meta.url), [packageDirectory], {
-      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
-    });
+    const [program, ...args] = this.command;
+    const child = spawn(program, args, { stdio: ['pipe', 'pipe', 'pipe', 'ipc'] });
+    this.askWrapper = converse(child);
     child.on('message', ({ id, answer }) => {
       this.#waiting.get(id)?.(answer);
       this.#waiting.delete(id);

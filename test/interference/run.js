@@ -37,7 +37,7 @@ process.umask(0o022);
 let round;
 const [results, found] = [new Map(), new Map()];
 const tools = {
-  mounter: await startMounter(),
+  mounter: startMounter(),
   subjects: [0, 1].map(() => new Subject((printed) => round.fail('crash', printed))),
   tally: counter(results),
 };

@@ -1,0 +1,266 @@
+// The laws. Each is given snapshots, and yields `[name, words]` for what breaks it.
+import { pathFieldsOf } from './cases.js';
+import { differences, isWithin, parentOf, RUN_DIR } from './snapshot.js';
+import { secretsIn } from './world.js';
+
+const isDraft = (at) => /\/\.[^/]*hoststate-/.test(at);
+const isRecord = (at) => isWithin(at, `site:/${RUN_DIR.split('/').at(-1)}`);
+const isLeftOut = ({ status }) => status === 'skipped' || status === 'waiting';
+const isBelow = (path, top) => path.startsWith(`${top}/`);
+
+/** One run of a list: the host before and after it, and its report. */
+export class Run {
+  constructor({ states, kinds, before, after, report, written }) {
+    Object.assign(this, { before, after, report, written });
+    this.states = states.map((state) => {
+      const kind = kinds[state.kind];
+      const [path, ...others] = pathFieldsOf(kind, state.fields).map((key) => state.fields[key]);
+      const [was, is] = [before, after].map(
+        (host) => path && host.resolve(path, { follow: !kind.isOfLink }),
+      );
+      const sources = kind.readsPath ? [path] : others;
+      const result = report.results.find(({ id }) => id === state.id);
+      const holds = kind.holds(state.fields, after);
+      return {
+        ...state,
+        name: `${state.kind} ${state.id}`,
+        kind,
+        path,
+        sources,
+        was,
+        is,
+        result,
+        holds,
+      };
+    });
+    for (const state of this.states) state.places = this.#placesOf(state);
+    // A new filesystem's root comes with its mount.
+    this.differences = differences(before.facts(after), after.facts()).filter(
+      ({ what, at, from }) => !isRecord(at) && (what !== 'entry' || from || !at.endsWith(':')),
+    );
+  }
+
+  /**
+   * Where a state may act: where its path leads once the list's links and mounts are made. That is
+   * nowhere below a mount or an unmount that did not come about.
+   */
+  #placesOf({ path, was, is, kind }) {
+    if (!path) return [undefined];
+    if (kind.role === 'unmount' || !kind.role) return [is, was];
+    const isUnmet = (other) => /mount/.test(other.kind.role) && this.#didNotHappen(other);
+    // A bind's own source has to be made first.
+    const isSourceOf = ({ sources }) =>
+      sources.some((one) => this.after.resolve(one).route.includes(is.at));
+    const isAbove = (other) => isBelow(is.real, other.is.real) && !isSourceOf(other);
+    if (this.states.some((other) => isUnmet(other) && isAbove(other))) return [];
+    // The list may remove a link after it was followed.
+    const isCut = was.links.some((at) => this.after.entries.get(at)?.type !== 'symlink');
+    return isCut ? [is, was] : [is];
+  }
+
+  #didNotHappen(state) {
+    const isOpposite = (other) =>
+      /mount/.test(other.kind.role) && other !== state && other.is.real === state.is.real;
+    if (this.states.some(isOpposite)) return false;
+    const { kind, was, is, result, holds } = state;
+    if (kind.role === 'unmount') return Boolean(is.mount);
+    return !is.mount || (is.mount.id === was.mount?.id && result?.status === 'failed' && !holds);
+  }
+
+  /** The states that declare this difference. */
+  declaring(difference) {
+    return this.states.filter(({ kind, fields, places }) =>
+      places.some((place) => kind.allows(fields, difference, place, this)),
+    );
+  }
+
+  /** Whether the list undoes one of its states, or takes away the source of one. */
+  get undoesItself() {
+    return this.states.some((state) => this.states.some((other) => this.#undoes(state, other)));
+  }
+
+  #undoes(state, other) {
+    const routesOf = (paths) =>
+      paths.flatMap((path) =>
+        [this.before, this.after].flatMap((host) => host.resolve(path).route),
+      );
+    const isOnRoute = (paths) =>
+      routesOf(paths).some((at) => at === state.was.point || at === state.is.point);
+    const { role } = state.kind;
+    // A bind over its own source hides it.
+    if (role === 'mount' && other === state)
+      return state.sources.some((path) => isBelow(this.before.resolve(path).real, state.was.real));
+    if (other === state) return false;
+    const isMade = other.kind.role === 'entry' || other.kind.role === 'mount';
+    if (role === 'absent' || state.fields.removeTarget) {
+      if (isMade && isOnRoute([other.kind.isOfLink ? parentOf(other.path) : other.path]))
+        return true;
+      if (isMade && other.is.at === state.is.at) return true;
+      if (
+        other.path &&
+        [...other.was.links, ...other.is.links].some((at) => isWithin(at, state.was.at))
+      )
+        return true;
+    }
+    return (role === 'absent' || role === 'unmount') && isOnRoute(other.sources);
+  }
+}
+
+/** What differs, down to a file that was written again as it was. */
+function* anyChange(before, after) {
+  for (const { words } of differences(before.facts(), after.facts())) yield words;
+  for (const [at, { inode, changedAt }] of before.entries) {
+    const now = after.entries.get(at);
+    if (!isRecord(at) && (now?.inode !== inode || now?.changedAt !== changedAt))
+      yield `${at} was written`;
+  }
+}
+
+/** Law 1. */
+export function* dryRunIsTrue(run, dry) {
+  for (const words of anyChange(run.before, dry.after))
+    yield ['1: a dry run changes the host', words];
+  const wasUnchanged = (state) =>
+    dry.report.results.find(({ id }) => id === state.id)?.status === 'unchanged';
+  for (const state of run.states) {
+    if (wasUnchanged(state) && state.result?.changes.length > 0)
+      yield ['1: a dry run says unchanged', `${state.name} then changes`];
+  }
+  for (const difference of run.differences) {
+    const states = run.declaring(difference);
+    if (states.length > 0 && states.every(wasUnchanged))
+      yield ['1: a dry run says unchanged', difference.words];
+  }
+}
+
+/** Law 2, for a run that is ok. */
+export function* statesHold(run) {
+  for (const { name, result, holds } of run.states) {
+    if (!holds && !isLeftOut(result))
+      yield ['2: a state does not hold', `${name} says ${result.status}`];
+  }
+}
+
+export function* secondRunIsIdle(run, second) {
+  for (const words of anyChange(run.after, second.after))
+    if (!isRecord(words.split(': ')[0])) yield ['2: a second run changes the host', words];
+  for (const { id, status, comment } of second.report.results) {
+    if (status === 'changed' || status === 'failed')
+      yield [`2: a second run says ${status}`, `${id}: ${comment}`];
+  }
+}
+
+/** Law 3. */
+export function* sameHost(plain, other) {
+  const skipped = [plain, other].flatMap(({ states }) =>
+    states.filter(({ result }) => isLeftOut(result)),
+  );
+  const isOfSkipped = (difference) =>
+    [plain, other].some((run) =>
+      run.differences.some(
+        (own) =>
+          own.at === difference.at &&
+          run.declaring(own).some(({ id }) => skipped.some((one) => one.id === id)),
+      ),
+    );
+  const isInBoth = (at) =>
+    [plain, other].every(({ after }) => after.entries.has(`${at.split(':')[0]}:`));
+  for (const difference of differences(plain.after.facts(), other.after.facts())) {
+    const { what, at, words } = difference;
+    if (isRecord(at) || (what === 'entry' && !isInBoth(at)) || isOfSkipped(difference)) continue;
+    yield ['3: another spelling, order or way gives another host', words];
+  }
+}
+
+/** A file that a state was to copy, and that the list removed with no copy made. */
+function* uncopied(run) {
+  const { before, after, states } = run;
+  for (const state of states) {
+    if (state.kind.role !== 'entry' || state.sources.length === 0) continue;
+    const [was, is] = [before, after].map((host) => host.resolve(state.sources[0]));
+    const isCopied = [...after.entries.values()].some(({ data }) => data === was.entry?.data);
+    if (was.entry?.type !== 'file' || was.at !== is.at || is.entry || isCopied) continue;
+    const writes = (other, at) =>
+      other !== state && other.kind.role === 'entry' && other.is.at === at;
+    const removes = (other) => other.kind.role === 'absent' && state.is.route.includes(other.is.at);
+    if (
+      !states.some((other) => writes(other, was.at) || writes(other, state.is.at) || removes(other))
+    )
+      yield ['4: a source is removed before it is copied', `${was.at}, of ${state.name}`];
+  }
+}
+
+function nameOfUndeclared({ what, from, to, at }, { after }) {
+  if (what === 'theirs') return "4: another namespace's tmpfs is destroyed";
+  if (what !== 'entry') return `4: an undeclared ${what} differs`;
+  const isCovered = after.mounts.some(({ point }) => isWithin(at, point));
+  if (isCovered) return '4: something changes underneath a mount';
+  if (!from) return '4: something undeclared is made';
+  return from.entry.data === to?.entry.data && to
+    ? '4: undeclared attributes differ'
+    : '4: something is gone';
+}
+
+/** Law 4. */
+export function* nothingIsLost(run) {
+  for (const difference of run.differences) {
+    if (!isDraft(difference.at) && run.declaring(difference).length === 0)
+      yield [nameOfUndeclared(difference, run), difference.words];
+  }
+  yield* uncopied(run);
+  for (const path of run.written) {
+    const { at, entry } = run.before.resolve(path);
+    const now = run.after.entries.get(at);
+    if (now?.inode !== entry.inode || now.data !== entry.data)
+      yield ["4: a neighbour's file is taken while it writes", at];
+  }
+}
+
+/** Law 5. */
+export function* reportIsWhole(run) {
+  for (const difference of run.differences) {
+    const states = run.declaring(difference);
+    if (isDraft(difference.at) || states.length === 0) continue;
+    if (!states.some(({ result }) => result?.changes.length > 0))
+      yield ['5: a change is not in the report', difference.words];
+  }
+  const admits = ({ status, warnings }) => status === 'failed' || warnings.length > 0;
+  if (!run.report.results.some(admits)) yield* noDraftIsLeft(run.after);
+}
+
+/** For the run that follows a fault. */
+export function* converged(run) {
+  for (const { name, result, holds } of run.states) {
+    if (result?.status === 'failed' || !holds)
+      yield ['5: the next run does not converge', `${name}: ${result?.comment}`];
+  }
+}
+
+export function* noDraftIsLeft(host) {
+  for (const at of host.entries.keys()) if (isDraft(at)) yield ['5: a draft is left', at];
+}
+
+/** Law 6. A file that was readable, or is declared so, is one that the user chose. */
+export function* secretsAreKept(run, ...reports) {
+  const { before, after, states } = run;
+  const isOpen = (at) => {
+    const { type, mode } = after.entries.get(at);
+    return (
+      (mode & (type === 'file' ? 0o004 : 0o001)) !== 0 && (at.endsWith(':') || isOpen(parentOf(at)))
+    );
+  };
+  const chose = ({ kind, fields, is }, at) =>
+    kind.role === 'entry' &&
+    (is.at === at || is.point === at) &&
+    (fields.mode ?? before.entries.get(at)?.mode) & 0o004;
+  const published = new Set();
+  for (const [at, { type, data }] of after.entries) {
+    const secrets = type === 'file' ? secretsIn(data) : [];
+    if (secrets.length === 0 || !isOpen(at)) continue;
+    if (!states.some((state) => chose(state, at))) yield ['6: a secret is in a readable file', at];
+    else if (states.some((state) => state.fields.mode && chose(state, at)))
+      published.add(secrets[0]);
+  }
+  for (const secret of secretsIn(JSON.stringify(reports)))
+    if (!published.has(secret)) yield ['6: a secret is in a report', secret];
+}

@@ -1,0 +1,47 @@
+// Holds random lists of states against the laws. Exits 1 if one is broken.
+//   test/beds/namespace node test/laws/run.js [--lists N] [--seed N] [--keep-going] [--shrink N]
+//                                             [--way apply|keep|sls|host] [--fault ERRNO|SIGKILL]
+//   test/beds/namespace node test/laws/run.js --replay CASE
+// Lists have the seeds N, N+1 and so on. The first findings of each name are shrunk, as many as
+// --shrink says. HOSTSTATE_PACKAGE names another build's directory.
+import '../beds/require-namespace.js';
+import { randomInt } from 'node:crypto';
+import { parseArgs } from 'node:util';
+import { kinds } from './kinds.js';
+import { print, search } from './search.js';
+import { Trials } from './trial.js';
+
+const { values } = parseArgs({
+  options: {
+    lists: { type: 'string', default: '20000' },
+    seed: { type: 'string', default: String(randomInt(1e9)) },
+    shrink: { type: 'string', default: '1' },
+    'keep-going': { type: 'boolean' },
+    way: { type: 'string' },
+    fault: { type: 'string' },
+    replay: { type: 'string' },
+  },
+});
+if (![values.lists, values.seed, values.shrink].every((value) => /^\d+$/.test(value))) {
+  console.error('--lists, --seed and --shrink take whole numbers');
+  process.exit(2);
+}
+
+const trials = new Trials(kinds);
+if (values.replay) {
+  const one = JSON.parse(values.replay);
+  const findings = await trials.judge(one, { everyFault: true });
+  for (const finding of findings) print(finding, one, kinds);
+  if (findings.length === 0) console.log('found nothing');
+  process.exitCode = findings.length > 0 ? 1 : 0;
+} else {
+  const found = await search(trials, {
+    lists: Number(values.lists),
+    seed: Number(values.seed),
+    shrinks: Number(values.shrink),
+    keepGoing: values['keep-going'],
+    given: { way: values.way ?? (values.fault && 'apply'), fault: values.fault },
+  });
+  process.exitCode = found.size > 0 ? 1 : 0;
+}
+await trials.close();
