@@ -11,38 +11,38 @@ namespace hoststate {
 // drops what is posted, and never again touches the function that wakes JS.
 class Mailbox {
  public:
-  using Letter = std::function<void()>;
+  using Task = std::function<void()>;
 
   void open(std::function<void()> wake) {
     std::lock_guard lock(mutex_);
     wake_ = std::move(wake);
   }
 
-  // A letter may be destroyed unread on any thread, so it must not own a JS reference.
-  bool post(Letter letter) {
+  // A task may be destroyed unrun on any thread, so it must not own a JS reference.
+  bool post(Task task) {
     std::lock_guard lock(mutex_);
     if (!wake_) return false;
-    letters_.push_back(std::move(letter));
-    if (letters_.size() == 1) wake_();
+    tasks_.push_back(std::move(task));
+    if (tasks_.size() == 1) wake_();
     return true;
   }
 
-  std::vector<Letter> take() {
+  std::vector<Task> take() {
     std::lock_guard lock(mutex_);
-    return std::exchange(letters_, {});
+    return std::exchange(tasks_, {});
   }
 
   void close() {
-    std::vector<Letter> unread;
+    std::vector<Task> unrun;
     std::lock_guard lock(mutex_);
     wake_ = nullptr;
-    unread.swap(letters_);
+    unrun.swap(tasks_);
   }
 
  private:
   std::mutex mutex_;
   std::function<void()> wake_;
-  std::vector<Letter> letters_;
+  std::vector<Task> tasks_;
 };
 
 }  // namespace hoststate

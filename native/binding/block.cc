@@ -36,10 +36,10 @@ Napi::Value monitorDevices(const Napi::CallbackInfo& info) {
   Result<Fd> opened = block::openUevents();
   if (!opened) return toJs(info.Env(), opened.failure());
   const auto socket = std::make_shared<Fd>(std::move(*opened));
-  const auto isNews = [socket, word = toBytes(info[0])] {
+  const auto hasChanged = [socket, word = toBytes(info[0])] {
     return block::readUevents(*socket, word);
   };
-  return startMonitor(info[1], {{socket->get()}, isNews, [] {}});
+  return startMonitor(info[1], {{socket->get()}, hasChanged, [] {}});
 }
 
 // `info` is (listener). The kernel wakes the readers of /proc/swaps at each swapon and swapoff.
@@ -49,7 +49,7 @@ Napi::Value monitorSwap(const Napi::CallbackInfo& info) {
   return startMonitor(info[0], {{file->get()}, [file] { return true; }, [] {}});
 }
 
-void exportLooks(Napi::Object exports) {
+void exportQueries(Napi::Object exports) {
   exportCall(
       exports, "describeDevices",
       [](const Arguments& args) {
@@ -124,7 +124,7 @@ void exportLoops(Napi::Object exports) {
 void exportBlock(Napi::Env env, Napi::Object exports) {
   exports.Set("monitorDevices", Napi::Function::New(env, monitorDevices));
   exports.Set("monitorSwap", Napi::Function::New(env, monitorSwap));
-  exportLooks(exports);
+  exportQueries(exports);
   exportLoops(exports);
   exportCall(
       exports, "growFilesystem",

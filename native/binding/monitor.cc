@@ -12,12 +12,12 @@ Napi::Value startMonitor(Napi::Value listener, MonitorRequest request) {
   Runtime& runtime = Runtime::of(env);
   const auto callback =
       std::make_shared<Napi::FunctionReference>(Napi::Persistent(listener.As<Napi::Function>()));
-  // While JS is busy, any amount of news is one letter.
+  // Events that arrive while JS is busy are merged into one wake-up.
   const auto monitor =
       Monitor::start(request.fds, [mailbox = runtime.mailbox(), weak = std::weak_ptr(callback),
-                                   isNews = std::move(request.isNews),
+                                   hasChanged = std::move(request.hasChanged),
                                    posted = std::make_shared<std::atomic<bool>>(false)] {
-        if (!isNews() || posted->exchange(true)) return;
+        if (!hasChanged() || posted->exchange(true)) return;
         mailbox->post([weak, posted] {
           *posted = false;
           if (const auto function = weak.lock()) function->Call({});

@@ -39,7 +39,7 @@ void Runtime::install(Napi::Env env, Napi::Object exports) {
 
 Runtime::Runtime(Napi::Env env) : mailbox_(std::make_shared<Mailbox>()) {
   const auto onWake = [](napi_env env, napi_value, void* runtime, void*) {
-    if (env != nullptr) static_cast<Runtime*>(runtime)->deliverMail(env);
+    if (env != nullptr) static_cast<Runtime*>(runtime)->runPosted(env);
   };
   NAPI_THROW_IF_FAILED_VOID(env, napi_create_threadsafe_function(
                                      env, nullptr, nullptr, Napi::String::New(env, "hoststate"), 0,
@@ -69,11 +69,11 @@ void Runtime::submit(const Napi::CallbackInfo& info, Work work) {
   if (!queued) reply(queued.failure());
 }
 
-void Runtime::deliverMail(Napi::Env env) {
-  for (const Mailbox::Letter& letter : mailbox_->take()) {
+void Runtime::runPosted(Napi::Env env) {
+  for (const Mailbox::Task& task : mailbox_->take()) {
     try {
       Napi::HandleScope scope(env);
-      letter();
+      task();
     } catch (const Napi::Error& error) {
       // Does nothing in an environment that is ending, which is the usual cause.
       napi_fatal_exception(env, error.Value());

@@ -17,7 +17,7 @@ class Runtime {
   static void install(Napi::Env env, Napi::Object exports);
   static Runtime& of(Napi::Env env) { return *env.GetInstanceData<Runtime>(); }
 
-  // Letters run on the JS thread, inside a handle scope, and only while the environment lives.
+  // Its tasks run on the JS thread, inside a handle scope, and only while the environment lives.
   const std::shared_ptr<Mailbox>& mailbox() const { return mailbox_; }
 
   // `stop` runs on the JS thread when the environment ends, unless forgotten before. It must not
@@ -33,7 +33,7 @@ class Runtime {
 
  private:
   explicit Runtime(Napi::Env env);
-  void deliverMail(Napi::Env env);
+  void runPosted(Napi::Env env);
   void settle(Napi::Env env, uint64_t id, const Result<Reply>& outcome);
   void hold(Napi::Env env, bool held);
   void tearDown();

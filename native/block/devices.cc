@@ -137,13 +137,13 @@ Result<Fd> openUevents() {
 
 bool readUevents(const Fd& socket, const std::string& word) {
   char bytes[8192];
-  for (bool isNews = false;;) {
+  for (bool hasChanged = false;;) {
     const ssize_t length = recv(socket.get(), bytes, sizeof bytes, 0);
-    if (length < 0 && errno != ENOBUFS) return isNews;
+    if (length < 0 && errno != ENOBUFS) return hasChanged;
     const auto has = [&](const std::string& one) {
       return std::string_view(bytes, length).find('\0' + one + '\0') != std::string_view::npos;
     };
-    isNews |= length < 0 || (has("SUBSYSTEM=block") && has(word));
+    hasChanged |= length < 0 || (has("SUBSYSTEM=block") && has(word));
   }
 }
 

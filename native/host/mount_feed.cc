@@ -29,7 +29,7 @@ MountPoint MountFeed::parse(uint64_t key, std::string_view line) const {
 std::vector<MountChange> MountFeed::read(bool rescan) {
   epoll_event wakeups[2];
   epoll_wait(epoll_.get(), wakeups, 2, 0);
-  // After a failure the work stays owed, and the next call tries again.
+  // After a failure the work stays pending, and the next call tries again.
   if (table_.sync({}, rescan) & MountTable::kNeedsUpdate) (void)table_.update(rescan);
   if (!hasEvents_ && table_.eventsFd() >= 0) {
     hasEvents_ = true;

@@ -154,7 +154,7 @@ int MountTable::sync(const std::vector<uint64_t>& keys, bool wantsRescan) {
   if (!isOpen_) return kNeedsUpdate;
   pollKernel();
   if (hasStatmount_) pending_.insert(pending_.end(), keys.begin(), keys.end());
-  // A failure leaves the work owed, and `update` then reports it.
+  // A failure leaves the work pending, and `update` then reports it.
   if (!root_ && pending_.size() <= kFewMounts) (void)refreshPending();
 
   int flags = (hasStatmount_ ? kHasStatmount : 0);

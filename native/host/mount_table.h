@@ -81,7 +81,7 @@ class MountTable {
   std::deque<uint64_t> changed_;
   std::vector<uint64_t> pending_;
   size_t monitors_ = 0;
-  // A rescan is owed while these differ.
+  // A rescan is due while these differ.
   uint64_t rescansAsked_ = 1, rescansDone_ = 0;
   uint64_t rescans_ = 0, linesRescanned_ = 0, refreshedChanges_ = 0;
 };

@@ -22,7 +22,7 @@ Result<std::vector<uint64_t>> listMounts();
 // Whether there are more than `count`, at a cost that follows `count`. False without listmount.
 bool hasManyMounts(size_t count);
 
-// Its line of mountinfo, or nothing if it is gone or out of sight. statmount does not tell `mand`.
+// Its line of mountinfo, or nothing if it is gone or not visible. statmount does not tell `mand`.
 Result<std::optional<std::string>> describeMount(uint64_t uniqueId, bool hasMand);
 
 // The id that mountinfo gives it, or nothing if it is gone.

@@ -109,7 +109,7 @@ export function onHostClose({ host }: CallOptions, close: () => unknown): () => 
   return (host as CallTarget | undefined)?.onClose(close) ?? (() => {});
 }
 
-/** Keeps the process alive for the addon's mail, until the returned function is called. */
+/** Keeps the process alive for the addon's replies and events, until the returned function is called. */
 export function holdEventLoop(): () => void {
   const part = runtime();
   if (holds++ === 0) part.hold(true);

@@ -18,7 +18,7 @@ export function canGrow(fstype: string): boolean {
   return howToGrow(fstype) !== undefined;
 }
 
-function whyNot(
+function explainFailure(
   { code, detail, description, path }: SystemError,
   { fstype, target }: Mount,
 ): string {
@@ -61,7 +61,7 @@ export async function growMount(
     return (await atPath(target, request, limits)).value;
   } catch (error) {
     throw error instanceof SystemError
-      ? error.explain(`${cannot}: ${whyNot(error, entry)}`)
+      ? error.explain(`${cannot}: ${explainFailure(error, entry)}`)
       : error;
   }
 }

@@ -82,14 +82,14 @@ export async function attachLoop(file: string, options: AttachLoopOptions = {}):
   return (await atPath(found.path, request, limits).catch(failing(action))).value.device;
 }
 
-/** Lists the paths of the loop devices that are backed by any part of `file`. */
+/** Lists the paths of the loop devices that are backed by any part of `file`, or were before it was deleted. */
 export async function findLoops(file: string, options?: CallOptions): Promise<string[]> {
   const limits = readDeadline(options);
   const found = await inspect(anyPath(file, 'file', limits), limits);
-  if (found.type === 'absent') return [];
   const ask = async (name: string): Promise<string[]> => {
     const { path, device } = deviceNamed(name);
     const shown = device && loopImageOf(device, limits)?.path;
+    if (found.type === 'absent') return shown === `${found.path} (deleted)` ? [path] : [];
     const mayFit = shown && (found.links > 1 || nameOf(shown) === nameOf(found.path));
     return mayFit && (await isFileOfLoop(device, shown, found, limits)) ? [path] : [];
   };

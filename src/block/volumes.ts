@@ -196,10 +196,10 @@ async function scanFor(tag: Tag, limits: CallOptions): Promise<Volume> {
   const [first] = found;
   const text = `${tag.name}=${tag.value}`;
   if (!first) {
-    const cure =
+    const advice =
       obstacle?.code === 'ELIBACC' ? 'install libblkid' : 'run as root, with CAP_SYS_ADMIN';
     if (obstacle && (obstacle.code === 'ELIBACC' || !hasSysAdmin())) {
-      throw obstacle.explain(`can't look for ${text}: ${obstacle.message}; ${cure}`);
+      throw obstacle.explain(`can't look for ${text}: ${obstacle.message}; ${advice}`);
     }
     const unread = obstacle ? ` (not all could be read: ${obstacle.message})` : '';
     const message = `no block device has ${text}${unread}; is it attached?`;
@@ -261,7 +261,7 @@ async function showsImage(
 
 /**
  * sysfs spells the file as whoever attached it saw it, which for a container that has gone is a path
- * of no namespace. Asking the device stats its file, which may hang, so only a namesake is asked.
+ * of no namespace. Asking the device stats its file, which may hang, so it is asked only if the names match.
  */
 export async function isFileOfLoop(
   device: string,

@@ -15,7 +15,7 @@ import type { Mount, MountTable } from './table.js';
 const MOST_FAILURES = 4;
 const FAILURE_WINDOW_MS = 10_000;
 // systemd hears of an unmount up to a second late, and then fails the requests that came meanwhile.
-const LATE_NEWS_MS = 2000;
+const UNMOUNT_LAG_MS = 2000;
 
 type Automount = Mount & { fstype: PlaceholderType };
 
@@ -93,7 +93,7 @@ async function request(
     const { failure } = await attemptCall(native.resolve, args, { what, lane }, limits);
     if (!failure || failure.symlink) return failure;
     const isFirst = failures.push({ at: now(), failure }) === 1;
-    return isFirst && failure.code === 'ENODEV' && now() - startedAt < LATE_NEWS_MS
+    return isFirst && failure.code === 'ENODEV' && now() - startedAt < UNMOUNT_LAG_MS
       ? ask()
       : failure;
   };

@@ -40,7 +40,7 @@ export function isMapped(kind: 'uid' | 'gid', id: number): boolean {
   );
 }
 
-/** Why this process can mount nothing at all, and the cure, if that is so. */
+/** Why this process can mount nothing at all, and what to do, if that is so. */
 export function missingPrivilege(): string | undefined {
   if (!hasSysAdmin()) return 'this process lacks CAP_SYS_ADMIN; run it as root';
   if (!inUserNamespace() || !mountHostPart().isInForeignMountNamespace()) return undefined;
@@ -50,7 +50,7 @@ export function missingPrivilege(): string | undefined {
   );
 }
 
-/** The likely cause of an EPERM from mount(2) or umount2(2), and the cure. */
+/** The likely cause of an EPERM from mount(2) or umount2(2), and what to do. */
 export function explainNotPermitted(): string {
   return (
     missingPrivilege() ??

@@ -10,10 +10,10 @@ import { type Mount, MountTable } from './table.js';
 
 // So many changes take the event loop a few milliseconds.
 const CHANGES_A_TURN = 1000;
-const FEW = 16;
+const FEW_MOUNTS = 16;
 const LARGE_TABLE = 200;
-// Less than a look at one mount with a call of its own takes.
-const MOMENT_MS = 0.05;
+// A poll this recent is as good as a new one: a thread's call takes longer.
+const RECENT_POLL_MS = 0.05;
 
 /** A mount that came has no `before`, and one that went has no `after`. */
 export interface MountChange {
@@ -67,7 +67,7 @@ type Answer = MountTable | Promise<MountTable>;
 export class MountTracker {
   /** As last known. It changes in place. */
   readonly table = new MountTable();
-  /** Told of every change, whoever found it, so that a watcher misses none that a look has seen. */
+  /** Called for every change, whichever question found it, so that a watcher misses none. */
   readonly listeners = new Set<(changes: MountChange[]) => void>();
   readonly #byKey = new Map<number, Mount>();
   #flags = 0;
@@ -110,7 +110,8 @@ export class MountTracker {
   /** As `one`, for a mount at exactly `target`, but undefined where that would have to wait. */
   peek(target: string, since: number): Mount | undefined {
     const time = now();
-    const isKnown = this.#wholeAt >= since && !this.#applying && time - this.#polledAt < MOMENT_MS;
+    const isKnown =
+      this.#wholeAt >= since && !this.#applying && time - this.#polledAt < RECENT_POLL_MS;
     if (isKnown) return this.table.at(target);
     const table = this.#picked((known) => [known.containing(target)], since);
     // Whoever then waits meets the same failure.
@@ -126,7 +127,7 @@ export class MountTracker {
 
   /** Whether reading every mount is quicker than asking about `count` of them. */
   isMuch(count: number): boolean {
-    return count > FEW + this.table.size / 32;
+    return count > FEW_MOUNTS + this.table.size / 32;
   }
 
   /** For after a change of ours that the kernel may not announce. */
@@ -167,7 +168,7 @@ export class MountTracker {
     // Where a batch asks about much of the table, one reading of it all is quicker.
     if (since === 0 || since > this.#burst.startedAt) this.#burst = { startedAt: now(), count: 0 };
     this.#burst.count += keys.length;
-    const isMuch = this.isMuch(this.#burst.count - Math.max(keys.length - FEW, 0));
+    const isMuch = this.isMuch(this.#burst.count - Math.max(keys.length - FEW_MOUNTS, 0));
     return isMuch ? this.#sync(true) : this.#sync(false, keys);
   }
 

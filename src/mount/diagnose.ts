@@ -42,7 +42,7 @@ export async function findRefusedOption(
 }
 
 // The log is the whole host's, so only lines that name this filesystem or an option are taken.
-function kernelSaid({ detail, syscall }: SystemError, { fstype, data }: Attempt): string {
+function kernelMessage({ detail, syscall }: SystemError, { fstype, data }: Attempt): string {
   if (syscall !== 'mount') return detail;
   const names = [fstype.replace(/\d$/, ''), ...data.map((word) => `'${keyOf(word)}`)];
   const lines = detail
@@ -51,7 +51,7 @@ function kernelSaid({ detail, syscall }: SystemError, { fstype, data }: Attempt)
   return lines.length > 0 ? `the kernel says: ${lines.slice(-3).join('; ')}` : '';
 }
 
-async function whyInvalid(attempt: Attempt, limits: CallOptions): Promise<string | undefined> {
+async function explainInvalid(attempt: Attempt, limits: CallOptions): Promise<string | undefined> {
   const { fstype, data, volume } = attempt;
   const refused = await findRefusedOption(fstype, data, limits);
   if (refused || !volume) return refused;
@@ -65,7 +65,7 @@ async function why(
   attempt: Attempt,
   limits: CallOptions,
 ): Promise<string | undefined> {
-  if (error.code === 'EINVAL') return whyInvalid(attempt, limits).catch(() => undefined);
+  if (error.code === 'EINVAL') return explainInvalid(attempt, limits).catch(() => undefined);
   if (error.code === 'EPERM' || (error.code === 'EACCES' && !hasSysAdmin()))
     return explainNotPermitted();
   if (error.code === 'ENODEV') return `this kernel has no driver for ${attempt.fstype}`;
@@ -90,7 +90,7 @@ export async function diagnose(
 ): Promise<unknown> {
   if (!(error instanceof SystemError) || error.mount !== undefined) return error;
   // Made anew, since the kernel's words may hold a secret.
-  const detail = redactSecrets(kernelSaid(error, attempt), attempt.data);
+  const detail = redactSecrets(kernelMessage(error, attempt), attempt.data);
   const clean = new SystemError({ ...error, path: error.path ?? '', detail });
   const cause = (await why(error, attempt, limits)) ?? detail;
   const message = `can't ${attempt.action}: ${error.description}${cause && `; ${cause}`}`;

@@ -23,7 +23,7 @@ import {
 } from './foreign.js';
 import { placeIn } from './identity.js';
 
-/** A list of holders. `complete` is false when some processes could not be looked at. */
+/** A list of holders. `complete` is false when some processes could not be inspected. */
 export type Holders = Holder[] & { readonly complete: boolean };
 
 const INITIAL_PID_NAMESPACE = 'pid:[4026531836]';
@@ -53,7 +53,7 @@ async function isFileHere(name: string, path: string, limits: CallOptions): Prom
   return file.type !== 'absent' && isFileOfLoop(deviceNamed(name).device ?? '', path, file, limits);
 }
 
-/** The loop devices and swap files whose file `isHeld`. A namesake of `sought` may be that file too. */
+/** The loop devices and swap files whose file `isHeld`. One with the name of `sought` may be that file too. */
 export async function kernelHolders(
   isHeld: (path: string) => boolean,
   limits: CallOptions,

@@ -1,6 +1,8 @@
 import { keyOf, valueIn } from '../host/option-words.js';
 
-const SECRET_KEY = /^(?:pass(?:word|wd)?2?|secret|passphrase(?:_passwd)?)$/i;
+// By its end, so that `passwd_file` and `secretfile`, which name a file, are not.
+const SECRET_KEY =
+  /(?:(?:^|[_.-])pass|password|passwd|passphrase|secret|token|(?:secret|access|account|api)[_-]?key)2?$/i;
 const HIDDEN = '<redacted>';
 
 export function isSecret(word: string): boolean {

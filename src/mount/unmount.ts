@@ -60,7 +60,7 @@ function explain(error: SystemError, target: string): SystemError {
 }
 
 /**
- * The kernel takes a mount off the table, and then waits for its server to say goodbye. With the
+ * The kernel takes a mount off the table, and then waits for its server's last answer. With the
  * server gone that takes minutes, which whoever asks for `lazy` or `force` does not mean to wait.
  */
 async function untilDetached(
@@ -102,7 +102,7 @@ async function unmountOne(entry: Mount, mode: UnmountMode, limits: Deadline): Pr
   };
   const unmounting = (within: CallOptions): Promise<unknown> =>
     atPath(entry.target, request, within);
-  const mayLinger = (lazy || force) && isRemote(entry.fstype);
+  const mayHang = (lazy || force) && isRemote(entry.fstype);
   // Each try aborts the call of ours that holds the mount, and the next in its lane takes its place.
   let ownCalls = force ? callsAwaitedOn(entry, limits) * TRIES_A_CALL : 0;
   let busyTries = 0;
@@ -124,7 +124,7 @@ async function unmountOne(entry: Mount, mode: UnmountMode, limits: Deadline): Pr
     return delay;
   };
   await retry({ delayMs, signal: limits.signal }, () =>
-    mayLinger ? untilDetached(entry, unmounting, limits) : unmounting(limits),
+    mayHang ? untilDetached(entry, unmounting, limits) : unmounting(limits),
   );
 }
 
@@ -176,12 +176,15 @@ export async function unmountEntry(
     for (const one of topmostFirst(mountsOf(there).table, copy).slice(0, -1))
       await unmountOne(one, mode, there);
   };
+  // Propagation inside the tree may have taken a submount already.
+  const needsUnmount = async (submount: Mount): Promise<boolean> => {
+    const table = await mounts.all({ mayLag: true });
+    return table.has(submount) && !(mode.sparesCrossings && isCrossing(submount, table));
+  };
   const gone: string[] = [];
   const isAtOnce = mode.lazy && !mode.force;
   for (const member of isAtOnce ? [entry] : tree) {
-    // Propagation inside the tree may have taken it already.
-    if (member !== entry && !(await mounts.all({ mayLag: true })).has(member)) continue;
-    if (member !== entry && mode.sparesCrossings && isCrossing(member, mounts.table)) continue;
+    if (member !== entry && !(await needsUnmount(member))) continue;
     // Read first: a line that comes later is that of a later mount.
     const lines = (
       await Promise.all((isAtOnce ? tree : [member]).map((one) => utabLinesToGo(one, limits)))

@@ -204,6 +204,7 @@ test('a device that a pod has bound stays, and one whose file was deleted goes',
     holders: [{ kind: 'submount', path: `${image}.raw` }],
   });
   sh('umount -n "$1.raw"; rm "$1"', image);
+  expect(await findLoops(image)).toEqual([device]);
   await detachLoop(device, { file: image });
   await detachLoop(device, { file: image });
   expect(sh('losetup -nO BACK-FILE')).not.toContain(image);

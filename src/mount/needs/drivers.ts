@@ -32,7 +32,7 @@ export function findBan(configuration: string, module: string): string | undefin
     ?.join(' ');
 }
 
-async function whyBanned(module: string, limits: CallOptions): Promise<string | undefined> {
+async function describeBan(module: string, limits: CallOptions): Promise<string | undefined> {
   for (const directory of MODPROBE_DIRECTORIES.map((prefix) => `${prefix}/modprobe.d`)) {
     const texts = await readMatching(directory, /\.conf$/, limits).catch(ignoring('EACCES'));
     const ban = findBan(texts?.join('\n') ?? '', module);
@@ -41,7 +41,7 @@ async function whyBanned(module: string, limits: CallOptions): Promise<string | 
   return undefined;
 }
 
-// In a container the modules are the host's, out of sight, and only the kernel can say.
+// In a container the modules are the host's and not visible, and only the kernel can say.
 async function askKernel(fstype: string, limits: CallOptions): Promise<string | undefined> {
   const placement = { what: `looking for the driver of ${fstype}` };
   const { failure } = await attemptCall(
@@ -54,8 +54,8 @@ async function askKernel(fstype: string, limits: CallOptions): Promise<string | 
   return 'the kernel has none and found no module; in a container, install or load it on the host';
 }
 
-/** Why the driver of a type can't be loaded, with the cure. Undefined if nothing says that it can't. */
-export async function whyNotLoadable(
+/** Why the driver of a type can't be loaded, and what to do. Undefined if nothing says that it can't. */
+export async function driverObstacle(
   fstype: string,
   limits: CallOptions,
 ): Promise<string | undefined> {
@@ -73,6 +73,6 @@ export async function whyNotLoadable(
   const aliases = await readTextFile(index, limits).catch(ignoring('EACCES'));
   if (aliases === undefined) return askKernel(fstype, limits);
   const module = moduleFor(aliases, fstype);
-  if (module) return whyBanned(module, limits);
+  if (module) return describeBan(module, limits);
   return `Linux ${release} has no module for it; check the name, or install the package that has one (linux-modules-extra on Ubuntu, kernel-modules-extra on Fedora and RHEL)`;
 }

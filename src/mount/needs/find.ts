@@ -4,16 +4,16 @@ import type { CallOptions } from '../../base/limits.js';
 import { helperHint, type Intent } from '../missing.js';
 import { optionalHelper } from '../types/mounters.js';
 import { lacksDevice, lacksForType } from '../types/needs.js';
-import { whyNotLoadable } from './drivers.js';
+import { driverObstacle } from './drivers.js';
 
-async function whyNoDriver(
+async function missingDriverHint(
   { fstype, options, helpers }: Intent,
   driver: string,
   limits: CallOptions,
 ): Promise<string | undefined> {
   const helper = !limits.host && (await optionalHelper(fstype, options, limits));
   if (helper && helpers !== false) return undefined;
-  const why = await whyNotLoadable(driver, limits);
+  const why = await driverObstacle(driver, limits);
   return why && helper ? helperHint(helper) : why;
 }
 
@@ -23,7 +23,7 @@ export async function findNeeds(
   hasDriver: boolean,
   limits: CallOptions,
 ): Promise<Missing[]> {
-  const hint = hasDriver ? undefined : await whyNoDriver(intent, driver, limits);
+  const hint = hasDriver ? undefined : await missingDriverHint(intent, driver, limits);
   return [
     ...(hint ? [{ kind: 'filesystem', name: driver, hint } as const] : []),
     ...(await lacksForType(intent, limits)),

@@ -30,7 +30,7 @@ export interface Difference {
   /** The word as it is, and as it should be. Undefined where there is none. */
   from: string | undefined;
   to: string | undefined;
-  /** The word that a remount needs to mend it. Undefined if only a new mount can. */
+  /** The word that a remount needs to correct it. Undefined if only a new mount can. */
   remountWith: string | undefined;
   /**
    * Left out if the text decides. `doubtful`: the two may be spellings of one thing. `unseen`: the

@@ -33,6 +33,87 @@ function plainValue(word: string): string {
   return `${key}=${isOctal ? Number.parseInt(value, 8).toString(8) : (parseSize(value) ?? value)}`;
 }
 
+/** Words, by what they set. */
+type Words = Map<string, string>;
+
+interface TypeRules extends Pick<ByRules, 'rules' | 'canonical' | 'canRemount'> {
+  resets: Words;
+  same(a: string | undefined, b: string | undefined): boolean;
+}
+
+/** What is known of one mount's options. */
+interface Sides {
+  type: TypeRules;
+  wanted: Words;
+  /** What its record says that we gave it. */
+  given: Words | undefined;
+  history: MountHistory | undefined;
+  /** By mountinfo. */
+  shown: Words;
+  shownWords: string[];
+  /** By `allOptions`. */
+  live: Words | undefined;
+  defaults: Words;
+  /** Whether it shows what it did when the record was made. */
+  isAsLeft: boolean;
+}
+
+interface Finding extends Partial<Pick<Difference, 'from' | 'to' | 'certainty'>> {
+  setting: string;
+  /** The word that would correct it, if a remount takes that. */
+  fix: string | undefined;
+}
+
+/** A declared word that the kernel does not show as such. */
+function unmet(setting: string, to: string, sides: Sides): Finding | undefined {
+  const { rules, resets, canonical, same, canRemount } = sides.type;
+  const { shown, live, defaults, given, history } = sides;
+  const seen = shown.get(setting) ?? live?.get(setting);
+  const from = seen ?? defaults.get(setting);
+  if (same(from ?? resets.get(setting), to) || sides.shownWords.includes(to)) return undefined;
+  // A bare word such as `compress` leaves the value to the filesystem.
+  if (seen !== undefined && keyOf(seen) === canonical(to)) return undefined;
+  const found = { setting, from, to, fix: to };
+  if (seen !== undefined && !`${seen}${to}`.includes('=')) return found;
+
+  const isListed = !!live?.has(setting) && !canRemount(to);
+  const learned = isListed ? undefined : history?.shownAs[redactWord(to)];
+  if (learned && learned === seen) return undefined;
+  const before = given?.get(setting);
+  const wasGiven = same(before, redactWord(to));
+  const isHidden = from === undefined && (rules.hidden?.test(canonical(to)) ?? true);
+  if (isHidden && given && !history?.isPartial)
+    return wasGiven ? undefined : { ...found, from: before, certainty: 'doubtful' };
+  if (learned === null && seen === undefined && sides.isAsLeft)
+    return { ...found, certainty: 'unseen', fix: undefined };
+  if (!wasGiven && same(before, from ?? '')) return found;
+  return { ...found, certainty: isHidden ? 'unseen' : 'doubtful' };
+}
+
+/** The words that are shown, are not declared, and are not the default. */
+function undeclared({ type, shown, wanted, given, defaults }: Sides, implicit: Words): Finding[] {
+  return [...shown].flatMap(([setting, from]) => {
+    const fix = defaults.get(setting);
+    const isTolerated = implicit.has(setting) && !given?.has(setting);
+    const isAmiss = !wanted.has(setting) && fix && !type.same(fix, from) && !isTolerated;
+    return isAmiss ? { setting, from, fix } : [];
+  });
+}
+
+/** A word that we gave, that is no longer declared, and that may still be in force. */
+function dropped(setting: string, from: string, sides: Sides): Finding | undefined {
+  if (sides.wanted.has(setting) || sides.defaults.has(setting)) return undefined;
+  const { rules, resets, canonical, same } = sides.type;
+  const [fix, seen] = [resets.get(setting), sides.shown.get(setting)];
+  // A word that the kernel would show, and does not, is back at its default.
+  const wouldBeShown =
+    !!sides.history?.shownAs[from] ||
+    !!sides.live?.has(setting) ||
+    rules.hidden?.test(canonical(from)) === false;
+  const isUndone = seen === undefined ? wouldBeShown : same(seen, fix);
+  return isUndone || same(from, fix) ? undefined : { setting, from, certainty: 'doubtful', fix };
+}
+
 type ByRules = Required<
   Pick<Filesystem, 'canonical' | 'compare' | 'learn' | 'canRemount' | 'rules'>
 >;
@@ -53,6 +134,8 @@ export function byRules(rules: OptionRules): ByRules {
     );
   };
 
+  const type = { rules, resets, canonical, same, canRemount };
+
   function compare(
     data: readonly string[],
     entry: MountEntry,
@@ -61,78 +144,39 @@ export function byRules(rules: OptionRules): ByRules {
   ): Difference[] {
     const wanted = index(expand(data, entry));
     const shownWords = shownData(entry);
-    const shown = index(shownWords);
-    const defaults = index(
-      typeof rules.defaults === 'function' ? rules.defaults() : rules.defaults,
-    );
-    const given = history && index(expand(history.data, entry));
-    const live = wanted.size > 0 || given ? index(rules.allOptions?.(entry)) : undefined;
-    // Records of the first release don't say what else was shown.
-    const isAsLeft = (history?.shown ?? shownWords.join()) === shownWords.join();
-    const differences: Difference[] = [];
-    const differ = (
-      setting: string,
-      found: Pick<Difference, 'from' | 'to' | 'certainty'>,
-      cure: string | undefined,
-    ): void => {
-      if (rules.ignored?.test(setting)) return;
-      const certainty = rules.exact?.test(setting) ? undefined : found.certainty;
-      differences.push({
-        ...found,
-        certainty,
-        remountWith: cure && canRemount(cure) ? cure : undefined,
-      });
+    // An older record may hold a word that now counts as a secret.
+    const recorded = history && redactWords(history.data);
+    const given = recorded && index(expand(recorded, entry));
+    const sides: Sides = {
+      type,
+      wanted,
+      given,
+      history,
+      shownWords,
+      shown: index(shownWords),
+      live: wanted.size > 0 || given ? index(rules.allOptions?.(entry)) : undefined,
+      defaults: index(typeof rules.defaults === 'function' ? rules.defaults() : rules.defaults),
+      // A record need not say what else was shown.
+      isAsLeft: (history?.shown ?? shownWords.join()) === shownWords.join(),
     };
-
-    for (const [setting, to] of wanted) {
-      const seen = shown.get(setting) ?? live?.get(setting);
-      const from = seen ?? defaults.get(setting);
-      if (same(from ?? resets.get(setting), to) || shownWords.includes(to)) continue;
-      // A bare word such as `compress` leaves the value to the filesystem.
-      if (seen !== undefined && keyOf(seen) === canonical(to)) continue;
-
-      const isOpposite = seen !== undefined && !`${seen}${to}`.includes('=');
-      const stored = redactWord(to);
-      const isListed = !!live?.has(setting) && !canRemount(to);
-      const learned = isOpposite || isListed ? undefined : history?.shownAs[stored];
-      if (learned && learned === seen) continue;
-      const wasGiven = same(given?.get(setting), stored);
-      const isHidden = from === undefined && (rules.hidden?.test(canonical(to)) ?? true);
-      if (isHidden && given && !history?.isPartial) {
-        if (!wasGiven) differ(setting, { from: given.get(setting), to, certainty: 'doubtful' }, to);
-      } else if (learned === null && seen === undefined && isAsLeft) {
-        differ(setting, { from, to, certainty: 'unseen' }, undefined);
-      } else {
-        const isCertain = isOpposite || (!wasGiven && same(given?.get(setting), from ?? ''));
-        const certainty = isHidden ? 'unseen' : 'doubtful';
-        differ(setting, { from, to, certainty: isCertain ? undefined : certainty }, to);
-      }
-    }
-
-    const tolerated = index(implicit);
     // What came with just these words is part of their meaning.
     const isImplied =
-      !!history?.shown && isAsLeft && history.data.join() === redactWords(data).join();
-    for (const [setting, from] of isImplied ? [] : shown) {
-      const usual = defaults.get(setting);
-      const isTolerated = tolerated.has(setting) && !given?.has(setting);
-      if (!wanted.has(setting) && usual && !same(usual, from) && !isTolerated)
-        differ(setting, { from, to: undefined }, usual);
-    }
-    for (const [setting, from] of given ?? []) {
-      if (wanted.has(setting) || defaults.has(setting)) continue;
-      const reset = resets.get(setting);
-      const found = shown.get(setting);
-      // A word that the kernel would show, and does not, is back at its default.
-      const isAtDefault =
-        !!history?.shownAs[from] ||
-        !!live?.has(setting) ||
-        rules.hidden?.test(canonical(from)) === false;
-      const isUndone = found === undefined ? isAtDefault : same(found, reset);
-      if (!isUndone && !same(from, reset))
-        differ(setting, { from, to: undefined, certainty: 'doubtful' }, reset);
-    }
-    return differences;
+      !!history?.shown && sides.isAsLeft && recorded?.join() === redactWords(data).join();
+    const findings = [
+      ...Array.from(wanted, ([setting, to]) => unmet(setting, to, sides)),
+      ...(isImplied ? [] : undeclared(sides, index(implicit))),
+      ...Array.from(given ?? [], ([setting, from]) => dropped(setting, from, sides)),
+    ];
+    return findings.flatMap((finding) => {
+      if (!finding || rules.ignored?.test(finding.setting)) return [];
+      const { setting, from, to, certainty, fix } = finding;
+      return {
+        from,
+        to,
+        certainty: rules.exact?.test(setting) ? undefined : certainty,
+        remountWith: fix && canRemount(fix) ? fix : undefined,
+      };
+    });
   }
 
   function learn(data: readonly string[], entry: MountEntry): Omit<MountHistory, 'data'> {

@@ -93,6 +93,22 @@ export function unmetSettings(
   });
 }
 
+/** The settings that are shown, are not declared, and are not the default. */
+function undeclaredSettings(wanted: Settings, shown: Settings): [string, Setting][] {
+  const defaults = defaultsFor(shown);
+  return [...shown].filter(([name, { value }]) => {
+    const isUsual = value === (defaults.get(name)?.value ?? value);
+    return !isUsual && !wanted.has(name) && !isSameLocking(name, wanted, shown);
+  });
+}
+
+// A size that the kernel shows just as we gave it was not cut by the server, so it can grow.
+function wouldGrow(found?: Setting, given?: Setting, wanted?: Setting): boolean {
+  const size = Number(found?.value);
+  const isAsGiven = Math.abs(Number(given?.value) - size) < 4096;
+  return isAsGiven && (!wanted || wanted.value === '0' || Number(wanted.value) >= size + 4096);
+}
+
 function compare(
   data: readonly string[],
   entry: MountEntry,
@@ -132,19 +148,12 @@ function compare(
     if (name === 'local_lock' && found.value === byLockWord) unseen(name, setting);
     else differ(name, found, setting);
   }
-  for (const [name, found] of shown) {
-    const usual = defaults.get(name);
-    if (!usual || wanted.has(name) || tolerated.has(name)) continue;
-    if (found.value !== usual.value && !isSameLocking(name, wanted, shown))
-      differ(name, found, undefined);
-  }
-  // A size that the kernel shows just as we gave it was not cut by the server, so it can grow.
+  for (const [name, found] of undeclaredSettings(wanted, shown))
+    if (!tolerated.has(name)) differ(name, found, undefined);
   for (const name of ['rsize', 'wsize']) {
     const [found, size] = [shown.get(name), wanted.get(name)];
-    const isOurs = found && Math.abs(Number(given?.get(name)?.value) - Number(found.value)) < 4096;
-    const mayGrow =
-      !size || size.value === '0' || Number(size.value) >= Number(found?.value) + 4096;
-    if (isOurs && mayGrow && !wasGiven(name) && !differences.has(name)) differ(name, found, size);
+    if (wouldGrow(found, given?.get(name), size) && !wasGiven(name) && !differences.has(name))
+      differ(name, found, size);
   }
   // Of a word that the kernel does not show, only the record can tell.
   for (const [name, setting] of wanted) {
