@@ -30,7 +30,7 @@ const CHUNKS = {
     /^src\/(host\/|block\/(volumes|identify|swap)|fstab\/|mount\/(?!needs\/|device-holders|types\/(needs|network-errors|\w+\/(?!rules|settings)))|fs\/(?!package-))/,
   // So does what only automounts, services and the keeper need.
   states:
-    /^src\/((keep|apply)\.ts|states\/(?!(automount|service|watching)\/(?!index))|engine\/apply)/,
+    /^src\/((keep|apply|disk)\.ts|states\/(?!(automount|service|watching)\/(?!index))|engine\/apply)/,
   terminal: /^src\/cli\/(command|invocation|output)\.ts$/,
   run: /^src\/(sls\/load|cli\/(apply|load|results|run-flags))\.ts$/,
 };

@@ -4,6 +4,7 @@ import { HostStateError } from './base/errors.js';
 import { type Fields, readFields } from './base/fields.js';
 import { type CallOptions, now } from './base/limits.js';
 import { onHostClose } from './binding/call.js';
+import { diskOf } from './disk.js';
 import { type Applied, applyGraph } from './engine/apply.js';
 import { Graph } from './engine/graph.js';
 import type { Report, StateResult } from './engine/report.js';
@@ -61,7 +62,7 @@ async function runWith(
   settings: Settings & PlacementSettings,
   start: number,
 ): Promise<Applied> {
-  const graph = new Graph(new Placement(settings), true);
+  const graph = new Graph(new Placement(settings, diskOf(settings)), true);
   // The states meet any failure again, and report it.
   const reading = states?.length > MANY_STATES && readMountsAhead(states, settings).catch(() => {});
   // The reading starts in a microtask.

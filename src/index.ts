@@ -19,6 +19,7 @@ export type { Report, ResultError, StateResult } from './engine/report.js';
 export type {
   Change,
   CommonFields,
+  Footprint,
   Forecast,
   Place,
   Plan,

@@ -2,6 +2,7 @@
 import { type ApplyOptions, applyFields } from './apply.js';
 import { readFields } from './base/fields.js';
 import { onHostClose } from './binding/call.js';
+import { diskOf } from './disk.js';
 import type { Keeper } from './engine/keeper.js';
 import type { Report } from './engine/report.js';
 import type { State } from './engine/state.js';
@@ -29,7 +30,7 @@ export async function startKeeper(
 ): Promise<[Keeper, Promise<Report>]> {
   const engine = await import('./engine/keeper.js');
   const settings = readFields(options, { ...applyFields, ...engine.keeperFields });
-  const newPlugin = (): Placement => new Placement(settings);
+  const newPlugin = (): Placement => new Placement(settings, diskOf(settings), true);
   const onClose = (close: () => unknown): (() => void) => onHostClose(settings, close);
   return engine.Keeper.start(states, settings, { newPlugin, isShuttingDown, onClose });
 }

@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "binding/modules.h"
 #include "binding/runtime.h"
+#include "fs/links.h"
 #include "host/open_root.h"
 
 namespace hoststate {
@@ -46,6 +47,17 @@ Napi::Value createHost(const Napi::CallbackInfo& info) {
   return toHandle(info.Env(), made);
 }
 
+Napi::Value walkEndToJs(Napi::Env env, const fs::WalkEnd& end) {
+  Napi::Object object = Napi::Object::New(env);
+  object.Set("index", static_cast<double>(end.index));
+  object.Set("path", toText(env, end.path));
+  if (end.symlink && !end.symlink->leadsElsewhere) {
+    object.Set("target", toText(env, end.symlink->target));
+    object.Set("owner", end.symlink->owner);
+  }
+  return object;
+}
+
 }  // namespace
 
 host::Host& openHostOf(Napi::Value handle) {
@@ -56,6 +68,14 @@ host::Host& openHostOf(Napi::Value handle) {
 
 void exportHost(Napi::Env env, Napi::Object exports) {
   exports.Set("createHost", Napi::Function::New(env, createHost));
+  exportCall(
+      exports, "findWalkEnds",
+      [](const Arguments& args) {
+        return [paths = args.texts("paths")]() -> Result<std::vector<fs::WalkEnd>> {
+          return fs::findWalkEnds(paths);
+        };
+      },
+      [](Napi::Env env, const auto& ends) { return toArray(env, ends, walkEndToJs); });
   exportCall(exports, "closeHost", [](const Arguments& args) {
     host::Host& closing = openHostOf(args.get("host"));
     const auto remains = close(closing);

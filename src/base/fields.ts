@@ -209,6 +209,7 @@ export const callFields: Fields<CallOptions> = {
   signal: optional(abortSignal),
   timeoutMs: optional(milliseconds),
   host: hostField,
+  beneath: optional(absolutePath),
 };
 
 /** Checks `{ signal, timeoutMs, host }` and starts the clock. */

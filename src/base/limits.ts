@@ -16,16 +16,12 @@ export interface CallOptions {
   timeoutMs?: number | undefined;
   /** Where its paths, mounts and systemd are. This process's own by default. */
   host?: Host | undefined;
+  /** In a state's `context.limits`: its field `beneath`, which confines the paths of its calls. */
+  beneath?: string | undefined;
 }
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
-
-/**
- * The key under which limits carry a state's `beneath`; see host/at-path.ts. A spread copies it, and
- * a state file may have another copy of hoststate.
- */
-export const BENEATH: unique symbol = Symbol.for('hoststate.beneath');
 
 const TIME_LEFT: PropertyDescriptor = {
   enumerable: true,
@@ -36,24 +32,23 @@ const TIME_LEFT: PropertyDescriptor = {
 
 /**
  * One time limit for a run of calls, and the host that they are made on. Its only keys are `signal`,
- * `timeoutMs`, which is the time left, and any `host`, so it can be passed or spread as any call's options.
+ * `timeoutMs`, which is the time left, and any `host` and `beneath`, so it can be passed or spread as any call's options.
  */
 export class Deadline implements CallOptions {
   readonly signal: AbortSignal | undefined;
   declare readonly timeoutMs: number;
   declare readonly host?: Host;
-  /** @internal */
-  declare readonly [BENEATH]?: string;
-  readonly #totalMs: number;
-  readonly #endsAt: number;
+  declare readonly beneath?: string;
+  #totalMs: number;
+  #endsAt: number;
 
   /** `on` names the host, where `options` do not come from other limits. */
   constructor(options: CallOptions = {}, on: CallOptions = options) {
     const { signal, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
     this.signal = signal;
-    const { host, [BENEATH]: beneath } = on as Deadline;
+    const { host, beneath } = on;
     if (host) this.host = host;
-    if (beneath) this[BENEATH] = beneath;
+    if (beneath) this.beneath = beneath;
     this.#totalMs = timeoutMs;
     this.#endsAt = now() + timeoutMs;
     Object.defineProperty(this, 'timeoutMs', TIME_LEFT);
@@ -61,6 +56,14 @@ export class Deadline implements CallOptions {
 
   static from(options?: CallOptions): Deadline {
     return options instanceof Deadline ? options : new Deadline(options);
+  }
+
+  /** The same time limit, which only `signal` cuts short. */
+  withSignal(signal: AbortSignal): Deadline {
+    const copy = new Deadline({ signal }, this);
+    copy.#totalMs = this.#totalMs;
+    copy.#endsAt = this.#endsAt;
+    return copy;
   }
 
   get totalMs(): number {

@@ -18,3 +18,15 @@ export const openRoot: PathCall<{ kind: number }, OpenedRoot> = { name: 'openRoo
 
 /** Closes it at once, and ends when its threads and fds are gone. Made on the process's own host. */
 export const closeHost: NativeCall<{ host: NativeHost }, void> = { name: 'closeHost' };
+
+/** The first component of `paths[index]` that is a symlink, with its `target`, or that is missing. */
+interface NativeWalkEnd {
+  index: number;
+  path: string;
+  target?: string;
+  owner?: number;
+}
+
+export const findWalkEnds: NativeCall<{ paths: string[] }, NativeWalkEnd[]> = {
+  name: 'findWalkEnds',
+};

@@ -26,27 +26,40 @@ function undoesInTurn(later: Node, earlier: Node): boolean {
   return true;
 }
 
+interface Claim {
+  node: Node;
+  value: unknown;
+}
+
+function refuseUnlessInTurn(
+  subject: string,
+  key: string,
+  [a, b]: [Claim, Claim],
+  runsOnce: boolean,
+): void {
+  const areChained = undoesInTurn(b.node, a.node) || undoesInTurn(a.node, b.node);
+  if (areChained && runsOnce) return;
+  throw invalidStates(
+    `${a.node.label} and ${b.node.label} contradict each other about ${subject}: ` +
+      `${key} is ${a.value} in one and ${b.value} in the other` +
+      (areChained ? '. They can be applied in turn, but not kept' : ''),
+  );
+}
+
 export function refuseContradictions(subject: string, group: Node[], runsOnce: boolean): void {
-  const claimed = new Map<string, Map<unknown, Node[]>>();
-  for (const node of group) {
+  const claimed = new Map<string, Map<unknown, Claim[]>>();
+  for (const node of group.filter(({ state }) => !isConditional(state))) {
     const { definition, wanted } = node.state;
-    if (isConditional(node.state)) continue;
     for (const [key, value] of Object.entries(definition.claims?.(wanted) ?? {})) {
       if (value === undefined) continue;
-      const byValue = claimed.get(key) ?? new Map<unknown, Node[]>();
+      const byValue = claimed.get(key) ?? new Map<unknown, Claim[]>();
       claimed.set(key, byValue);
-      addTo(byValue, value, node);
-      for (const [theirs, others] of byValue) {
-        for (const other of theirs === value ? [] : others) {
-          const areChained = undoesInTurn(node, other) || undoesInTurn(other, node);
-          if (areChained && runsOnce) continue;
-          throw invalidStates(
-            `${other.label} and ${node.label} contradict each other about ${subject}: ` +
-              `${key} is ${theirs} in one and ${value} in the other` +
-              (areChained ? '. They can be applied in turn, but not kept' : ''),
-          );
-        }
-      }
+      const claim = { node, value };
+      addTo(byValue, value, claim);
+      const differing = [...byValue].flatMap(([theirs, others]) =>
+        theirs === value ? [] : others,
+      );
+      for (const other of differing) refuseUnlessInTurn(subject, key, [other, claim], runsOnce);
     }
   }
 }

@@ -59,11 +59,15 @@ export class Cycle {
   error: unknown;
   retry: Retry | undefined;
   isCancelled = false;
+  hasBegunSteps = false;
+  wasInterrupted = false;
   endedAt = 0;
   readonly #input: CycleInput;
   /** What the step at work has done so far. */
   #partial: Change[] = [];
-  #hasBegunSteps = false;
+  #hasActed = false;
+  /** Under `keep`, stops its steps. */
+  #interruption: AbortController | undefined;
   #isActing = false;
   #hasEnded = false;
   #disarm: (() => void) | undefined;
@@ -120,11 +124,19 @@ export class Cycle {
   /** Ends it now if it has only looked, and else lets its steps end. Resolves at its end. */
   async cancel(): Promise<void> {
     this.isCancelled = true;
-    if (!this.#hasBegunSteps) this.#abandon();
+    if (!this.hasBegunSteps) this.#abandon();
     if (this.#hasEnded) return;
     await new Promise<void>((resolve) => {
       this.#onEnd = [...(this.#onEnd ?? []), resolve];
     });
+  }
+
+  /** As `cancel`, but it begins no further syscall, unless that is `uninterrupted`. */
+  interrupt(): void {
+    void this.cancel();
+    if (!this.#isActing) return;
+    this.wasInterrupted = true;
+    this.#interruption?.abort();
   }
 
   get #what(): string {
@@ -162,6 +174,14 @@ export class Cycle {
       const { skipOn = [] } = this.node.state;
       result.status = hasCode(failure.error, 'ERR_SHUTTING_DOWN', ...skipOn) ? 'skipped' : 'failed';
       result.error = describeError(failure.error);
+      if (this.wasInterrupted && result.error.code === 'ERR_ABORTED') {
+        const message =
+          'it was paused during a change; a syscall that had begun may have taken effect';
+        Object.assign(result, {
+          status: 'skipped',
+          error: { code: 'ERR_PAUSED', message, retryable: true },
+        });
+      }
       result.comment = result.error.message;
     } else if (this.steps.length > 0) {
       result.status = this.context.dryRun ? 'would-change' : 'changed';
@@ -225,7 +245,6 @@ export class Cycle {
   async #converge(): Promise<void> {
     const { context } = this;
     const { state } = this.node;
-    const { definition, wanted } = state;
     this.#stopIfEnded();
     const { abandoned } = this.session;
     const earlier = abandoned.size > 0 && abandoned.get(state.key);
@@ -235,47 +254,65 @@ export class Cycle {
       this.#stopIfEnded();
     }
 
-    let hasActed = false;
     for (let races = this.start.retry?.races ?? 0; ; races++) {
       try {
-        if (!hasActed) {
-          const observed = await definition.observe(wanted, context);
-          const { steps, comment = '', isPartial } = this.#plan(observed);
-          if (comment || context.done.length === 0) this.result.comment = comment;
-          if (steps.length === 0) return;
-          if (context.dryRun) return this.#record(steps);
-          await this.#act(steps);
-          hasActed = !isPartial;
-          context.since = now();
-          if (isPartial) continue;
-        }
-        context.since = now();
-        const remaining = this.#plan(await definition.observe(wanted, context)).steps;
-        if (remaining.length === 0) return;
-        const message = `${state.name} still differs after the change: ${describeSteps(remaining)}`;
-        throw new HostStateError('ERR_NOT_CONVERGED', message, { retryable: true });
+        return await this.#attempt();
       } catch (error) {
         this.#keepPartial();
-        if (!isRaced(error)) throw error;
-        await this.#pauseAfter(error, races);
+        if (context.dryRun && this.#foresee(error)) return;
         const requisite = this.plugin.requisiteFor(this.node, error)?.state;
+        if (!isRaced(error) && !requisite) throw error;
+        await this.#pauseAfter(error, races);
         if (requisite) {
           this.retry = { requisite, limits: this.#input.limits, races: races + 1 };
           return;
         }
-        // Kinds tell the second look by `done`, and this is a first look again.
-        if (!hasActed) context.done = [];
+        // Kinds tell the second check by `done`, and this is a first check again.
+        if (!this.#hasActed) context.done = [];
         context.since = now();
       }
     }
   }
 
+  async #attempt(): Promise<void> {
+    const { context } = this;
+    const { definition, wanted, name } = this.node.state;
+    while (!this.#hasActed) {
+      const observed = await definition.observe(wanted, context);
+      const { steps, comment = '', isPartial } = this.#plan(observed);
+      if (comment || context.done.length === 0) this.result.comment = comment;
+      if (context.dryRun) return void (steps.length > 0 ? this.#record(steps) : this.#foresee());
+      if (steps.length === 0) return;
+      await this.#act(steps);
+      this.#hasActed = !isPartial;
+      context.since = now();
+    }
+    const remaining = this.#plan(await definition.observe(wanted, context)).steps;
+    if (remaining.length === 0) return;
+    const message = `${name} still differs after the change: ${describeSteps(remaining)}`;
+    throw new HostStateError('ERR_NOT_CONVERGED', message, { retryable: true });
+  }
+
+  #foresee(error?: unknown): boolean {
+    const reason = this.#hasEnded ? undefined : this.plugin.foresee(this.node, error);
+    if (reason === undefined) return false;
+    this.result.comment = `it would be checked once ${reason}`;
+    this.#record([{ action: 'foresee' }]);
+    return true;
+  }
+
   // With jitter, so that two processes which collide do not keep colliding.
-  async #pauseAfter(race: HostStateError, races: number): Promise<void> {
+  async #pauseAfter(race: unknown, races: number): Promise<void> {
     const { limits } = this.#input;
     const longestMs = Math.min(2 ** (races + 1), LONGEST_RACE_PAUSE_MS);
-    // A look with no time left would only time out, and the race says more than that.
-    if (this.#hasEnded || limits.signal?.aborted || limits.timeoutMs < longestMs * 2) throw race;
+    // A check with no time left would only time out, and the race says more than that.
+    if (
+      this.#hasEnded ||
+      this.wasInterrupted ||
+      limits.signal?.aborted ||
+      limits.timeoutMs < longestMs * 2
+    )
+      throw race;
     this.#holdTo(limits);
     await pause(longestMs * Math.random(), limits.signal);
     if (this.isCancelled || limits.timeoutMs === 0) throw race;
@@ -298,11 +335,16 @@ export class Cycle {
   async #act(steps: Step[]): Promise<void> {
     const { context } = this;
     const { definition, wanted } = this.node.state;
-    const { limits } = this.#input;
-    await this.session.supervisor?.beforeAct(context);
+    const { supervisor } = this.session;
+    await supervisor?.beforeAct(context);
     this.#stopIfEnded();
     if (this.isCancelled) throw abortError(this.#what, undefined);
-    this.#hasBegunSteps = true;
+    // A keeper that closes lets steps end, so they need no signal of its own.
+    if (supervisor) this.#interruption = new AbortController();
+    const { limits: own } = this.#input;
+    const limits = this.#interruption ? own.withSignal(this.#interruption.signal) : own;
+    if (supervisor) this.#holdTo(limits);
+    this.hasBegunSteps = true;
     this.#setActing(true);
     const retractions = firesTriggers(steps) ? await this.#tellSubscribers() : [];
     const retract = (): Promise<unknown> => Promise.allSettled(retractions.map((undo) => undo()));
@@ -322,6 +364,7 @@ export class Cycle {
       if (this.steps.length === 0) await retract();
       // What could not be interrupted gets its second look too.
       if (context.limits !== limits) this.#renewLimits();
+      else if (limits !== own) this.#holdTo(own);
     } catch (error) {
       const changedNothing =
         context.done.length + this.#partial.length === 0 &&

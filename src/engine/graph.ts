@@ -4,7 +4,7 @@ import { nearestWord } from '../base/fields.js';
 import { isConditional, refuseContradictions } from './contradictions.js';
 import { type Edge, type EdgeKind, invalidStates, link, Node, unlink } from './node.js';
 import type { Plugin } from './plugin.js';
-import { each, inSlices } from './slices.js';
+import { atOnce, each, inSlices, type Pieces } from './slices.js';
 import { isState, keyOf, type State, type StateRef } from './state.js';
 import { refuseCycles, toposort } from './toposort.js';
 
@@ -46,42 +46,43 @@ export class Graph {
     return this.#groupOf(subject).flatMap(({ state }) => (isConditional(state) ? [] : state));
   }
 
-  /** Returns their nodes. If it throws, the graph is as before. */
-  add(states: readonly State[], change = new GraphChange()): Node[] {
-    const pieces = this.#add(states, change);
-    for (;;) {
-      const piece = pieces.next();
-      if (piece.done) return piece.value;
-    }
-  }
-
-  /** `add` for a graph that nobody uses yet: the event loop may turn meanwhile. */
-  async fill(states: readonly State[]): Promise<void> {
-    await inSlices(this.#add(states, new GraphChange()));
-  }
-
-  *#add(states: readonly State[], change: GraphChange): Generator<void, Node[]> {
+  /** The first half of adding states, which may wait for the host and changes nothing. */
+  *prepare(states: readonly State[]): Pieces<Node[]> {
     if (!Array.isArray(states)) throw invalidStates('states must be a list');
-    const wasEmpty = this.#byKey.size === 0;
     const nodes: Node[] = [];
-    const sharedSubjects = new Set<string>();
-    try {
-      yield* each([...states], (state) =>
-        nodes.push(this.#register(state, nodes.length, sharedSubjects)),
-      );
-      yield* each(nodes, (node) => this.#linkDeclared(node));
-      for (const subject of sharedSubjects)
-        refuseContradictions(subject, this.#groupOf(subject), this.runsOnce);
-      // No state that was there can refer to these, so a declared cycle lies among them alone.
-      refuseCycles(nodes);
-    } catch (error) {
-      this.#unregister(nodes);
-      throw error;
-    }
+    yield* each([...states], (state) => {
+      if (!isState(state)) {
+        const help = 'make one with a function such as directory()';
+        throw invalidStates(`item ${nodes.length} of the list is not a state; ${help}`);
+      }
+      nodes.push(new Node(state, this.#nextIndex++));
+    });
+    yield* this.plugin.prepare(nodes);
+    return nodes;
+  }
 
+  /** The second half. If it throws, the graph is as before. */
+  insert(nodes: readonly Node[], change = new GraphChange()): void {
+    atOnce(this.#insert(nodes, change));
+  }
+
+  /** Both halves, with a plug-in that asks the host nothing. */
+  add(states: readonly State[]): void {
+    this.insert(atOnce(this.prepare(states)));
+  }
+
+  /** Both halves, for a graph that nobody uses yet: the event loop may turn meanwhile. */
+  async fill(states: readonly State[]): Promise<void> {
+    const nodes = await inSlices(this.prepare(states));
+    await inSlices(this.#insert(nodes, new GraphChange()));
+  }
+
+  *#insert(nodes: readonly Node[], change: GraphChange): Pieces {
+    const wasEmpty = this.#byKey.size === 0;
+    const sharedSubjects = new Set<string>();
+    yield* this.#admit(nodes, sharedSubjects);
     const added: Node[] = [];
     yield* each(nodes, (node) => {
-      this.plugin.add(node);
       if (node.recovery) added.push(linkRecovery(node, node.recovery));
       added.push(node);
     });
@@ -89,7 +90,7 @@ export class Graph {
     if (wasEmpty) {
       yield* each(nodes, (node) => this.#infer(node));
       this.#rank(added);
-      return nodes;
+      return;
     }
     for (const node of added) change.reordered.add(node);
     for (const node of nodes) {
@@ -97,7 +98,55 @@ export class Graph {
       for (const other of this.plugin.affectedBy(node)) affected.add(other);
     }
     this.#relink(affected, change);
-    return nodes;
+  }
+
+  /** Takes all the nodes in, with their declared edges, or else none. */
+  *#admit(nodes: readonly Node[], sharedSubjects: Set<string>): Pieces {
+    const registered: Node[] = [];
+    try {
+      yield* each(nodes, (node) => {
+        this.#register(node, sharedSubjects);
+        registered.push(node);
+      });
+      yield* each(nodes, (node) => this.#linkDeclared(node));
+      for (const subject of sharedSubjects)
+        refuseContradictions(subject, this.#groupOf(subject), this.runsOnce);
+      yield* each(nodes, (node) => this.plugin.check(node));
+      // No state that was there can refer to these, so a declared cycle lies among them alone.
+      refuseCycles(nodes);
+    } catch (error) {
+      this.#unregister(registered);
+      for (const node of registered) this.plugin.delete(node);
+      throw error;
+    }
+  }
+
+  /** For nodes of which the plug-in has learnt more. */
+  move(nodes: Set<Node>): GraphChange {
+    const subjects = new Set<string>();
+    for (const node of nodes) {
+      const subject = this.#subjectOf(node);
+      if (subject === node.subject) continue;
+      if (node.subject !== undefined) {
+        this.#setGroup(
+          node.subject,
+          this.#groupOf(node.subject).filter((one) => one !== node),
+        );
+        subjects.add(node.subject);
+      }
+      node.hasMoved = true;
+      this.#join(node, subject, subjects);
+      if (subject !== undefined) subjects.add(subject);
+    }
+    const change = new GraphChange();
+    this.#relink(new Set([...nodes, ...this.#takeTurns(subjects)]), change);
+    return change;
+  }
+
+  /** Throws if a state has come to contradict another since the list was accepted. */
+  refuseLateContradiction({ hasMoved, subject }: Node): void {
+    if (hasMoved && subject !== undefined)
+      refuseContradictions(subject, this.#groupOf(subject), this.runsOnce);
   }
 
   /** Throws, and removes none, if a state that stays refers to one of them for more than order. */
@@ -123,25 +172,35 @@ export class Graph {
     return Array.isArray(group) ? group : [group];
   }
 
-  #register(state: unknown, position: number, sharedSubjects: Set<string>): Node {
-    if (!isState(state)) {
-      const help = 'make one with a function such as directory()';
-      throw invalidStates(`item ${position} of the list is not a state; ${help}`);
-    }
-    const node = new Node(state, this.#nextIndex++);
+  #setGroup(subject: string, group: Node[]): void {
+    if (group.length > 0) this.#bySubject.set(subject, group);
+    else this.#bySubject.delete(subject);
+  }
+
+  #subjectOf(node: Node): string | undefined {
+    return node.state.definition.subject?.(node.state.wanted) ?? this.plugin.subjectOf(node);
+  }
+
+  #register(node: Node, sharedSubjects: Set<string>): void {
+    const { state } = node;
     const twin = this.#byKey.get(state.key);
     if (twin) {
       const where = state.origin ? ` (${twin.state.origin} and ${state.origin})` : '';
       throw invalidStates(`two states have the id "${state.id}"${where}; give each its own`);
     }
+    this.#join(node, this.#subjectOf(node), sharedSubjects);
     this.#byKey.set(state.key, node);
-    const { subject } = node;
-    if (subject === undefined) return node;
+    this.plugin.add(node);
+  }
+
+  #join(node: Node, subject: string | undefined, sharedSubjects: Set<string>): void {
+    node.subject = subject;
+    if (node.recovery) node.recovery.subject = subject;
+    if (subject === undefined) return;
     const others = this.#bySubject.get(subject);
     if (others) sharedSubjects.add(subject);
     if (Array.isArray(others)) others.push(node);
     else this.#bySubject.set(subject, others ? [others, node] : node);
-    return node;
   }
 
   /** Takes the nodes out with all their edges, and returns the subjects that they shared. */
@@ -163,8 +222,7 @@ export class Graph {
     }
     for (const subject of subjects) {
       const rest = this.#groupOf(subject).filter(({ state }) => this.#byKey.has(state.key));
-      if (rest.length > 0) this.#bySubject.set(subject, rest);
-      else this.#bySubject.delete(subject);
+      this.#setGroup(subject, rest);
     }
     return subjects;
   }
@@ -208,7 +266,9 @@ export class Graph {
     for (const subject of subjects) {
       let previous: Node | undefined;
       const group = this.#groupOf(subject);
-      for (const node of group.toSorted((a, b) => plugin.turnOf(a) - plugin.turnOf(b))) {
+      for (const node of group.toSorted(
+        (a, b) => plugin.turnOf(a) - plugin.turnOf(b) || a.index - b.index,
+      )) {
         if (node.previous !== previous) moved.add(node);
         node.previous = previous;
         previous = node;
@@ -235,18 +295,26 @@ export class Graph {
     for (const node of affected) this.#infer(node, change);
     const { reordered, withOtherNeeds } = change;
     for (const node of reordered) {
-      if (this.find(node.state) !== (node.main ?? node)) {
+      if (!this.#has(node)) {
         reordered.delete(node);
         withOtherNeeds.delete(node);
       }
       for (const edge of node.overruled) {
-        link(edge);
+        if (this.#has(edge.to)) link(edge);
+        else unlink(edge);
         change.note(edge);
       }
-      for (const { to } of node.after) reordered.add(to);
+      for (const edge of node.after) {
+        reordered.add(edge.to);
+        if (edge.isBridge) unlink(edge);
+      }
     }
     this.#rank([...reordered]);
     for (const node of reordered) for (const edge of node.overruled) change.note(edge);
+  }
+
+  #has(node: Node): boolean {
+    return this.find(node.state) === (node.main ?? node);
   }
 
   #rank(nodes: readonly Node[]): void {

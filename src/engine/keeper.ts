@@ -11,9 +11,10 @@ import {
 } from '../base/fields.js';
 import { type CallOptions, nextTurn, onLimit, repeat, within } from '../base/limits.js';
 import { callListener } from '../base/listener.js';
-import { pendingWork, serialize } from '../base/serialize.js';
+import { serialize } from '../base/serialize.js';
 import type { BackoffSettings } from './backoff.js';
 import { Graph } from './graph.js';
+import { Pauses } from './pauses.js';
 import type { Plugin } from './plugin.js';
 import { Reconciler } from './reconciler.js';
 import type { KeptStatus, StateRecord } from './record.js';
@@ -88,7 +89,9 @@ export class Keeper extends EventStream<
   #onActsEnded: (() => void) | undefined;
   #updates = 0;
   #report: Report | undefined;
-  #paused = false;
+  readonly #pauses = new Pauses();
+  /** The lists that wait for their turn. */
+  readonly #coming = new Set<readonly State[]>();
   readonly #leaveHost: () => void;
 
   private constructor(settings: Settings & KeeperSettings, host: KeeperHost) {
@@ -106,7 +109,7 @@ export class Keeper extends EventStream<
       },
     );
     this.#reconciler = new Reconciler(new Graph(host.newPlugin()), this.#session, settings, {
-      isPaused: () => this.#paused,
+      pauses: this.#pauses,
       onNews: (result) =>
         setImmediate(() => {
           callListener(settings.onResult, result);
@@ -118,7 +121,8 @@ export class Keeper extends EventStream<
     this.#stopTimers = [
       repeat(settings.fullPassMs, () => {
         for (const record of this.#reconciler.records) {
-          if (!record.rests?.some((isResting) => isResting())) this.#reconciler.hint(record);
+          if (!record.fullPassSkips?.some((condition) => condition()))
+            this.#reconciler.hint(record);
         }
       }),
       onLimit(
@@ -150,9 +154,10 @@ export class Keeper extends EventStream<
 
   /** What is known now. It looks at nothing. */
   status(): KeeperStatus {
-    const states = this.#reconciler.records.map((record) => record.describe(this.#paused));
+    const paused = this.#pauses.isAllPaused;
+    const states = this.#reconciler.records.map((record) => record.describe(paused));
     const converged = states.every(({ status }) => status === 'unchanged' || status === 'changed');
-    return { converged, paused: this.#paused, states };
+    return { converged, paused, states };
   }
 
   /**
@@ -162,13 +167,12 @@ export class Keeper extends EventStream<
    */
   async update(states: readonly State[]): Promise<Report> {
     const graph = new Graph(this.#host.newPlugin());
-    if (Array.isArray(states) && states.length > PIECE) {
-      const filling = graph.fill(states).then(nextTurn);
-      return this.#inTurn(() => this.#replace(graph), filling);
-    }
-    this.#refuseIfClosed();
-    graph.add(states);
-    return this.#inTurn(() => this.#replace(graph));
+    const list = Array.isArray(states) ? [...states] : states;
+    return this.#inTurn(list, async () => {
+      await graph.fill(list);
+      if (list.length > PIECE) await nextTurn();
+      return () => this.#replace(graph);
+    });
   }
 
   /**
@@ -177,7 +181,10 @@ export class Keeper extends EventStream<
    */
   async add(states: State | readonly State[]): Promise<Report> {
     const list = [states].flat();
-    const report = await this.#inTurn(() => this.#reconciler.add(list));
+    const report = await this.#inTurn(list, async () => {
+      const nodes = await this.#reconciler.prepare(list);
+      return () => this.#reconciler.add(nodes);
+    });
     await nextTurn();
     this.dropUnclaimed();
     return report;
@@ -189,33 +196,46 @@ export class Keeper extends EventStream<
    */
   async remove(states: StateRef | readonly StateRef[]): Promise<void> {
     const refs = [states].flat();
-    await this.#inTurn(() => {
+    await this.#inTurn([], () => () => {
       const records = stateRefs(refs, 'states').flatMap((ref) => this.#find(ref));
       return this.#reconciler.remove(new Set(records));
     });
     await nextTurn();
   }
 
-  /** Stops looking at one state, and at those that need it; without an id, at all. */
+  /**
+   * Stops checking one state, and those that need it; without an id, all. Once it has returned, no
+   * change begins. A pause outlives `update`, also if the state gets another id or is away for a while.
+   */
   pause(id?: string): void {
-    if (id === undefined) this.#paused = true;
-    else for (const record of this.#withId(id)) record.paused = true;
+    if (id === undefined) this.#pauses.isAllPaused = true;
+    else {
+      const isComing = [...this.#coming].some((list) => list.some((state) => state?.id === id));
+      if (!isComing && !this.#pauses.has(id)) this.#withId(id);
+      this.#pauses.add(id);
+    }
+    this.#reconciler.applyPauses();
   }
 
-  /** Undoes `pause(id)`, or without an id every pause, and looks at once. */
+  /** Undoes `pause(id)`, or without an id every pause, and checks at once. */
   resume(id?: string): void {
-    const records = id === undefined ? this.#reconciler.records : this.#withId(id);
-    if (id === undefined) this.#paused = false;
-    for (const record of records) {
-      record.paused = false;
+    const { records } = this.#reconciler;
+    const isDropped =
+      id !== undefined && this.#pauses.has(id) && !records.some(({ node }) => node.state.id === id);
+    const resumed = id === undefined ? records : isDropped ? [] : this.#withId(id);
+    if (id === undefined) this.#pauses.isAllPaused = false;
+    this.#pauses.delete(id);
+    for (const record of resumed) {
+      if (record.pausedAs !== undefined) this.#pauses.delete(record.pausedAs);
       record.resetBackoff();
-      this.#reconciler.hint(record);
     }
+    this.#reconciler.applyPauses();
+    for (const record of resumed) this.#reconciler.hint(record);
   }
 
   /** @internal Undoes only `pause()` without an id. */
   resumeUnnamed(): void {
-    this.#paused = false;
+    this.#pauses.isAllPaused = false;
     for (const record of this.#reconciler.records) this.#reconciler.hint(record);
   }
 
@@ -253,19 +273,25 @@ export class Keeper extends EventStream<
   }
 
   /**
-   * Changes of the list are made in the order that they were asked for: at once, unless one has to
-   * wait until it is `ready`.
+   * Changes of the list are made in the order that they were asked for. `prepare` gives the change,
+   * and the next one does not wait for the pass that this begins.
    */
-  #inTurn<T>(change: () => Promise<T>, ready?: Promise<void>): Promise<T> {
-    const begin = (): [Promise<T>] => {
-      this.#refuseIfClosed();
-      return [change()];
-    };
-    if (!ready && !pendingWork(this)) return begin()[0];
-    // Its failure is reported in its turn.
-    ready?.catch(() => {});
-    const begun = serialize(this, () => Promise.resolve(ready).then(begin));
-    return begun.then(([ending]) => ending);
+  async #inTurn<T>(
+    coming: readonly State[],
+    prepare: () => Promise<() => Promise<T>> | (() => Promise<T>),
+  ): Promise<T> {
+    this.#refuseIfClosed();
+    if (Array.isArray(coming)) this.#coming.add(coming);
+    const [ending] = await serialize(this, async (): Promise<[Promise<T>]> => {
+      try {
+        const change = await prepare();
+        this.#refuseIfClosed();
+        return [change()];
+      } finally {
+        this.#coming.delete(coming);
+      }
+    });
+    return ending;
   }
 
   #find(ref: StateRef): StateRecord | StateRecord[] {

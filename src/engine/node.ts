@@ -1,5 +1,5 @@
 import { HostStateError } from '../base/errors.js';
-import type { Place, State } from './state.js';
+import type { State } from './state.js';
 
 /**
  * - `needs`: waits for it, and is skipped if it fails.
@@ -16,6 +16,10 @@ export interface Edge {
   implied: boolean;
   /** `to` reacts to the changes of `from`. */
   triggers?: boolean;
+  /** An implied edge that prevents a loss, and so is the last of them to give way. */
+  isFirm?: boolean;
+  /** It keeps the order of a file around a state that had to leave its position there. */
+  isBridge?: boolean;
 }
 
 // Most nodes have no edges, and share this until they get one.
@@ -23,9 +27,10 @@ const NO_EDGES = new Set<Edge>();
 
 /** A state in a graph. */
 export class Node {
-  readonly place: Place | undefined;
   /** What it manages. States of one subject take turns. */
-  readonly subject: string | undefined;
+  subject: string | undefined;
+  /** Its subject has changed since the list was accepted. */
+  hasMoved = false;
   /** Its early pass, for a state that recovers. */
   readonly recovery: Node | undefined;
   before: Set<Edge> = NO_EDGES;
@@ -38,14 +43,14 @@ export class Node {
   previous: Node | undefined;
   /** Its position in an order that every edge respects. */
   rank = 0;
-  /** Where symlinks led at its last look, if it said. */
-  realPath: string | undefined;
   /** The states that it undoes on purpose, and all that it is declared to need. */
   undoing: { states: Set<Node>; requisites: Set<Node> } | undefined;
   /** A later state has undone it, so it is never looked at again. */
   isUndone = false;
   /** The runner's record of it. */
   task: unknown;
+  /** The plug-in's record of it. */
+  placed: unknown;
 
   /** `index` is its position in the list. `main` makes this node the early pass of that one. */
   constructor(
@@ -54,12 +59,6 @@ export class Node {
     readonly main?: Node,
   ) {
     const { definition, wanted } = state;
-    const place = definition.place?.(wanted) || undefined;
-    if (place && (typeof place.path !== 'string' || place.uses?.every(isString) === false)) {
-      throw invalidStates(`the place of ${this.label} must have paths in path and uses`);
-    }
-    this.place = place;
-    this.subject = definition.subject?.(wanted) ?? place?.path;
     const recovers = !main && state.skip === undefined && definition.recovers?.(wanted);
     this.recovery = recovers ? new Node(state, index, this) : undefined;
   }
@@ -76,8 +75,6 @@ export class Node {
     return subscribers;
   }
 }
-
-const isString = (value: unknown): boolean => typeof value === 'string';
 
 function withEdge(edges: Set<Edge>, edge: Edge): Set<Edge> {
   return (edges === NO_EDGES ? new Set<Edge>() : edges).add(edge);

@@ -4,11 +4,13 @@ import type { BackoffSettings } from './backoff.js';
 import { declaresSame } from './declaration.js';
 import { type Graph, GraphChange } from './graph.js';
 import type { Node } from './node.js';
+import type { Pauses } from './pauses.js';
 import { type Pass, StateRecord, type Watch } from './record.js';
 import { mergeResults, mustRetry, type Report, reportOf, type StateResult } from './report.js';
 import { skipped } from './requisites.js';
 import { Runner } from './runner.js';
 import type { Session } from './session.js';
+import { inSlices } from './slices.js';
 import type { State, StateContext } from './state.js';
 import type { Task } from './task.js';
 import { disarm, Watches } from './watches.js';
@@ -17,7 +19,7 @@ import { disarm, Watches } from './watches.js';
 const DROPPED_LOOK_MS = 1000;
 
 export interface ReconcilerOwner {
-  isPaused(): boolean;
+  pauses: Pauses;
   onNews(result: StateResult): void;
   onFlapping(result: StateResult): void;
 }
@@ -92,6 +94,7 @@ export class Reconciler {
     runner.graph = graph;
     const nodes = [...graph.nodes];
     const records = nodes.map((node) => runner.adopt(node, runner.find(node.state, earlier)));
+    this.applyPauses();
     const since = now();
     for (const record of records) runner.mark(record, since);
     const pass = this.#beginPass(records);
@@ -102,9 +105,16 @@ export class Reconciler {
     return pass;
   }
 
-  add(states: readonly State[]): Promise<Report> {
+  /** For `add`, with no other change of the list in between. */
+  prepare(states: readonly State[]): Promise<Node[]> {
+    return inSlices(this.#runner.graph.prepare(states));
+  }
+
+  add(nodes: readonly Node[]): Promise<Report> {
     const change = new GraphChange();
-    const records = this.#runner.graph.add(states, change).map((node) => this.#runner.adopt(node));
+    this.#runner.graph.insert(nodes, change);
+    const records = nodes.map((node) => this.#runner.adopt(node));
+    if (!this.owner.pauses.isEmpty) this.applyPauses();
     for (const record of records) this.#markWithRequisites(record);
     this.#follow(change);
     return this.#beginPass(records);
@@ -119,12 +129,45 @@ export class Reconciler {
     return this.#track(Promise.all([...ending, disarm(watches)]));
   }
 
+  /** Brings each state in line with the pauses: it stops if one has begun, and is checked if one has ended. */
+  applyPauses(): void {
+    const { records } = this;
+    const { pauses } = this.owner;
+    const paused = pauses.assign(records.map(({ node }) => node));
+    for (const record of records) {
+      const wasPaused = record.pausedAs !== undefined;
+      record.pausedAs = paused.get(record.node);
+      if (!wasPaused || record.pausedAs !== undefined) continue;
+      record.resetBackoff();
+      this.hint(record);
+    }
+    const stopping = new Set(pauses.isAllPaused ? records.map(({ node }) => node) : paused.keys());
+    for (const node of stopping) {
+      for (const { to, kind } of node.after) if (kind === 'needs') stopping.add(to);
+      this.#interrupt(this.#runner.mainTask(node));
+    }
+    if (pauses.isAllPaused) this.#runner.interruptDropped();
+  }
+
+  // The marks are refused, and so wait for the pause to end.
+  #interrupt(record: StateRecord): void {
+    const { cycle, early, dirty } = record;
+    if (!cycle && !early?.cycle && !dirty) return;
+    this.#markWithRequisites(record);
+    early?.cycle?.interrupt();
+    cycle?.interrupt();
+  }
+
+  #isPaused({ pausedAs }: StateRecord): boolean {
+    return pausedAs !== undefined || this.owner.pauses.isAllPaused;
+  }
+
   /** Has the state looked at again, as soon as its back-off allows. */
   hint(record: StateRecord): void {
     if (this.#stopped || record.isDropped) return;
     const time = now();
     record.backoff.notice(time);
-    if (record.cycle && !record.cycle.isCancelled) record.isOwed = true;
+    if (record.cycle && !record.cycle.isCancelled) record.isCheckPending = true;
     else if (record.timer) return;
     else if (time < record.backoff.quietUntil) this.#lookAt(record.backoff.quietUntil, record);
     else this.#markWithRequisites(record);
@@ -197,7 +240,7 @@ export class Reconciler {
     const { node, last, backoff } = record;
     if (!record.hasRun || record.isDropped)
       return skipped(node, 'ERR_ABORTED', 'the run was cut short').result;
-    if (backoff.notBefore <= record.since || !last || record.paused || this.owner.isPaused())
+    if (backoff.notBefore <= record.since || !last || this.#isPaused(record))
       return skipped(node, 'ERR_PAUSED', 'it, or a state it needs, is paused or flapping').result;
     if (mustRetry(last.result)) return { ...last.result, changes: [], durationMs: 0 };
     return skipped(node, 'ERR_PAUSED', 'it is flapping, so its next check has to wait').result;
@@ -211,7 +254,7 @@ export class Reconciler {
     const since = now();
     const stack = [start];
     for (let record = stack.pop(); record; record = stack.pop()) {
-      const isDone = record.marked && justMarked.has(record);
+      const isDone = record.dirty && justMarked.has(record);
       runner.mark(record, since);
       if (isDone) continue;
       justMarked.add(record);
@@ -239,11 +282,11 @@ export class Reconciler {
     ).unref();
   }
 
-  // A requisite that is owed a look may have drifted, so nothing is built on it.
+  // A requisite whose check is pending may have drifted, so nothing is built on it.
   #unsureRequisite({ before }: Node): StateRecord | undefined {
     for (const { from, kind } of before) {
       const requisite = kind === 'needs' ? this.#runner.mainTask(from) : undefined;
-      if (requisite?.isOwed && !requisite.hasFailed) return requisite;
+      if (requisite?.isCheckPending && !requisite.hasFailed) return requisite;
     }
     return undefined;
   }
@@ -251,13 +294,13 @@ export class Reconciler {
   #admits(record: StateRecord, isEarlyPass: boolean): boolean {
     const { notBefore } = record.backoff;
     const isTooSoon = now() < notBefore;
-    const isFree = !isTooSoon && !record.paused && !this.owner.isPaused();
+    const isFree = !isTooSoon && !this.#isPaused(record);
     if (isEarlyPass) return isFree;
     if (isTooSoon) this.#lookAt(notBefore, record);
     const unsure = this.#unsureRequisite(record.node);
     if (unsure) unsure.heldBack = (unsure.heldBack ?? new Set<StateRecord>()).add(record);
-    record.isOwed = !isFree || unsure !== undefined;
-    return !record.isOwed;
+    record.isCheckPending = !isFree || unsure !== undefined;
+    return !record.isCheckPending;
   }
 
   #onResult(record: StateRecord, result: StateResult): void {
@@ -286,11 +329,11 @@ export class Reconciler {
 
     if (mustRetry(result)) this.#lookAt(backoff.notBefore, record);
     // Once the runner has let the states after this one go ahead.
-    else if (record.isOwed) queueMicrotask(() => this.hint(record));
-    record.isOwed = false;
+    else if (record.isCheckPending) queueMicrotask(() => this.hint(record));
+    record.isCheckPending = false;
     record.heldBack = undefined;
     for (const other of heldBack ?? []) {
-      if (other.isOwed && !other.cycle && !other.isDropped) this.#runner.mark(other);
+      if (other.isCheckPending && !other.cycle && !other.isDropped) this.#runner.mark(other);
     }
   }
 }

@@ -14,6 +14,8 @@ export interface KeptStatus {
   /** How its last look ended; `pending` before the first. */
   status: StateResult['status'] | 'pending';
   paused: boolean;
+  /** The id that was paused, if the state has been renamed since. */
+  pausedAs?: string;
   /** Something keeps undoing it, so its repairs are slowed. */
   flapping: boolean;
   repairs: number;
@@ -41,17 +43,19 @@ export interface Pass {
 
 export class StateRecord extends Task {
   readonly backoff: Backoff;
-  paused = false;
-  /** A look is owed: a hint came during one, or one was refused for now. */
-  isOwed = false;
+  /** The id under which it is paused. */
+  pausedAs: string | undefined;
+  /** A hint came during a check, or a check was refused for now. */
+  isCheckPending = false;
   /** The states that need it, and whose look was refused until it has had its own. */
   heldBack: Set<StateRecord> | undefined;
   news: StateResult | undefined;
   lastRepair: KeptStatus['lastRepair'];
   timer: NodeJS.Timeout | undefined;
   watch: Watch | undefined;
-  /** What its watch gave to `restsWhile`. */
-  rests: (() => boolean)[] | undefined;
+  watchKey: string | undefined;
+  /** What its watch gave to `skipFullPassWhile`. */
+  fullPassSkips: (() => boolean)[] | undefined;
   pass: Pass | undefined;
 
   constructor(node: Node, settings: BackoffSettings) {
@@ -86,7 +90,7 @@ export class StateRecord extends Task {
 
   describe(isAllPaused: boolean): KeptStatus {
     const { id, kind, name } = this.node.state;
-    const { backoff, news, lastRepair } = this;
+    const { backoff, news, lastRepair, pausedAs } = this;
     const last = this.last?.result;
     const { repairs, failures, lastRepairMs, totalRepairMs } = backoff;
     return {
@@ -94,7 +98,8 @@ export class StateRecord extends Task {
       kind,
       name,
       status: last?.status ?? 'pending',
-      paused: this.paused || isAllPaused,
+      paused: pausedAs !== undefined || isAllPaused,
+      ...(pausedAs !== undefined && pausedAs !== id && { pausedAs }),
       flapping: backoff.isFlapping(now()),
       repairs,
       failures,

@@ -1,7 +1,7 @@
 // Decides from its requisites whether a state runs at all.
 import type { Graph } from './graph.js';
 import type { Node } from './node.js';
-import { hasSucceeded, type Outcome, resultOf } from './report.js';
+import { describeError, hasSucceeded, type Outcome, resultOf, type StateResult } from './report.js';
 import { keyOf, type StateRef } from './state.js';
 
 export type LastOf = (node: Node) => Outcome | undefined;
@@ -31,6 +31,15 @@ export function checkRequisites(
   for (const { from, kind } of node.before) {
     const last = kind === 'needs' ? lastOf(from) : undefined;
     if (last && !hasSucceeded(last.result)) return blockedBy(node, last);
+  }
+  try {
+    graph.refuseLateContradiction(node);
+  } catch (error) {
+    const described = describeError(error);
+    return {
+      result: { ...resultOf(state, 'failed', described.message), error: described } as StateResult,
+      error,
+    };
   }
 
   const { requiresAny, onFail, onFailAll, onChanges } = state;

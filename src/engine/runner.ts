@@ -3,7 +3,7 @@
 
 import { now } from '../base/limits.js';
 import { callListener } from '../base/listener.js';
-import { Cycle, firesTriggers } from './cycle.js';
+import { Cycle, firesTriggers, type Retry } from './cycle.js';
 import type { Graph } from './graph.js';
 import type { Node } from './node.js';
 import {
@@ -17,7 +17,7 @@ import { checkRequisites, skipped } from './requisites.js';
 import type { Session } from './session.js';
 import { SLICE_MS } from './slices.js';
 import type { State, StateRef } from './state.js';
-import { Task } from './task.js';
+import { type Phase, Task } from './task.js';
 
 const DEFAULT_CONCURRENCY = 32;
 // When no state has ended for this long, those at work are taken to be stuck and no longer count.
@@ -29,11 +29,18 @@ export interface RunnerHooks<T extends Task> {
   admits?(task: T, isEarly: boolean): boolean;
   /** `task.last` is still the outcome before this one. */
   onResult(task: T, result: StateResult): void;
-  /** A cycle that was cancelled has changed something. */
+  /** A cycle that was cancelled has changed something, or may have. */
   onLateResult?(task: Task, result: StateResult): void;
   /** It has had its turn in the present pass, revisits included. */
   onHasRun?(task: Task): void;
   onIdle(): void;
+}
+
+function phaseOf({ cycle, dirty, blocker, refreshing, revisits, isDropped }: Task): Phase {
+  if (cycle) return 'running';
+  if (!dirty) return revisits > 0 && !isDropped ? 'revisiting' : 'idle';
+  if (blocker) return 'blocked';
+  return refreshing ? 'resolving' : 'queued';
 }
 
 export class Runner<T extends Task> {
@@ -93,6 +100,11 @@ export class Runner<T extends Task> {
     return early && own ? Promise.all([early, own]) : (early ?? own);
   }
 
+  /** Stops the steps of the states that were dropped. */
+  interruptDropped(): void {
+    for (const { cycle } of this.#leaving) cycle?.interrupt();
+  }
+
   /** For nodes whose edges or rank have changed: what they waited for may no longer hold. */
   reorder(nodes: Iterable<Node>): void {
     for (const node of nodes) {
@@ -106,7 +118,7 @@ export class Runner<T extends Task> {
   /** Asks for a look at a state. Call `pump` or `pumpSoon` after the last mark. */
   mark(task: Task, since = now()): void {
     if (task.early) this.mark(task.early, since);
-    task.marked = true;
+    task.dirty = true;
     task.since = since;
     this.#update(task);
   }
@@ -119,13 +131,15 @@ export class Runner<T extends Task> {
     this.#armCycles();
   }
 
+  /** After all microtasks, so that changes of the list which were asked for together are all made. */
   pumpSoon(): void {
     if (this.#isPumpDue) return;
     this.#isPumpDue = true;
-    queueMicrotask(() => {
+    const pump = (): void => {
       this.#isPumpDue = false;
       this.pump();
-    });
+    };
+    queueMicrotask(() => process.nextTick(pump));
   }
 
   /** Starts whatever can start, and lets the event loop turn between slices of that. */
@@ -140,8 +154,7 @@ export class Runner<T extends Task> {
         this.#sliceTimer = setImmediate(() => this.#nextSlice());
       } else if (this.#lastStartAt > this.#sliceEndsAt) return;
       const task = this.#queue[this.#next++] as Task;
-      task.isQueued = false;
-      if (task.marked && !this.#block(task)) this.#start(task);
+      if (task.phase === 'queued') this.#start(task);
     }
     if (this.#stopped) return;
     if (this.#next * 2 > this.#queue.length) {
@@ -189,7 +202,7 @@ export class Runner<T extends Task> {
 
   #retire(task: Task): Promise<void> | undefined {
     task.isDropped = true;
-    task.marked = false;
+    task.dirty = false;
     const ending = task.cycle?.cancel();
     if (task.cycle) this.#leaving.add(task);
     this.#release(task);
@@ -198,46 +211,74 @@ export class Runner<T extends Task> {
 
   // It waits for one task at a time, so a look at a state costs nothing for those after it that
   // are at rest. The last in rank is the likeliest to end last.
-  #block(task: Task): boolean {
+  #blockerOf(task: Task): Task | undefined {
     const { before, subject, state } = task.node;
-    if (before.size === 0 && this.#leaving.size === 0) return false;
+    if (before.size === 0 && this.#leaving.size === 0) return undefined;
     let blocker: Task | undefined;
     for (const { from, kind } of before) {
       if (blocker && from.rank < blocker.node.rank) continue;
       const other = this.#taskOf(from);
-      if (other.active && !(kind === 'follows' && other.hasRun)) blocker = other;
+      if (other.phase !== 'idle' && !(kind === 'follows' && other.hasRun)) blocker = other;
     }
     for (const other of this.#leaving) {
       const isSameSubject = subject !== undefined && other.node.subject === subject;
       if (isSameSubject || other.node.state.key === state.key) blocker = other;
     }
-    if (!blocker) return false;
-    task.blocker = blocker;
-    blocker.blocked ??= [];
-    blocker.blocked.push(task);
-    return true;
+    return blocker;
   }
 
+  /** Starts a task that was taken from the queue, or has it wait. */
   #start(task: Task): void {
-    const { node, fired, carried, retry } = task;
-    const { graph, session, hooks } = this;
-    const { signal, onStart } = session.settings;
-    task.marked = false;
-    task.retry = undefined;
-    if (hooks.admits && !hooks.admits(this.mainTask(node), node.main !== undefined)) {
-      this.#release(task);
+    const { node } = task;
+    const { graph, hooks } = this;
+    const blocker = this.#blockerOf(task);
+    if (blocker) {
+      task.blocker = blocker;
+      blocker.blocked ??= [];
+      blocker.blocked.push(task);
+      this.#update(task);
       return;
     }
-    let outcome: Outcome | undefined;
-    if (carried?.result.status === 'failed') outcome = carried;
-    else if (signal?.aborted) outcome = skipped(node, 'ERR_ABORTED', 'the run was aborted');
-    else if (!node.main) outcome = checkRequisites(node, graph, this.#lastOf, fired);
+    const isAdmitted = hooks.admits?.(this.mainTask(node), node.main !== undefined) ?? true;
+    const refreshing = isAdmitted && graph.plugin.refresh(node, this.#onMoved(graph));
+    if (refreshing) {
+      task.refreshing = refreshing;
+      this.#update(task);
+      void refreshing.then(() => {
+        task.refreshing = undefined;
+        this.#update(task);
+        this.pumpSoon();
+      });
+      return;
+    }
+    const { retry } = task;
+    task.dirty = false;
+    task.retry = undefined;
+    // It is out of the queue, so a mark from now on must put it back.
+    task.phase = 'running';
+    const outcome = isAdmitted ? this.#outcomeWithoutRun(task) : undefined;
     if (outcome) {
       this.#spread(task, undefined);
       this.#settle(task, outcome);
-      return;
-    }
+    } else if (isAdmitted) this.#run(task, retry);
+    else this.#release(task);
+  }
 
+  #onMoved(graph: Graph): (nodes: Set<Node>) => void {
+    return (nodes) => graph === this.graph && this.reorder(graph.move(nodes).reordered);
+  }
+
+  #outcomeWithoutRun({ node, carried, fired }: Task): Outcome | undefined {
+    if (carried?.result.status === 'failed') return carried;
+    if (this.session.settings.signal?.aborted)
+      return skipped(node, 'ERR_ABORTED', 'the run was aborted');
+    return node.main ? undefined : checkRequisites(node, this.graph, this.#lastOf, fired);
+  }
+
+  #run(task: Task, retry: Retry | undefined): void {
+    const { node, fired } = task;
+    const { graph, session } = this;
+    const { onStart } = session.settings;
     graph.plugin.started(node);
     task.fired = undefined;
     const cycle = new Cycle(node, graph.plugin, session, {
@@ -250,6 +291,7 @@ export class Runner<T extends Task> {
       finish: (ended) => this.#finish(task, ended, fired),
     });
     task.cycle = cycle;
+    this.#update(task);
     this.#running++;
     this.#unarmed.push(cycle);
     if (onStart && !node.main && !retry) {
@@ -269,7 +311,8 @@ export class Runner<T extends Task> {
     if (hasChanged(result) && firesTriggers(cycle.steps)) this.#fire(cycle.node.state);
     if (cycle.isCancelled) {
       this.#leaving.delete(task);
-      if (hasChanged(result)) this.hooks.onLateResult?.(task, result);
+      if (cycle.hasBegunSteps && (hasChanged(result) || cycle.wasInterrupted))
+        this.hooks.onLateResult?.(task, result);
       this.#release(task);
       this.pumpSoon();
       return;
@@ -312,17 +355,21 @@ export class Runner<T extends Task> {
     for (const subscriber of this.graph.find(trigger)?.subscribers() ?? []) {
       const task = this.mainTask(subscriber);
       task.fired = (task.fired ?? new Set<string>()).add(trigger.key);
-      if (!task.marked) this.mark(task);
+      if (!task.dirty) this.mark(task);
     }
   }
 
   /** Marks the states that, as the plug-in says, must be looked at again after this one. */
   #spread(source: Task, cycle: Cycle | undefined): void {
-    const concerned = this.graph.plugin.ended(source.node, cycle?.steps ?? [], cycle?.context);
+    const concerned = this.graph.plugin.ended(source.node, {
+      steps: cycle?.steps ?? [],
+      context: cycle?.context,
+      hasSucceeded: !!cycle && !cycle.retry && hasSucceeded(cycle.result),
+    });
     if (concerned.length === 0) return;
     for (const node of concerned) {
       const task = this.mainTask(node);
-      if (task.marked) continue;
+      if (task.dirty) continue;
       this.mark(task);
       // What comes after the source waits for them, unless they may come after it themselves.
       if (task.node.rank > source.node.rank) continue;
@@ -342,20 +389,18 @@ export class Runner<T extends Task> {
   }
 
   #release(task: Task): void {
-    if (!task.marked) this.#endRevisit(task);
+    if (!task.dirty) this.#endRevisit(task);
     this.#update(task);
   }
 
   #update(task: Task): void {
-    if (task.marked && !task.cycle && !task.isQueued && !task.blocker) {
-      task.isQueued = true;
-      this.#queue.push(task);
-    }
-    const active = task.marked || !!task.cycle || (task.revisits > 0 && !task.isDropped);
-    if (active === task.active) return;
-    task.active = active;
-    this.#active += active ? 1 : -1;
-    if (active) return;
+    const earlier = task.phase;
+    task.phase = phaseOf(task);
+    if (task.phase === earlier) return;
+    if (task.phase === 'queued') this.#queue.push(task);
+    if (earlier === 'idle') this.#active++;
+    if (task.phase !== 'idle') return;
+    this.#active--;
     const { blocked, hasRun } = task;
     task.blocked = undefined;
     task.hasRun = true;

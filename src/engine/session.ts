@@ -72,12 +72,8 @@ export class Session {
   limitsFor(state: State, time = now()): Deadline {
     const { settings } = this;
     const timeoutMs = state.timeoutMs ?? settings.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    const scope = state.definition.scope?.(state.wanted);
-    if (scope)
-      return new Deadline(
-        { signal: settings.signal, timeoutMs },
-        { host: settings.host, ...scope },
-      );
+    const { signal, host } = settings;
+    if (state.beneath) return new Deadline({ signal, timeoutMs }, { host, beneath: state.beneath });
     const last = this.#lastLimits;
     // Limits cost about as much to make as a look, so states that start together share them.
     if (last?.totalMs === timeoutMs && last.endsAt >= time + timeoutMs * SHARED_LIMITS) return last;

@@ -15,6 +15,15 @@ import {
   withDefault,
 } from '../base/fields.js';
 import type { CallOptions } from '../base/limits.js';
+import {
+  type DeclaredPath,
+  type Footprint,
+  type Place,
+  pathsOfFootprint,
+  pathsOfPlace,
+} from './footprint.js';
+
+export { type DeclaredPath, type Footprint, isAct, type Place } from './footprint.js';
 
 /** One difference that a state mended, or would mend. */
 export interface Change {
@@ -38,8 +47,6 @@ export interface Step {
   effects?: { mountChanged?: boolean; triggers?: boolean };
   /** `act` sets this if the step turned out to change nothing. It is then left out of the report. */
   changedNothing?: boolean;
-  /** @internal It removes the state's path, with all that is below it. */
-  removesPath?: boolean;
 }
 
 /** A plan with words for the report. A bare list of steps will do as well. */
@@ -72,7 +79,7 @@ export interface CommonFields {
 export interface Forecast {
   /** Whether an earlier state would create this path. */
   supplies(path: string): boolean;
-  /** Whether an earlier state would mount or unmount at or above it, so its contents are unknown. */
+  /** Whether an earlier state would change a mount or a symlink on the way to it, so its contents are unknown. */
   covers(path: string): boolean;
   /** The path at or above this one that an earlier state would remove. */
   removalOver(path: string): string | undefined;
@@ -109,7 +116,7 @@ export interface StateContext extends RunContext {
   readonly since: number;
   /** The target of the nearest mount above it that an earlier state has found in place. */
   readonly mountAbove: string | undefined;
-  /** The same for a path that the state uses, such as a source: the mount at or above it. */
+  /** The same for any path of its footprint: the mount at or above it, also one of `needsMount`. */
   mountOver(path: string): string | undefined;
   /** The other states of the run, or of the keeper, that act at or below `path`, with real paths. */
   statesWithin(path: string): { state: State; place: Place }[];
@@ -142,43 +149,6 @@ export interface WatchContext extends RunContext {
   hint(): void;
   /** While `condition` holds, the full pass leaves the state out. Hints still count. */
   skipFullPassWhile(condition: () => boolean): void;
-}
-
-/**
- * The paths that a state touches, as it spells them. Order, skipping, contradictions, the dry run's
- * forecast and what `keep` watches follow from where they really lead.
- */
-export interface Footprint {
-  /** It takes their contents, so it runs after what writes them and before what removes them. */
-  reads?: Paths;
-  /** Files that it creates or changes. */
-  writes?: Paths;
-  /** Directories that it creates, or whose own attributes it changes. */
-  directories?: Paths;
-  /** Directories in which it changes the attributes of all that lies below, too. */
-  trees?: Paths;
-  /** Symlinks that it makes. The paths of other states are resolved through them. */
-  links?: readonly { path: string; target?: string | undefined }[];
-  /** It removes them, with all that is below. A symlink at the end is not followed. */
-  removes?: Paths;
-  mounts?: Paths;
-  unmounts?: Paths;
-  /** Files such as fstab, in which many states change a line each, at the same time. */
-  edits?: Paths;
-  /** It creates the directories that are missing above what it writes or mounts. */
-  createsParents?: boolean;
-}
-
-/** What is no string is left out, so that `[persist && fstab]` will do. */
-type Paths = readonly (string | false | undefined)[];
-
-/** Where a state acts: the short form of a `Footprint`. */
-export interface Place {
-  path: string;
-  /** `entry` is a directory or file. */
-  role: 'entry' | 'mount' | 'unmount';
-  /** Other paths that must be ready first, such as the source of a bind. */
-  uses?: readonly string[];
 }
 
 type MaybePromise<T> = T | Promise<T>;
@@ -223,8 +193,6 @@ export interface StateDefinition<Wanted, Observed, S extends Step = Step> {
   ): Promise<(() => Promise<void>) | undefined>;
   /** Whether it also gets an early pass, before its requisites are looked at. */
   recovers?(wanted: Wanted): boolean;
-  /** @internal What the limits of this state carry beside the run's host. */
-  scope?(wanted: Wanted): object;
 }
 
 /** How a state stands to others, beyond `requires`. Salt's requisites map onto these. */
@@ -258,6 +226,8 @@ export interface State extends Readonly<Relations> {
   readonly kind: string;
   readonly name: string;
   readonly timeoutMs: number | undefined;
+  readonly needsMount?: readonly string[];
+  readonly beneath?: string;
   readonly wanted: unknown;
   readonly definition: StateDefinition<unknown, unknown>;
 }
@@ -266,6 +236,18 @@ export interface State extends Readonly<Relations> {
 export function isState(value: unknown): value is State {
   const state = value as Partial<State> | null | undefined;
   return typeof state?.key === 'string' && typeof state.definition?.observe === 'function';
+}
+
+/** The paths of its `footprint` or `place`, as it spells them, with the main one first. */
+export function footprintOf(
+  { id, definition, wanted }: State,
+  run: Pick<RunContext, 'fstab'>,
+): { paths: DeclaredPath[]; createsParents: boolean } {
+  const footprint = definition.footprint?.(wanted, run);
+  if (footprint)
+    return { paths: pathsOfFootprint(footprint, id), createsParents: !!footprint.createsParents };
+  const place = definition.place?.(wanted);
+  return { paths: place ? pathsOfPlace(place, id) : [], createsParents: false };
 }
 
 export function keyOf(ref: StateRef): string {
@@ -325,6 +307,21 @@ export function defineKind<Wanted, Observed, S extends Step = Step, Input = Want
       });
     }
   };
+}
+
+export type Disarm = () => unknown;
+
+/** Arms all of these watches, or none. */
+export async function watchAll(
+  ...arming: (Promise<Disarm | undefined> | false)[]
+): Promise<Disarm> {
+  const outcomes = await Promise.allSettled(arming);
+  const disarm = (): Promise<unknown> =>
+    Promise.all(outcomes.map((one) => one.status === 'fulfilled' && one.value && one.value()));
+  const failure = outcomes.find((one) => one.status === 'rejected');
+  if (!failure) return disarm;
+  await disarm();
+  throw failure.reason;
 }
 
 /** A copy of `state` that stands differently to the others. */

@@ -2,26 +2,41 @@ import type { Cycle, Retry } from './cycle.js';
 import type { Node } from './node.js';
 import type { Outcome, StateResult } from './report.js';
 
-/** Where one state, or its early pass, stands in the runner. */
+/**
+ * - `queued`: in the runner's queue.
+ * - `blocked`: taken from the queue, and waiting for its `blocker`.
+ * - `resolving`: taken from the queue, and waiting for the plug-in's `refresh`.
+ * - `running`: its `cycle` is at work.
+ * - `revisiting`: it has ended, but the states that it had checked again have not.
+ */
+export type Phase = 'idle' | 'queued' | 'blocked' | 'resolving' | 'running' | 'revisiting';
+
+/**
+ * Where one state, or its early pass, stands in the runner.
+ *
+ * The invariant: a task is `queued`, `blocked` or `resolving` exactly when it is `dirty` and has no
+ * cycle, and is `running` exactly when it has one. So a mark is never lost, and a state never runs
+ * twice at once. What comes after a task waits until that is `idle`. Only `Runner.#update` and
+ * `Runner.#start` change the phase.
+ */
 export class Task {
-  /** It is to be looked at, and when that was asked for. */
-  marked = false;
+  phase: Phase = 'idle';
+  /** It is to be checked, and when that was asked for. */
+  dirty = false;
   since = 0;
   cycle: Cycle | undefined;
-  /** Marked, running or waiting for a revisit: what comes after it has to wait. */
-  active = false;
-  isQueued = false;
+  refreshing: Promise<unknown> | undefined;
   isDropped = false;
   /** It has had its turn in the present pass. */
   hasRun = false;
   hasConverged = false;
-  /** The active task that it waits for, and those that wait for it. */
+  /** The task that it waits for, and those that wait for it. */
   blocker: Task | undefined;
   blocked: Task[] | undefined;
-  /** How many states it had looked at again and waits for, and the tasks that so wait for it. */
+  /** How many states it had checked again and waits for, and the tasks that so wait for it. */
   revisits = 0;
   revisitFor: Task[] | undefined;
-  /** The keys of the triggers that have changed since its last look. */
+  /** The keys of the triggers that have changed since its last check. */
   fired: Set<string> | undefined;
   early: Task | undefined;
   retry: Retry | undefined;

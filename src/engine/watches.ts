@@ -6,7 +6,7 @@ import type { Plugin } from './plugin.js';
 import type { StateRecord, Watch } from './record.js';
 import type { Session } from './session.js';
 import { each, inSlices } from './slices.js';
-import type { StateContext } from './state.js';
+import { type Disarm, type StateContext, watchAll } from './state.js';
 
 export class Watches {
   /** States whose watch could not be armed. They are polled until it can. */
@@ -26,21 +26,28 @@ export class Watches {
   arm(record: StateRecord, plugin: Plugin, { warn }: StateContext): Watch | undefined {
     const { session, probeIntervalMs } = this;
     const { state } = record.node;
-    if (!state.definition.watch || record.watch) return undefined;
+    const derived = plugin.watchOf(record.node);
+    if (record.watch && record.watchKey === derived?.key) return undefined;
+    const outdated = this.take(record);
+    record.watchKey = derived?.key;
+    if (!state.definition.watch && !derived) return void disarm([outdated]);
     const context = Object.assign(
       new SessionContext(session, session.limitsFor(state), false),
       plugin.settings,
       {
         probeIntervalMs,
         hint: () => this.hint(record),
-        skipFullPassWhile(isResting: () => boolean) {
-          record.rests = [...(record.rests ?? []), isResting];
+        skipFullPassWhile(condition: () => boolean) {
+          record.fullPassSkips = [...(record.fullPassSkips ?? []), condition];
         },
       },
     );
-    record.rests = undefined;
-    this.#unwatched.delete(record);
-    const arming = (async () => state.definition.watch?.(state.wanted, context))();
+    record.fullPassSkips = undefined;
+    const own = async (): Promise<Disarm | undefined> =>
+      state.definition.watch?.(state.wanted, context);
+    const arming = derived ? watchAll(own(), derived.arm(context)) : own();
+    // The old one stays until then, so that no shared watcher is torn down.
+    if (outdated) void Promise.allSettled([arming]).then(() => disarm([outdated]));
     const watch: Watch = arming.catch((error: unknown) => {
       if (record.watch !== watch) return undefined;
       record.watch = undefined;

@@ -1,7 +1,7 @@
 // Runs a native call on a path: in the lane of its mount, following only symlinks we trust.
 
 import { hasCode, ignoring, SystemError } from '../base/errors.js';
-import { BENEATH, type CallOptions, Deadline } from '../base/limits.js';
+import { type CallOptions, Deadline } from '../base/limits.js';
 import { cleanPath, isWithin, parentOf } from '../base/paths.js';
 import { attemptCall, type Placement } from '../binding/call.js';
 import type { NativeFailure } from '../binding/failure.js';
@@ -39,7 +39,7 @@ export interface PathRequest<Args, Value> {
 
 /** Without symlinks: the directory that these limits confine paths to, if they do and it is there. */
 async function confinementOf(limits: Deadline): Promise<string | undefined> {
-  const top = limits[BENEATH];
+  const top = limits.beneath;
   if (top === undefined) return undefined;
   const unconfined = new Deadline(limits, { host: limits.host });
   return realPath(top, unconfined).catch(ignoring('ENOENT', 'ENOTDIR'));

@@ -1,43 +1,114 @@
-// In a dry run, what the states so far would have done.
-
+// In a dry run, what the states so far would have done, by real paths.
 import { isWithin, nearest, parentOf } from '../base/paths.js';
-import type { Forecast, Place } from '../engine/state.js';
+import { isAct } from '../engine/footprint.js';
+import type { Forecast } from '../engine/state.js';
+import type { Disk } from './disk.js';
+import { linksOf, NONE, type Placed, placedOf, type Touch } from './footprint.js';
 
-export class DryRunForecast implements Forecast {
+function over(path: string, paths: ReadonlySet<string>): string | undefined {
+  return paths.size === 0 ? undefined : nearest(path, (at) => (paths.has(at) ? at : undefined));
+}
+
+export class DryRunForecast {
+  /** Both as declared and as resolved. */
   readonly paths = new Set<string>();
+  /** The states that would change, with what they touched then. */
+  readonly #changing = new Map<Placed, readonly Touch[]>();
   readonly #supplied = new Set<string>();
   readonly #covered = new Set<string>();
   readonly #removed = new Set<string>();
+  readonly #written = new Set<string>();
 
-  supplies(path: string): boolean {
-    return this.#supplied.has(path);
+  constructor(private readonly disk: Disk | undefined) {}
+
+  has(placed: Placed): boolean {
+    return this.#changing.has(placed);
   }
 
-  covers(path: string): boolean {
-    return this.#covered.size > 0 && !!nearest(path, (at) => this.#covered.has(at) || undefined);
+  add(placed: Placed, changesMount: boolean): void {
+    this.#changing.set(placed, placed.touches);
+    for (const { use, path, declared } of placed.touches) {
+      if (!isAct(use)) continue;
+      this.paths.add(path).add(declared);
+      if (use === 'link' || (changesMount && use !== 'remove')) this.#covered.add(path);
+      if (use === 'write') this.#written.add(path);
+      if (use === 'remove') this.#remove(path);
+      else if (use !== 'unmount')
+        for (let at = path; !this.#supplied.has(at); at = parentOf(at)) this.#supplied.add(at);
+    }
   }
 
-  removalOver(path: string): string | undefined {
-    if (this.#removed.size === 0) return undefined;
-    return nearest(path, (at) => (this.#removed.has(at) ? at : undefined));
-  }
-
-  addRemoval({ path }: Place): void {
-    this.paths.add(path);
+  #remove(path: string): void {
     this.#removed.add(path);
     if (!this.#supplied.has(path)) return;
     for (const other of this.#supplied) if (isWithin(other, path)) this.#supplied.delete(other);
   }
 
-  add({ path, role }: Place, coversPath: boolean): void {
-    this.paths.add(path);
-    if (coversPath) this.#covered.add(path);
-    if (role === 'unmount') return;
-    for (let at = path; !this.#supplied.has(at); at = parentOf(at)) this.#supplied.add(at);
+  /** Under `keep`, for a state that is checked again. */
+  delete(placed: Placed): void {
+    const sets = [this.paths, this.#supplied, this.#covered, this.#removed, this.#written];
+    for (const { use, path, declared } of this.#changing.get(placed) ?? NONE) {
+      if (!isAct(use)) continue;
+      this.paths.delete(declared);
+      for (const set of sets) set.delete(path);
+    }
+    this.#changing.delete(placed);
   }
 
-  /** Under `keep`, for a state that is looked at again. */
-  remove({ path }: Place): void {
-    for (const set of [this.paths, this.#supplied, this.#covered, this.#removed]) set.delete(path);
+  /** As one state sees it, which may spell its paths through links. */
+  viewOf(placed: Placed): Forecast {
+    const namesOf = (path: string): string[] => this.#namesOf(placed.realPathOf(path));
+    return {
+      paths: this.paths,
+      supplies: (path) => this.#supplied.has(placed.realPathOf(path)),
+      covers: (path) =>
+        this.#covered.size > 0 &&
+        [...placed.stagesOf(path), ...namesOf(path)].some((one) => over(one, this.#covered)),
+      removalOver: (path) => over(placed.realPathOf(path), this.#removed),
+    };
+  }
+
+  #namesOf(path: string): string[] {
+    return [path, ...(this.disk?.aliasesOf(path) ?? NONE)];
+  }
+
+  /** What would happen before this state's turn that its check could not see. */
+  whyUnknown(placed: Placed): string | undefined {
+    if (this.#changing.size === 0) return undefined;
+    if (placed.below?.hasChanged) return 'the states below it have run';
+    for (const earlier of placed.node.undoing?.states ?? NONE) {
+      if (this.has(placedOf(earlier))) return `"${earlier.state.id}" has run`;
+    }
+    for (const touch of placed.touches) {
+      const path = this.#changeUnder(touch);
+      if (path !== undefined) return `${path} has changed`;
+    }
+    return undefined;
+  }
+
+  /** Whether a path that it did not find would be missing in the real run too. */
+  staysMissing({ touches }: Placed): boolean {
+    return touches.some(({ path }) => over(path, this.#removed) && !this.#supplied.has(path));
+  }
+
+  #changeUnder(touch: Touch): string | undefined {
+    const { use, path } = touch;
+    for (const at of [...linksOf(touch), path]) {
+      const covered = over(at, this.#covered);
+      if (covered !== undefined) return covered;
+    }
+    if (use === 'unmount' || use === 'need') return undefined;
+    if (use === 'remove') return this.#supplied.has(path) ? path : undefined;
+    for (const name of this.#namesOf(path)) {
+      const isWritten = (!isAct(use) || name !== path) && this.#written.has(name);
+      const changed = isWritten ? name : over(name, this.#removed);
+      if (changed !== undefined) return changed;
+    }
+    return use === 'read' &&
+      touch.owner.main?.use !== 'mount' &&
+      this.#supplied.has(path) &&
+      this.paths.has(path)
+      ? path
+      : undefined;
   }
 }

@@ -1,205 +1,269 @@
-// The engine's plug-in for states that have a place: all that a run knows of paths and mounts.
-
-import type { HostStateError } from '../base/errors.js';
+// The engine's plug-in for states that have a footprint: all that a run knows of paths and mounts.
+import { hasCode, isRaced } from '../base/errors.js';
 import { anyPath, boolean, type Fields, withDefault } from '../base/fields.js';
 import { isWithin } from '../base/paths.js';
-import { CycleContext, type CycleInput } from '../engine/context.js';
-import type { Edge, Node } from '../engine/node.js';
-import type { Plugin } from '../engine/plugin.js';
-import type { Forecast, Place, State, StateContext, Step } from '../engine/state.js';
+import type { CycleInput } from '../engine/context.js';
+import { isAct } from '../engine/footprint.js';
+import { type Edge, invalidStates, type Node } from '../engine/node.js';
+import type { Ending, Plugin } from '../engine/plugin.js';
+import { each, inSlices, type Pieces } from '../engine/slices.js';
+import type { DeclaredPath } from '../engine/state.js';
+import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
+import type { Disk } from './disk.js';
+import { linksOf, NONE, Placed, placedOf, roleOf, type Touch } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
 import { edgesByPath, turnOf } from './path-order.js';
-import { PathTree } from './path-tree.js';
+import { isCreator, PathTree } from './path-tree.js';
+import { isSameRoute, Resolution } from './resolve.js';
+import { revisitsAfter } from './revisits.js';
 
-export interface PlacementSettings {
-  preflight: boolean;
-  fstab: string;
-}
+export type { PlacementSettings } from './context.js';
 
 export const placementFields: Fields<PlacementSettings> = {
   preflight: withDefault(boolean, true),
   fstab: withDefault(anyPath, '/etc/fstab'),
 };
 
-/** A declared mount that a state needs, and where it was found. */
-interface NeededMount {
-  node: Node;
-  declared: string;
-  target: string;
+function hasMoved(before: Touch, after: Touch): boolean {
+  if (!isSameRoute(before, after)) return true;
+  // A parent that has appeared changes no order.
+  return (
+    after.missing !== undefined && !(before.missing && isWithin(after.missing, before.missing))
+  );
 }
 
-const NONE: readonly never[] = [];
-
-class PlacedContext extends CycleContext implements StateContext {
-  readonly preflight: boolean;
-  readonly fstab: string;
-  readonly forecast: Forecast;
-  readonly mountAbove: string | undefined;
-  realPath: string | undefined;
-  readonly #placement: Placement;
-  readonly #node: Node;
-  readonly #mounts: readonly NeededMount[];
-
-  constructor(input: CycleInput, placement: Placement, node: Node) {
-    super(input);
-    this.preflight = placement.settings.preflight;
-    this.fstab = placement.settings.fstab;
-    this.forecast = placement.forecast;
-    this.#placement = placement;
-    this.#node = node;
-    this.#mounts = this.dryRun ? NONE : placement.mountsNeededBy(node);
-    this.mountAbove = node.place && this.mountOver(node.place.path);
-  }
-
-  mountOver(path: string): string | undefined {
-    let nearest: string | undefined;
-    for (const { declared, target } of this.#mounts) {
-      const isOver = isWithin(path, declared) || isWithin(path, target);
-      if (isOver && target.length > (nearest?.length ?? 0)) nearest = target;
-    }
-    return nearest;
-  }
-
-  statesWithin(path: string): { state: State; place: Place }[] {
-    return this.#placement
-      .within(path)
-      .flatMap(({ state, place }) => (place && state !== this.#node.state ? { state, place } : []));
-  }
-
-  readersWithin(path: string): { state: State; path: string }[] {
-    return this.#placement.readersWithin(path).filter(({ state }) => state !== this.#node.state);
-  }
-
-  resolvedTo(path: string): void {
-    this.realPath = path;
-  }
+function refuseIfContradicted({ owner, path }: Touch, writer: Placed): void {
+  if (owner === writer || owner.isConditional || writer.isConditional) return;
+  const { definition, wanted } = owner.node.state;
+  const reason = definition.contradicts?.(wanted, writer.node.state);
+  if (reason === undefined) return;
+  const both = `${writer.node.label} and ${owner.node.label}`;
+  throw invalidStates(`${both} contradict each other about ${path}: ${reason}`);
 }
 
-export class Placement implements Plugin {
+export class Placement implements Plugin, Layout {
   readonly settings: PlacementSettings;
-  readonly forecast = new DryRunForecast();
+  readonly tree = new PathTree();
+  readonly forecast: DryRunForecast;
   readonly turnOf: (node: Node) => number = turnOf;
-  readonly #tree = new PathTree();
-  /** The states whose changes are in the forecast. */
-  readonly #forecasting = new Set<Node>();
+  readonly #members = new Set<Placed>();
+  /** A mount, a link or a removal has changed on the way to one of their paths. */
+  readonly #stale = new Set<Placed>();
+  readonly #resolvingStale = new Set<Promise<void>>();
+  #batch: { states: Placed[]; done: Promise<void> } | undefined;
 
-  constructor({ preflight, fstab }: PlacementSettings) {
+  /** Without a `disk`, only the links that the states declare are known. */
+  constructor(
+    { preflight, fstab }: PlacementSettings,
+    readonly disk?: Disk,
+    private readonly isKept = false,
+  ) {
     this.settings = { preflight, fstab };
+    this.forecast = new DryRunForecast(disk);
+  }
+
+  *prepare(nodes: readonly Node[]): Pieces {
+    const states: Placed[] = [];
+    yield* each(nodes, (node) => {
+      const placed = new Placed(node, this.settings);
+      node.placed = placed;
+      placed.isFresh = true;
+      if (placed.touches.length > 0) states.push(placed);
+    });
+    // One state that runs once has nothing to be ordered by.
+    const isAlone = !this.isKept && nodes.length === 1 && !nodes[0]?.state.needsMount;
+    if (states.length === 0 || isAlone) return;
+    const resolution = new Resolution(states, this.tree, this.disk);
+    yield* resolution.run();
+    for (const [at, placed] of states.entries()) {
+      placed.touches = resolution.touches[at] as Touch[];
+      placed.isPending = !!placed.main && resolution.isPending(placed.main);
+    }
+  }
+
+  subjectOf(node: Node): string | undefined {
+    return placedOf(node).main?.path;
   }
 
   add(node: Node): void {
-    if (!node.place) return;
-    const branch = this.#tree.at(node.place.path);
-    branch.placed = branch.placed.length === 0 ? [node] : [...branch.placed, node];
-    for (const path of node.place.uses ?? NONE) {
-      const used = this.#tree.at(path);
-      used.users = (used.users ?? new Set<Node>()).add(node);
+    const placed = placedOf(node);
+    this.#members.add(placed);
+    this.#index(placed);
+  }
+
+  #index({ touches }: Placed): void {
+    for (const touch of touches) {
+      this.tree.add(touch);
+      if (roleOf(touch) === 'entry' && touch.use !== 'edit') this.disk?.note(touch.path);
     }
   }
 
   delete(node: Node): void {
-    this.#setRealPath(node, undefined);
-    if (!node.place) return;
-    if (this.#forecasting.delete(node)) this.forecast.remove(node.place);
-    for (const path of [node.place.path, ...(node.place.uses ?? NONE)]) {
-      const branch = this.#tree.at(path);
-      branch.placed = branch.placed.filter((other) => other !== node);
-      branch.users?.delete(node);
-      this.#tree.prune(branch);
+    const placed = placedOf(node);
+    this.#members.delete(placed);
+    this.#stale.delete(placed);
+    this.forecast.delete(placed);
+    placed.hasEnded = true;
+    for (const touch of placed.touches) this.tree.delete(touch);
+  }
+
+  check(node: Node): void {
+    const placed = placedOf(node);
+    for (const touch of placed.touches) {
+      if (touch.use !== 'edit' && touch.use !== 'write') continue;
+      const { acts, users = NONE } = this.tree.at(touch.path);
+      for (const other of touch.use === 'edit' ? acts : users) {
+        if (other.use === 'write' && touch.use === 'edit') refuseIfContradicted(touch, other.owner);
+        else if (other.use === 'edit') refuseIfContradicted(other, placed);
+      }
     }
+  }
+
+  refresh(node: Node, onMoved: (nodes: Set<Node>) => void): Promise<unknown> | undefined {
+    const placed = placedOf(node);
+    if (node.main || !this.disk || placed.touches.length === 0) return undefined;
+    const mayBeBehind = this.#stale.size > 0 || this.#resolvingStale.size > 0;
+    // Before anything is removed, all who read it must be known.
+    const removes = mayBeBehind && placed.touches.some((touch) => this.tree.removals.has(touch));
+    if (this.#stale.has(placed) || (removes && this.#stale.size > 0)) {
+      const done = this.#resolveSoon([...this.#stale], onMoved);
+      this.#stale.clear();
+      if (!this.#resolvingStale.has(done)) void done.then(() => this.#resolvingStale.delete(done));
+      this.#resolvingStale.add(done);
+    } else if (!placed.isFresh && !placed.resolving) this.#resolveSoon([placed], onMoved);
+    return removes ? Promise.all([placed.resolving, ...this.#resolvingStale]) : placed.resolving;
+  }
+
+  /** The states that ask in one tick are resolved together. */
+  #resolveSoon(states: Placed[], onMoved: (nodes: Set<Node>) => void): Promise<void> {
+    if (!this.#batch) {
+      const own: Placed[] = [];
+      const done: Promise<void> = Promise.resolve().then(async () => {
+        this.#batch = undefined;
+        const resolution = new Resolution(own, this.tree, this.disk);
+        await inSlices(resolution.run());
+        const moved = new Set<Node>();
+        for (const [at, placed] of own.entries()) {
+          // A later resolution knows better.
+          if (placed.resolving !== done) continue;
+          placed.resolving = undefined;
+          placed.isFresh = true;
+          if (this.#members.has(placed))
+            this.#adopt(placed, resolution.touches[at] as Touch[], moved);
+          placed.isPending = !!placed.main && resolution.isPending(placed.main);
+        }
+        if (moved.size > 0) onMoved(moved);
+      });
+      this.#batch = { states: own, done };
+    }
+    const { states: batched, done } = this.#batch;
+    for (const placed of states) {
+      if (placed.resolving !== done) batched.push(placed);
+      placed.resolving = done;
+    }
+    return done;
+  }
+
+  #adopt(placed: Placed, touches: readonly Touch[], moved: Set<Node>): void {
+    if (!placed.touches.some((touch, at) => hasMoved(touch, touches[at] as Touch))) return;
+    for (const other of this.affectedBy(placed.node)) moved.add(other);
+    for (const touch of placed.touches) this.tree.delete(touch);
+    placed.touches = touches;
+    this.#index(placed);
+    for (const other of this.affectedBy(placed.node)) moved.add(other);
+    moved.add(placed.node);
   }
 
   edgesOf(node: Node): Edge[] {
-    return edgesByPath(node, this.#tree);
+    return edgesByPath(placedOf(node), this.tree, this.disk);
   }
 
-  affectedBy({ place }: Node): Node[] {
-    const branches = place ? this.#tree.within(place.path) : NONE;
-    return branches.flatMap(({ placed, users }) => (users ? [...placed, ...users] : placed));
-  }
-
-  /** The states whose place is at or below `path`. */
-  within(path: string): Node[] {
-    return this.#tree.within(path).flatMap(({ placed }) => placed);
-  }
-
-  readersWithin(top: string): { state: State; path: string }[] {
-    return this.#tree
-      .within(top)
-      .flatMap(({ users = NONE, path }) => [...users].map(({ state }) => ({ state, path })));
-  }
-
-  mountsNeededBy({ before }: Node): readonly NeededMount[] {
-    if (before.size === 0) return NONE;
-    const mounts: NeededMount[] = [];
-    for (const { from, kind } of before) {
-      if (kind !== 'needs' || from.place?.role !== 'mount' || from.isUndone) continue;
-      const target = from.realPath;
-      if (target !== undefined) mounts.push({ node: from, declared: from.place.path, target });
-    }
-    return mounts;
+  affectedBy(node: Node): Node[] {
+    const { tree, disk } = this;
+    const tops = placedOf(node).touches.flatMap((touch) => {
+      if (!isAct(touch.use)) return [];
+      const created = isCreator(touch) ? tree.missingAbove(touch) : NONE;
+      const top = created.findLast(({ firstCreator }) => firstCreator === touch)?.path;
+      return [top ?? touch.path, ...(disk?.aliasesOf(touch.path) ?? NONE)];
+    });
+    return tops.flatMap((top) => tree.touchesWithin(top)).map(({ owner }) => owner.node);
   }
 
   contextFor(node: Node, input: CycleInput): PlacedContext {
     return new PlacedContext(input, this, node);
   }
 
-  requisiteFor(node: Node, { mount }: HostStateError): Node | undefined {
-    const isIt = ({ declared, target }: NeededMount): boolean =>
-      mount === target || mount === declared;
-    return this.mountsNeededBy(node).find(isIt)?.node;
+  requisiteFor(node: Node, error: unknown): Node | undefined {
+    if (!isRaced(error) && !hasCode(error, 'ERR_NOT_MOUNTED')) return undefined;
+    const { mount } = error;
+    if (mount === undefined) return undefined;
+    const real = placedOf(node).realPathOf(mount);
+    return mountsNeededBy(node).find(({ foundAt }) => foundAt === mount || foundAt === real)?.node;
+  }
+
+  foresee(node: Node, error?: unknown): string | undefined {
+    const placed = placedOf(node);
+    const isMissing = (error as { code?: unknown } | undefined)?.code === 'ENOENT';
+    if (node.main || (error !== undefined && (!isMissing || this.forecast.staysMissing(placed))))
+      return undefined;
+    return this.forecast.whyUnknown(placed);
+  }
+
+  watchOf(node: Node): ReturnType<Plugin['watchOf']> {
+    const { disk } = this;
+    const { touches, main } = placedOf(node);
+    if (!disk || touches.length === 0) return undefined;
+    const paths = touches.flatMap((touch): DeclaredPath[] => [
+      // A mount shows whatever has its source's name, so writes to that are no drift.
+      { use: touch.use === 'read' && main?.use === 'mount' ? 'link' : touch.use, path: touch.path },
+      ...linksOf(touch).map((path) => ({ use: 'link' as const, path })),
+    ]);
+    const key = paths.map(({ path }) => path).join('\0');
+    return { key, arm: (context) => disk.watch(paths, context) };
   }
 
   started(node: Node): void {
-    if (node.place && this.#forecasting.has(node)) this.forecast.remove(node.place);
+    if (!node.main) this.forecast.delete(placedOf(node));
   }
 
-  ended(node: Node, steps: readonly Step[], context: CycleContext | undefined): readonly Node[] {
-    const realPath = (context as PlacedContext | undefined)?.realPath;
-    if (!node.main) this.#setRealPath(node, realPath);
+  ended(node: Node, ending: Ending): readonly Node[] {
+    const placed = placedOf(node);
+    const { steps, hasSucceeded } = ending;
+    const context = ending.context as PlacedContext | undefined;
     if (context) for (const earlier of node.undoing?.states ?? NONE) earlier.isUndone = true;
-    const { place } = node;
-    if (!place) return NONE;
-    if (steps.length === 0) {
-      // They were judged by a forecast that no longer holds.
-      if (!this.#forecasting.delete(node)) return NONE;
-      return this.within(place.path).filter((other) => other !== node);
+    const { main } = placed;
+    const isNews = context?.realPath !== placed.foundAt;
+    if (!node.main) {
+      placed.foundAt = context?.realPath;
+      placed.hasEnded = true;
+      placed.hasSucceeded = hasSucceeded;
+      placed.isFresh = !this.isKept;
     }
-    const byDefault = place.role !== 'entry';
-    const mountChanged = steps.some(({ effects }) => effects?.mountChanged ?? byDefault);
-    if (!context?.dryRun) return mountChanged ? this.#hiddenBy(node, place.path, realPath) : NONE;
-    if (steps.some(({ removesPath }) => removesPath)) this.forecast.addRemoval(place);
-    else this.forecast.add(place, mountChanged);
-    if (!node.main) this.#forecasting.add(node);
-    return NONE;
-  }
-
-  // A mount hides what earlier states did at and below its path, so they are looked at again.
-  #hiddenBy(mount: Node, declared: string, path = declared): Node[] {
-    const hidden = new Set(path === declared ? NONE : this.within(declared));
-    for (const { placed, resolved } of this.#tree.within(path)) {
-      for (const node of [...placed, ...(resolved ?? NONE)]) hidden.add(node);
-    }
-    hidden.delete(mount);
-    return [...hidden].filter((node) => {
-      // What was done on the way to an undoing was meant for the filesystem that was there then.
-      if (node.isUndone || mount.undoing?.requisites.has(node)) return false;
-      const at = node.realPath ?? node.place?.path;
-      return node.place?.role === 'entry' || (at !== path && at !== declared);
+    if (!main) return NONE;
+    const byDefault = roleOf(main) !== 'entry';
+    const changesMount = steps.some(({ effects }) => effects?.mountChanged ?? byDefault);
+    const isDry = !!context?.dryRun;
+    if (isDry && steps.length > 0 && !node.main) this.forecast.add(placed, changesMount);
+    if (!isDry && steps.length > 0) this.#markStale(placed, changesMount);
+    else if (placed.isPending && hasSucceeded && steps.length === 0) this.#markStale(placed, true);
+    if (hasSucceeded && !isDry && !node.main) placed.isPending = false;
+    const again = revisitsAfter(placed, this, {
+      hasChanged: steps.length > 0,
+      changesMount,
+      isDry,
     });
+    // A link changed between resolving and checking, so the wrong path is watched.
+    const hasStrayed =
+      isNews && !isDry && placed.foundAt !== undefined && placed.foundAt !== main.path;
+    return this.isKept && hasStrayed && main.use !== 'entry' ? [...again, node] : again;
   }
 
-  #setRealPath(node: Node, path: string | undefined): void {
-    const earlier = node.realPath;
-    if (earlier === path) return;
-    if (earlier !== undefined && earlier !== node.place?.path) {
-      const branch = this.#tree.at(earlier);
-      branch.resolved?.delete(node);
-      this.#tree.prune(branch);
+  #markStale(placed: Placed, changesMount: boolean): void {
+    for (const { use, path } of placed.touches) {
+      const changesRoutes = use === 'remove' || use === 'link' || (changesMount && isAct(use));
+      for (const { owner } of changesRoutes ? this.tree.touchesWithin(path) : NONE) {
+        if (owner !== placed && this.disk) this.#stale.add(owner);
+      }
     }
-    node.realPath = path;
-    if (path === undefined || path === node.place?.path) return;
-    const branch = this.#tree.at(path);
-    branch.resolved = (branch.resolved ?? new Set<Node>()).add(node);
   }
 }

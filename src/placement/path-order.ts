@@ -1,58 +1,165 @@
-// The order that paths imply: a mount before what lies below it, and the reverse for unmounts.
+// The order that real paths imply: a mount before what lies below it, a reader before a removal.
+import { isWithin } from '../base/paths.js';
+import { isAct } from '../engine/footprint.js';
 import type { Edge, EdgeKind, Node } from '../engine/node.js';
 import type { Place } from '../engine/state.js';
+import type { Disk } from './disk.js';
+import { linksOf, NONE, type Placed, placedOf, roleOf, type Touch } from './footprint.js';
 import type { Branch, PathTree } from './path-tree.js';
 
 // On one path: clear it, make the mount point, mount.
 const TURN = { unmount: 0, entry: 1, mount: 2 } as const;
 
-export function turnOf({ place }: Node): number {
-  return place ? TURN[place.role] : 0;
+export function turnOf(node: Node): number {
+  const { main } = placedOf(node);
+  return main ? TURN[roleOf(main)] : 0;
 }
 
-/** The states of this role at `start`, or else at the nearest path above it that has any. */
-function nearest(start: Branch | undefined, role: Place['role']): Node[] {
-  for (let at = start; at; at = at.parent) {
-    if (at.placed.length === 0) continue;
-    const found = at.placed.filter(({ place }) => place?.role === role);
-    if (found.length > 0) return found;
+function isAlone({ acts, parent }: Branch): boolean {
+  for (let at = parent; at; at = at.parent) if (at.acts.length > 0) return false;
+  return acts.length === 1;
+}
+
+/** The implied edges of one state. Each comes from what lies at or above one of its paths. */
+class Edges {
+  readonly list: Edge[] = [];
+  readonly #node: Node;
+
+  constructor(
+    private readonly placed: Placed,
+    private readonly tree: PathTree,
+    private readonly disk: Disk | undefined,
+  ) {
+    this.#node = placed.node;
   }
-  return [];
-}
 
-function isAlone({ placed, parent }: Branch): boolean {
-  for (let at = parent; at; at = at.parent) if (at.placed.length > 0) return false;
-  return placed.length === 1;
-}
-
-export function edgesByPath(node: Node, tree: PathTree): Edge[] {
-  const edges: Edge[] = [];
-  if (!node.place) return edges;
-  const { path, role, uses } = node.place;
-  const own = tree.at(path);
-  if (!uses?.length && isAlone(own)) return edges;
-  const link = (from: Node, to: Node, kind: EdgeKind): void => {
-    if (from !== to) edges.push({ from, to, kind, implied: true });
-  };
-  const linkFromAbove = (branch: Branch | undefined): void => {
-    // What is written below a mount that failed would land on the wrong filesystem.
-    for (const mount of nearest(branch, 'mount')) link(mount, node, 'needs');
-    for (const entry of nearest(branch, 'entry')) link(entry, node, 'waits');
-  };
-
-  for (const used of uses ?? []) linkFromAbove(tree.at(used));
-  if (role === 'unmount') {
-    for (const unmount of nearest(own.parent, 'unmount')) link(node, unmount, 'waits');
-    for (const mount of nearest(own.parent, 'mount')) link(mount, node, 'waits');
-  } else {
-    linkFromAbove(own.parent);
-    for (const unmount of nearest(own.parent, 'unmount')) link(unmount, node, 'needs');
-  }
-  // An early pass comes before all that lies on its mount.
-  for (let at: Branch | undefined = own; at; at = at.parent) {
-    for (const other of at.placed) {
-      if (other.recovery && other !== node) link(other.recovery, node, 'waits');
+  add(touch: Touch): void {
+    const { use, path } = touch;
+    const own = this.tree.at(path);
+    for (const link of linksOf(touch))
+      this.#addUse(this.tree.at(link), use === 'read' || use === 'need');
+    if (!isAct(use)) {
+      for (const name of [path, ...((use === 'read' && this.disk?.aliasesOf(path)) || NONE)])
+        this.#addUse(this.tree.closest(name), use !== 'edit');
+      return;
+    }
+    if (use === 'unmount') this.#addUnmount(own);
+    else this.#addEntry(touch, own);
+    // An early pass comes before all that lies on its mount.
+    for (let at: Branch | undefined = own; at; at = at.parent) {
+      for (const { owner } of at.acts) {
+        if (owner.node.recovery && owner !== this.placed)
+          this.#link(owner.node.recovery, this.#node, 'waits');
+      }
     }
   }
-  return edges;
+
+  /** Links on a mount to come may lead a reader below it anywhere, so nothing is removed until then. */
+  addPrecautions({ path }: Touch): void {
+    const isReader = ({ use, owner }: Touch): boolean => use === 'read' && owner !== this.placed;
+    if (!this.tree.touchesWithin(path).some(isReader)) return;
+    for (const { owner } of this.tree.removals) this.#link(this.#node, owner.node, 'follows');
+  }
+
+  #link(from: Node, to: Node, kind: EdgeKind, isFirm = false): void {
+    if (from !== to) this.list.push({ from, to, kind, implied: true, isFirm });
+  }
+
+  /** The acts of other states with this role at `start`, or else at the nearest path above it that has any. */
+  #nearest(start: Branch | undefined, role: Place['role']): readonly Touch[] {
+    for (let at = start; at; at = at.parent) {
+      if (at.acts.length === 0) continue;
+      const found = at.acts.filter(
+        (touch) => roleOf(touch) === role && touch.owner !== this.placed,
+      );
+      if (found.length > 0) return found;
+    }
+    return NONE;
+  }
+
+  // What is written below a mount that failed would land on the wrong filesystem.
+  #needMounts(branch: Branch | undefined): void {
+    for (const { owner } of this.#nearest(branch, 'mount'))
+      this.#link(owner.node, this.#node, 'needs');
+  }
+
+  // Past a link that could not be made, a path leads elsewhere.
+  #follow({ owner, use }: Touch): void {
+    this.#link(owner.node, this.#node, use === 'link' ? 'needs' : 'waits');
+  }
+
+  /** For a path that must be ready, and that `mustOutlast` any removal. */
+  #addUse(branch: Branch, mustOutlast: boolean): void {
+    this.#needMounts(branch);
+    for (const entry of this.#nearest(branch, 'entry')) {
+      if (!mustOutlast || entry.use !== 'remove') this.#follow(entry);
+    }
+    let isRemounted = false;
+    for (let at: Branch | undefined = branch; at && mustOutlast; at = at.parent) {
+      // An unmount then only clears the way for the mount that is read.
+      isRemounted ||= at.acts.some(
+        ({ use, owner }) => use === 'mount' && !owner.isConditional && owner !== this.placed,
+      );
+      for (const { use, owner } of at.acts) {
+        const isFinal = !isRemounted || !!owner.node.undoing;
+        if ((use === 'remove' || use === 'unmount') && isFinal)
+          this.#link(this.#node, owner.node, 'needs', true);
+      }
+    }
+  }
+
+  #addUnmount({ parent }: Branch): void {
+    for (const { owner } of this.#nearest(parent, 'unmount'))
+      this.#link(this.#node, owner.node, 'waits');
+    for (const { owner } of this.#nearest(parent, 'mount'))
+      this.#link(owner.node, this.#node, 'waits');
+    this.#precedeRemovals(parent);
+  }
+
+  #precedeRemovals(start: Branch | undefined): void {
+    for (let at = start; at; at = at.parent) {
+      const removals = at.acts.filter(({ use }) => use === 'remove');
+      for (const { owner } of removals) this.#link(this.#node, owner.node, 'waits');
+      if (removals.length > 0) return;
+    }
+  }
+
+  #addEntry(touch: Touch, own: Branch): void {
+    const isRemoval = touch.use === 'remove';
+    // The states of one main path take turns.
+    const start = touch === this.placed.main ? own.parent : own;
+    this.#needMounts(start);
+    if (isRemoval) this.#precedeRemovals(own.parent);
+    // What undoes an earlier state comes after all that was meant for that.
+    for (const entry of this.#nearest(start, 'entry')) {
+      if (entry.use !== 'remove') this.#follow(entry);
+      else if (entry.owner.node.undoing) this.#link(this.#node, entry.owner.node, 'waits');
+      else if (!isRemoval) this.#follow(entry);
+    }
+    for (const { owner } of this.#nearest(start, 'unmount')) {
+      if (owner.node.undoing) this.#link(this.#node, owner.node, 'waits');
+      else this.#link(owner.node, this.#node, 'needs');
+    }
+    if (!isRemoval) this.#followCreator(touch);
+  }
+
+  // Otherwise it would depend on timing whether its parent is there, and who has made it.
+  #followCreator(touch: Touch): void {
+    for (const { firstCreator } of this.tree.missingAbove(touch)) {
+      if (!firstCreator || isWithin(firstCreator.path, touch.path)) continue;
+      this.#link(firstCreator.owner.node, this.#node, 'waits');
+      return;
+    }
+  }
+}
+
+export function edgesByPath(placed: Placed, tree: PathTree, disk: Disk | undefined): Edge[] {
+  const { touches, main, isPending } = placed;
+  const hasPrecautions = isPending && tree.removals.size > 0;
+  const isPlain = touches.length === 1 && main?.hops.length === 0 && main.missing === undefined;
+  if (isPlain && !hasPrecautions && isAlone(tree.at(main.path))) return [];
+  const edges = new Edges(placed, tree, disk);
+  for (const touch of touches) edges.add(touch);
+  if (main && hasPrecautions) edges.addPrecautions(main);
+  return edges.list;
 }

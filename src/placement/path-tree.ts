@@ -1,19 +1,21 @@
 // The paths that states name, as a tree, so that what lies above or below one is found without a search.
 
-import { parentOf } from '../base/paths.js';
-import type { Node } from '../engine/node.js';
+import { isWithin, parentOf } from '../base/paths.js';
+import { isAct } from '../engine/footprint.js';
+import { linksOf, NONE, type Touch } from './footprint.js';
 
-/** One path, and the states that have to do with it. */
+/** One real path, and the states that have to do with it. */
 export class Branch {
   children: Branch[] | undefined;
   /** Where it is among its parent's children. */
   position = 0;
-  /** Their place is here. */
-  placed: readonly Node[] = NONE;
-  /** It is among their `uses`. */
-  users: Set<Node> | undefined;
-  /** Their place is elsewhere, and symlinks led here. */
-  resolved: Set<Node> | undefined;
+  /** They change what is here. */
+  acts: readonly Touch[] = NONE;
+  /** They read, edit or need it, or it is a symlink on their way. */
+  users: Set<Touch> | undefined;
+  /** It is missing, and they would create it on the way to their own paths. */
+  creators: Set<Touch> | undefined;
+  #firstCreator: Touch | undefined;
 
   constructor(
     readonly path: string,
@@ -21,19 +23,95 @@ export class Branch {
   ) {}
 
   get isEmpty(): boolean {
-    return !(
-      this.placed.length ||
-      this.children?.length ||
-      this.users?.size ||
-      this.resolved?.size
-    );
+    return !(this.acts.length || this.children?.length || this.users?.size);
+  }
+
+  /** The same one, whatever the order of the list. */
+  get firstCreator(): Touch | undefined {
+    if (this.#firstCreator) return this.#firstCreator;
+    for (const touch of this.creators ?? NONE) {
+      if (!this.#firstCreator || touch.path < (this.#firstCreator as Touch).path)
+        this.#firstCreator = touch;
+    }
+    return this.#firstCreator;
+  }
+
+  addCreator(touch: Touch): void {
+    this.creators = (this.creators ?? new Set<Touch>()).add(touch);
+    if (this.#firstCreator && touch.path < this.#firstCreator.path) this.#firstCreator = touch;
+  }
+
+  deleteCreator(touch: Touch): void {
+    this.creators?.delete(touch);
+    if (this.#firstCreator === touch) this.#firstCreator = undefined;
   }
 }
 
-const NONE: readonly Node[] = [];
+export function isCreator({ owner, use, missing }: Touch): boolean {
+  const creates = isAct(use) && use !== 'remove' && use !== 'unmount';
+  return missing !== undefined && owner.createsParents && creates;
+}
 
 export class PathTree {
   readonly #branches = new Map<string, Branch>([['/', new Branch('/', undefined)]]);
+  /** The acts that remove or unmount. */
+  readonly removals = new Set<Touch>();
+
+  get isEmpty(): boolean {
+    return this.at('/').isEmpty;
+  }
+
+  add(touch: Touch): void {
+    const branch = this.at(touch.path);
+    if (isAct(touch.use))
+      branch.acts = branch.acts.length === 0 ? [touch] : [...branch.acts, touch];
+    else branch.users = (branch.users ?? new Set<Touch>()).add(touch);
+    for (const path of linksOf(touch)) {
+      const link = this.at(path);
+      link.users = (link.users ?? new Set<Touch>()).add(touch);
+    }
+    if (touch.use === 'remove' || touch.use === 'unmount') this.removals.add(touch);
+    if (isCreator(touch)) for (const above of this.missingAbove(touch)) above.addCreator(touch);
+  }
+
+  delete(touch: Touch): void {
+    if (isCreator(touch)) for (const above of this.missingAbove(touch)) above.deleteCreator(touch);
+    this.removals.delete(touch);
+    for (const path of [touch.path, ...linksOf(touch)]) {
+      const branch = this.at(path);
+      branch.acts = branch.acts.filter((other) => other !== touch);
+      branch.users?.delete(touch);
+      this.#prune(branch);
+    }
+  }
+
+  /** The nearest first. */
+  missingAbove({ path, missing }: Touch): readonly Branch[] {
+    if (missing === undefined) return NONE;
+    const branches: Branch[] = [];
+    for (let at = this.at(path).parent; at && isWithin(at.path, missing); at = at.parent)
+      branches.push(at);
+    return branches;
+  }
+
+  find(path: string): Branch | undefined {
+    return this.#branches.get(path);
+  }
+
+  /** The branch of `path`, or else the nearest above it. */
+  closest(path: string): Branch {
+    return this.find(path) ?? this.closest(parentOf(path));
+  }
+
+  /** All that act at or below `path`. */
+  actsWithin(path: string): Touch[] {
+    return this.within(path).flatMap(({ acts }) => acts);
+  }
+
+  /** All that end at or below `path`, or go through a symlink there. */
+  touchesWithin(path: string): Touch[] {
+    return this.within(path).flatMap(({ acts, users }) => (users ? [...acts, ...users] : acts));
+  }
 
   /** Makes it, and those above it, if they are not there. */
   at(path: string): Branch {
@@ -62,7 +140,7 @@ export class PathTree {
   }
 
   /** Forgets `branch`, and those above it, as far as nothing is left there. */
-  prune(branch: Branch): void {
+  #prune(branch: Branch): void {
     for (let at = branch; at.parent && at.isEmpty; at = at.parent) {
       const siblings = at.parent.children as Branch[];
       const last = siblings.pop() as Branch;

@@ -11,7 +11,6 @@ import {
   remove,
   removeDraft,
 } from './guard/index.js';
-import { watchName } from './watching/index.js';
 
 /** The fields of `absent`. */
 export interface AbsentFields extends CommonFields {
@@ -63,7 +62,7 @@ async function observe({ path, recursive }: Wanted, context: StateContext): Prom
 
 function plan(_: Wanted, entry: Observed): Plan<RemoveStep> {
   if (Array.isArray(entry)) return { steps: entry };
-  const step = { action: 'remove' as const, removesPath: true, changes: changes() };
+  const step = { action: 'remove' as const, changes: changes() };
   if (entry === 'supplied') return { steps: [step] };
   if (entry !== 'unknown') return { steps: [{ ...step, entry }] };
   return {
@@ -85,7 +84,6 @@ export const absent: (fields: AbsentFields) => State = defineState<
     if (path === '/') throw invalidField('path', "can't be /, which is never removed");
     if (path.endsWith('/..')) throw invalidField('path', "can't end in ..");
   },
-  place: ({ path }) => ({ path, role: 'entry' }),
   footprint: ({ path }) => ({ removes: [path] }),
   claims: () => ({ exists: false }),
   observe,
@@ -94,5 +92,4 @@ export const absent: (fields: AbsentFields) => State = defineState<
     step.action === 'remove draft'
       ? removeDraft(step, context)
       : step.entry && remove(step.entry, context, { recursive }),
-  watch: ({ path }, context) => watchName(path, context),
 });

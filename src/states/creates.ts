@@ -1,7 +1,7 @@
 // Salt's `creates`: a state that is not run while some paths exist.
 
 import { ignoring } from '../base/errors.js';
-import type { State, StateContext } from '../engine/state.js';
+import type { Footprint, State, StateContext } from '../engine/state.js';
 import { inspect } from '../fs/entries.js';
 import { withDefinition } from './define.js';
 import { watchAll, watchName } from './watching/index.js';
@@ -36,6 +36,12 @@ const guarded = withDefinition((kind) => {
         : kind.plan(wanted, observed, context),
     // It may well differ from another state of its subject, as a first version does.
     claims: () => ({}),
+    footprint(wanted, run) {
+      const footprint = kind.footprint?.(wanted, run);
+      // No path is resolved through a link that may never be made.
+      const links = footprint?.links?.map(({ path }) => ({ path }));
+      return (links ? { ...footprint, links } : footprint) as Footprint;
+    },
     watch: (wanted, context) =>
       watchAll(
         !!kind.watch && Promise.resolve(kind.watch(wanted, context)),

@@ -2,11 +2,12 @@
 
 import { HostStateError } from '../base/errors.js';
 import { absolutePath, type Field, listOf, optional } from '../base/fields.js';
-import { BENEATH, Deadline } from '../base/limits.js';
+import { Deadline } from '../base/limits.js';
 import { isWithin } from '../base/paths.js';
 import {
   type CommonFields,
   defineKind,
+  footprintOf,
   type State,
   type StateContext,
   type StateDefinition,
@@ -16,78 +17,47 @@ import { lookUpMount } from '../host/at-path.js';
 import { triggerOver } from '../host/automounts.js';
 import type { Mount } from '../host/table.js';
 import { isPlaceholder } from '../mount/types/traits.js';
-import { neededMounts, requireNeededMounts } from './expected-mount.js';
-import { watchAll, watchMountsOver } from './watching/index.js';
-
-type Needing = { needsMount: string[] };
-type Confined = { beneath: string };
 
 const needsMount: Field<string[] | undefined> = (value, name) =>
   value === undefined ? value : listOf(absolutePath)(Array.isArray(value) ? value : [value], name);
 
 async function findMountInUse(path: string, context: StateContext): Promise<Mount | undefined> {
-  const { limits, since } = context;
-  const found = await lookUpMount(path, limits, ['ENOENT', 'ENOTDIR'], since);
+  const { limits } = context;
+  const found = await lookUpMount(path, limits, ['ENOENT', 'ENOTDIR']);
   if (!isPlaceholder(found.mount?.fstype)) return found.mount;
   await triggerOver(found.path, Deadline.from(limits));
   return (await lookUpMount(found.path, limits, [])).mount;
 }
 
-async function findNeededMounts(paths: string[], context: StateContext): Promise<void> {
-  const found: Mount[] = [];
+async function requireMounts(wanted: unknown, context: StateContext): Promise<void> {
+  const paths = (wanted as { needsMount: string[] }).needsMount;
   for (const path of paths.filter((one) => !context.forecast.covers(one))) {
-    const mount = await findMountInUse(path, context);
-    if (mount) {
-      found.push(mount);
-      continue;
-    }
-    // One that an earlier state has just seen in place is looked at again, and so put back.
-    const raced = context.mountOver(path) === path;
+    if (await findMountInUse(path, context)) continue;
     const message = `nothing is mounted at ${path}, which "${context.id}" needs`;
-    const details = { path, mount: path, retryable: true, ...(raced && { raced }) };
-    throw new HostStateError('ERR_NOT_MOUNTED', message, details);
+    throw new HostStateError('ERR_NOT_MOUNTED', message, { path, mount: path, retryable: true });
   }
-  neededMounts.set(context, found);
 }
 
 function needingMounts(kind: State['definition']): State['definition'] {
-  const pathsOf = (wanted: unknown): string[] => (wanted as Needing).needsMount;
   const hooks: Partial<State['definition']> = {
     async observe(wanted, context) {
       // An early pass comes before the states that make those mounts.
-      if (!context.recovering) await findNeededMounts(pathsOf(wanted), context);
+      if (!context.recovering) await requireMounts(wanted, context);
       return kind.observe(wanted, context);
     },
     async act(wanted, step, context) {
-      await requireNeededMounts(context.id, context);
+      if (!context.recovering) await requireMounts(wanted, context);
       return kind.act(wanted, step, context);
     },
-    watch: (wanted, context) =>
-      watchAll(
-        !!kind.watch && Promise.resolve(kind.watch(wanted, context)),
-        ...pathsOf(wanted).map((path) => watchMountsOver(path, context, 'contents')),
-      ),
   };
-  const placeOf = kind.place?.bind(kind);
-  if (placeOf) {
-    hooks.place = (wanted) => {
-      const place = placeOf(wanted);
-      return { ...place, uses: [...(place.uses ?? []), ...pathsOf(wanted)] };
-    };
-  }
   return Object.assign(Object.create(kind), hooks);
 }
 
-function confining(kind: State['definition']): State['definition'] {
-  const scope = (wanted: unknown): object => ({ [BENEATH]: (wanted as Confined).beneath });
-  return Object.assign(Object.create(kind), { scope });
-}
-
 // A bind may be made from inside it onto a path outside.
-function checkBeneath({ kind, wanted, definition }: State, top: string): void {
-  const place = definition.place?.(wanted);
-  if (!place || [place.path, ...(place.uses ?? [])].some((path) => isWithin(path, top))) return;
-  const message = `${kind}: beneath is ${top}, but ${place.path} does not start with that`;
+function checkBeneath(state: State, top: string): void {
+  const paths = footprintOf(state, { fstab: '/' }).paths.filter(({ use }) => use !== 'edit');
+  if (!paths[0] || paths.some(({ path }) => isWithin(path, top))) return;
+  const message = `${state.kind}: beneath is ${top}, but ${paths[0].path} does not start with that`;
   throw new HostStateError('ERR_INVALID_STATE', message, { field: 'beneath' });
 }
 
@@ -104,7 +74,6 @@ export function withDefinition(
 }
 
 const withNeededMounts = withDefinition(needingMounts);
-const withConfinement = withDefinition(confining);
 
 /**
  * Defines a kind of state, and returns the function that declares one. That function throws
@@ -118,19 +87,20 @@ export function defineState<Wanted, Observed, S extends Step = Step, Input = Wan
     beneath: optional(absolutePath),
   });
   // A kind may have a field of such a name, and one that checks no fields may be given any.
-  const { fields, place } = definition;
-  const isOurs = (name: string): boolean => (fields ? !(name in fields) : !!place);
+  const { fields, footprint, place } = definition;
+  const isOurs = (name: string): boolean => (fields ? !(name in fields) : !!(footprint ?? place));
   const [takesMounts, takesBeneath] = [isOurs('needsMount'), isOurs('beneath')];
   return (input) => {
     let state = declare(input);
-    const wanted = state.wanted as Partial<Needing & Confined>;
-    if (takesMounts && wanted.needsMount !== undefined) {
-      wanted.needsMount = needsMount(wanted.needsMount, 'needsMount');
-      state = withNeededMounts(state);
+    const wanted = state.wanted as { needsMount?: unknown; beneath?: unknown };
+    const mounts = takesMounts ? needsMount(wanted.needsMount, 'needsMount') : undefined;
+    if (mounts) {
+      wanted.needsMount = mounts;
+      state = { ...withNeededMounts(state), needsMount: mounts };
     }
     if (!takesBeneath || wanted.beneath === undefined) return state;
-    wanted.beneath = absolutePath(wanted.beneath, 'beneath');
-    checkBeneath(state, wanted.beneath);
-    return withConfinement(state);
+    const beneath = absolutePath(wanted.beneath, 'beneath');
+    checkBeneath(state, beneath);
+    return { ...state, beneath };
   };
 }

@@ -8,34 +8,16 @@ import type { StateContext } from '../engine/state.js';
 import { realPath } from '../host/at-path.js';
 import { triggerOver } from '../host/automounts.js';
 import { mountsOf } from '../host/host.js';
-import type { Mount } from '../host/table.js';
-
-/** The mounts that the last look found for the state's `needsMount`. */
-export const neededMounts = new WeakMap<StateContext, Mount[]>();
-
-function gone(path: string, mount: string): Error {
-  const message = `${path} was left alone, because ${mount} has just been unmounted; try again`;
-  return racedError(message, { path, mount });
-}
-
-export async function requireNeededMounts(path: string, context: StateContext): Promise<void> {
-  const table = await mountsOf(context.limits).all();
-  const lost = neededMounts.get(context)?.find((one) => table.at(one.target)?.key !== one.key);
-  if (lost) throw gone(path, lost.target);
-}
 
 async function holdTo(
   path: string,
-  declared: string | undefined,
-  context: StateContext,
+  target: string,
+  { limits }: StateContext,
 ): Promise<number | undefined> {
-  const table = await mountsOf(context.limits).all();
-  if (declared !== undefined && !table.at(declared)) throw gone(path, declared);
-  // Read before the check, so that it is never the mount underneath.
-  const key = table.containing(path)?.key;
-  await requireNeededMounts(path, context);
-  const held = [declared, ...(neededMounts.get(context) ?? []).map(({ target }) => target)];
-  return held.some((target) => target !== undefined && isWithin(path, target)) ? key : undefined;
+  const table = await mountsOf(limits).all();
+  if (table.at(target)) return isWithin(path, target) ? table.containing(path)?.key : undefined;
+  const message = `${path} was left alone, because ${target} has just been unmounted; try again`;
+  throw racedError(message, { path, mount: target });
 }
 
 /**
@@ -47,7 +29,7 @@ export async function expectedMountId(
   context: StateContext,
 ): Promise<number | undefined> {
   const declared = context.mountOver(path);
-  if (declared === undefined && !neededMounts.has(context)) return undefined;
+  if (declared === undefined) return undefined;
   return holdTo(path, declared, context);
 }
 
@@ -57,7 +39,7 @@ export async function expectedSourceMountId(
   context: StateContext,
 ): Promise<number | undefined> {
   const declared = context.mountOver(source);
-  if (declared === undefined && !neededMounts.has(context)) return undefined;
+  if (declared === undefined) return undefined;
   const path = await realPath(source, context.limits).catch(ignoring('ENOENT', 'ENOTDIR'));
   if (path) await triggerOver(path, Deadline.from(context.limits));
   return holdTo(path ?? source, declared, context);

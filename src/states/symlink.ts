@@ -31,7 +31,6 @@ import {
   ownershipFields,
 } from './ownership.js';
 import { predictRemoved } from './removal.js';
-import { watchName } from './watching/index.js';
 
 type Owner = Omit<OwnershipFields, 'mode'>;
 
@@ -182,7 +181,6 @@ export const symlink: (fields: SymlinkFields) => State = defineState<
     if (cleanPath(target.startsWith('/') ? target : childOf(parentOf(path), target)) === path)
       throw invalidField('target', 'is the link itself');
   },
-  place: ({ path }) => ({ path, role: 'entry' }),
   footprint: ({ path, target, parents }) => ({
     links: [{ path, target }],
     createsParents: parents,
@@ -196,5 +194,4 @@ export const symlink: (fields: SymlinkFields) => State = defineState<
   observe,
   plan,
   act,
-  watch: ({ path }, context) => watchName(path, context),
 });

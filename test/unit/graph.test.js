@@ -58,7 +58,12 @@ function describeGraph(graph) {
     incoming: lines(nodes.flatMap(({ before }) => [...before])),
     overruled: lines(nodes.flatMap(({ overruled }) => [...overruled])),
     againstRank: lines(outgoing.filter(({ from, to }) => from.rank >= to.rank)),
-    within: ['/', '/a', '/a/b'].map((at) => graph.plugin.within(at).map(nameOf).sort()),
+    within: ['/', '/a', '/a/b'].map((at) =>
+      graph.plugin.tree
+        .actsWithin(at)
+        .map(({ owner }) => nameOf(owner.node))
+        .sort(),
+    ),
   };
 }
 

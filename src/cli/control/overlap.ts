@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { nearest, parentOf } from '../../base/paths.js';
 import { isConditional } from '../../engine/contradictions.js';
 import { addTo } from '../../engine/node.js';
-import { relate, type State } from '../../engine/state.js';
+import { footprintOf, isAct, relate, type State } from '../../engine/state.js';
 import { hostOf } from '../../host/host.js';
 import type { Invocation } from '../command.js';
 import { agentFolderOf } from '../run-flags.js';
@@ -13,9 +13,13 @@ import type { Claim, Claims } from './protocol.js';
 // An agent that is stuck must not hold up a run.
 const WAIT_MS = 2000;
 
+function mainPathOf(state: State): string | undefined {
+  return footprintOf(state, { fstab: '/' }).paths.find(({ use }) => isAct(use))?.path;
+}
+
 function claimOf(state: State): Claim | undefined {
   const { id, kind, definition, wanted } = state;
-  const subject = definition.subject?.(wanted) ?? definition.place?.(wanted)?.path;
+  const subject = definition.subject?.(wanted) ?? mainPathOf(state);
   if (subject === undefined || isConditional(state)) return undefined;
   const values: Claim[2] = { ...definition.claims?.(wanted) };
   // A file's own fingerprint means something only within one process.

@@ -27,9 +27,11 @@ export class Pauses {
   }
 
   resume(id: string | undefined): void {
+    const renamed = this.keeper.status().states.filter((state) => state.id === id);
     this.keeper.resume(id);
     if (id === undefined) this.cancelTimers();
-    else this.#cancel(id);
+    else
+      for (const one of [id, ...renamed.map(({ pausedAs }) => pausedAs ?? id)]) this.#cancel(one);
     this.log.pause('resumed', id);
   }
 
@@ -45,8 +47,7 @@ export class Pauses {
   #expire(id: string | undefined): void {
     this.#timed.delete(id);
     if (id === undefined) this.keeper.resumeUnnamed();
-    // A reload may have dropped it.
-    else if (this.keeper.status().states.some((state) => state.id === id)) this.keeper.resume(id);
+    else this.keeper.resume(id);
     this.log.pause('resumed', id);
   }
 }

@@ -158,7 +158,7 @@ export class Responder {
       warnings,
       states: states.map((state) => ({
         ...state,
-        pausedUntil: state.paused ? this.#pauses.until(state.id) : undefined,
+        pausedUntil: state.paused ? this.#pauses.until(state.pausedAs ?? state.id) : undefined,
       })),
     };
   }
@@ -182,7 +182,12 @@ export class Responder {
         const before = this.agent.keeper.status();
         this.#pauses.resume(id);
         this.agent.onChange();
-        if (!before.paused && !before.states.some((one) => one.paused && one.id === (id ?? one.id)))
+        if (
+          !before.paused &&
+          !before.states.some(
+            (one) => one.paused && (id === undefined || id === one.id || id === one.pausedAs),
+          )
+        )
           return id === undefined ? 'nothing was paused' : `${id} was not paused`;
         const staysPaused = this.agent.keeper.status().paused;
         return `resumed ${id ?? 'all states'}${staysPaused ? ', but all states are still paused' : ''}`;

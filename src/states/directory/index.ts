@@ -23,7 +23,6 @@ import {
   ownershipFields,
 } from '../ownership.js';
 import { predictRemoved } from '../removal.js';
-import { watchEntry } from '../watching/index.js';
 import {
   modeChangeOf,
   observeTree,
@@ -98,7 +97,6 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
   const ownership = await observeOwnership(withMode(wanted, entry), entry, limits);
   if (!wanted.recurse) return { entry, ownership };
   const below = await observeTree(
-    wanted.path,
     entry,
     wanted.recurse,
     { ...ownership.attributes, mode: wanted.mode },
@@ -193,7 +191,6 @@ export const directory: (fields: DirectoryFields) => State = defineState<
       }
     }
   },
-  place: ({ path }) => ({ path, role: 'entry' }),
   footprint: ({ path, recurse, parents }) => ({
     [recurse ? 'trees' : 'directories']: [path],
     createsParents: parents,
@@ -206,5 +203,4 @@ export const directory: (fields: DirectoryFields) => State = defineState<
   observe,
   plan,
   act,
-  watch: ({ path }, context) => watchEntry(path, context, 'directory'),
 });

@@ -1,9 +1,7 @@
 // What a `directory` enforces below it, and what it leaves to other states there.
 
 import { boolean, type Fields, integer, optional } from '../../base/fields.js';
-import { Deadline, now } from '../../base/limits.js';
-import { isWithin } from '../../base/paths.js';
-import type { Place, State, StateContext } from '../../engine/state.js';
+import type { State, StateContext } from '../../engine/state.js';
 import {
   type Attributes,
   adjustTree,
@@ -12,12 +10,8 @@ import {
   type TreeDifference,
   type TreeRule,
 } from '../../fs/entries.js';
-import { realPath } from '../../host/at-path.js';
 import { modeField, type Ownership } from '../ownership.js';
 import { type ModeBits, modeBitsField, toModeChange } from './symbolic-mode.js';
-
-const LOOKUPS_AT_ONCE = 256;
-const LOOKUP_MS = 2000;
 
 /** What a `directory` also enforces below it. Symlinks and other mounts are left alone. */
 export interface RecurseFields {
@@ -98,64 +92,16 @@ function exemptionFor({ kind, wanted, definition }: State, path: string): Exempt
   return { path, own: said.childrenOnly ? {} : own, ...treeRule(recurse, own) };
 }
 
-interface Resolved {
-  startedAt: number;
-  paths: Promise<Map<string, string>>;
-}
-
-async function resolveAll(paths: string[], { limits }: StateContext): Promise<Map<string, string>> {
-  const real = new Map<string, string>();
-  while (paths.length > 0) {
-    // Another state's path may hang, or be missing, which is that state's to report.
-    const timeoutMs = Math.min(LOOKUP_MS, Deadline.from(limits).timeoutMs / 4);
-    const brief = new Deadline({ signal: limits.signal, timeoutMs }, limits);
-    const resolve = async (path: string): Promise<unknown> =>
-      real.set(path, await realPath(path, brief));
-    await Promise.allSettled(paths.splice(0, LOOKUPS_AT_ONCE).map(resolve));
-  }
-  return real;
-}
-
-function entriesWithin(path: string, context: StateContext): { state: State; place: Place }[] {
-  return context.statesWithin(path).filter(({ place }) => place.role === 'entry');
-}
-
-/** The states that reach into the tree through a symlink. */
-async function linkedExemptions(
-  declared: string,
-  top: string,
-  context: StateContext,
-): Promise<Exemption[]> {
-  const others = entriesWithin('/', context);
-  const shared = context.shared<{ last?: Resolved }>('real paths of entries', () => ({}));
-  if (!shared.last || shared.last.startedAt < context.since) {
-    const paths = [declared, ...others.map(({ place }) => place.path)];
-    shared.last = { startedAt: now(), paths: resolveAll(paths, context) };
-  }
-  const real = await shared.last.paths;
-  return others.flatMap(({ state, place }) => {
-    const path = real.get(place.path) ?? place.path;
-    return path !== place.path && isWithin(path, top) ? exemptionFor(state, path) : [];
-  });
-}
-
 /** Counts what differs below `entry`, but for the attributes that other states manage. */
 export async function observeTree(
-  declared: string,
   entry: Entry,
   recurse: Recurse,
   attributes: Attributes,
   context: StateContext,
 ): Promise<TreeLook> {
-  const walk = async (exemptions: Exemption[]): Promise<TreeLook> => {
-    const rule = { ...treeRule(recurse, attributes), exemptions };
-    return { rule, ...(await adjustTree(entry, rule, false, context.limits)) };
-  };
-  const plain = entriesWithin(entry.path, context).map(({ state, place }) =>
-    exemptionFor(state, place.path),
-  );
-  const look = await walk(plain);
-  // Resolving every state's path is worth it only before something is changed.
-  const linked = look.count > 0 ? await linkedExemptions(declared, entry.path, context) : [];
-  return linked.length > 0 ? walk([...plain, ...linked]) : look;
+  const exemptions = context
+    .statesWithin(entry.path)
+    .flatMap(({ state, place }) => (place.role === 'entry' ? exemptionFor(state, place.path) : []));
+  const rule = { ...treeRule(recurse, attributes), exemptions };
+  return { rule, ...(await adjustTree(entry, rule, false, context.limits)) };
 }

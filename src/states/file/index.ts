@@ -21,7 +21,6 @@ import {
   ownershipFields,
 } from '../ownership.js';
 import { predictRemoved } from '../removal.js';
-import { watchAll, watchEntry } from '../watching/index.js';
 import {
   type Contents,
   compareContents,
@@ -270,7 +269,6 @@ export const file: (fields: FileFields) => State = defineState<
   validate({ contents, source }) {
     if (contents && source) throw invalidField('source', "can't be given together with contents");
   },
-  place: ({ path, source }) => ({ path, role: 'entry', uses: source ? [source] : [] }),
   footprint: ({ path, source, parents }) => ({
     writes: [path],
     reads: [source],
@@ -289,6 +287,4 @@ export const file: (fields: FileFields) => State = defineState<
   observe,
   plan,
   act,
-  watch: ({ path, source }, context) =>
-    watchAll(watchEntry(path, context), source !== undefined && watchEntry(source, context)),
 });

@@ -4,7 +4,13 @@
 import { hasCode } from '../../base/errors.js';
 import { childOf } from '../../base/paths.js';
 import { serialize } from '../../base/serialize.js';
-import type { State, StateContext, StateRef } from '../../engine/state.js';
+import {
+  footprintOf,
+  isAct,
+  type State,
+  type StateContext,
+  type StateRef,
+} from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { readRecord, updateRecord } from '../run-records.js';
 import type { Goal, PendingRestart } from './goal.js';
@@ -97,13 +103,13 @@ export async function recordPendingRestart(
   if (!action) return undefined;
 
   const runState = runStateOf(context);
-  const place = trigger.definition.place?.(trigger.wanted);
+  const { paths } = footprintOf(trigger, context);
   const pending: PendingRestart = {
     token: `${runState.run}${++runState.written}`,
     state: context.id,
     trigger: trigger.key,
     action,
-    unitFile: !!place && isInUnitDirectory(place.path, goal.scope),
+    unitFile: paths.some(({ use, path }) => isAct(use) && isInUnitDirectory(path, goal.scope)),
   };
   let wasPending = false;
   await update(goal, context, (list) => {

@@ -191,6 +191,5 @@ export const sysctl: (fields: SysctlFields) => State = defineState<
     watchAll(
       Promise.resolve(repeat(context.probeIntervalMs, () => context.hint())),
       !context.limits.host && watchEntry(fileOf(wanted), context),
-      wanted.persist && watchEntry(wanted.config, context),
     ),
 });

@@ -1,24 +1,12 @@
 // What tells `keep` that a path may have drifted. The watchers load only when `keep` needs them.
 
-import { BENEATH } from '../../base/limits.js';
 import { parentOf } from '../../base/paths.js';
 import { monitorSwap } from '../../block/swap.js';
-import type { WatchContext } from '../../engine/state.js';
+import { type DeclaredPath, type Disarm, type WatchContext, watchAll } from '../../engine/state.js';
 import type { EntryHub, EntryType } from './entries.js';
 import type { Interest, MountHub } from './mounts.js';
 
-export type Disarm = () => unknown;
-
-/** Arms all, or none. */
-export async function watchAll(...arming: (Promise<Disarm> | false)[]): Promise<Disarm> {
-  const outcomes = await Promise.allSettled(arming);
-  const disarm = (): Promise<unknown> =>
-    Promise.all(outcomes.map((one) => one.status === 'fulfilled' && one.value && one.value()));
-  const failure = outcomes.find((one) => one.status === 'rejected');
-  if (!failure) return disarm;
-  await disarm();
-  throw failure.reason;
-}
+export { type Disarm, watchAll };
 
 async function mountHub(context: WatchContext): Promise<MountHub> {
   const { MountHub } = await import('./mounts.js');
@@ -40,7 +28,7 @@ export async function watchMountsOver(
 
 async function entryHub(context: WatchContext, type: EntryType): Promise<EntryHub> {
   const { EntryHub } = await import('./entries.js');
-  const isConfined = BENEATH in context.limits;
+  const isConfined = context.limits.beneath !== undefined;
   return context.shared(
     `${type} events${isConfined ? ' beneath' : ''}`,
     () => new EntryHub(type, isConfined),
@@ -79,6 +67,31 @@ export async function watchName(path: string, context: WatchContext): Promise<Di
     watchEntry(parentOf(path), context, 'directory'),
     watchMountsOver(path, context),
   );
+}
+
+function watchPath({ use, path }: DeclaredPath, context: WatchContext): Promise<Disarm> {
+  switch (use) {
+    case 'mount':
+    case 'unmount':
+      return watchMountsOver(path, context);
+    case 'need':
+      return watchMountsOver(path, context, 'contents');
+    case 'link':
+    case 'remove':
+      return watchName(path, context);
+    case 'directory':
+    case 'tree':
+      return watchEntry(path, context, 'directory');
+    case 'edit':
+      return watchInode(path, context, 'file');
+    default:
+      return watchEntry(path, context);
+  }
+}
+
+/** What `keep` watches for any state: the real paths of its footprint. */
+export function watchPaths(paths: DeclaredPath[], context: WatchContext): Promise<Disarm> {
+  return watchAll(...paths.map((path) => watchPath(path, context)));
 }
 
 export function watchFstab(fstab: string | undefined, context: WatchContext): Promise<Disarm> {

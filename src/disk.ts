@@ -1,0 +1,24 @@
+// Answers placement's questions from a real host.
+import type { CallOptions } from './base/limits.js';
+import { mountsOf } from './host/host.js';
+import { isRemote } from './host/table.js';
+import { Aliases, walkAll } from './host/walks.js';
+import type { Disk } from './placement/disk.js';
+import { watchPaths } from './states/watching/index.js';
+
+export function diskOf(options: CallOptions): Disk {
+  const mounts = mountsOf(options);
+  const aliases = new Aliases(mounts.table);
+  return {
+    // The states meet any failure again, and report it.
+    readMounts: () => mounts.all({ mayLag: true }).catch(() => {}),
+    mountAt(path) {
+      const mount = mounts.table.at(path);
+      return mount && (isRemote(mount.fstype) ? 'remote' : 'local');
+    },
+    walk: (paths) => walkAll(paths, options),
+    note: (path) => aliases.note(path),
+    aliasesOf: (path) => aliases.of(path),
+    watch: watchPaths,
+  };
+}

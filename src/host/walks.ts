@@ -1,0 +1,112 @@
+// Where many paths lead, asked with one call for each lane, and without waiting for a dead mount.
+import { type CallOptions, Deadline } from '../base/limits.js';
+import { childOf, cleanPath, nearest } from '../base/paths.js';
+import { call } from '../binding/call.js';
+import { findWalkEnds } from '../binding/host.js';
+import { isAutomount } from './automounts.js';
+import { mountsOf } from './host.js';
+import { laneOf, remoteBehind } from './lanes.js';
+import type { Mount, MountTable } from './table.js';
+import { isTrustedOwner } from './trust.js';
+
+const PATIENCE_MS = { local: 2000, remote: 200 };
+// So that a long list leaves the lane free now and then.
+const PATHS_A_CALL = 2000;
+
+export interface WalkEnd {
+  path: string;
+  target?: string | undefined;
+  isTrusted: boolean;
+}
+
+async function walkInLane(
+  paths: string[],
+  lane: string,
+  limits: CallOptions,
+  ends: Map<string, WalkEnd | null>,
+): Promise<void> {
+  for (let start = 0; start < paths.length; start += PATHS_A_CALL) {
+    const part = paths.slice(start, start + PATHS_A_CALL);
+    const placement = { what: `looking up ${part[0]}`, lane };
+    const found = await call(findWalkEnds, { paths: part }, placement, new Deadline(limits));
+    for (const path of part) ends.set(path, null);
+    for (const { index, path, target, owner } of found) {
+      const isTrusted = owner !== undefined && isTrustedOwner(owner);
+      ends.set(part[index] as string, { path, target, isTrusted });
+    }
+  }
+}
+
+/** Gives each path its first symlink or missing component, or null. One with no answer is left out. */
+export async function walkAll(
+  paths: string[],
+  { host, signal }: CallOptions,
+): Promise<Map<string, WalkEnd | null>> {
+  const { table } = mountsOf({ host });
+  const ends = new Map<string, WalkEnd | null>();
+  const byMount = new Map<Mount | undefined, string[]>();
+  for (const path of paths) {
+    const mount = table.containing(path);
+    const group = byMount.get(mount);
+    if (group) group.push(path);
+    else byMount.set(mount, [path]);
+  }
+  const lanes = new Map<string, { groups: string[][]; timeoutMs: number }>();
+  for (const [mount, group] of byMount) {
+    // A walk would mount it.
+    if (isAutomount(mount)) continue;
+    const lane = laneOf(mount, table);
+    const timeoutMs = PATIENCE_MS[mount && remoteBehind(mount, table) ? 'remote' : 'local'];
+    const known = lanes.get(lane) ?? { groups: [], timeoutMs };
+    lanes.set(lane, known);
+    known.groups.push(group);
+  }
+  // What is wrong with a path is for its own state to report.
+  await Promise.allSettled(
+    Array.from(lanes, ([lane, { groups, timeoutMs }]) =>
+      walkInLane(groups.flat(), lane, { host, signal, timeoutMs }, ends),
+    ),
+  );
+  return ends;
+}
+
+/** The other names of a file, through binds and second mounts of its filesystem. */
+export class Aliases {
+  /** By device, and then by the root that they show: the targets of the mounts that were noted. */
+  readonly #targets = new Map<string, Map<string, Set<string>>>();
+
+  constructor(private readonly table: MountTable) {}
+
+  note(path: string): void {
+    const mount = this.table.containing(path);
+    if (!mount) return;
+    const byRoot = this.#targets.get(mount.device) ?? new Map<string, Set<string>>();
+    this.#targets.set(mount.device, byRoot);
+    byRoot.set(mount.root, (byRoot.get(mount.root) ?? new Set<string>()).add(mount.target));
+  }
+
+  of(path: string): string[] {
+    const { table } = this;
+    const own = table.containing(path);
+    const byRoot = own && this.#targets.get(own.device);
+    const aliases: string[] = [];
+    if (
+      !byRoot ||
+      (byRoot.size === 1 &&
+        byRoot.get(own.root)?.size === 1 &&
+        byRoot.get(own.root)?.has(own.target))
+    )
+      return aliases;
+    const inner = cleanPath(childOf(own.root, path.slice(own.target.length)));
+    nearest(inner, (root) => {
+      for (const target of byRoot.get(root) ?? []) {
+        const alias = cleanPath(childOf(target, inner.slice(root.length)));
+        const mount = table.containing(alias);
+        const isShown =
+          mount?.target === target && mount.device === own.device && mount.root === root;
+        if (isShown && alias !== path) aliases.push(alias);
+      }
+    });
+    return aliases;
+  }
+}

@@ -1,0 +1,27 @@
+// What placement asks of a host. It makes no syscall itself.
+import type { DeclaredPath, Disarm, WatchContext } from '../engine/state.js';
+
+/** The first component of a path that is a symlink, with its `target`, or that is missing. */
+export interface WalkEnd {
+  path: string;
+  target?: string | undefined;
+  /** Whether the symlink rule lets a state follow it. Only a link on the disk has this. */
+  isTrusted?: boolean;
+}
+
+export interface Disk {
+  /** Brings `mountAt` and `aliasesOf` up to date. It never rejects. */
+  readMounts(): Promise<unknown>;
+  mountAt(path: string): 'local' | 'remote' | undefined;
+  /**
+   * Gives each path its end, or null if it is there. A path whose filesystem does not answer in a
+   * short time is left out. It never rejects.
+   */
+  walk(paths: string[]): Promise<Map<string, WalkEnd | null>>;
+  /** Notes the mount that a real path lies on, for `aliasesOf`. */
+  note(path: string): void;
+  /** The other names of a real path, through those of the noted mounts that show the same files. */
+  aliasesOf(path: string): readonly string[];
+  /** Hints when one of these real paths, or a symlink on the way to one, may have changed. */
+  watch(paths: DeclaredPath[], context: WatchContext): Promise<Disarm>;
+}

@@ -1,0 +1,112 @@
+// A state's footprint, with where each of its paths really leads.
+import { cleanPath, isWithin } from '../base/paths.js';
+import { isConditional } from '../engine/contradictions.js';
+import { isAct, type Use } from '../engine/footprint.js';
+import type { Node } from '../engine/node.js';
+import { footprintOf, type Place, type RunContext } from '../engine/state.js';
+
+/** On the way down a path, `from` led to `to`: it is a symlink, or ends in `..`. */
+export interface Hop {
+  from: string;
+  to: string;
+}
+
+/** One path of one state. It is replaced, not changed, when the path leads elsewhere. */
+export interface Touch {
+  readonly owner: Placed;
+  readonly use: Use;
+  readonly declared: string;
+  /** What a link will say. */
+  readonly target: string | undefined;
+  /** Without symlinks, as far as that is known. */
+  readonly path: string;
+  readonly hops: readonly Hop[];
+  /** The highest directory above it that was missing, or that may be missing on a mount to come. */
+  readonly missing: string | undefined;
+}
+
+export const NONE: readonly never[] = [];
+
+export function isUp({ from }: Hop): boolean {
+  return from.endsWith('/..');
+}
+
+export function take(path: string, { from, to }: Hop): string {
+  return cleanPath(`${to}${path.slice(from.length)}`);
+}
+
+/** The symlinks on its way. */
+export function linksOf({ hops }: Touch): readonly string[] {
+  return hops.length === 0 ? NONE : hops.flatMap((hop) => (isUp(hop) ? [] : hop.from));
+}
+
+/** What placement knows of one state. */
+export class Placed {
+  touches: readonly Touch[];
+  readonly createsParents: boolean;
+  /** It may not run, so nothing is resolved as if it had. */
+  readonly isConditional: boolean;
+  /** Its paths were resolved for its next check. */
+  isFresh = false;
+  /** The resolution that is under way for it. */
+  resolving: Promise<void> | undefined;
+  /** It mounts, and what will then be below the mount point can't be seen yet. */
+  isPending = false;
+  hasEnded = false;
+  /** In a dry run, its last check said that it would change. */
+  wasForecast = false;
+  hasSucceeded = false;
+  /** Where symlinks led at its last check, if it said. */
+  foundAt: string | undefined;
+  /** For a tree: whether a state below has changed since its check, and those that have yet to end. */
+  below: { hasChanged: boolean; waiting: Placed[] } | undefined;
+
+  constructor(
+    readonly node: Node,
+    run: Pick<RunContext, 'fstab'>,
+  ) {
+    const { state } = node;
+    const { paths, createsParents } = footprintOf(state, run);
+    for (const path of state.needsMount ?? NONE) paths.push({ use: 'need', path });
+    this.createsParents = createsParents;
+    this.isConditional = isConditional(state);
+    this.touches = paths.map(({ use, path: given, target }) => {
+      const path = cleanPath(given);
+      return { owner: this, use, declared: path, target, path, hops: NONE, missing: undefined };
+    });
+  }
+
+  /** The path that it acts on, or the first of them. */
+  get main(): Touch | undefined {
+    const first = this.touches[0];
+    return first && isAct(first.use) ? first : undefined;
+  }
+
+  /** The paths that `path` goes through, if it is spelled as one of its own. The last is the real one. */
+  stagesOf(path: string): string[] {
+    let stages = [path];
+    for (const { declared, hops } of this.touches) {
+      if (hops.length === 0 || !(isWithin(path, declared) || isWithin(declared, path))) continue;
+      const own = [path];
+      for (const hop of hops) {
+        const at = own.at(-1) as string;
+        if (isWithin(at, hop.from)) own.push(take(at, hop));
+      }
+      if (declared === path) return own;
+      if (own.length > stages.length) stages = own;
+    }
+    return stages;
+  }
+
+  realPathOf(path: string): string {
+    return this.stagesOf(path).at(-1) as string;
+  }
+}
+
+export function placedOf(node: Node): Placed {
+  return (node.main ?? node).placed as Placed;
+}
+
+export function roleOf({ use }: Touch): Place['role'] {
+  return use === 'mount' || use === 'unmount' ? use : 'entry';
+}

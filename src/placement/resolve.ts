@@ -1,0 +1,186 @@
+// Resolves footprints to real paths: through the links that exist, and those that the states declare.
+import { isWithin, nameOf, nearest, parentOf } from '../base/paths.js';
+import { isAct, type Use } from '../engine/footprint.js';
+import { addTo } from '../engine/node.js';
+import { each, type Pieces } from '../engine/slices.js';
+import type { Disk, WalkEnd } from './disk.js';
+import { type Hop, NONE, type Placed, type Touch, take } from './footprint.js';
+import type { PathTree } from './path-tree.js';
+
+const MAX_HOPS = 40;
+// Each round follows one more link. Declared links that move each other may never settle.
+const MAX_ROUNDS = 2 * MAX_HOPS;
+const END = {};
+const DOT_DOT = /\/\.\.(?=\/|$)/;
+/** These act on a name, so a symlink at the end is not followed. */
+const ON_NAME: ReadonlySet<Use> = new Set(['link', 'remove', 'entry']);
+
+const OF_A_TYPE: ReadonlySet<Use> = new Set(['write', 'directory', 'tree']);
+
+export function isSameRoute(a: Touch, b: Touch): boolean {
+  const isSameHop = ({ from, to }: Hop, at: number): boolean =>
+    from === b.hops[at]?.from && to === b.hops[at].to;
+  return a.path === b.path && a.hops.length === b.hops.length && a.hops.every(isSameHop);
+}
+
+function hopOf(link: string, target: string): Hop {
+  return { from: link, to: target[0] === '/' ? target : `${parentOf(link)}/${target}` };
+}
+
+/** One resolution of some states, beside those that are in `tree` already. */
+export class Resolution {
+  /** For each of the states, in their order. */
+  readonly touches: (readonly Touch[])[];
+  readonly #ends = new Map<string, WalkEnd | null>();
+  readonly #unanswered = new Set<string>();
+  #asked = new Set<string>();
+  /** What these states declare that changes where paths lead. */
+  #declared = new Map<string, Touch[]>();
+  #members: Set<Placed> | undefined;
+  #hasMoved = false;
+
+  constructor(
+    private readonly states: readonly Placed[],
+    private readonly tree: PathTree,
+    private readonly disk: Disk | undefined,
+  ) {
+    this.touches = states.map(({ touches }) => touches);
+  }
+
+  *run(): Pieces {
+    const { disk, touches } = this;
+    if (disk) yield disk.readMounts();
+    const positions = [...touches.keys()];
+    for (let round = 0; round < MAX_ROUNDS; round++) {
+      this.#declared = new Map();
+      this.#asked = new Set();
+      this.#hasMoved = false;
+      yield* each(touches, (own) => this.#declare(own));
+      yield* each(positions, (at) => {
+        touches[at] = this.#routeAll(touches[at] as Touch[]);
+      });
+      if (disk && this.#asked.size > 0) {
+        let hasNews = false;
+        yield this.#walk(disk, [...this.#asked]).then((found) => {
+          hasNews = found;
+        });
+        if (hasNews) continue;
+      }
+      if (!this.#hasMoved) return;
+    }
+  }
+
+  /** A mount that is yet to be made, or a remote one that has not been seen to work. */
+  isPending({ use, path, owner }: Touch): boolean {
+    if (use !== 'mount' || owner.isConditional || !this.disk) return false;
+    const mount = this.disk.mountAt(path);
+    return mount === undefined || (mount === 'remote' && !owner.hasSucceeded);
+  }
+
+  async #walk(disk: Disk, paths: string[]): Promise<boolean> {
+    const ends = await disk.walk(paths);
+    let hasNews = false;
+    for (const path of paths) {
+      const end = ends.get(path);
+      if (end === undefined) this.#unanswered.add(path);
+      else this.#ends.set(path, end);
+      hasNews ||= !!end && (end.target !== undefined || end.path !== path);
+    }
+    return hasNews;
+  }
+
+  #counts(touch: Touch): boolean {
+    const { use, target, owner } = touch;
+    if (owner.isConditional) return false;
+    if (use === 'link') return target !== undefined;
+    return use === 'remove' || use === 'unmount' || this.isPending(touch);
+  }
+
+  #declare(touches: readonly Touch[]): void {
+    for (const touch of touches) if (this.#counts(touch)) addTo(this.#declared, touch.path, touch);
+  }
+
+  /** What other states declare at or above `path`, the highest first. */
+  #declaredOver(path: string, self: Placed): readonly Touch[] {
+    if (this.#declared.size === 0 && this.tree.isEmpty) return NONE;
+    const found: Touch[] = [];
+    nearest(path, (at) => {
+      for (const touch of this.#declared.get(at) ?? NONE) found.push(touch);
+      for (const touch of this.tree.find(at)?.acts ?? NONE) {
+        this.#members ??= new Set(this.states);
+        if (!this.#members.has(touch.owner) && this.#counts(touch)) found.push(touch);
+      }
+    });
+    return found.filter(({ owner }) => owner !== self).reverse();
+  }
+
+  #routeAll(touches: readonly Touch[]): readonly Touch[] {
+    const routed = touches.map((touch) => this.#route(touch));
+    return routed.every((touch, at) => touch === touches[at]) ? touches : routed;
+  }
+
+  #route(touch: Touch): Touch {
+    const hops: Hop[] = [];
+    let path = touch.declared;
+    let next = this.#nextOn(path, touch);
+    while (next?.hop && hops.length < MAX_HOPS) {
+      hops.push(next.hop);
+      path = take(path, next.hop);
+      next = this.#nextOn(path, touch);
+    }
+    // Until the disk has answered, what was known before stands.
+    if (!next && touch.hops.length > hops.length) return touch;
+    const missing = next?.missing;
+    if (hops.length === 0 && touch.hops.length === 0 && missing === touch.missing) return touch;
+    const routed = { ...touch, path, hops, missing };
+    const isSame = isSameRoute(touch, routed);
+    this.#hasMoved ||= !isSame;
+    return isSame && missing === touch.missing ? touch : routed;
+  }
+
+  /** The next hop down `path`, or else what is missing above its end. Undefined if not known. */
+  #nextOn(path: string, touch: Touch): { hop?: Hop; missing?: string } | undefined {
+    const { use, declared } = touch;
+    const up = path.includes('/..') ? DOT_DOT.exec(path) : null;
+    const head = up ? path.slice(0, up.index) || '/' : path;
+    const end = this.#endOf(up || !ON_NAME.has(use) ? head : parentOf(head), touch);
+    if (end?.target !== undefined) {
+      // A file or directory that is declared by the very name of a declared link contradicts it.
+      const isOwnName = end.path === path && nameOf(path) === nameOf(declared);
+      const contradicts = isOwnName && end.isTrusted === undefined && OF_A_TYPE.has(use);
+      return contradicts ? END : { hop: hopOf(end.path, end.target) };
+    }
+    if (up) return { hop: { from: path.slice(0, up.index + 3), to: parentOf(head) } };
+    if (end === undefined) return end;
+    return end && end.path !== path ? { missing: end.path } : END;
+  }
+
+  /** Where a walk down `path` will end by the time that `touch` is used. Undefined if not known. */
+  #endOf(path: string, touch: Touch): WalkEnd | null | undefined {
+    const { owner, use } = touch;
+    if (path === '/') return null;
+    const over = this.#declaredOver(path, owner);
+    // A reader goes before a removal or an unmount, so it finds what is there now.
+    const first = over.find((one) => isAct(use) || one.use === 'link' || one.use === 'mount');
+    if (first) {
+      const link = over.find((one) => one.use === 'link');
+      if (link) return { path: link.path, target: link.target };
+      if (first.use !== 'remove')
+        return first.path === path ? null : { path: childOn(first.path, path) };
+      return { path: first.path };
+    }
+    if (!this.disk || this.disk.mountAt(path)) return null;
+    const end = this.#ends.get(path);
+    if (end === undefined && !this.#unanswered.has(path)) this.#asked.add(path);
+    if (end?.target === undefined || end.isTrusted) return end;
+    // The state will refuse that link, so whoever owns it has no say in the order.
+    const { beneath } = owner.node.state;
+    return beneath !== undefined && isWithin(touch.declared, beneath) ? end : null;
+  }
+}
+
+/** The name in `directory` that `path` goes through. */
+function childOn(directory: string, path: string): string {
+  const end = path.indexOf('/', directory.length + 1);
+  return end < 0 ? path : path.slice(0, end);
+}
