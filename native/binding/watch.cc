@@ -62,45 +62,51 @@ std::vector<uid_t> toOwners(const Arguments& arguments) {
   return owners;
 }
 
-Result<Watcher::MakeLoop> prepareEvents(const Arguments& arguments) {
-  watch::events::Settings settings;
-  settings.wanted = static_cast<uint32_t>(arguments.integer("wanted"));
-  settings.recursive = arguments.flag("recursive");
-  settings.autoAdd = arguments.flag("autoAdd");
+void readShared(const Napi::CallbackInfo& info, watch::Filter::Asks asks,
+                watch::SharedSettings& settings) {
+  const Arguments arguments(info[0]);
+  settings.mountTable = openHostOf(info[2]).mounts->settings();
+  watch::Scope& scope = settings.scope;
+  if (!arguments.flag("trustsAnyLink")) scope.trustedLinkOwners = toOwners(arguments);
+  scope.followSymlinks = arguments.flag("followSymlinks");
+  scope.gitignore = arguments.flag("gitignore");
+  if (arguments.flag("filtered"))
+    scope.filter = {asks, arguments.texts("nameParts"), arguments.texts("pathParts")};
   settings.initial = arguments.flag("initial");
   settings.allowMissing = arguments.flag("allowMissing");
-  settings.filtered = arguments.flag("filtered");
+  settings.poll = static_cast<watch::Poll>(arguments.integer("poll"));
+  settings.pollEvery = std::chrono::milliseconds(arguments.integer("pollMs"));
   settings.timeout = std::chrono::milliseconds(arguments.integer("timeoutMs"));
-  settings.passive = arguments.flag("passive");
-  settings.trustedLinkOwners = toOwners(arguments);
+}
+
+Result<Watcher::MakeLoop> prepareEvents(const Napi::CallbackInfo& info) {
+  const Arguments arguments(info[0]);
+  watch::events::Settings settings;
+  readShared(info, watch::Filter::Asks::kDirectories, settings);
+  settings.wanted = static_cast<uint32_t>(arguments.integer("wanted"));
+  settings.autoAdd = arguments.flag("autoAdd");
+  settings.scope.recursive = settings.scope.marksAncestors = arguments.flag("recursive");
+  settings.scope.passive = arguments.flag("passive");
   return watch::events::prepareLoop(std::move(settings));
 }
 
-Result<Watcher::MakeLoop> prepareChanges(const Arguments& arguments) {
+Result<Watcher::MakeLoop> prepareChanges(const Napi::CallbackInfo& info) {
+  const Arguments arguments(info[0]);
   using Settings = watch::ChangeSettings;
   using std::chrono::milliseconds;
   Settings settings;
+  readShared(info, watch::Filter::Asks::kEverything, settings);
   settings.trustedLinkOwners = toOwners(arguments);
-  if (!arguments.flag("trustsAnyLink"))
-    settings.scope.trustedLinkOwners = settings.trustedLinkOwners;
-  settings.scope.followSymlinks = arguments.flag("followSymlinks");
-  settings.scope.gitignore = arguments.flag("gitignore");
-  settings.scope.filtered = arguments.flag("filtered");
   settings.scope.depth = static_cast<uint32_t>(arguments.integer("depth"));
   settings.settle = arguments.integer("settleMs") * 1'000'000;
   settings.maxWait = arguments.integer("maxWaitMs") * 1'000'000;
-  settings.initial = arguments.flag("initial");
-  settings.allowMissing = arguments.flag("allowMissing");
   settings.findsMoves = arguments.flag("moves");
-  settings.poll = static_cast<Settings::Poll>(arguments.integer("poll"));
   settings.snapshotUse = static_cast<Settings::SnapshotUse>(arguments.integer("snapshotUse"));
   settings.scope.snapshot = arguments.text("snapshot");
-  settings.pollEvery = milliseconds(arguments.integer("pollMs"));
   settings.coalesce = milliseconds(arguments.integer("coalesceMs"));
-  settings.timeout = milliseconds(arguments.integer("timeoutMs"));
-  if (settings.poll == Settings::Poll::kAlways) return watch::Tracker::prepare(settings, nullptr);
+  if (settings.poll == watch::Poll::kAlways) return watch::Tracker::prepare(settings, nullptr);
   const auto backend = watch::inotify::openBackend();
-  if (!backend && settings.poll == Settings::Poll::kNever) return backend.failure();
+  if (!backend && settings.poll == watch::Poll::kNever) return backend.failure();
   return watch::Tracker::prepare(settings, backend ? *backend : nullptr);
 }
 
@@ -147,12 +153,10 @@ void exportWatch(Napi::Env env, Napi::Object exports) {
   const auto define = [&](const char* name, auto body) {
     exports.Set(name, Napi::Function::New(env, body, name));
   };
-  define("watchOpen", [](const Napi::CallbackInfo& info) {
-    return openWatcher(info, prepareEvents(Arguments(info[0])));
-  });
-  define("watchOpenChanges", [](const Napi::CallbackInfo& info) {
-    return openWatcher(info, prepareChanges(Arguments(info[0])));
-  });
+  define("watchOpen",
+         [](const Napi::CallbackInfo& info) { return openWatcher(info, prepareEvents(info)); });
+  define("watchOpenChanges",
+         [](const Napi::CallbackInfo& info) { return openWatcher(info, prepareChanges(info)); });
   define("watchTakeChunk", takeChunk);
   define("watchSend", [](const Napi::CallbackInfo& info) {
     const Arguments command(info[1]);

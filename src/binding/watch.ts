@@ -8,38 +8,40 @@ export interface WatchHandle {
   readonly [handle]: true;
 }
 
-/** `Settings` in native/watch/events/settings.h. */
-export interface NativeWatchSettings {
-  wanted: number;
-  recursive: boolean;
-  autoAdd: boolean;
-  initial: boolean;
-  allowMissing: boolean;
-  filtered: boolean;
-  passive: boolean;
-  trustedLinkOwners: number[];
-  timeoutMs: number;
-}
-
-/** `ChangeSettings` in native/watch/changes/settings.h. */
-export interface NativeChangeSettings {
+/** `SharedSettings` in native/watch/scan/scope.h. */
+export interface NativeSharedSettings {
   trustedLinkOwners: number[];
   trustsAnyLink: boolean;
   followSymlinks: boolean;
   gitignore: boolean;
   filtered: boolean;
+  nameParts: string[];
+  pathParts: string[];
+  initial: boolean;
+  allowMissing: boolean;
+  pollMs: number;
+  timeoutMs: number;
+}
+
+/** `Settings` in native/watch/events/settings.h. */
+export interface NativeWatchSettings extends NativeSharedSettings {
+  wanted: number;
+  recursive: boolean;
+  autoAdd: boolean;
+  passive: boolean;
+  poll: number;
+}
+
+/** `ChangeSettings` in native/watch/changes/settings.h. */
+export interface NativeChangeSettings extends NativeSharedSettings {
   depth: number;
   settleMs: number;
   maxWaitMs: number;
-  initial: boolean;
-  allowMissing: boolean;
   moves: boolean;
   poll: number;
-  pollMs: number;
   coalesceMs: number;
   snapshotUse: number;
   snapshot: string;
-  timeoutMs: number;
 }
 
 export const POLL_MODES = { never: 0, auto: 1, always: 2 } as const;

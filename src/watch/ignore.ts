@@ -4,12 +4,12 @@ import { HostStateError, messageOf } from '../base/errors.js';
 import { childOf, parentOf } from '../base/paths.js';
 import type { RawEvent, WatchEvent, WatchEventType } from './events.js';
 import type { ScopeSettings } from './options.js';
-import { compile, type Matcher, reaches } from './patterns.js';
+import { compile, type Matcher, type RequiredParts, reaches, requiredParts } from './patterns.js';
 
 type Limits = Pick<ScopeSettings, 'ignorePaths' | 'depth'>;
 
 /** The root that a directory is under, or null if it is ignored. */
-type Standing = string | null;
+type OwningRoot = string | null;
 
 const MOST_REMEMBERED = 10_000;
 
@@ -18,11 +18,12 @@ function below(root: string, path: string): string {
 }
 
 export class IgnoreRules {
+  readonly requiredParts: RequiredParts | undefined;
   readonly #matchers: Matcher[];
   readonly #wanted: Set<WatchEventType>;
   /** With the number of `add` calls that stand for each. */
   readonly #roots = new Map<string, number>();
-  readonly #directories = new Map<string, Standing>();
+  readonly #directories = new Map<string, OwningRoot>();
   readonly #depth: number;
   /** Globs that start with a slash, until it is known whether each can match. */
   #absolute: string[];
@@ -35,6 +36,7 @@ export class IgnoreRules {
     { ignorePaths, depth }: Limits = { ignorePaths: [], depth: undefined },
   ) {
     this.#matchers = patterns.map(compile);
+    this.requiredParts = depth === undefined ? requiredParts(patterns, ignorePaths) : undefined;
     this.#wanted = new Set([...wanted, 'overflow']);
     this.#depth = depth ?? Infinity;
     this.#absolute = patterns
@@ -84,14 +86,12 @@ export class IgnoreRules {
   }
 
   isIgnored(path: string, isDirectory = true): boolean {
-    return (
-      this.#standingBelow(this.#standingOfDirectory(parentOf(path)), path, isDirectory) === null
-    );
+    return this.#rootBelow(this.#rootOfDirectory(parentOf(path)), path, isDirectory) === null;
   }
 
   /** Whether anything in this directory can be reported. */
   isEntered(path: string): boolean {
-    const root = this.#standingBelow(this.#standingOfDirectory(parentOf(path)), path, true);
+    const root = this.#rootBelow(this.#rootOfDirectory(parentOf(path)), path, true);
     return root !== null && (root === path || !this.#isTooDeep(`${below(root, path)}/`));
   }
 
@@ -133,7 +133,7 @@ export class IgnoreRules {
     return this.#depth !== Infinity && relative.split('/').length - 1 > this.#depth;
   }
 
-  #standingBelow(parent: Standing, path: string, isDirectory: boolean): Standing {
+  #rootBelow(parent: OwningRoot, path: string, isDirectory: boolean): OwningRoot {
     if (this.#roots.has(path)) return path;
     if (parent === null) return null;
     const relative = below(parent, path);
@@ -149,19 +149,19 @@ export class IgnoreRules {
     }
   }
 
-  #standingOfDirectory(directory: string): Standing {
-    let standing = this.#directories.get(directory);
-    if (standing !== undefined) return standing;
+  #rootOfDirectory(directory: string): OwningRoot {
+    let root = this.#directories.get(directory);
+    if (root !== undefined) return root;
     if (this.#directories.size > MOST_REMEMBERED) this.#directories.clear();
     const unknown: string[] = [];
-    for (let path = directory; standing === undefined; path = parentOf(path)) {
+    for (let path = directory; root === undefined; path = parentOf(path)) {
       unknown.push(path);
-      standing = path === '/' ? null : this.#directories.get(parentOf(path));
+      root = path === '/' ? null : this.#directories.get(parentOf(path));
     }
     for (const path of unknown.reverse()) {
-      standing = this.#standingBelow(standing, path, true);
-      this.#directories.set(path, standing);
+      root = this.#rootBelow(root, path, true);
+      this.#directories.set(path, root);
     }
-    return standing;
+    return root;
   }
 }

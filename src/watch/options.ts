@@ -59,13 +59,13 @@ export interface WatchOptions {
   ignore?: IgnorePattern | readonly IgnorePattern[] | undefined;
   /** As `ignore`, but plain paths: absolute, or below a root. */
   ignorePaths?: ScopeOptions['ignorePaths'];
-  /** Leave out `.git`, and what `.gitignore` files name. Events then come from scans. */
+  /** Leave out `.git`, and what git ignores. */
   gitignore?: ScopeOptions['gitignore'];
   /** How many levels of directories to enter below a root. */
   depth?: ScopeOptions['depth'];
-  /** Report a symlink as what it leads to. Events then come from scans. */
+  /** Report a symlink as what it leads to. */
   followSymlinks?: ScopeOptions['followSymlinks'];
-  /** With `auto` or `always`, events come from scans. Left out, a remote mount gives a warning. */
+  /** Left out, it is `auto` with `gitignore` or `followSymlinks`; otherwise a remote mount gives a warning. */
   poll?: PollOptions['poll'];
   /** The pause between two scans. 1000 by default. */
   pollMs?: PollOptions['pollMs'];
@@ -172,26 +172,14 @@ const FIELDS: Fields<Omit<WatchSettings, 'passive' | 'trustsAnyLink'>> = {
   ...callFields,
 };
 
-/** The option, if any, for which events have to be worked out from scans. */
-export function scanningOption({
-  poll,
-  followSymlinks,
-  gitignore,
-}: WatchSettings): string | undefined {
-  if (poll === 'auto' || poll === 'always') return 'poll';
-  if (followSymlinks) return 'followSymlinks';
-  return gitignore ? 'gitignore' : undefined;
-}
-
 export function readSettings(options: Omit<WatchOptions, 'ignore'> & ScopeOptions): WatchSettings {
   const settings = readFields(options, FIELDS);
-  const option = scanningOption(settings);
   const unseen = settings.events.find(
     (type) => type !== 'overflow' && !DEFAULT_EVENTS.includes(type),
   );
-  if (option && unseen)
-    throw invalidField('events', `can't have ${unseen} with ${option}, since no scan finds it`);
-  if (option && !settings.autoAdd) throw invalidField('autoAdd', `can't be false with ${option}`);
+  if (settings.poll === 'always' && unseen)
+    throw invalidField('events', `can't have ${unseen} with poll 'always', since no scan finds it`);
+  if (settings.gitignore || settings.followSymlinks) settings.poll ??= 'auto';
   return settings;
 }
 

@@ -57,6 +57,60 @@ export function compile(pattern: IgnorePattern | IgnoreFunction): Matcher {
   return (path) => expression.test(path);
 }
 
+/** Texts of which an ignored path must have one, so that the addon need ask about no other. */
+export interface RequiredParts {
+  nameParts: string[];
+  pathParts: string[];
+}
+
+const MOST_PARTS = 128;
+
+function expandBraces(glob: string): string[] {
+  let globs = [glob];
+  for (;;) {
+    const next = globs.flatMap((each) => {
+      const [, before, choices, after] = /^([^{}]*)\{([^{}]*,[^{}]*)\}(.*)$/s.exec(each) ?? [];
+      if (choices === undefined || choices.includes('..')) return each;
+      return choices.split(',').map((choice) => `${before}${choice}${after}`);
+    });
+    if (next.length === globs.length || next.length > MOST_PARTS) return globs;
+    globs = next;
+  }
+}
+
+function longestPlainText(names: string[]): string {
+  return names
+    .filter((name) => name !== '.' && name !== '..')
+    .flatMap((name) => name.split(/[*?+@]/))
+    .reduce((longest, text) => (text.length > longest.length ? text : longest), '');
+}
+
+/** Undefined if any path may match, for all that can be told from the patterns' text. */
+export function requiredParts(
+  patterns: (IgnorePattern | IgnoreFunction)[],
+  paths: string[],
+): RequiredParts | undefined {
+  const nameParts = paths.map(nameOf);
+  const pathParts: string[] = [];
+  for (const pattern of patterns) {
+    if (typeof pattern !== 'string') return undefined;
+    const glob = pattern.replace(/(?<=.)\/+$/, '');
+    const choices = expandBraces(glob);
+    // A glob also matches its own text.
+    if (choices.length > 1) nameParts.push(nameOf(glob));
+    for (const choice of choices) {
+      const simple = choice.replace(/\[(\w(-\w)?)+\]/g, '?');
+      if (/[{}()[\]\\"|!]|\*{3}/.test(simple)) return undefined;
+      const names = simple.split('/');
+      // Two stars may match a slash.
+      const inName = nameOf(simple).includes('**') ? '' : longestPlainText(names.slice(-1));
+      if (inName) nameParts.push(inName);
+      else pathParts.push(longestPlainText(names));
+    }
+  }
+  return nameParts.length + pathParts.length > MOST_PARTS ? undefined : { nameParts, pathParts };
+}
+
 /** Whether a glob that starts with a slash could match anything below `root`. */
 export function reaches(glob: string, root: string): boolean {
   const plain = glob.replace(/\/[^/]*[*?[{(\\].*$|\/+$/s, '') || '/';

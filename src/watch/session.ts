@@ -20,30 +20,38 @@ import {
 } from '../binding/call.js';
 import {
   type NativeNotice,
+  type NativeSharedSettings,
   type OnBatch,
   WATCH_COMMANDS,
   type WatchHandle,
   type WatchPart,
   watchPart,
 } from '../binding/watch.js';
+import { trustedOwners } from '../host/trust.js';
 import { closedError, snapshotError, stalledError, watchError } from './failures.js';
 import type { IgnoreRules } from './ignore.js';
+import type { PollSettings, ScopeSettings } from './options.js';
 
 /** What differs between the two kinds of watcher. */
 export interface SessionKind {
   open(
     native: WatchPart,
-    timeoutMs: number,
+    shared: NativeSharedSettings,
     onBatch: OnBatch,
     host: NativeHost,
   ): Outcome<WatchHandle>;
   rules: IgnoreRules | undefined;
   /** Whether the addon should leave out a path that it asks about. */
-  skips(path: string): boolean;
+  skips(path: string, isDirectory: boolean): boolean;
   onEvents?(batch: Buffer): void;
   /** Takes the notices that a session does not know. Later ones wait for a promise. */
   onNotice(notice: NativeNotice): Promise<void> | undefined;
   onError(error: HostStateError): void;
+}
+
+interface SharedSettings extends ScopeSettings, PollSettings, CallOptions {
+  initial: boolean;
+  allowMissing: boolean;
 }
 
 type Answer = NativeNotice | 'timeout' | 'abort' | 'closed';
@@ -70,13 +78,32 @@ export class Session {
   #lastId = 0;
   #isClosed = false;
 
-  constructor(kind: SessionKind, { timeoutMs = DEFAULT_TIMEOUT_MS, host }: CallOptions) {
+  constructor(kind: SessionKind, settings: SharedSettings) {
+    const {
+      timeoutMs = DEFAULT_TIMEOUT_MS,
+      host,
+      followSymlinks,
+      gitignore,
+      initial,
+      allowMissing,
+    } = settings;
     this.host = host;
     this.#kind = kind;
     this.#timeoutMs = timeoutMs;
     const opened = kind.open(
       this.#native,
-      Math.min(timeoutMs, LONGEST_TIMEOUT_MS),
+      {
+        trustedLinkOwners: trustedOwners(),
+        trustsAnyLink: followSymlinks === 'any',
+        followSymlinks: followSymlinks !== false,
+        filtered: kind.rules !== undefined,
+        ...(kind.rules?.requiredParts ?? { nameParts: [], pathParts: [] }),
+        pollMs: Math.ceil(settings.pollMs),
+        timeoutMs: Math.min(timeoutMs, LONGEST_TIMEOUT_MS),
+        gitignore,
+        initial,
+        allowMissing,
+      },
       (batch, notices) => this.#receive(batch, notices),
       nativeHostOf({ host }),
     );
@@ -223,7 +250,10 @@ export class Session {
   #note(notice: NativeNotice): void {
     const { kind, id, failure, paths } = notice;
     if (kind === 'question') {
-      const skips = Uint8Array.from(paths, (path) => (this.#kind.skips(path) ? 1 : 0));
+      const skips = Uint8Array.from(paths, (path) => {
+        const isDirectory = path.endsWith('/');
+        return this.#kind.skips(isDirectory ? path.slice(0, -1) : path, isDirectory) ? 1 : 0;
+      });
       this.#native.watchAnswer(this.#handle, id, skips);
     } else if (this.#queued) {
       this.#queued.push(notice);

@@ -3,18 +3,17 @@ import { concatBatches, EventStream } from '../base/event-stream.js';
 import { type CallOptions, nextTurn } from '../base/limits.js';
 import { isBundled } from '../base/require.js';
 import { coalesce } from './coalesce.js';
+import { openEvents } from './event-session.js';
 import type { WatchEvent } from './events.js';
 import {
   readRoots,
   readSettings,
   type ScopeOptions,
-  scanningOption,
   type WatchOptions,
   type WatchSettings,
 } from './options.js';
 import { provideGlobs } from './patterns.js';
 import type { Session } from './session.js';
-import { type EventSource, type OpenSource, openInotify } from './source.js';
 
 /** What a watcher emits. */
 export interface WatcherEvents {
@@ -30,7 +29,6 @@ export const MAX_HELD_EVENTS = 100_000;
 
 /** Reports inotify events below the watched paths until it is closed. */
 export class Watcher extends EventStream<WatchEvent[], WatcherEvents> {
-  readonly #source: EventSource;
   readonly #session: Session;
   readonly #coalesceMs: number;
   #gathered: WatchEvent[] = [];
@@ -38,22 +36,18 @@ export class Watcher extends EventStream<WatchEvent[], WatcherEvents> {
   #heldEvents = 0;
   #isPaused = false;
 
-  private constructor(settings: WatchSettings, openSource: OpenSource) {
+  private constructor(settings: WatchSettings) {
     super({ event: 'events', merge: concatBatches });
     this.#coalesceMs = settings.coalesceMs;
-    this.#source = openSource(settings, {
+    this.#session = openEvents(settings, {
       onEvents: (events) => (this.#coalesceMs > 0 ? this.#gather(events) : this.#report(events)),
       onError: (error) => this.deliver('error', error),
     });
-    this.#session = this.#source.session;
   }
 
   /** @internal */
   static async open(roots: string[], settings: WatchSettings): Promise<Watcher> {
-    const openSource = scanningOption(settings)
-      ? (await import('./changes/index.js')).openScanning
-      : openInotify;
-    const watcher = new Watcher(settings, openSource);
+    const watcher = new Watcher(settings);
     await watcher.#session.start(roots, settings, () => watcher.close());
     return watcher.ref();
   }
@@ -130,7 +124,7 @@ export class Watcher extends EventStream<WatchEvent[], WatcherEvents> {
 
   #updateBackpressure(): void {
     const isFull = this.#heldEvents >= MAX_HELD_EVENTS;
-    if (isFull !== this.#isPaused) this.#source.setPaused(isFull);
+    if (isFull !== this.#isPaused) this.#session.setPaused(isFull);
     this.#isPaused = isFull;
   }
 }

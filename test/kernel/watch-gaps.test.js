@@ -1,6 +1,5 @@
 // What `watch` once missed or got wrong, and the options that it shares with `watchChanges`.
 import fs from 'node:fs';
-import { watch } from 'hoststate/watch';
 import { expect, test } from 'vitest';
 import { scratch, sh } from '../beds/kernel.js';
 import { flood } from './watch/disk.js';
@@ -83,23 +82,3 @@ test('a hard link is heard under the name that was written, and rescan finds the
   await watcher.rescan(`${root}/b`);
   expect(await take()).toContain('close_write b/g *');
 });
-
-test.each([{ followSymlinks: true }, { poll: 'always' }, { gitignore: true }])(
-  'with %j events come from scans, and roots come and go',
-  async (options) => {
-    const base = scratch();
-    run(base, 'mkdir r s; : >s/old');
-    const { take, watcher, watched } = await observe(base, `${base}/r`, options);
-    fs.writeFileSync(`${base}/f`, 'x');
-    fs.renameSync(`${base}/f`, `${base}/r/f`);
-    expect(await take()).toEqual(['create r/f *', 'modify r/f *', 'close_write r/f *']);
-    await expect(watcher.add([`${base}/s`, `${base}/missing`])).rejects.toMatchObject({
-      code: 'ENOENT',
-    });
-    await watcher.add(`${base}/s`);
-    await watcher.remove(`${base}/r`);
-    run(base, 'rm r/f s/old');
-    expect([await take(), watched()]).toEqual([['delete s/old *'], ['s']]);
-    await expect(watch(base, { ...options, events: ['open'] })).rejects.toThrow('no scan finds it');
-  },
-);

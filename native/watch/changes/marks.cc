@@ -130,10 +130,9 @@ void Tracker::markStale(Directory& directory, Entry& entry) {
                       directory.pathOf(entry.name)});
 }
 
-void Tracker::followMounts() {
-  mountsChanged_ |= mounts_.pollChanged();
-  if (!std::exchange(mountsChanged_, false)) return;
-  const std::vector<std::string> points = mounts_.refresh();
+void Tracker::followMounts(bool mayHaveMoved) {
+  const std::vector<std::string> points = mounts_.refresh(mayHaveMoved);
+  if (points.empty()) return;
   for (auto& [name, lane] : lanes_) {
     if (!lane.running) continue;
     lane.running->sawMountsChange = true;
@@ -144,16 +143,8 @@ void Tracker::followMounts() {
 }
 
 void Tracker::markMountPoint(const std::string& point) {
-  for (const auto& [place, watched] : coverage_.routes()) {
-    const Route& route = watched.route;
-    const auto isAtPoint = [&point](const Step& step) { return step.path == point; };
-    if (isWithin(route.realPath, point) ||
-        std::any_of(route.steps.begin(), route.steps.end(), isAtPoint)) {
-      mark(place, true);
-    } else if (isWithin(point, route.realPath)) {
-      markPath(place, std::string_view(point).substr(route.realPath.size()));
-    }
-  }
+  coverage_.forEachRouteAt(
+      point, [this](const Place& place, std::string_view below) { markPath(place, below); });
 }
 
 // Visits each place that nothing announces, with whether that holds for all below it, and its lane.
@@ -178,7 +169,7 @@ void Tracker::markPolled(const std::string* only) {
 }
 
 void Tracker::schedulePolls() {
-  if (settings_.poll == ChangeSettings::Poll::kNever || settings_.isOneScan()) return;
+  if (settings_.poll == Poll::kNever || settings_.isOneScan()) return;
   const Time now = Clock::now();
   forEachPolled([&](const Place&, bool, const std::string* name) {
     Lane& lane = laneNamed(*name).second;

@@ -4,17 +4,12 @@
 
 #include "watch/changes/tracker.h"
 #include "watch/scan/directory.h"
-#include "watch/scan/orphans.h"
 
 namespace hoststate::watch {
 namespace {
 
-using Poll = ChangeSettings::Poll;
 using Use = ChangeSettings::SnapshotUse;
 
-// Counted in ticks that we saw pass, so that a process that was stopped does not look stalled.
-constexpr int kStallTicks = 5;
-constexpr size_t kMostAbandoned = 16;
 // A scan of a file's other names may find a write, and so lead to one more.
 constexpr int kMostLinkRounds = 3;
 // A file that is seen for the first time is checked for a writer if it changed this recently.
@@ -52,22 +47,21 @@ void setAside(Directory& found, const std::string& name) {
 
 void Tracker::startScan(const std::string& name, Lane& lane) {
   lane.dueAt = kNever;
-  Running running{std::make_shared<Scan>(),
+  Running running{std::make_shared<StatsScan>(),
                   std::exchange(lane.marks, {}),
                   {},
                   std::exchange(lane.waiters, {}),
                   {Clock::now(), readClock(), name.empty()},
                   std::exchange(lane.linkRound, 0)};
-  if (!name.empty() && !opening_.empty()) {
-    const std::vector<std::string> dead = mountsFullOfOrphans(mounts_);
+  if (!opening_.empty() && pool_.isDead(name)) {
     for (const auto& [place, isDeep] : running.marks) {
-      if (!std::count(dead.begin(), dead.end(), name) || !opening_.count(rootOf(place))) continue;
+      if (!opening_.count(rootOf(place))) continue;
       failOrReport(place, {ETIME, "open", std::string(rootOf(place))}, true);
       return;
     }
   }
   addTasks(running);
-  Scan& scan = *running.scan;
+  StatsScan& scan = *running.scan;
   if (scan.tasks.empty()) return schedulePolls();
   prepareProbe(lane, running.start, scan.probe);
   scan.scope = settings_.scope;
@@ -76,19 +70,12 @@ void Tracker::startScan(const std::string& name, Lane& lane) {
   scan.lane = name;
   scan.remoteMounts = mounts_.remote();
   if (name.empty() || settings_.poll == Poll::kNever) scan.backend = backend_;
-  scan.ask = [channel = channel_](std::vector<std::string> paths) {
-    return channel->ask(std::move(paths));
-  };
-  const auto run = [scan = running.scan, channel = channel_] {
-    scan->run();
-    channel->wake();
-  };
-  if (const Status started = pool_->submit({0, {}, run}); started) {
+  if (pool_.start(running.scan)) {
     lane.running = std::move(running);
     return;
   }
   // No thread is to be had just now.
-  usleep(std::chrono::microseconds(kTick).count());
+  usleep(std::chrono::microseconds(ScanPool::kTick).count());
   lane.marks = std::move(running.marks);
   lane.waiters = std::move(running.waiters);
   lane.dueAt = Clock::now();
@@ -126,6 +113,7 @@ void Tracker::addTasks(Running& running) {
     if (std::exchange(directory, place.directory) != place.directory) {
       task = isBelowDeepMark(directory) ? nullptr : &running.scan->tasks.emplace_back();
       if (task) running.directories.push_back(directory);
+      if (task) running.scan->lookups.emplace_back();
       if (task && !directory->isTop()) {
         task->path = directory->path();
         task->realPath = realPathOf(*directory);
@@ -137,9 +125,8 @@ void Tracker::addTasks(Running& running) {
     const Entry* known = place.entry();
     const ScanInfo* info = known && known->directory ? ScanInfo::of(*known->directory) : nullptr;
     task->names.push_back(place.name);
-    task->covered.emplace_back();
-    if (!isDeep && info && info->error == 0 && !known->has(Entry::kMixed))
-      task->covered.back() = known->stats;
+    std::optional<Stats>& covered = running.scan->lookups.back().covered.emplace_back();
+    if (!isDeep && info && info->error == 0 && !known->has(Entry::kMixed)) covered = known->stats;
   }
 }
 
@@ -148,29 +135,18 @@ void Tracker::checkScan(const std::string& name, Lane& lane, bool isTick) {
   if (running.scan->isOver) {
     // What happened during the scan counts before its result does.
     readHints();
-    followMounts();
+    followMounts(running.scan->hasMetUnknownMount);
     if (lane.running) finishScan(name, lane);
     return;
   }
   if (!isTick) return;
-  const uint64_t progress = running.scan->progress;
-  const bool hasMoved =
-      std::exchange(running.progress, progress) != progress || running.scan->asking > 0;
-  running.stalledTicks = hasMoved ? 0 : running.stalledTicks + 1;
-  const auto isOver = [](const std::shared_ptr<Scan>& scan) { return scan->isOver.load(); };
-  abandoned_.erase(std::remove_if(abandoned_.begin(), abandoned_.end(), isOver), abandoned_.end());
+  const auto stalled = running.scan->noteTick(ScanPool::kTick);
+  if (stalled < ScanPool::kStallTime) return;
   // It may have walked into a mount that came after it began.
-  if (name.empty() && running.stalledTicks >= kStallTicks &&
-      running.scan->remoteMounts != mounts_.remote() &&
-      *running.scan->remoteMounts != *mounts_.remote() && abandoned_.size() < kMostAbandoned) {
+  if (name.empty() && *running.scan->remoteMounts != *mounts_.remote() && !pool_.isFull())
     return abandonScan(lane);
-  }
-  if (isStarted_ &&
-      running.stalledTicks == std::max<int64_t>(settings_.timeout / kTick, kStallTicks)) {
-    const Scan::Task& task = running.scan->tasks.front();
-    const std::string& path = !name.empty()       ? name
-                              : task.path.empty() ? task.names.front()
-                                                  : task.path;
+  if (isStarted_ && stalled >= settings_.timeout && !std::exchange(running.isReported, true)) {
+    const std::string path = name.empty() ? running.scan->currentPath() : name;
     output_.send({Notice::Kind::kError, 0, Failure{ETIME, "scandir", path}});
   }
 }
@@ -179,7 +155,6 @@ void Tracker::abandonScan(Lane& lane) {
   Running running = std::move(*lane.running);
   lane.running.reset();
   running.scan->isAbandoned = true;
-  abandoned_.push_back(running.scan);
   coverage_.markMaybeUnused(running.scan->takeWatches());
   // The mount is another by now, so each mark has to find its lane anew.
   merging_ = &running;
@@ -204,9 +179,10 @@ void Tracker::finishScan(const std::string& name, Lane& lane) {
               [&tasks](size_t a, size_t b) { return tasks[a].path < tasks[b].path; });
     for (const size_t i : order) {
       Directory* known = running.directories[i];
-      Scan::Task& task = running.scan->tasks[i];
+      const Scan::Task& task = tasks[i];
+      Directory& found = *running.scan->lookups[i].found;
       if (!hasPlaceIn(running.marks, known)) continue;
-      if (!task.found->isListed) {
+      if (!found.isListed) {
         unreachable.push_back(known);
         continue;
       }
@@ -216,9 +192,9 @@ void Tracker::finishScan(const std::string& name, Lane& lane) {
         unreadable_.erase(place);
         if (auto failure = reported_.extract(place)) reportedBefore_.insert(std::move(failure));
       }
-      if (known->isTop()) judgeRoots(*task.found);
-      takeDetails(*known, *ScanInfo::of(*task.found));
-      merge.add(*known, *task.found, task.names);
+      if (known->isTop()) judgeRoots(found);
+      takeDetails(*known, *ScanInfo::of(found));
+      merge.add(*known, found, task.names);
     }
     merge.finish();
     linked = merge.linkedInodes();

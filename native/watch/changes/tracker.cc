@@ -5,16 +5,10 @@
 
 #include <algorithm>
 
-#include "watch/scan/orphans.h"
-
 namespace hoststate::watch {
 namespace {
 
 using std::chrono::milliseconds;
-
-constexpr size_t kMostScans = 64;
-// A scan that is merely busy ends within this, and then holds no mount open after `close`.
-constexpr int kLongestCloseMs = 500;
 
 }  // namespace
 
@@ -23,7 +17,6 @@ Tracker::Tracker(const ChangeSettings& settings, std::shared_ptr<Backend> backen
     : settings_(settings),
       backend_(std::move(backend)),
       channel_(std::move(channel)),
-      pool_(std::make_shared<Pool>(kMostScans)),
       output_(settings, channel_),
       coverage_(backend_),
       settling_(settings.settle, settings.maxWait) {
@@ -43,23 +36,8 @@ Watcher::MakeLoop Tracker::prepare(ChangeSettings settings, std::shared_ptr<Back
 }
 
 Tracker::~Tracker() {
-  pool_->close();
-  for (auto& [name, lane] : lanes_) {
-    if (lane.running) lane.running->scan->isAbandoned = true;
-  }
-  const Time until = Clock::now() + milliseconds(kLongestCloseMs);
-  bool isStuck = !abandoned_.empty();
-  for (auto& [name, lane] : lanes_) {
-    if (!lane.running) continue;
-    const std::shared_ptr<Scan>& scan = lane.running->scan;
-    // One that the pool dropped has no other owner.
-    while (!scan->isOver && scan.use_count() > 1 && Clock::now() < until) usleep(1000);
-    if (scan->isOver) continue;
-    isStuck = true;
-    if (!name.empty()) addOrphan(scan, name, mounts_);
-  }
   // A stuck call can keep the back end open, so closing it would not free the watches.
-  if (isStuck && backend_) coverage_.releaseAll();
+  if (pool_.close() && backend_) coverage_.releaseAll();
   if (backend_) backend_->close();
   output_.close();
 }
@@ -72,10 +50,11 @@ void Tracker::run(std::unique_lock<std::mutex>& lock) {
     followMounts();
     const Time now = Clock::now();
     const bool isTick = now >= tickAt_;
-    if (isTick) tickAt_ = now + kTick;
+    if (isTick) tickAt_ = now + ScanPool::kTick;
     for (auto& [name, lane] : lanes_) {
       if (lane.running && !isLoading_) checkScan(name, lane, isTick);
     }
+    for (const Place& place : coverage_.takeLinksToFollow()) mark(place, true);
     for (const Place& place : settling_.takeDue(now)) mark(place, false).dueAt = now;
     replyToFinished();
     for (auto& [name, lane] : lanes_) {
@@ -109,7 +88,7 @@ void Tracker::wait(std::unique_lock<std::mutex>& lock) {
   }
   const auto timeout = std::chrono::ceil<milliseconds>(std::max(until, now) - now);
   pollfd fds[] = {{channel_->wakeFd(), POLLIN, 0},
-                  {mounts_.fd(), POLLPRI, 0},
+                  {mounts_.fd(), POLLIN, 0},
                   {backend_ && !isResting ? backend_->fd() : -1, POLLIN, 0}};
   lock.unlock();
   poll(fds, std::size(fds), until == kNever ? -1 : std::min<int64_t>(timeout.count(), INT32_MAX));
@@ -117,7 +96,6 @@ void Tracker::wait(std::unique_lock<std::mutex>& lock) {
   if (fds[0].revents) channel_->drainWakeFd();
   // Also if none of it is about our tree, as with a mark on a whole filesystem.
   if (fds[2].revents) isHintFdReady_ = true;
-  mountsChanged_ |= fds[1].revents != 0;
 }
 
 // The first batch is whole, so nothing is sent before all lanes have had their first scan.

@@ -4,8 +4,10 @@
 #include "watch/changes/output.h"
 #include "watch/changes/pids.h"
 #include "watch/changes/settling.h"
+#include "watch/changes/stats_scan.h"
 #include "watch/changes/writers.h"
 #include "watch/model/merge.h"
+#include "watch/scan/scan_pool.h"
 #include "watch/watcher.h"
 
 namespace hoststate::watch {
@@ -29,13 +31,11 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   std::vector<std::string> watched() override;
 
  private:
-  static constexpr std::chrono::milliseconds kTick{100};
-
   using Marks = std::map<Place, bool>;  // with whether to look at all below it too
   using Waiters = std::set<uint64_t>;   // requests
 
   struct Running {
-    std::shared_ptr<Scan> scan;
+    std::shared_ptr<StatsScan> scan;
     Marks marks;
     std::vector<Directory*> directories;  // of each task; gone if `marks` has none in it
     Waiters waiters;
@@ -44,8 +44,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
     std::vector<Hint> hints = {};
     std::vector<std::string> mountPoints = {};
     bool sawMountsChange = false;
-    uint64_t progress = 0;
-    int stalledTicks = 0;
+    bool isReported = false;  // as stalled
   };
 
   // The local filesystems, or one remote mount. It runs one scan at a time.
@@ -107,7 +106,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   void noteLeft(const Place& place);
   void doubtAll();
   void markStale(Directory& directory, Entry& entry);
-  void followMounts();
+  void followMounts(bool mayHaveMoved = false);
   void markMountPoint(const std::string& point);
   void markPolled(const std::string* only);
   void markOtherNames(const Merge::LinkedInodes& inodes, int round);
@@ -137,13 +136,13 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   const ChangeSettings& settings_;
   const std::shared_ptr<Backend> backend_;
   const std::shared_ptr<Channel> channel_;
-  const std::shared_ptr<Pool> pool_;
   Output output_;
   Coverage coverage_;
   Settling settling_;
   Writers writers_;
   Pids pids_;
-  MountPoints mounts_;
+  MountPoints mounts_{settings_.mountTable};
+  ScanPool pool_{channel_, mounts_, coverage_.linkOwners()};
 
   Directory top_;
   std::shared_ptr<RootMounts> roots_ = std::make_shared<RootMounts>();
@@ -163,7 +162,6 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   std::map<Place, const std::string*> unreadable_;  // with the lane to try again in
   std::map<Place, int> reported_;
   std::map<Place, int> reportedBefore_;
-  std::vector<std::shared_ptr<Scan>> abandoned_;
   std::map<uint64_t, Request> requests_;
 
   std::vector<Change> changes_;  // not yet sent
@@ -172,7 +170,6 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   uint32_t sent_ = 0;            // the last that had something for the consumer
   uint32_t handled_ = 0;
   bool isWanted_ = false;
-  bool mountsChanged_ = false;
   bool isHintFdReady_ = false;
   Time readAt_{};
   Time tickAt_{};

@@ -8,15 +8,19 @@
 
 namespace hoststate::watch::events {
 
-// A name that must be looked at on the disk.
+// A name that must be scanned.
 struct Check {
-  uint64_t round = 0;  // when its cause was read; a sync waits for the rounds before it
-  uint64_t task = 0;   // the task that is looking, or 0
+  uint64_t round = 0;       // when its cause was read; a sync waits for the rounds before it
+  uint64_t scan = 0;        // the last scan that took it
+  uint64_t againRound = 0;  // of a cause that came after that began
   // The disk is ahead of the events. Where it contradicts the tree, a check first waits for an
   // event that explains it; once that wait is over, the disk is believed.
   bool isOverdue = false;
-  bool isOnlyForFilter = false;
-  bool isParked = false;  // behind a call that has not returned
+  bool isDeep = false;  // what is ignored or followed below it may have changed
+  bool isPoll = false;
+  bool isParked = false;          // behind a scan that has not ended
+  Stamp changedSince = kNoStamp;  // events below it have been lost since
+  std::string lane;               // the mount that a scan handed it over to
   uint8_t stalls = 0;
   uint32_t deferrals = 0;
   Time firstDeferredAt{};
@@ -38,7 +42,8 @@ class Checks {
   Check& add(Node* parent, std::string_view name, uint64_t round) {
     Check& check = checks_[parent][std::string(name)];
     if (check.round == 0 || round < check.round) check.round = round;
-    check.isOnlyForFilter = false;
+    if (check.scan != 0 && check.againRound == 0) check.againRound = round;
+    check.isPoll = false;
     check.dueAt = {};
     return check;
   }

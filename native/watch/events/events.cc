@@ -13,6 +13,11 @@ uint32_t hashOf(const Event* event) {
 
 uint32_t typeOf(const Event& event) { return event.mask & ~IN_ISDIR; }
 
+// To the kernel, a followed link is no directory.
+bool isSameKind(Entry entry, const Event& event) {
+  return (entry.isDirectory() && !entry.node()->isLink()) == event.isDirectory();
+}
+
 }  // namespace
 
 void Tree::apply(const PairedEvent& change) {
@@ -21,14 +26,29 @@ void Tree::apply(const PairedEvent& change) {
     applyNameChange(&event, change.movedTo ? &*change.movedTo : nullptr);
   } else if (event.mask & (IN_MOVED_TO | IN_CREATE)) {
     applyNameChange(nullptr, &event);
-  } else if (const Watches::Watch* watch = watches_.find(event.wd)) {
-    for (Node* node = watch->nodes; node; node = node->nextAlias) {
+  } else {
+    if (event.mask & IN_IGNORED) arrivals_.erase(event.wd);
+    for (Node* node = watches_.firstDirectory(event.wd); node; node = node->nextAlias) {
       event.name.empty() ? applyToSelf(node, event) : applyToEntry(node, event);
     }
   }
-  applyToAnchors(event);
-  if (change.movedTo) applyToAnchors(*change.movedTo);
+  for (const Event* each : {&event, change.movedTo ? &*change.movedTo : nullptr}) {
+    if (each) applyToRoutes(*each);
+    if (each && settings_.scope.gitignore) applyToRules(*each);
+  }
   released_.clear();
+}
+
+// Not at each write, or a file that is being saved would ignore nothing for a moment.
+void Tree::applyToRules(const Event& event) {
+  if (!(event.mask & (kNameEvents | IN_CLOSE_WRITE)) || event.name != ".gitignore") return;
+  for (Node* node : nodesOf(event.wd)) check(node).isDeep = true;
+}
+
+bool Tree::isIgnored(const Node* parent, const Event& event) {
+  if (settings_.scope.gitignore && event.name == ".git") return true;
+  const GitRules* rules = parent->info ? parent->info->inherited.gitRules.get() : nullptr;
+  return rules && rules->ignores(childPath(pathOf(parent), event.name), event.isDirectory());
 }
 
 void Tree::recoverFromOverflow(Stamp since) {
@@ -45,9 +65,9 @@ void Tree::applyToSelf(Node* node, const Event& event) {
   constexpr uint32_t kEndings = IN_DELETE_SELF | IN_UNMOUNT | IN_IGNORED;
   Root* root = node->root;
   if (event.mask & IN_ATTRIB) node->access = 0;
-  // The parent reports all else by name, unless a mount lies between them.
+  // The parent reports all else by name, unless a mount or a link lies between them.
   if (root || (event.mask & (kEndings | IN_MOVE_SELF)) ||
-      ((settings_.wanted & event.mask) && mounts_.has(realPathOf(node)))) {
+      ((settings_.wanted & event.mask) && (node->isLink() || mounts_.has(realPathOf(node))))) {
     emit(node, {}, typeOf(event), root ? eventFlags(root->flags) : uint8_t{Batch::kDirectory});
   }
   if (root && (event.mask & IN_MODIFY)) root->flags |= Entry::kOpen;
@@ -77,16 +97,15 @@ void Tree::applyToEntry(Node* node, const Event& event) {
 
 std::vector<Node*> Tree::nodesOf(int wd) {
   std::vector<Node*> nodes;
-  const Watches::Watch* watch = watches_.find(wd);
-  for (Node* node = watch ? watch->nodes : nullptr; node; node = node->nextAlias) {
+  for (Node* node = watches_.firstDirectory(wd); node; node = node->nextAlias) {
     nodes.push_back(node);
   }
   return nodes;
 }
 
 // Whether the name may have been there just before the event that is being applied.
-bool Tree::mayExist(const Watches::Watch& watch, std::string_view name) {
-  for (Node* node = watch.nodes; node; node = node->nextAlias) {
+bool Tree::mayExist(int wd, std::string_view name) {
+  for (Node* node = watches_.firstDirectory(wd); node; node = node->nextAlias) {
     if (mayBeAhead(node) || node->entries.find(name) || checks_.find(node, name)) return true;
   }
   return false;
@@ -95,17 +114,17 @@ bool Tree::mayExist(const Watches::Watch& watch, std::string_view name) {
 // A name went, or came, or both.
 void Tree::applyNameChange(const Event* from, const Event* to) {
   // Exchanging a and b looks like moving a onto b and b back to a, but b is still there after it.
-  Watches::Arrival last;
-  if (Watches::Watch* watch = from ? watches_.find(from->wd) : nullptr) {
-    last = std::exchange(watch->arrival, {});
+  Arrival last;
+  if (from) {
+    if (const auto listed = arrivals_.extract(from->wd)) last = listed.mapped();
   }
   const bool isMove = from && (from->mask & IN_MOVED_FROM);
   const bool isReturn =
       isMove && last.name == hashOf(from) && (!to || last.origin == 0 || last.origin == hashOf(to));
-  if (Watches::Watch* watch = to ? watches_.find(to->wd) : nullptr) {
-    watch->arrival = {};
-    if (to->mask & IN_MOVED_TO)
-      watch->arrival = {hashOf(to), hashOf(from), mayExist(*watch, to->name)};
+  if (to && (to->mask & IN_MOVED_TO) && watches_.firstDirectory(to->wd)) {
+    arrivals_[to->wd] = {hashOf(to), hashOf(from), mayExist(to->wd, to->name)};
+  } else if (to) {
+    arrivals_.erase(to->wd);
   }
 
   std::vector<Node*> targets = to ? nodesOf(to->wd) : std::vector<Node*>();
@@ -147,7 +166,7 @@ Node* Tree::takeCounterpart(Node* source, std::vector<Node*>& targets) {
 void Tree::depart(Node* parent, const Event& event) {
   const Entry entry = parent->entries.find(event.name);
   if (!entry) return;
-  if (entry.isDirectory() == event.isDirectory()) return remove(parent, entry, typeOf(event), 0);
+  if (isSameKind(entry, event)) return remove(parent, entry, typeOf(event), 0);
   remove(parent, entry, IN_DELETE, Batch::kSynthetic);
 }
 
@@ -163,19 +182,23 @@ void Tree::removeReplaced(Node* parent, const Event& event) {
 void Tree::arrive(Node* parent, const Event& event) {
   const bool isCreate = event.mask & IN_CREATE;
   if (Entry known = parent->entries.find(event.name)) {
-    if (isCreate && known.isDirectory() == event.isDirectory()) {
+    if (isCreate && isSameKind(known, event)) {
       // A listing got there first.
       if (known.isDirectory()) check(parent, event.name);
       return;
     }
     removeReplaced(parent, event);
   }
+  if (isIgnored(parent, event)) return;
+  // Only a scan can tell whether it is a link.
+  if (settings_.scope.followSymlinks && !event.isDirectory()) check(parent, event.name);
   if (event.isDirectory()) {
-    const bool enter = settings_.recursive && settings_.autoAdd;
+    const bool enter = settings_.scope.recursive && settings_.autoAdd;
     const auto state = enter ? Node::State::kUnarmed : Node::State::kSkipped;
     parent->entries.add(event.name, 0, std::make_unique<Node>(parent, event.name, state));
     if (enter) check(parent, event.name);
     mayHaveMissedEvents_ |= enter;
+    mayHaveMovedMounts |= enter && !isCreate;
     ++layout_;
   } else if (isCreate) {
     parent->entries.add(event.name, Entry::kOpen);
@@ -190,7 +213,7 @@ void Tree::arrive(Node* parent, const Event& event) {
 bool Tree::move(Node* source, const Event& from, Node* target, const Event& to,
                 bool mayBeExchange) {
   Entry entry = source->entries.find(from.name);
-  if (!entry || entry.isDirectory() != from.isDirectory()) return false;
+  if (!entry || entry.isDirectory() != from.isDirectory() || isIgnored(target, to)) return false;
   if (entry.isDirectory() && entry.node()->contains(target)) return false;
   const Entry replaced = target->entries.find(to.name);
   if (replaced && replaced.isDirectory() && replaced.node()->contains(source)) return false;
@@ -198,6 +221,7 @@ bool Tree::move(Node* source, const Event& from, Node* target, const Event& to,
   uint8_t flags = entry.flags();
   NodePtr node = source->entries.erase(entry);
   checks_.erase(source, from.name);
+  watches_.dropRoute(source, from.name);
   removeReplaced(target, to);
   const std::string oldPath = childPath(pathOf(source), from.name);
   const std::string newPath = childPath(pathOf(target), to.name);
@@ -214,7 +238,12 @@ bool Tree::move(Node* source, const Event& from, Node* target, const Event& to,
     ++layout_;
     target->entries.add(to.name, flags, std::move(node));
     followMovedDirectory(moved, oldPath, childPath(realPathOf(source), from.name));
-    if (settings_.recursive) check(moved).isOverdue |= mayBeExchange;
+    const Scope& scope = settings_.scope;
+    if (!scope.recursive) return true;
+    Check& again = check(moved);
+    again.isOverdue |= mayBeExchange;
+    // What is ignored, and where a link leads, may depend on the path.
+    again.isDeep |= scope.filter || scope.gitignore || scope.followSymlinks;
     return true;
   }
   const bool mayBeOther = !(flags & Entry::kOpen) && (mayBeAhead(source) || mayBeAhead(target));
@@ -224,29 +253,25 @@ bool Tree::move(Node* source, const Event& from, Node* target, const Event& to,
     flags |= Entry::kUninspected | Entry::kTouched;
   }
   target->entries.add(to.name, flags);
-  if ((flags & Entry::kUninspected) && (settings_.wanted & IN_CLOSE_WRITE)) check(target, to.name);
+  const bool isCloseOwed = (flags & Entry::kUninspected) && (settings_.wanted & IN_CLOSE_WRITE);
+  if (isCloseOwed || settings_.scope.followSymlinks) check(target, to.name);
   return true;
 }
 
-// Mounts move with their directory, and what is ignored may depend on the path.
+// Mounts move with their directory, and JS must hear of each path, since it may ignore some.
 void Tree::followMovedDirectory(Node* top, const std::string& oldPath,
                                 const std::string& oldRealPath) {
   const std::string realPath = realPathOf(top);
   for (const std::string& before : {oldRealPath, realPath}) {
     for (const std::string& point : mounts_.below(before)) {
       checkMountPoint(realPath + point.substr(before.size()));
-      mountsMoved_ = true;
+      mayHaveMovedMounts = true;
     }
   }
-  if (!settings_.filtered) return;
+  if (!settings_.scope.filter || !emitsEvents(rootOf(top))) return;
   const size_t prefixBytes = pathOf(top).size();
-  const bool isHeard = emitsEvents(rootOf(top));
   forEachNode(top, [&](Node* node) {
     node->entries.forEach([&](Entry entry) {
-      if (entry.isDirectory() && !checks_.find(node, entry.name())) {
-        check(node, entry.name()).isOnlyForFilter = true;
-      }
-      if (!isHeard) return;
       const std::string path = childPath(pathOf(node), entry.name());
       output_.add(kCarried, eventFlags(entry.flags()), path, oldPath + path.substr(prefixBytes));
     });

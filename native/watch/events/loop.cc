@@ -6,6 +6,7 @@
 
 #include "watch/events/requests.h"
 #include "watch/events/scan_scheduler.h"
+#include "watch/inotify/ancestors.h"
 #include "watch/inotify/read_batcher.h"
 
 namespace hoststate::watch::events {
@@ -17,6 +18,36 @@ using std::chrono::milliseconds;
 // written, so that a later overflow does not report them again.
 constexpr auto kIdleDelay = milliseconds(30);
 
+// It holds the instances weakly, or each stuck scan would use up one of the user's few.
+class EventWatches final : public WatchSource {
+ public:
+  EventWatches(const std::shared_ptr<const Fd>& inotify,
+               const std::shared_ptr<Ancestors>& ancestors, uint32_t mask)
+      : inotify_(inotify), ancestors_(ancestors), mask_(mask) {}
+
+  int watch(const Fd& inode, Interest interest) override {
+    if (interest == Interest::kAncestor) {
+      const std::shared_ptr<Ancestors> ancestors = ancestors_.lock();
+      return ancestors && ancestors->mark(inode) ? Step::kCovered : -ENOTSUP;
+    }
+    const std::shared_ptr<const Fd> inotify = inotify_.lock();
+    if (!inotify) return -ECANCELED;
+    // A mounted file lives on when its own name is removed.
+    if (interest == Interest::kFile) return addWatch(*inotify, inode, mask_, false);
+    const uint32_t mask =
+        interest == Interest::kDirectory ? mask_ | IN_EXCL_UNLINK : kNameEvents | IN_ATTRIB;
+    return addWatch(*inotify, inode, mask, true);
+  }
+
+  void rest() override { leaveDirectory(); }
+  void release(int wd) override { inotify_rm_watch(inotify_.lock()->get(), wd); }
+
+ private:
+  const std::weak_ptr<const Fd> inotify_;
+  const std::weak_ptr<Ancestors> ancestors_;
+  const uint32_t mask_;
+};
+
 class EventLoop final : public Watcher::Loop {
  public:
   EventLoop(const Settings& settings, const std::shared_ptr<const Fd>& inotify,
@@ -24,9 +55,10 @@ class EventLoop final : public Watcher::Loop {
       : inotify_(inotify->get()),
         channel_(*channel),
         buffer_(inotify_),
-        tree_(settings, inotify_),
+        source_(std::make_shared<EventWatches>(inotify, ancestors_, settings.kernelMask())),
+        tree_(settings, source_),
         requests_(tree_),
-        scheduler_(tree_, buffer_, settings, inotify, channel) {}
+        scheduler_(tree_, buffer_, settings, source_, channel) {}
 
   std::vector<std::string> watched() override { return tree_.watched(); }
 
@@ -51,7 +83,7 @@ class EventLoop final : public Watcher::Loop {
   bool catchUp(std::unique_lock<std::mutex>& lock) {
     const uint64_t round = tree_.nextRound();
     if (requests_.takeNewSync()) {
-      mountsChanged_ |= tree_.mounts().pollChanged();
+      mountsChanged_ = true;
       tree_.checkUnannounced();
     }
     readEvents(lock);
@@ -59,14 +91,14 @@ class EventLoop final : public Watcher::Loop {
       idleAt_ = kNever;
       tree_.checkWhenIdle();
     }
-    if (mountsChanged_) followMounts();
+    if (mountsChanged_ || tree_.mayHaveMovedMounts) followMounts();
     requests_.noteProgress(buffer_, round);
     // First, since what they free may be needed under the watch limit.
     tree_.releaseUnusedWatches();
     if (!scheduler_.runDueChecks(lock)) return false;
     batcher_.count(buffer_.fill(true), Clock::now());
     if (buffer_.empty() && buffer_.isCurrent()) tree_.markCaughtUp();
-    mountsChanged_ |= tree_.mounts().pollChanged();
+    followMounts();
     idleAt_ = Clock::now() + kIdleDelay;
     return true;
   }
@@ -74,7 +106,7 @@ class EventLoop final : public Watcher::Loop {
   void readEvents(std::unique_lock<std::mutex>& lock) {
     const size_t count = buffer_.fill(false);
     // First, or the events of a tree that was carried off would come under the root's path.
-    if (scheduler_.ancestors().takeMoved()) {
+    if (ancestors_->takeMoved()) {
       tree_.checkUnannounced();
       if (scheduler_.runDueChecks(lock)) {
         buffer_.fill(true);
@@ -92,12 +124,12 @@ class EventLoop final : public Watcher::Loop {
       }
     }
     if (buffer_.empty() && buffer_.isCurrent()) tree_.markCaughtUp();
-    mountsChanged_ |= tree_.takeMountsMoved();
   }
 
   void followMounts() {
     mountsChanged_ = false;
-    for (const std::string& point : tree_.mounts().refresh()) {
+    for (const std::string& point :
+         tree_.mounts().refresh(std::exchange(tree_.mayHaveMovedMounts, false))) {
       scheduler_.noteMountChange(point);
       tree_.checkMountPoint(point);
     }
@@ -110,8 +142,8 @@ class EventLoop final : public Watcher::Loop {
     if (isHeldBack) until = kNever;
     const auto timeout = std::chrono::ceil<milliseconds>(std::max(until, now) - now);
     pollfd fds[] = {{channel_.wakeFd(), POLLIN, 0},
-                    {tree_.mounts().fd(), POLLPRI, 0},
-                    {isHeldBack ? -1 : scheduler_.ancestors().fd(), POLLIN, 0},
+                    {isHeldBack ? -1 : tree_.mounts().fd(), POLLIN, 0},
+                    {isHeldBack ? -1 : ancestors_->fd(), POLLIN, 0},
                     {isHeldBack || batcher_.isBurst() ? -1 : inotify_, POLLIN, 0}};
     lock.unlock();
     poll(fds, std::size(fds), until == kNever ? -1 : std::min<int64_t>(timeout.count(), INT32_MAX));
@@ -123,6 +155,8 @@ class EventLoop final : public Watcher::Loop {
   const int inotify_;
   Channel& channel_;
   EventBuffer buffer_;
+  const std::shared_ptr<Ancestors> ancestors_ = std::make_shared<Ancestors>();
+  const std::shared_ptr<WatchSource> source_;
   Tree tree_;
   Requests requests_;
   ScanScheduler scheduler_;
@@ -134,8 +168,9 @@ class EventLoop final : public Watcher::Loop {
 }  // namespace
 
 Result<Watcher::MakeLoop> prepareLoop(Settings settings) {
-  Fd fd(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
-  if (!fd) return lastFailure("inotify_init1");
+  Fd fd(settings.poll == Poll::kAlways ? -1 : inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  if (!fd && settings.poll == Poll::kNever) return lastFailure("inotify_init1");
+  if (!fd) settings.poll = Poll::kAlways;
   const auto inotify = std::make_shared<const Fd>(std::move(fd));
   return Watcher::MakeLoop([settings, inotify](const std::shared_ptr<Channel>& channel) {
     return std::make_unique<EventLoop>(settings, inotify, channel);

@@ -12,6 +12,13 @@ size_t hashOf(std::string_view name) { return std::hash<std::string_view>()(name
 
 }  // namespace
 
+uint64_t Entry::fingerprint() const {
+  uint64_t value = 0;
+  if (lengthField() & kHasFingerprint)
+    std::memcpy(&value, at_ + kHeaderBytes + nameBytes(), sizeof value);
+  return value;
+}
+
 Node* Entry::node() const {
   Node* node = nullptr;
   if (isDirectory()) std::memcpy(&node, at_ + kHeaderBytes + nameBytes(), sizeof node);
@@ -42,13 +49,19 @@ Entry Entries::find(std::string_view name) {
   return Entry();
 }
 
-Entry Entries::add(std::string_view name, uint8_t flags, NodePtr node) {
+Entry Entries::add(std::string_view name, uint8_t flags, NodePtr node, uint64_t fingerprint) {
   const size_t offset = bytes_.size();
   const auto length = static_cast<uint16_t>(name.size());
-  bytes_.resize(offset + Entry::kHeaderBytes + length + (node ? sizeof(Node*) : 0));
+  const uint16_t field = length | (fingerprint ? Entry::kHasFingerprint : 0);
+  bytes_.resize(offset + Entry::kHeaderBytes + length +
+                (node          ? sizeof(Node*)
+                 : fingerprint ? sizeof fingerprint
+                               : 0));
   Entry entry(&bytes_[offset]);
   entry.set(node ? flags | Entry::kDirectory : flags & ~Entry::kDirectory);
-  std::memcpy(entry.at_ + 1, &length, sizeof length);
+  std::memcpy(entry.at_ + 1, &field, sizeof field);
+  if (fingerprint)
+    std::memcpy(entry.at_ + Entry::kHeaderBytes + length, &fingerprint, sizeof fingerprint);
   std::memcpy(entry.at_ + Entry::kHeaderBytes, name.data(), length);
   if (node) entry.exchangeNode(std::move(node));
   ++count_;
@@ -91,13 +104,12 @@ void Entries::takeFrom(Entries& other) {
   other.count_ = other.erased_ = 0;
 }
 
-void Entries::eraseRepeats() {
-  Entries distinct;
-  forEach([&](Entry entry) {
-    NodePtr node = entry.exchangeNode(nullptr);
-    if (!distinct.find(entry.name())) distinct.add(entry.name(), entry.flags(), std::move(node));
-  });
-  takeFrom(distinct);
+Entry Entries::setFingerprint(Entry file, uint64_t fingerprint) {
+  if (file.fingerprint() == fingerprint) return file;
+  const std::string name(file.name());
+  const uint8_t flags = file.flags();
+  erase(file);
+  return add(name, flags, nullptr, fingerprint);
 }
 
 void Entries::buildIndex() {
@@ -143,10 +155,10 @@ bool Node::contains(const Node* other) const {
   return other != nullptr;
 }
 
-const Node* Node::appendPath(std::string& base) const {
+void Node::appendPath(std::string& base, const Node* above) const {
   const Node* top = this;
   size_t added = 0;
-  for (; top->parent; top = top->parent) added += top->name.size() + 1;
+  for (; top->parent && top != above; top = top->parent) added += top->name.size() + 1;
   if (added > 0 && base == "/") base.clear();
   size_t end = base.size() + added;
   base.resize(end, '/');
@@ -154,7 +166,6 @@ const Node* Node::appendPath(std::string& base) const {
     end -= node->name.size();
     std::memcpy(&base[end--], node->name.data(), node->name.size());
   }
-  return top;
 }
 
 }  // namespace hoststate::watch::events

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "watch/model/paths.h"
+#include "watch/scan/listing.h"
 
 namespace hoststate::watch::events {
 
@@ -39,6 +39,8 @@ class Entry {
   bool isDirectory() const { return has(kDirectory); }
   std::string_view name() const { return {at_ + kHeaderBytes, nameBytes()}; }
 
+  // Of the stats of a file that is polled, or of the watch of one that has its own. Otherwise 0.
+  uint64_t fingerprint() const;
   // Null for a file.
   Node* node() const;
   NodePtr exchangeNode(NodePtr node);
@@ -47,12 +49,18 @@ class Entry {
   friend class Entries;
   static constexpr size_t kHeaderBytes = 3;
 
-  size_t nameBytes() const {
-    uint16_t length;
-    std::memcpy(&length, at_ + 1, sizeof length);
-    return length;
+  static constexpr uint16_t kHasFingerprint = 0x8000;  // beside the length of the name
+
+  uint16_t lengthField() const {
+    uint16_t field;
+    std::memcpy(&field, at_ + 1, sizeof field);
+    return field;
   }
-  size_t bytes() const { return kHeaderBytes + nameBytes() + (isDirectory() ? sizeof(Node*) : 0); }
+  size_t nameBytes() const { return lengthField() & ~kHasFingerprint; }
+  size_t bytes() const {
+    return kHeaderBytes + nameBytes() + (isDirectory() ? sizeof(Node*) : 0) +
+           (lengthField() & kHasFingerprint ? sizeof(uint64_t) : 0);
+  }
 
   char* at_;
 };
@@ -64,12 +72,12 @@ class Entries {
   bool empty() const { return count_ == 0; }
   Entry find(std::string_view name);
   // The name must be new. With a node, the entry is a directory and owns it.
-  Entry add(std::string_view name, uint8_t flags, NodePtr node = nullptr);
+  Entry add(std::string_view name, uint8_t flags, NodePtr node = nullptr, uint64_t fingerprint = 0);
+  // Returns the entry, which may have moved.
+  Entry setFingerprint(Entry file, uint64_t fingerprint);
   NodePtr erase(Entry entry);
   // Takes a copy of exactly the size needed, and leaves `other` empty with its room kept.
   void takeFrom(Entries& other);
-  // For a listing that was read in parts, during which a name can be removed and come again.
-  void eraseRepeats();
 
   // `visit` must not add or erase.
   template <typename Visit>
@@ -104,20 +112,37 @@ struct Node {
 
   void clear();
   bool isArmed() const { return state == State::kArmed; }
+  bool isLink() const { return parent && info && info->extra && !info->extra->realPath.empty(); }
   bool contains(const Node* other) const;
-  // Appends "/a/b" to `base`, the path of the top node. Returns that node.
-  const Node* appendPath(std::string& base) const;
+  // Appends "/a/b" to `base`, the path of `above` or else of the top node.
+  void appendPath(std::string& base, const Node* above = nullptr) const;
 
   Node* parent;
   Root* root = nullptr;       // of the top node only
   Node* nextAlias = nullptr;  // the same inode under another name
   std::string name;
   Entries entries;
+  std::unique_ptr<ScanInfo>
+      info;  // only with git's rules, or of a root, or at or below a followed link
   int wd = -1;
   uint32_t listedInPass = 0;
   uint32_t access = 0;  // a hash of its mode and owner when listed; 0 after any attrib event
   uint16_t error = 0;   // the errno last reported
   State state;
+  bool isPolled = false;  // it is armed with no watch, and so is all below it
+};
+
+inline Node*& nextAlias(Node& node) { return node.nextAlias; }
+
+// Where an entry is, or would be. A root has its path for a name, and no directory.
+struct Place {
+  Node* directory = nullptr;
+  std::string name;
+
+  bool operator<(const Place& other) const {
+    return directory == other.directory ? name < other.name
+                                        : std::less<const Node*>()(directory, other.directory);
+  }
 };
 
 // Visits `top` and all below it, parents first. No recursion: others decide how deep a tree is.

@@ -59,8 +59,10 @@ void Requests::noteProgress(const EventBuffer& buffer, uint64_t round) {
 }
 
 void Requests::replyToFinished() {
+  const auto incomplete =
+      adds_.empty() ? std::unordered_set<const Root*>() : tree_.incompleteRoots();
   for (auto add = adds_.begin(); add != adds_.end();) {
-    add = finishAdd(add->first, add->second) ? adds_.erase(add) : std::next(add);
+    add = finishAdd(add->first, add->second, incomplete) ? adds_.erase(add) : std::next(add);
   }
   if (syncs_.empty()) return;
   uint64_t oldestCheck = UINT64_MAX;
@@ -75,11 +77,12 @@ void Requests::replyToFinished() {
 }
 
 // All of the paths or none.
-bool Requests::finishAdd(uint64_t id, const std::vector<std::string>& paths) {
+bool Requests::finishAdd(uint64_t id, const std::vector<std::string>& paths,
+                         const std::unordered_set<const Root*>& incomplete) {
   bool isArmed = true;
   for (const std::string& path : paths) {
     const Root& root = *tree_.findRoot(path);
-    isArmed &= root.isScanned;
+    isArmed &= root.isEstablished || (root.isScanned && !incomplete.count(&root));
     if (root.isEstablished || !root.failure) continue;
     reply(id, root.failure);
     withdraw(paths);

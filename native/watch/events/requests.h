@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "watch/channel.h"
 #include "watch/events/tree.h"
 
 namespace hoststate::watch::events {
@@ -27,7 +28,8 @@ class Requests {
 
   void remove(const std::vector<std::string>& paths);
   void withdraw(const std::vector<std::string>& paths);
-  bool finishAdd(uint64_t id, const std::vector<std::string>& paths);
+  bool finishAdd(uint64_t id, const std::vector<std::string>& paths,
+                 const std::unordered_set<const Root*>& incomplete);
   void reply(uint64_t id, std::optional<Failure> failure = {});
 
   Tree& tree_;

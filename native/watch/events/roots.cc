@@ -7,14 +7,6 @@ namespace hoststate::watch::events {
 namespace {
 
 using Kind = ScanResult::Kind;
-using RootIndex = std::unordered_map<std::string, std::unordered_set<Root*>>;
-
-void unlist(RootIndex& index, const std::string& path, Root* root) {
-  const auto roots = index.find(path);
-  if (roots == index.end()) return;
-  roots->second.erase(root);
-  if (roots->second.empty()) index.erase(roots);
-}
 
 }  // namespace
 
@@ -27,6 +19,7 @@ Root& Tree::addRoot(const std::string& path) {
   const auto [listed, isNew] = roots_.try_emplace(path);
   if (isNew) {
     listed->second.path = path;
+    setRoute(listed->second, {});
     check(nullptr, path);
   }
   return listed->second;
@@ -36,8 +29,9 @@ void Tree::establish(Root& root) {
   if (std::exchange(root.isEstablished, true)) return;
   ++layout_;
   for (const std::string& point : *mounts_.remote()) {
-    const bool isBelow = settings_.recursive && root.node && isWithin(point, root.route.realPath);
-    if (isBelow || point == mounts_.holding(root.route.realPath)) noteRemoteMount(point);
+    const bool isBelow =
+        settings_.scope.recursive && root.node && isWithin(point, root.route->realPath);
+    if (isBelow || point == mounts_.holding(root.route->realPath)) noteRemoteMount(point);
   }
   if (!settings_.initial || !root.node) return;
   if (!(root.flags & Entry::kDirectory)) emitFound(root.node.get(), {}, root.flags);
@@ -51,33 +45,36 @@ void Tree::noteRemoteMount(const std::string& point) {
 void Tree::removeRoot(Root& root) {
   release(std::move(root.node));
   released_.clear();
-  setRoute(root, {});
+  ++layout_;
+  watches_.dropRoute({nullptr, root.path});
   checks_.erase(nullptr, root.path);
   unannouncedRoots_.erase(&root);
   emptiedRoots_.erase(&root);
   roots_.erase(roots_.find(root.path));
 }
 
+bool Tree::failOpening(Node* parent, const std::string& name) {
+  Root& root = parent ? rootOf(parent) : *findRoot(name);
+  if (!root.isEstablished) root.failure.emplace(Failure{ETIME, "open", root.path});
+  return !root.isEstablished;
+}
+
+std::unordered_set<const Root*> Tree::incompleteRoots() {
+  std::unordered_set<const Root*> roots;
+  checks_.forEach([&](Node* parent, const std::string&, const Check& check) {
+    if (parent && !check.lane.empty()) roots.insert(&rootOf(parent));
+  });
+  return roots;
+}
+
 void Tree::setRoute(Root& root, Route route) {
   ++layout_;
-  for (const Step& step : root.route.steps) {
-    unlist(rootsByStep_, step.path, &root);
-    if (step.watch >= 0) watches_.unanchor(step.watch, step.name(), &root);
-  }
-  unlist(rootsByRealPath_, root.route.realPath, &root);
-  root.route = std::move(route);
-  bool isAnnounced = root.route.isAnchored;
-  for (const Step& step : root.route.steps) {
-    rootsByStep_[step.path].insert(&root);
-    if (step.watch >= 0) watches_.anchor(step.watch, step.name(), &root);
-    isAnnounced &= step.watch >= 0;
-  }
-  if (isAnnounced) {
+  if (route.isAnchored && route.isWatched()) {
     unannouncedRoots_.erase(&root);
   } else {
     unannouncedRoots_.insert(&root);
   }
-  if (!root.route.realPath.empty()) rootsByRealPath_[root.route.realPath].insert(&root);
+  root.route = &watches_.setRoute({nullptr, root.path}, {std::move(route)});
 }
 
 std::vector<std::string> Tree::watched() {
@@ -92,25 +89,25 @@ std::vector<std::string> Tree::watched() {
 }
 
 void Tree::checkMountPoint(const std::string& point) {
-  if (const auto roots = rootsByStep_.find(point); roots != rootsByStep_.end()) {
-    for (const Root* root : roots->second) check(nullptr, root->path);
-    if (mounts_.remote()->count(point)) noteRemoteMount(point);
+  watches_.forEachRouteAt(
+      point, [&](const Place& place, std::string_view below) { checkBelow(place, below, point); });
+}
+
+void Tree::checkBelow(const Place& start, std::string_view below, const std::string& point) {
+  Place place = start;
+  for (std::string_view name; !(name = takeName(below)).empty();) {
+    const Entry entry = place.directory ? place.directory->entries.find(place.name) : Entry();
+    Node* node = !place.directory ? findRoot(place.name)->node.get()
+                 : entry          ? entry.node()
+                                  : nullptr;
+    if (!node || !node->isArmed() || (node->root && !(node->root->flags & Entry::kDirectory)))
+      return;
+    const Entry next = node->entries.find(name);
+    if (!settings_.scope.recursive && next && next.isDirectory()) return;
+    place = {node, std::string(name)};
   }
-  if (!settings_.recursive) return;
-  for (std::string_view above = parentPath(point); !above.empty(); above = parentPath(above)) {
-    const auto roots = rootsByRealPath_.find(std::string(above));
-    if (roots == rootsByRealPath_.end()) continue;
-    for (const Root* root : roots->second) {
-      std::string_view rest = std::string_view(point).substr(above.size());
-      Node* node = root->node.get();
-      for (std::string_view name; node && !(name = takeName(rest)).empty();) {
-        const Entry entry = node->entries.find(name);
-        node = entry ? entry.node() : nullptr;
-      }
-      if (node) check(node).isOverdue = true;
-      if (node && mounts_.remote()->count(point)) noteRemoteMount(point);
-    }
-  }
+  check(place.directory, place.name).isOverdue |= place.directory != nullptr;
+  if (mounts_.remote()->count(point)) noteRemoteMount(point);
 }
 
 void Tree::rescan(const std::vector<std::string>& paths) {
@@ -128,13 +125,30 @@ void Tree::checkUnannounced() {
   recheckWriters();
   for (const Root* root : unannouncedRoots_) check(nullptr, root->path);
   for (Node* node : failed_) check(node);
+  for (const Place& place : watches_.unwatchedRoutes()) check(place.directory, place.name);
+  for (Node* node : polled_) check(node);
+}
+
+bool Tree::needsPolling() const {
+  return settings_.poll != Poll::kNever && !(polled_.empty() && watches_.unwatchedRoutes().empty());
+}
+
+void Tree::checkPolled() {
+  for (Node* node : polled_) {
+    if (!checks_.find(node->parent, node->parent ? node->name : node->root->path))
+      check(node).isPoll = true;
+  }
+  for (const auto& [parent, name] : watches_.unwatchedRoutes()) {
+    // A link in a polled directory is scanned with it.
+    if (!(parent && parent->isPolled) && !checks_.find(parent, name)) check(parent, name);
+  }
 }
 
 void Tree::checkWhenIdle() {
   recheckWriters();
   // The kernel sends no event for a removed directory for as long as a process is inside it.
   for (const Root* root : std::exchange(emptiedRoots_, {})) {
-    if (!root->route.isAnchored && root->node && root->node->entries.empty()) {
+    if (!root->route->isAnchored && root->node && root->node->entries.empty()) {
       check(nullptr, root->path);
     }
   }
@@ -144,33 +158,40 @@ void Tree::checkWhenIdle() {
   }
 }
 
-void Tree::releaseUnusedWatches() { watchesFreed_ |= watches_.releaseUnused(); }
+void Tree::releaseUnusedWatches() {
+  for (const auto& [parent, name] : watches_.takeLinksToFollow()) check(parent, name);
+  watchesFreed_ |= watches_.releaseUnused();
+}
 
-void Tree::applyToAnchors(const Event& event) {
-  if (!(event.mask & (kNameEvents | IN_ATTRIB | IN_IGNORED))) return;
-  const Watches::Watch* watch = watches_.find(event.wd);
-  if (!watch || !watch->anchors) return;
-  if (event.mask & IN_IGNORED) {
-    for (const auto& [name, roots] : *watch->anchors) {
-      for (const Root* root : roots) check(nullptr, root->path);
-    }
-    return;
-  }
-  const auto roots = watch->anchors->find(event.name);
-  if (roots == watch->anchors->end()) return;
-  for (Root* root : roots->second) {
-    if ((event.mask & IN_ATTRIB) && !root->failure) continue;
-    check(nullptr, root->path);
-    root->mayHavePassed |= !root->node && (event.mask & (IN_DELETE | IN_MOVED_FROM));
-    const auto isOwnName = [&event](const Step& step) {
-      return step.isLast && step.watch == event.wd && step.name() == event.name;
-    };
-    if (std::none_of(root->route.steps.begin(), root->route.steps.end(), isOwnName)) continue;
-    if (event.mask & kNameEvents) root->arrivedBy = event.mask & (IN_CREATE | IN_MOVED_TO);
-    if (const uint32_t leaving = event.mask & (IN_DELETE | IN_MOVED_FROM)) {
-      dropRootNode(*root, leaving, 0);
+void Tree::applyToRoutes(const Event& event) {
+  if (!event.name.empty() && !(event.mask & (kNameEvents | IN_ATTRIB))) return;
+  const bool isEnded = event.mask & IN_IGNORED;
+  for (const Place& place :
+       watches_.routedThrough(event.wd, isEnded ? std::nullopt : std::optional(event.name))) {
+    // An earlier one may have taken it along.
+    if (!watches_.routes().count(place)) continue;
+    if (!place.directory && !isEnded) {
+      applyToRootRoute(*findRoot(place.name), event);
+    } else if (isEnded || !event.name.empty() ||
+               (event.mask & (IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT))) {
+      check(place.directory, place.name);
+    } else {
+      applyToEntry(place.directory, {event.wd, event.mask, place.name});
     }
   }
+}
+
+void Tree::applyToRootRoute(Root& root, const Event& event) {
+  if ((event.mask & IN_ATTRIB) && !root.failure) return;
+  check(nullptr, root.path);
+  root.mayHavePassed |= !root.node && (event.mask & (IN_DELETE | IN_MOVED_FROM));
+  const auto isOwnName = [&event](const Step& step) {
+    return step.isLast && step.watch == event.wd && step.name() == event.name;
+  };
+  if (std::none_of(root.route->steps.begin(), root.route->steps.end(), isOwnName)) return;
+  if (event.mask & kNameEvents) root.arrivedBy = event.mask & (IN_CREATE | IN_MOVED_TO);
+  if (const uint32_t leaving = event.mask & (IN_DELETE | IN_MOVED_FROM))
+    dropRootNode(root, leaving, 0);
 }
 
 void Tree::dropRootNode(Root& root, uint32_t event, uint8_t flags) {
@@ -181,24 +202,23 @@ void Tree::dropRootNode(Root& root, uint32_t event, uint8_t flags) {
 
 void Tree::applyRootResult(Root& root, ScanResult& result) {
   root.isScanned = true;
-  const std::vector<Step>& steps = result.route.steps;
   bool isRefused = false;
-  for (const Step& step : steps) {
-    if (step.watch != -ENOSPC) continue;
+  for (const Step& step : result.route->steps) {
+    if (step.watch != -ENOSPC || settings_.poll != Poll::kNever) continue;
     anchorsRefused_.emplace(parentPath(step.path));
     isRefused = true;
   }
   // Out of fds, say. The path may well lead where it did, so what is known of it stays.
-  const bool isUnknown = result.kind == Kind::kFailed && result.failure.code != ELOOP;
-  if (!isUnknown || !root.node) setRoute(root, std::move(result.route));
+  const bool isUnknown = result.kind == Kind::kFailed && result.failure->code != ELOOP;
+  if (!isUnknown || !root.node) setRoute(root, std::move(*result.route));
 
   if (result.kind == Kind::kFailed) {
     if (!isUnknown) dropRootNode(root, IN_DELETE, Batch::kSynthetic);
-    watchesRefused_ += result.failure.code == ENOSPC;
-    return failRoot(root, result.failure);
+    watchesRefused_ += result.failure->code == ENOSPC;
+    return failRoot(root, *result.failure);
   }
   if (result.kind == Kind::kAbsent && !root.isEstablished && !settings_.allowMissing) {
-    return failRoot(root, result.failure);
+    return failRoot(root, *result.failure);
   }
   if (isRefused) {
     failRoot(root, {ENOSPC, "inotify_add_watch", root.path});
@@ -210,7 +230,7 @@ void Tree::applyRootResult(Root& root, ScanResult& result) {
   const bool mayHavePassed = std::exchange(root.mayHavePassed, false);
   if (result.kind == Kind::kAbsent) {
     // A keeper may have made it, and seen it there, before we could look.
-    if (mayHavePassed && settings_.passive && !root.node) {
+    if (mayHavePassed && settings_.scope.passive && !root.node) {
       root.node = std::make_unique<Node>(nullptr, "");
       root.node->root = &root;
       ++layout_;
@@ -226,24 +246,27 @@ void Tree::replaceRootNode(Root& root, ScanResult& result) {
   const bool isDirectory = result.kind == Kind::kDirectory;
   const uint8_t flags = result.flags | (isDirectory ? Entry::kDirectory : 0);
   const bool isSameKind = root.node && isDirectory == bool(root.flags & Entry::kDirectory);
-  if (isSameKind && (root.node->wd == result.node->wd || !root.node->isArmed())) {
+  const uint64_t before = std::exchange(root.fingerprint, result.fingerprint);
+  const uint8_t open = flags & Entry::kHasWriter ? Entry::kOpen : 0;
+  if (isSameKind && (root.node->wd == result.node->wd || !root.node->isArmed() ||
+                     (isDirectory && root.node->isPolled))) {
     emitChanged(root.node.get(), {},
                 flags | hiddenTouch(root.node.get(), result.node.get(), flags) |
-                    (root.flags & Entry::kOpen));
-    root.flags &= ~Entry::kOpen;
+                    changeBetween(before, root.fingerprint) | (root.flags & Entry::kOpen));
+    root.flags = (root.flags & ~Entry::kOpen) | open;
     if (isDirectory) merge(root.node.get(), std::move(result.node));
     return;
   }
 
   const bool isRenamedOver = isSameKind && !isDirectory && root.arrivedBy == IN_MOVED_TO;
   dropRootNode(root, isRenamedOver ? 0 : IN_DELETE, Batch::kSynthetic);
-  root.flags = flags & (Entry::kDirectory | Entry::kSpecial);
+  root.flags = (flags & (Entry::kDirectory | Entry::kSpecial)) | open;
   root.node = std::move(result.node);
   root.node->root = &root;
   ++layout_;
   const uint8_t arrival = eventFlags(flags) | (root.arrivedBy ? 0 : Batch::kSynthetic);
   emit(root.node.get(), {}, root.arrivedBy ? root.arrivedBy : IN_CREATE, arrival);
-  emitChanged(root.node.get(), {}, root.flags | Entry::kWritten);
+  emitChanged(root.node.get(), {}, root.flags | Entry::kWritten | (flags & Entry::kHasWriter));
   adopt(root.node.get());
 }
 

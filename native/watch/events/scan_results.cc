@@ -1,6 +1,5 @@
 // Merging scan results into the tree, and reporting the difference.
 #include "watch/events/tree.h"
-#include "watch/scan/orphans.h"
 
 namespace hoststate::watch::events {
 namespace {
@@ -12,115 +11,170 @@ using State = Node::State;
 constexpr auto kExplainingEventWait = std::chrono::milliseconds(30);
 constexpr auto kRetryTime = std::chrono::milliseconds(2);
 constexpr uint32_t kFewestDeferrals = 3;
+// How much longer than its pause a poll is taken to need.
+constexpr Stamp kPollSlack = 5 * kSecond;
+
+// Whether a scan of the directory could not tell what is at the name.
+bool isUnknown(const Node& found, std::string_view name) {
+  if (!found.info || !found.info->extra) return false;
+  const auto isAbout = [name](const auto& detail) { return detail.first == name; };
+  const ScanInfo::Details& details = *found.info->extra;
+  return std::any_of(details.handOvers.begin(), details.handOvers.end(), isAbout) ||
+         std::any_of(details.failures.begin(), details.failures.end(), isAbout);
+}
 
 }  // namespace
 
-Task Tree::taskFor(Node* parent, const std::string& name, const Check& check) {
-  // A probe opens the file, which would be an event of its own for whoever watches reads.
-  const bool probesWriters =
-      (settings_.wanted & IN_CLOSE_WRITE) && !(settings_.wanted & kReadEvents);
-  Task task;
-  if (!parent) {
-    const Root& root = *findRoot(name);
-    task.path = name;
-    task.knownWd = root.node ? root.node->wd : -1;
-    task.changedSince = root.lostSince;
-    task.probesWriters = probesWriters && (root.isEstablished || settings_.initial);
-    if (!root.isEstablished) task.deadMounts = mountsFullOfOrphans(mounts_);
-    return task;
-  }
-  const Entry entry = parent->entries.find(name);
-  const Node* node = entry ? entry.node() : nullptr;
-  const bool isSkipped = node && node->state == State::kSkipped;
-  task.path = childPath(pathOf(parent), name);
-  task.parentPath = realPathOf(parent);
-  task.name = name;
-  task.parentWd = parent->wd;
-  task.probesWriters = probesWriters;
-  task.knownWd = node ? node->wd : -1;
-  task.enter = settings_.recursive && (settings_.autoAdd || (node && !isSkipped));
-  task.listIfOther = check.isOverdue || !entry || (node && !node->isArmed());
-  if (check.isOnlyForFilter) task.wasSkipped = isSkipped && task.enter;
+Scan::Task Tree::taskFor(Node* parent) {
+  Scan::Task task;
+  if (!parent) return task;
+  task.path = pathOf(parent);
+  task.realPath = realPathOf(parent);
+  task.watch = parent->wd;
+  if (parent->info) task.inherited = parent->info->inherited;
   return task;
 }
 
-void Tree::applyResult(const TaskOrigin& origin, ScanResult& result) {
-  const Check* listed = checks_.find(origin.parent, origin.name);
-  if (!listed || listed->task != origin.task) return;
-  const Check check = *listed;
-  checks_.erase(origin.parent, origin.name);
-  round_ = check.round;
-  if (result.kind == Kind::kUnreachable) {
-    defer(origin, check, true);
-  } else if (!origin.parent) {
-    applyRootResult(*findRoot(origin.name), result);
-  } else if (!applyChildResult(origin.parent, origin.name, check.isOverdue, result)) {
-    defer(origin, check, false);
+Lookup Tree::lookupFor(Node* parent, const std::string& name, const Check& check, bool isPolled) {
+  const Root& root = parent ? rootOf(parent) : *findRoot(name);
+  const Entry entry = parent ? parent->entries.find(name) : Entry();
+  const Node* node = !parent ? root.node.get() : entry ? entry.node() : nullptr;
+  Lookup lookup;
+  lookup.knownWd = node ? node->wd : -1;
+  lookup.changedSince = parent ? check.changedSince : root.lostSince;
+  lookup.listIfSame = check.isDeep || lookup.changedSince != kNoStamp;
+  lookup.listIfOther = !entry || check.isOverdue || isPolled || (node && node->wd < 0);
+  lookup.enter =
+      !parent || (settings_.scope.recursive && (settings_.autoAdd || !root.isEstablished ||
+                                                (node && node->state != State::kSkipped)));
+
+  // A probe opens the file, which would be an event of its own for whoever watches reads.
+  const bool probes = (settings_.wanted & IN_CLOSE_WRITE) && !(settings_.wanted & kReadEvents) &&
+                      (root.isEstablished || settings_.initial);
+  if (!probes || (check.isDeep && node && node->wd >= 0 && lookup.changedSince == kNoStamp))
+    return lookup;
+  lookup.probeSince = lookup.changedSince != kNoStamp ? lookup.changedSince : 0;
+  if (node && node->isPolled && (parent || (root.flags & Entry::kDirectory))) {
+    const Stamp pause = std::chrono::nanoseconds(settings_.pollEvery).count();
+    lookup.probeSince = readClock() - 2 * pause - kPollSlack;
   }
+  return lookup;
+}
+
+void Tree::applyResult(const Place& place, Check applied, Lookup& lookup) {
+  ScanResult& result = lookup.result;
+  checks_.erase(place.directory, place.name);
+  applying_ = std::move(applied);
+  applying_.changedSince = lookup.changedSince;
+  round_ = applying_.round;
+  if (result.kind == Kind::kHandOver) {
+    handOver(place, result.otherMount);
+  } else if (result.kind == Kind::kUnreachable) {
+    defer(place, true);
+  } else if (!place.directory) {
+    applyRootResult(*findRoot(place.name), result);
+  } else if (!applyChildResult(place, result)) {
+    defer(place, false);
+  }
+  if (applying_.againRound != 0) checks_.add(place.directory, place.name, applying_.againRound);
   round_ = lastRound_;
   released_.clear();
 }
 
-void Tree::defer(const TaskOrigin& origin, Check deferred, bool isUnreachable) {
+void Tree::defer(const Place& place, bool isUnreachable) {
   const Time now = Clock::now();
+  Check deferred = applying_;
   if (deferred.deferrals++ == 0) deferred.firstDeferredAt = now;
   if (deferred.deferrals >= kFewestDeferrals &&
       now >= deferred.firstDeferredAt + kExplainingEventWait) {
     deferred.isOverdue = true;
-    if (isUnreachable && origin.parent) check(origin.parent).isOverdue = true;
+    if (isUnreachable && place.directory) check(place.directory).isOverdue = true;
   }
-  deferred.task = 0;
+  deferred.scan = 0;
+  deferred.isParked = false;
   deferred.dueAt = now + kRetryTime * std::min<uint32_t>(deferred.deferrals, 500);
-  check(origin.parent, origin.name) = deferred;
+  check(place.directory, place.name) = deferred;
+}
+
+// The rest of the check that is being applied is another lane's.
+void Tree::handOver(const Place& place, const std::string& mount) {
+  Check& rest = check(place.directory, place.name);
+  rest.lane = mount;
+  rest.isOverdue = true;
+  rest.isDeep |= applying_.isDeep;
+  rest.changedSince = std::min(rest.changedSince, applying_.changedSince);
 }
 
 // Returns false if the disk contradicts the tree and an event may still explain it.
-bool Tree::applyChildResult(Node* parent, const std::string& name, bool isOverdue,
-                            ScanResult& result) {
+bool Tree::applyChildResult(const Place& place, ScanResult& result) {
+  const auto& [parent, name] = place;
   Entry entry = parent->entries.find(name);
-  if (result.kind == Kind::kSame) return true;
   if (result.kind == Kind::kOther) return false;
-  if (result.kind == Kind::kFailed) {
-    if (entry && entry.isDirectory()) {
-      fail(entry.node(), result.failure.code);
-    } else {
-      report(result.failure);
-    }
+  if (result.kind == Kind::kFailed && entry && entry.isDirectory()) {
+    fail(entry.node(), result.failure->code);
     return true;
   }
+  if (result.failure) reportOnce(*result.failure);
+  if (result.kind == Kind::kFailed) return true;
 
-  const bool isDirectory = result.kind == Kind::kDirectory;
-  if (entry && (result.kind == Kind::kAbsent || entry.isDirectory() != isDirectory)) {
-    if (!isOverdue) return false;
+  const bool isAbsent = result.kind == Kind::kAbsent || result.kind == Kind::kIgnored;
+  const bool isDirectory = result.kind == Kind::kDirectory || result.kind == Kind::kSame;
+  if (entry && (isAbsent || entry.isDirectory() != isDirectory)) {
+    const bool needsNoEvent = result.route || result.kind == Kind::kIgnored || parent->isPolled;
+    if (!applying_.isOverdue && !needsNoEvent) return false;
     remove(parent, std::exchange(entry, Entry()), IN_DELETE, Batch::kSynthetic);
   }
+  if (result.kind == Kind::kSame && result.route && entry && entry.node()->isLink())
+    entry.node()->info->extra->realPath = result.route->realPath;
+  watches_.dropRoute(parent, name);
+  if (result.route) watches_.setRoute(place, {std::move(*result.route)});
+  if (result.kind == Kind::kSame) return true;
   if (!entry) {
     // Its absence, too, may be newer than the events applied so far.
     parent->listedInPass = pass_;
-    if (result.kind != Kind::kAbsent) addFound(parent, name, result.flags, std::move(result.node));
+    if (!isAbsent) addFound(parent, name, result.flags, std::move(result.node), result.fingerprint);
   } else if (isDirectory) {
     merge(entry.node(), std::move(result.node));
-  } else if (entry.has(Entry::kUninspected | Entry::kHasWriter)) {
-    const bool isStillOpen = entry.has(result.flags & Entry::kHasWriter);
-    // What a `close_write` says of a file that may be another, a `create` says of a symlink.
-    if (entry.has(Entry::kTouched) && (result.flags & Entry::kSpecial)) {
-      emit(parent, name, IN_CREATE, eventFlags(result.flags) | Batch::kSynthetic);
-    }
-    entry.clear(Entry::kUninspected | Entry::kSpecial | Entry::kHasWriter | Entry::kTouched);
-    entry.set(result.flags);
-    if (!isStillOpen) emitChanged(parent, name, result.flags | Entry::kUninspected);
-    parent->listedInPass = pass_;
+  } else {
+    applyFileResult(parent, entry, result);
   }
   return true;
 }
 
-void Tree::addFound(Node* parent, std::string_view name, uint8_t flags, NodePtr node) {
-  if (node && !settings_.autoAdd) node = std::make_unique<Node>(parent, name, State::kSkipped);
+void Tree::applyFileResult(Node* parent, Entry entry, const ScanResult& result) {
+  const uint8_t flags = result.flags | changeBetween(entry.fingerprint(), result.fingerprint);
+  entry = parent->entries.setFingerprint(entry, result.fingerprint);
+  const bool isOwed = entry.has(Entry::kUninspected | Entry::kHasWriter);
+  if (!isOwed && !(flags & (Entry::kWritten | Entry::kTouched))) return;
+  const bool isStillOpen = entry.has(flags & Entry::kHasWriter) && !(flags & Entry::kWritten);
+  // What a `close_write` says of a file that may be another, a `create` says of a symlink.
+  if ((entry.has(Entry::kTouched) || (flags & Entry::kWritten)) && (flags & Entry::kSpecial))
+    emit(parent, entry.name(), IN_CREATE, eventFlags(flags) | Batch::kSynthetic);
+  entry.clear(Entry::kUninspected | Entry::kSpecial | Entry::kHasWriter | Entry::kTouched);
+  entry.set(flags & (Entry::kSpecial | Entry::kHasWriter));
+  if (!isStillOpen) emitChanged(parent, entry.name(), flags | (isOwed ? Entry::kUninspected : 0));
+  parent->listedInPass = pass_;
+}
+
+void Tree::addFound(Node* parent, std::string_view name, uint8_t flags, NodePtr node,
+                    uint64_t fingerprint) {
+  if (node && !settings_.autoAdd && rootOf(parent).isEstablished)
+    node = std::make_unique<Node>(parent, name, State::kSkipped);
   if (node) node->parent = parent;
-  const Entry entry =
-      parent->entries.add(name, flags & (Entry::kSpecial | Entry::kHasWriter), std::move(node));
+  const Entry entry = parent->entries.add(name, flags & (Entry::kSpecial | Entry::kHasWriter),
+                                          std::move(node), fingerprint);
   emitFound(parent, name, entry.flags());
   if (entry.isDirectory()) adopt(entry.node());
+}
+
+void Tree::takeDetails(Node* node) {
+  if (!node->info || !node->info->extra) return;
+  ScanInfo::Details& details = *node->info->extra;
+  for (auto& [name, route] : std::exchange(details.routes, {}))
+    watches_.setRoute({node, name}, {std::move(route)});
+  for (const auto& [name, mount] : std::exchange(details.handOvers, {}))
+    handOver({node, name}, mount);
+  for (const auto& [name, failure] : std::exchange(details.failures, {})) reportOnce(failure);
 }
 
 // Makes a scanned subtree, already linked to its parent, part of the tree.
@@ -129,7 +183,9 @@ void Tree::adopt(Node* top) {
   ++layout_;
   forEachNode(top, [this](Node* node) {
     node->listedInPass = pass_;
-    if (node->isArmed()) watches_.bind(*node);
+    if (node->wd >= 0) watches_.bind(node->wd, *node);
+    if (node->isPolled && !(node->parent && node->parent->isPolled)) polled_.insert(node);
+    if (node->isArmed()) takeDetails(node);
     if (node->state == State::kUnarmed) check(node);
     if (node->state != State::kFailed) return;
     forEachNode(node, [&](Node* below) {
@@ -149,10 +205,11 @@ void Tree::fail(Node* node, int code) {
   watchesRefused_ += code == ENOSPC;
   if (std::exchange(node->error, static_cast<uint16_t>(code)) == code) return;
   Root& root = rootOf(node);
-  const Failure failure{code, code == ENOSPC ? "inotify_add_watch" : "scandir", pathOf(node)};
+  Failure failure{code, code == ENOSPC ? "inotify_add_watch" : "scandir", pathOf(node)};
   const bool isOutOfMeans = code == ENOSPC || code == EMFILE || code == ENFILE || code == ETIME;
   if (!root.isEstablished && (isOutOfMeans || node->root)) {
-    if (!root.failure) root.failure = Failure{code, failure.syscall, root.path};
+    failure.path = root.path;
+    if (!root.failure) root.failure = failure;
   } else if (code != ENOSPC) {
     report(failure);
   } else if (firstRefused_.empty()) {
@@ -163,14 +220,14 @@ void Tree::fail(Node* node, int code) {
 void Tree::endPass() {
   const size_t refused = std::exchange(watchesRefused_, 0) + anchorsRefused_.size();
   anchorsRefused_.clear();
-  if (refused > 0) watchesNeeded_ = watches_.size() + refused;
+  if (refused > 0) watchesNeeded_ = watches_.watches() + refused;
   if (!firstRefused_.empty())
     report({ENOSPC, "inotify_add_watch", std::exchange(firstRefused_, {})});
 }
 
 // Both stand for the same name.
 void Tree::merge(Node* top, NodePtr foundTop) {
-  std::vector<std::pair<Node*, NodePtr>> pairs;
+  Pairs pairs;
   pairs.emplace_back(top, std::move(foundTop));
   while (!pairs.empty()) {
     auto [known, found] = std::move(pairs.back());
@@ -181,8 +238,16 @@ void Tree::merge(Node* top, NodePtr foundTop) {
     }
     if (found->state == State::kFailed && found->error != ENOSPC) {
       fail(known, found->error);
-    } else if (known->isArmed() && known->wd == found->wd) {
-      mergeEntries(known, *found, pairs);
+    } else if (found->state == State::kUnarmed && known->isPolled) {
+      check(known);
+    } else if (known->isArmed() && found->isArmed() &&
+               (known->wd == found->wd || known->isPolled)) {
+      const bool hasMissedEvents = known->isPolled || applying_.changedSince != kNoStamp;
+      hasMissedEvents ? mergeEntries(known, *found, pairs) : checkDifferences(known, *found, pairs);
+      known->info = std::move(found->info);
+      ++layout_;
+      watches_.dropRoutesIn(known);
+      takeDetails(known);
     } else {
       replace(known, std::move(found));
     }
@@ -207,33 +272,69 @@ void Tree::replace(Node* known, NodePtr found) {
   if (failsAgain && !wasRefused) firstRefused_.clear();
 }
 
-void Tree::mergeEntries(Node* known, Node& found, std::vector<std::pair<Node*, NodePtr>>& deeper) {
+void Tree::mergeEntries(Node* known, Node& found, Pairs& deeper) {
   known->listedInPass = pass_;
   known->error = 0;
   known->access = found.access;
   std::vector<std::string> gone;
   known->entries.forEach([&](Entry entry) {
     const Entry now = found.entries.find(entry.name());
-    if (!now || now.isDirectory() != entry.isDirectory()) gone.emplace_back(entry.name());
+    if (now ? now.isDirectory() != entry.isDirectory() : !isUnknown(found, entry.name()))
+      gone.emplace_back(entry.name());
   });
   for (const std::string& name : gone) {
     remove(known, known->entries.find(name), IN_DELETE, Batch::kSynthetic);
   }
+  const bool gainsWatch = known->isPolled && !found.isPolled;
+  if (gainsWatch) {
+    polled_.erase(known);
+    known->isPolled = false;
+    watches_.bind(known->wd = found.wd, *known);
+  }
   found.entries.forEach([&](Entry now) {
     NodePtr node = now.exchangeNode(nullptr);
-    Entry entry = known->entries.find(now.name());
-    if (!entry) return addFound(known, now.name(), now.flags(), std::move(node));
-    constexpr uint8_t kOwed = Entry::kOpen | Entry::kUninspected | Entry::kHasWriter;
-    // A symlink never changes: one with a new stamp may be another, with another target.
-    if (now.has(Entry::kSpecial) && (now.has(Entry::kWritten) || entry.has(Entry::kTouched))) {
-      emit(known, now.name(), IN_CREATE, eventFlags(now.flags()) | Batch::kSynthetic);
-    }
-    emitChanged(known, now.name(),
-                now.flags() | hiddenTouch(entry.node(), node.get(), now.flags()) |
-                    (entry.has(kOwed) ? Entry::kOpen : 0));
-    entry.clear(kOwed | Entry::kSpecial | Entry::kTouched);
-    entry.set(now.flags() & (Entry::kSpecial | Entry::kHasWriter));
+    const Entry entry = known->entries.find(now.name());
+    if (!entry) return addFound(known, now.name(), now.flags(), std::move(node), now.fingerprint());
+    mergeEntry(known, entry, now, node.get());
+    if (gainsWatch && node && entry.node()->isPolled) polled_.insert(entry.node());
     if (node) deeper.emplace_back(entry.node(), std::move(node));
+  });
+}
+
+void Tree::mergeEntry(Node* known, Entry entry, Entry now, const Node* found) {
+  constexpr uint8_t kOwed = Entry::kOpen | Entry::kUninspected | Entry::kHasWriter;
+  uint8_t flags = now.flags() | changeBetween(entry.fingerprint(), now.fingerprint());
+  flags |= hiddenTouch(entry.node(), found, flags);
+  entry = known->entries.setFingerprint(entry, now.fingerprint());
+  if (known->isPolled && !(flags & Entry::kWritten)) {
+    emitChanged(known, now.name(), flags & ~Entry::kHasWriter);
+    // A poll probes only the files that changed lately.
+    if (entry.has(Entry::kHasWriter) && !now.has(Entry::kHasWriter)) check(known, now.name());
+    return;
+  }
+  // A symlink never changes: one with a new stamp may be another, with another target.
+  if (now.has(Entry::kSpecial) && ((flags & Entry::kWritten) || entry.has(Entry::kTouched))) {
+    emit(known, now.name(), IN_CREATE, eventFlags(flags) | Batch::kSynthetic);
+  }
+  emitChanged(known, now.name(), flags | (entry.has(kOwed) ? Entry::kOpen : 0));
+  entry.clear(kOwed | Entry::kSpecial | Entry::kTouched);
+  entry.set(flags & (Entry::kSpecial | Entry::kHasWriter));
+}
+
+// No event was lost, so a difference is either due to new rules, or has an event to come.
+void Tree::checkDifferences(Node* known, Node& found, Pairs& deeper) {
+  known->entries.forEach([&](Entry entry) {
+    if (!found.entries.find(entry.name())) check(known, entry.name());
+  });
+  found.entries.forEach([&](Entry now) {
+    const Entry entry = known->entries.find(now.name());
+    Node* before = entry ? entry.node() : nullptr;
+    if (before && now.node() && before->state == now.node()->state &&
+        before->wd == now.node()->wd) {
+      if (before->isArmed()) deeper.emplace_back(before, now.exchangeNode(nullptr));
+    } else if (!entry || before || now.node() || entry.fingerprint() != now.fingerprint()) {
+      check(known, now.name()).isDeep = true;
+    }
   });
 }
 

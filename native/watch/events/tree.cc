@@ -20,8 +20,10 @@ const std::string& Tree::pathOf(const Node* node) {
 }
 
 std::string Tree::realPathOf(const Node* node) {
-  std::string path = rootOf(node).route.realPath;
-  node->appendPath(path);
+  const Node* top = node;
+  while (top->parent && !top->isLink()) top = top->parent;
+  std::string path = top->parent ? top->info->extra->realPath : top->root->route->realPath;
+  node->appendPath(path, top);
   return path;
 }
 
@@ -35,7 +37,7 @@ bool Tree::emitsEvents(Root& root) {
 bool Tree::isShadowed(const Root& root) {
   const bool isDirectory = root.flags & Entry::kDirectory;
   std::string_view above = parentPath(root.path);
-  for (; !above.empty() && above.size() >= root.route.plainFrom; above = parentPath(above)) {
+  for (; !above.empty() && above.size() >= root.route->plainFrom; above = parentPath(above)) {
     const Root* outer = findRoot(above);
     if (!outer || !outer->isEstablished) continue;
     std::string_view rest = std::string_view(root.path).substr(above.size());
@@ -43,10 +45,12 @@ bool Tree::isShadowed(const Root& root) {
       const std::string_view name = takeName(rest);
       if (node && node->state == Node::State::kSkipped) break;
       if (!node || name.empty() || (rest.empty() && !isDirectory)) {
-        if ((settings_.recursive && settings_.autoAdd) || node) return true;
+        if ((settings_.scope.recursive && settings_.autoAdd) || node) return true;
         break;
       }
       const Entry entry = node->entries.find(name);
+      if (!entry && isIgnored(node, {-1, rest.empty() && !isDirectory ? 0u : IN_ISDIR, name}))
+        break;
       node = entry ? entry.node() : nullptr;
     }
   }
@@ -103,6 +107,19 @@ void Tree::report(Failure failure) {
   output_.notices.push_back({Notice::Kind::kError, 0, std::move(failure), watchesNeeded_});
 }
 
+// A poll finds the same failure again and again.
+void Tree::reportOnce(const Failure& failure) {
+  constexpr size_t kMostRemembered = 10'000;
+  if (reported_.size() >= kMostRemembered) reported_.clear();
+  if (reported_.emplace(failure.path, failure.code).second) report(failure);
+}
+
+void Tree::reportStall(const std::string& path) {
+  bool isAwaited = false;
+  checks_.forEach([&](Node*, const std::string&, Check& check) { isAwaited |= check.isParked; });
+  if (isAwaited) report({ETIME, "scandir", path});
+}
+
 Check& Tree::check(Node* parent, std::string_view name) {
   return checks_.add(parent, name, round_);
 }
@@ -114,6 +131,7 @@ Check& Tree::check(Node* node) {
 void Tree::remove(Node* parent, Entry entry, uint32_t event, uint8_t flags) {
   emit(parent, entry.name(), event, eventFlags(entry.flags()) | flags);
   checks_.erase(parent, entry.name());
+  watches_.dropRoute(parent, entry.name());
   release(parent->entries.erase(entry));
   if (parent->root && parent->entries.empty()) emptiedRoots_.insert(parent->root);
 }
@@ -128,7 +146,9 @@ void Tree::disarm(Node* top) {
   cachedNode_ = nullptr;
   ++layout_;
   forEachNode(top, [this](Node* node) {
-    watches_.unbind(*node);
+    if (node->wd >= 0) watches_.unbind(std::exchange(node->wd, -1), *node);
+    watches_.dropRoutesIn(node);
+    polled_.erase(node);
     checks_.eraseAllIn(node);
     failed_.erase(node);
   });

@@ -25,25 +25,29 @@ struct Hint {
   int pid = 0;       // of the process that did it, if known
 };
 
-// What tells of changes, so that the disk need not be polled. A watch is a number of its choosing,
-// the same for one inode.
-class Backend {
+// Where watches come from. A watch is a number of its choosing, the same for one inode.
+class WatchSource {
  public:
-  enum class Interest { kDirectory, kNamesInDirectory, kFile };
+  // `kAncestor` is only for `Scope::marksAncestors`, and gives `Step::kCovered` if it works.
+  enum class Interest { kDirectory, kNamesInDirectory, kFile, kAncestor };
 
-  virtual ~Backend() = default;
+  virtual ~WatchSource() = default;
 
   // For a scan's threads; it may never return. Gives a watch, or minus the errno.
   virtual int watch(const Fd& inode, Interest interest) = 0;
   // A thread that has called `watch` calls this before it rests.
   virtual void rest() = 0;
+  virtual void release(int watch) = 0;
+};
 
+// What tells the tracker of changes, so that the disk need not be polled.
+class Backend : public WatchSource {
+ public:
   // Readable when there is something to `read`.
   virtual int fd() const = 0;
   virtual std::vector<Hint> read() = 0;
   // Puts a marker after the hints of all that has happened so far. Any thread may call it.
   virtual void mark(int value) = 0;
-  virtual void release(int watch) = 0;
   // Ends every watch, though a scan that is stuck may keep this object alive.
   virtual void close() = 0;
 };

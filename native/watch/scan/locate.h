@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <vector>
 
@@ -10,6 +11,9 @@ namespace hoststate::watch {
 
 // One name that was looked up on the way along a path.
 struct Step {
+  // No watch is needed, since something else tells of a change there.
+  static constexpr int kCovered = -EEXIST;
+
   std::string path;  // free of symlinks
   int watch;         // on the directory that holds it; negative without one
   bool isLast;       // the path's own last name
@@ -21,8 +25,15 @@ struct Step {
 struct Route {
   std::string realPath;
   std::vector<Step> steps;
-  size_t plainFrom = 0;  // the path has no symlink or ".." from this offset on
-  bool isAnchored = false;
+  size_t plainFrom = 0;      // the path has no symlink or ".." from this offset on
+  bool isAnchored = false;   // it has asked for a watch at each step
+  bool isDuplicate = false;  // of a link that is not followed, since another to there is
+
+  bool isWatched() const {
+    return std::all_of(steps.begin(), steps.end(), [](const Step& step) {
+      return step.watch >= 0 || step.watch == Step::kCovered;
+    });
+  }
 };
 
 struct Located {

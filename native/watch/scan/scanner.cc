@@ -11,17 +11,12 @@
 namespace hoststate::watch {
 namespace {
 
-using Interest = Backend::Interest;
+using Interest = WatchSource::Interest;
+using Needs = TreeBuilder::Needs;
+using State = Found::State;
 
-constexpr size_t kMostPerQuestion = 2048;
+constexpr size_t kMostOpenRoots = 16;
 constexpr size_t kMostGitignoreBytes = 1 << 20;
-// No call gives it for a path, so it stands for a mount that is another lane's.
-constexpr int kHandOver = EREMOTE;
-
-ScanInfo& makeInfo(Directory& directory) {
-  if (!directory.ownerData) directory.ownerData = std::make_unique<ScanInfo>();
-  return *ScanInfo::of(directory);
-}
 
 bool isLoop(const Visit& visit, const std::string& target) {
   for (const LinkTrail* link = visit.inherited.trail.get(); link; link = link->earlier.get()) {
@@ -32,120 +27,131 @@ bool isLoop(const Visit& visit, const std::string& target) {
 
 }  // namespace
 
+std::optional<bool> hasWriter(const Listing& listing, const Found& found) {
+  if (!found.followed) return hasWriter(*listing.fd, found.name.data());
+  const std::string& path = found.route->realPath;
+  return hasWriter(openByRealPath(parentPath(path)), &path[path.rfind('/') + 1]);
+}
+
 Scanner::Scanner(Scan& scan)
     : scan_(scan),
       scope_(scan.scope),
+      builder_(scan.makeBuilder()),
       isRemote_(!scan.lane.empty()),
       snapshotName_(scope_.snapshot.substr(scope_.snapshot.rfind('/') + 1)) {
+  if (!scan.roots) return;
   for (const auto& [root, mount] : *scan.roots) {
     hasNestedRoots_ |= !nearestRoot(*scan.roots, parentPath(root)).empty();
   }
 }
 
-void Scanner::inspect(std::vector<Visit>& visits, std::vector<Visit>& children) {
-  std::vector<Opened> all;
+void Scanner::scan(std::vector<Visit>& visits, std::vector<Visit>& children) {
+  children_ = &children;
   for (Visit& visit : visits) {
-    Opened& opened = all.emplace_back(Opened{visit, makeInfo(*visit.found)});
-    visit.task ? openTask(opened) : list(opened);
+    Opened& opened = opened_.emplace_back();
+    opened.visit = &visit;
+    opened.fd = std::make_shared<Fd>();
+    opened.first = names_.size();
+    scan_.setCurrentPath(this, visit.realPath);
+    opened.hasMounts = !visit.path.empty() && scan_.mounts->hasBelow(visit.realPath);
+    visit.level == 0 ? openTask(opened) : list(opened);
+    opened.size = names_.size() - opened.first;
     opened.info.inherited = visit.inherited;
+    if (visit.hasRoute) opened.info.details().realPath = visit.realPath;
   }
   if (ignoresAny()) {
-    std::vector<std::pair<Opened*, Name*>> names;
-    for (Opened& opened : all) {
-      for (Name& name : opened.names) names.emplace_back(&opened, &name);
-    }
-    ignore(names);
+    Question question;
+    for (Opened& opened : opened_)
+      ignore(opened, names_.data() + opened.first, opened.size, question);
+    ask(question);
   }
-  for (Opened& opened : all) {
-    opened.visit.found->reserve(opened.names.size());
-    size_t done = 0;
-    for (Name& name : opened.names) {
-      if (scan_.isAbandoned) return;
-      if (isRemote_ || ++done % 256 == 0) ++scan_.progress;
-      if (name.isIgnored || isSnapshot(opened, name.text)) {
-        leaveIgnored(opened, name);
-      } else if (opened.visit.path.empty()) {
-        follow(opened, name, children);
-      } else {
-        examine(opened, name, children);
-      }
+  for (Opened& opened : opened_) {
+    if (opened_.size() > 1) scan_.setCurrentPath(this, opened.visit->realPath);
+    build(opened);
+  }
+  opened_.clear();
+  names_.clear();
+  text_.clear();
+  scan_.setCurrentPath(this, {});
+}
+
+void Scanner::addName(const Opened& opened, std::string_view name, uint8_t type, uint64_t inode) {
+  // The rules may treat a directory otherwise than a file.
+  if (type == DT_UNKNOWN && ignoresAny() && !opened.visit->path.empty()) {
+    Stats stats;
+    ++scan_.progress;
+    if (isOtherMount(opened, name)) {
+      type = DT_DIR;
+    } else if (readStats(*opened.fd, name.data(), false, stats) == 0) {
+      type = IFTODT(stats.mode);
     }
   }
+  names_.push_back({text_.size(), inode, static_cast<uint32_t>(name.size()), type});
+  text_.append(name.data(), name.size() + 1);
 }
 
 void Scanner::openTask(Opened& opened) {
-  const Scan::Task& task = *opened.visit.task;
-  ++scan_.progress;
+  const Scan::Task& task = scan_.tasks[opened.visit->task];
+  int& error = opened.info.error;
   if (!task.path.empty()) {
-    Stats now;
     *opened.fd = openByRealPath(task.realPath);
-    if (!*opened.fd || readStats(*opened.fd, "", isRemote_, now) != 0 ||
-        !now.isSameInode(task.stats))
-      return;
+    if (!*opened.fd) error = errno;
   }
-  opened.visit.found->isListed = true;
-  for (size_t i = 0; i < task.names.size(); ++i) {
-    const std::string& name = task.names[i];
-    const Stats* covered = task.covered[i] ? &*task.covered[i] : nullptr;
-    opened.names.push_back(
-        {name, !task.path.empty() && isDirectory(opened, name, DT_UNKNOWN), covered});
+  if (Stats now; error == 0 && task.stats) {
+    error = readStats(*opened.fd, "", isRemote_, now);
+    if (error == 0 && !now.isSameInode(*task.stats)) error = ENOENT;
+  } else if (error == 0 && task.watch >= 0 && scan_.backend) {
+    const int watch = scan_.watch(*opened.fd, Interest::kDirectory);
+    if (watch != task.watch) error = watch < 0 && watch != -ENOSPC ? -watch : ENOENT;
   }
+  opened.isListed = error == 0;
+  if (!opened.isListed) return;
+  for (const std::string& name : task.names) addName(opened, name, DT_UNKNOWN, 0);
 }
 
 void Scanner::list(Opened& opened) {
-  Visit& visit = opened.visit;
-  Directory& found = *visit.found;
+  Visit& visit = *opened.visit;
   if (visit.inherited.depth > scope_.depth) {
-    found.isListed = found.isBeyondDepth = true;
+    opened.isListed = opened.isBeyondDepth = true;
     return;
   }
-  const char* name = visit.isParentItself ? "." : found.name.c_str();
-  opened.fd->reset(openat(visit.parent->get(), name, O_RDONLY | kDirectoryFlags));
-  if (!*opened.fd) {
-    opened.info.error = errno;
-    return;
-  }
+  if (!visit.parent) visit.parent = std::make_shared<Fd>(openByRealPath(visit.realPath));
+  const char* name = visit.hasRoute ? "." : &visit.realPath[visit.realPath.rfind('/') + 1];
+  if (*visit.parent)
+    opened.fd->reset(openat(visit.parent->get(), name, O_RDONLY | kDirectoryFlags));
+  if (!*opened.fd) opened.info.error = errno;
   visit.parent.reset();
+  if (!*opened.fd) return;
   // Unmounted since its stats were read: what lies under a mount must not pass for its contents.
   if (Stats now;
       visit.isMountPoint && readStats(*opened.fd, "", false, now) == 0 && !now.isMountPoint) {
     opened.info.error = ENOENT;
     return;
   }
-  // Before the listing, so that whatever the listing lacks gives a hint.
-  opened.info.watch = scan_.watch(*opened.fd, Interest::kDirectory);
-  std::vector<Name>& names = opened.names;
+  // Before the listing, so that whatever the listing lacks makes an event.
+  if (builder_->shouldWatch(visit))
+    opened.info.watch = scan_.watch(*opened.fd, Interest::kDirectory);
+  if (!builder_->shouldList(opened)) return;
   const auto [error, parts] = reader_.read(
       *opened.fd,
-      [&](const char* text, uint8_t type, uint64_t) {
-        names.push_back({text, false});
-        names.back().isDirectory = isDirectory(opened, names.back().text, type);
-      },
+      [&](const char* text, uint8_t type, uint64_t inode) { addName(opened, text, type, inode); },
       [this] { ++scan_.progress; });
   opened.info.error = error;
-  if (parts > 1) {
-    std::sort(names.begin(), names.end(),
-              [](const Name& a, const Name& b) { return a.text < b.text; });
-    const auto isRepeat = [](const Name& a, const Name& b) { return a.text == b.text; };
-    names.erase(std::unique(names.begin(), names.end(), isRepeat), names.end());
+  opened.isListed = error == 0;
+  const auto first = names_.begin() + opened.first;
+  if (error != 0) return void(names_.erase(first, names_.end()));
+  // Behind a link, the order decides which of two links to one directory is followed.
+  if (parts > 1 || visit.inherited.trail) {
+    std::sort(first, names_.end(), [this](auto& a, auto& b) { return textOf(a) < textOf(b); });
+    const auto isRepeat = [this](auto& a, auto& b) { return textOf(a) == textOf(b); };
+    names_.erase(std::unique(first, names_.end(), isRepeat), names_.end());
   }
   if (scope_.gitignore) readGitRules(opened);
-  found.isListed = opened.info.error == 0;
-  if (!found.isListed) names.clear();
-}
-
-// Only the ignore rules ask.
-bool Scanner::isDirectory(const Opened& opened, const std::string& name, uint8_t type) {
-  if (type != DT_UNKNOWN || !ignoresAny()) return type == DT_DIR;
-  Stats stats;
-  ++scan_.progress;
-  return isOtherMount(opened, name) ||
-         (readStats(*opened.fd, name.c_str(), false, stats) == 0 && stats.isDirectory());
 }
 
 void Scanner::readGitRules(Opened& opened) {
-  const auto isRules = [](const Name& name) { return name.text == ".gitignore"; };
-  if (std::none_of(opened.names.begin(), opened.names.end(), isRules)) return;
+  const auto isRules = [this](const Name& name) { return textOf(name) == ".gitignore"; };
+  if (std::none_of(names_.begin() + opened.first, names_.end(), isRules)) return;
   const Fd inode(openat(opened.fd->get(), ".gitignore", O_PATH | O_NOFOLLOW | O_CLOEXEC));
   Stats stats;
   if (!inode || readStats(inode, "", isRemote_, stats) != 0 || !S_ISREG(stats.mode)) return;
@@ -154,176 +160,185 @@ void Scanner::readGitRules(Opened& opened) {
       file ? fs::readAll(*file, kMostGitignoreBytes, {}) : file.failure();
   if (!text) {
     Failure failure = text.failure();
-    failure.path = childPath(opened.visit.path, ".gitignore");
+    failure.path = childPath(opened.visit->path, ".gitignore");
     opened.info.details().failures.emplace_back(".gitignore", std::move(failure));
     return;
   }
-  auto& rules = opened.visit.inherited.gitRules;
-  rules = std::make_shared<const GitRules>(*text, opened.visit.path, rules);
+  auto& rules = opened.visit->inherited.gitRules;
+  rules = std::make_shared<const GitRules>(*text, opened.visit->path, rules);
 }
 
-void Scanner::ignore(const std::vector<std::pair<Opened*, Name*>>& names) {
-  std::vector<std::string> paths;
-  std::vector<Name*> asked;
-  const auto ask = [&] {
-    ++scan_.asking;
-    const std::string answers = scan_.ask(std::exchange(paths, {}));
-    --scan_.asking;
-    for (size_t i = 0; i < asked.size(); ++i) asked[i]->isIgnored = answers[i];
-    asked.clear();
-  };
-  for (const auto& [opened, name] : names) {
-    if (opened->visit.path.empty()) continue;
-    const GitRules* rules = opened->visit.inherited.gitRules.get();
-    std::string path = childPath(opened->visit.path, name->text);
-    // A root below another is reported once, as a root.
-    name->isIgnored = scan_.roots->count(path) != 0 || (scope_.gitignore && name->text == ".git") ||
-                      (rules && rules->ignores(path, name->isDirectory));
-    if (name->isIgnored || !scope_.filtered) continue;
-    paths.push_back(name->isDirectory ? path + '/' : std::move(path));
-    asked.push_back(name);
-    if (asked.size() == kMostPerQuestion) ask();
+void Scanner::build(Opened& opened) {
+  const Visit& visit = *opened.visit;
+  opened.needs = builder_->begin(opened);
+  for (uint32_t i = 0; i < opened.size && !scan_.isAbandoned; ++i) {
+    if (isRemote_ || i % 256 == 255) ++scan_.progress;
+    Name& name = names_[opened.first + i];
+    Found found{textOf(name), visit.level == 0 ? i : visit.target, name.type, name.inode,
+                name.state};
+    if (isSnapshot(opened, found.name)) found.state = State::kIgnored;
+    if (found.state != State::kPresent) {
+      add(opened, found);
+    } else if (visit.path.empty()) {
+      follow(opened, found);
+    } else {
+      examine(opened, name, found);
+    }
   }
-  if (!asked.empty()) ask();
+  builder_->end(opened);
 }
 
-void Scanner::leaveIgnored(Opened& opened, const Name& name) {
-  using Why = Directory::Omission;
-  opened.visit.found->omitted.emplace_back(
-      name.text, name.isDirectory ? Why::kIgnoredDirectory : Why::kIgnoredFile);
-}
-
-// By its directory's inode, since the two paths may be spelled in any way.
-bool Scanner::isSnapshot(const Opened& opened, std::string_view name) const {
-  if (snapshotName_.empty() || name.substr(0, snapshotName_.size()) != snapshotName_) return false;
-  name.remove_prefix(snapshotName_.size());
-  struct stat here, there;
-  return (name.empty() || name == kDraftSuffix) && fstat(opened.fd->get(), &here) == 0 &&
-         stat(std::string(parentPath(scope_.snapshot)).c_str(), &there) == 0 &&
-         fs::isSameInode(here, there);
-}
-
-bool Scanner::isOtherMount(const Opened& opened, const std::string& name) const {
-  if (scan_.remoteMounts->empty()) return false;
-  const std::string path = childPath(opened.visit.realPath, name);
+bool Scanner::isOtherMount(const Opened& opened, std::string_view name) const {
+  if (!opened.hasMounts || scan_.remoteMounts->empty()) return false;
+  const std::string path = childPath(opened.visit->realPath, name);
   return path != scan_.lane && scan_.remoteMounts->count(path) != 0;
 }
 
-void Scanner::leaveUnknown(Opened& opened, const std::string& name) {
-  opened.visit.found->omitted.emplace_back(name, Directory::Omission::kUnknown);
-}
-
-void Scanner::examine(Opened& opened, Name& name, std::vector<Visit>& children) {
-  const Visit& visit = opened.visit;
-  if (isOtherMount(opened, name.text)) {
-    opened.info.details().handOvers.emplace_back(name.text, childPath(visit.realPath, name.text));
-    return leaveUnknown(opened, name.text);
+void Scanner::examine(Opened& opened, Name& name, Found& found) {
+  const Visit& visit = *opened.visit;
+  const std::string realPath = opened.hasMounts ? childPath(visit.realPath, found.name) : "";
+  const bool isMounted = opened.hasMounts && scan_.mounts->has(realPath);
+  const bool isEnough = opened.needs == Needs::kNames && found.type != DT_UNKNOWN &&
+                        !(found.type == DT_LNK && scope_.followSymlinks);
+  if (isEnough && (!isMounted || (found.type == DT_DIR && !scope_.recursive)))
+    return void(add(opened, found));
+  if (isOtherMount(opened, found.name)) {
+    found.state = State::kUnknown;
+    found.otherMount = realPath;
+    return void(add(opened, found));
   }
+  if (isMounted) scan_.setCurrentPath(this, realPath);
   Stats stats;
-  if (const int code = readStats(*opened.fd, name.text.c_str(), isRemote_, stats)) {
-    if (isGone(code)) return;
-    opened.info.details().failures.emplace_back(
-        name.text, Failure{code, "stat", childPath(visit.path, name.text)});
-    return leaveUnknown(opened, name.text);
+  if (const int code = readStats(*opened.fd, found.name.data(), isRemote_, stats)) {
+    Failure failure{code, "stat", childPath(visit.path, found.name)};
+    found.state = isGone(code) ? State::kGone : State::kUnknown;
+    if (!isGone(code)) found.failure = &failure;
+    return void(add(opened, found));
   }
+  found.stats = &stats;
+  found.type = IFTODT(stats.mode);
   // It was replaced after the rules were asked, and they may treat the other kind otherwise.
-  if (ignoresAny() && std::exchange(name.isDirectory, stats.isDirectory()) != stats.isDirectory()) {
-    ignore({{&opened, &name}});
-    if (name.isIgnored) return leaveIgnored(opened, name);
+  if (ignoresAny() && (std::exchange(name.type, found.type) == DT_DIR) != stats.isDirectory()) {
+    Question question;
+    ignore(opened, &name, 1, question);
+    ask(question);
+    found.state = name.state;
   }
-  if (S_ISLNK(stats.mode) && scope_.followSymlinks && follow(opened, name, children)) return;
-  filesystems_.identify(*opened.fd, name.text.c_str(), stats);
-  Directory* below = add(opened, name, stats);
-  if (!below) return;
-  Inherited inherited = visit.inherited;
-  ++inherited.depth;
-  children.push_back({below, childPath(visit.path, below->name),
-                      childPath(visit.realPath, below->name), std::move(inherited), nullptr,
-                      opened.fd, false, stats.isMountPoint != 0});
+  // A write to a mounted file makes no event in the directory that it is mounted in.
+  const bool hasRoute =
+      found.type == DT_LNK ? scope_.followSymlinks : isMounted && found.type == DT_REG;
+  if (hasRoute && found.state == State::kPresent) return follow(opened, found);
+  add(opened, found);
 }
 
-bool Scanner::follow(Opened& opened, Name& name, std::vector<Visit>& children) {
-  const Visit& visit = opened.visit;
-  const bool isRoot = visit.path.empty();
-  const std::string start = isRoot ? name.text : childPath(visit.realPath, name.text);
-  std::string otherMount;
+Result<Located> Scanner::findRoute(const std::string& start, bool isRoot, Route& route,
+                                   std::string& otherMount) {
   LocateOptions options{scope_.trustedLinkOwners};
-  options.watch = [&](const Fd& directory, const std::string& next) {
-    // The way to a link is watched already.
-    return !isRoot && isWithin(start, next) ? -EEXIST
-                                            : scan_.watch(directory, Interest::kNamesInDirectory);
-  };
+  options.isPassive = scope_.passive;
   options.approach = [&](const std::string& next) {
-    ++scan_.progress;
+    scan_.setCurrentPath(this, next);
     if (isRemote_ || !scan_.remoteMounts->count(next) || (!isRoot && isWithin(start, next)))
       return 0;
     otherMount = next;
-    return kHandOver;
+    return EREMOTE;
   };
-  Route route;
-  Result<Located> target = locate(start, options, route);
-  ScanInfo::Details& details = opened.info.details();
-  if (!otherMount.empty()) {
-    details.handOvers.emplace_back(name.text, otherMount);
-    leaveUnknown(opened, name.text);
-    return true;
+  // A tree's own watch tells when it moves or goes, and a mark when a directory above it does.
+  if (isRoot && scope_.marksAncestors) {
+    options.watch = [&](const Fd& directory, const std::string& next) {
+      // The top of a mount can't be renamed.
+      const std::string_view above = parentPath(next);
+      const bool isFixed = above == "/" || scan_.mounts->has(above);
+      return isFixed && scan_.backend ? Step::kCovered
+                                      : scan_.watch(directory, Interest::kAncestor);
+    };
+    Result<Located> target = locate(start, options, route);
+    if (target && S_ISDIR(target->mode) && route.plainFrom == 0 && route.isWatched()) return target;
   }
-  const auto isCovered = [](const Step& step) { return step.watch == -EEXIST; };
+  options.watch = [&](const Fd& directory, const std::string& next) {
+    // The way to a link is watched already.
+    return !isRoot && isWithin(start, next) ? Step::kCovered
+                                            : scan_.watch(directory, Interest::kNamesInDirectory);
+  };
+  Result<Located> target = locate(start, options, route);
+  route.isAnchored = true;
+  if (isRoot) return target;
+  const auto isCovered = [](const Step& step) { return step.watch == Step::kCovered; };
   route.steps.erase(std::remove_if(route.steps.begin(), route.steps.end(), isCovered),
                     route.steps.end());
-  if (target && !S_ISDIR(target->mode)) {
+  return target;
+}
+
+// Adds what a root, a symlink or a mounted file leads to. A link that can't be followed is added as
+// a link.
+void Scanner::follow(Opened& opened, Found found) {
+  const Visit& visit = *opened.visit;
+  const bool isRoot = visit.path.empty();
+  const std::string path = isRoot ? std::string(found.name) : childPath(visit.path, found.name);
+  Route route;
+  std::string otherMount;
+  Result<Located> target =
+      findRoute(isRoot ? path : childPath(visit.realPath, found.name), isRoot, route, otherMount);
+  if (!otherMount.empty()) {
+    found.state = State::kUnknown;
+    found.otherMount = otherMount;
+    return void(add(opened, found));
+  }
+  if (target && !S_ISDIR(target->mode))
     route.steps.push_back(
         {route.realPath + '/', scan_.watch(target->inode, Interest::kFile), false});
-  }
-  const std::string realPath = route.realPath;
-  details.routes.emplace_back(name.text, std::move(route));
+  found.route = &route;
 
   Stats stats;
   const int code = target ? readStats(target->inode, "", isRemote_, stats) : target.failure().code;
-  const std::string path = isRoot ? name.text : childPath(visit.path, name.text);
   if (code != 0) {
     Failure failure = target ? Failure{code, "stat"} : target.failure();
     failure.path = path;
-    if (isRoot || failure.symlink || !isGone(code))
-      details.failures.emplace_back(name.text, std::move(failure));
-    if (isGone(code) || (!isRoot && code == EACCES)) return false;
-    leaveUnknown(opened, name.text);
-    return true;
+    if (isRoot || failure.symlink || !isGone(code)) found.failure = &failure;
+    if (!isGone(code) && (isRoot || code != EACCES)) found.state = State::kUnknown;
+    if (isGone(code) && isRoot) found.state = State::kGone;
+    return void(add(opened, found));
   }
-  if (!isRoot && stats.isDirectory() && isLoop(visit, realPath)) return false;
-  filesystems_.identify(target->inode, "", stats);
-  if (!isRoot) stats.isMountPoint = false;
-  Directory* below = add(opened, name, stats, &realPath);
-  if (!below) return true;
-  makeInfo(*below).details().realPath = realPath;
-  Inherited inherited = visit.inherited;
-  if (!isRoot) {
-    ++inherited.depth;
-    inherited.trail = std::make_shared<const LinkTrail>(LinkTrail{visit.realPath, inherited.trail});
+  const std::string realPath = route.realPath;
+  if (!isRoot && stats.isDirectory()) {
+    if (isLoop(visit, realPath)) return void(add(opened, found));
+    route.isDuplicate =
+        !scan_.linkOwners->claim(path, bool(visit.inherited.trail), realPath, stats);
+    if (route.isDuplicate) return void(add(opened, found));
   }
-  children.push_back({below, path, realPath, std::move(inherited), nullptr,
-                      std::make_shared<Fd>(std::move(target->inode)), true});
-  return true;
+  if (found.type == DT_LNK) stats.isMountPoint = false;
+  found.followed = &target->inode;
+  found.stats = &stats;
+  found.type = IFTODT(stats.mode);
+  Visit* below = add(opened, found);
+  if (!below) return;
+  below->path = path;
+  below->realPath = realPath;
+  below->hasRoute = true;
+  // There may be more roots and links than we may have fds.
+  below->parent = isRoot && children_->size() <= kMostOpenRoots
+                      ? std::make_shared<Fd>(std::move(target->inode))
+                      : nullptr;
+  auto& trail = below->inherited.trail;
+  if (!isRoot) trail = std::make_shared<const LinkTrail>(LinkTrail{visit.realPath, trail});
 }
 
-// Returns the directory to enter, if any. `realPath` is given for a root or a followed link.
-Directory* Scanner::add(Opened& opened, Name& name, const Stats& stats,
-                        const std::string* realPath) {
-  uint16_t flags = 0;
-  if (S_ISREG(stats.mode)) {
-    newest_ = std::max(newest_, stats.ctime);
-    flags = scan_.probe.flagsFor(name.text, stats, opened.visit.task != nullptr, [&] {
-      if (!realPath) return hasWriter(*opened.fd, name.text.c_str());
-      const char* last = &(*realPath)[realPath->rfind('/') + 1];
-      return hasWriter(openByRealPath(parentPath(*realPath)), last);
-    });
-  }
-  Directory* below =
-      opened.visit.found->add({std::move(name.text), stats, {}, 0, flags}).directory.get();
-  // A new mode or owner may open or bar the way to anything below.
-  const bool isCovered =
-      name.covered && name.covered->isSameInode(stats) && name.covered->hasSameAccess(stats);
-  return isCovered ? nullptr : below;
+// Returns the visit to it, if it is a directory to enter.
+Visit* Scanner::add(Opened& opened, Found& found) {
+  if (opened.needs == Needs::kStatsToCompare && found.stats && found.type == DT_REG)
+    newest_ = std::max(newest_.value_or(0), found.stats->ctime);
+  if (found.stats && found.stats->isMountPoint &&
+      !scan_.mounts->has(found.followed ? found.route->realPath
+                                        : childPath(opened.visit->realPath, found.name)))
+    scan_.hasMetUnknownMount = true;
+  void* node = builder_->add(opened, found);
+  if (!node) return nullptr;
+  const Visit& visit = *opened.visit;
+  Visit& below = children_->emplace_back(
+      Visit{node, childPath(visit.path, found.name), childPath(visit.realPath, found.name),
+            visit.inherited, visit.task, found.target, visit.level + 1, opened.fd});
+  below.inherited.depth += !visit.path.empty();
+  below.isMountPoint = found.stats && found.stats->isMountPoint;
+  return &below;
 }
 
 }  // namespace hoststate::watch

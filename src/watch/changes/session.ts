@@ -3,7 +3,6 @@
 import { HostStateError } from '../../base/errors.js';
 import { nextTurn, pause } from '../../base/limits.js';
 import { type NativeNotice, POLL_MODES, SNAPSHOT_USES, watchPart } from '../../binding/watch.js';
-import { trustedOwners } from '../../host/trust.js';
 import { IgnoreRules } from '../ignore.js';
 import { Session } from '../session.js';
 import { decodeChunk } from './decode.js';
@@ -41,48 +40,29 @@ export function openChanges(
   use: keyof typeof SNAPSHOT_USES,
   handlers: ChangeHandlers,
 ): Session {
-  const {
-    snapshot = '',
-    settleMs,
-    followSymlinks,
-    gitignore,
-    initial,
-    allowMissing,
-    moves,
-  } = settings;
+  const { snapshot = '', settleMs, moves } = settings;
   // The addon knows the depth itself.
   const rules = IgnoreRules.of({ ...settings, depth: undefined }, []);
   const session: Session = new Session(
     {
-      open: (native, timeoutMs, onBatch, host) =>
+      open: (native, shared, onBatch, host) =>
         native.watchOpenChanges(
           {
-            trustedLinkOwners: trustedOwners(),
-            trustsAnyLink: followSymlinks === 'any',
-            followSymlinks: followSymlinks !== false,
-            filtered: rules !== undefined,
+            ...shared,
             depth: Math.min(settings.depth ?? NO_DEPTH_LIMIT, NO_DEPTH_LIMIT),
             settleMs: Math.ceil(settleMs),
             maxWaitMs: Math.ceil(settings.maxWaitMs ?? 0),
             poll: POLL_MODES[settings.poll ?? 'auto'],
-            pollMs: Math.ceil(settings.pollMs),
             coalesceMs: Math.ceil(settings.coalesceMs),
             snapshotUse: SNAPSHOT_USES[use],
             snapshot,
-            gitignore,
-            initial,
-            allowMissing,
             moves,
-            timeoutMs,
           },
           onBatch,
           host,
         ),
       rules,
-      skips: (path) =>
-        (path.endsWith('/')
-          ? rules?.isIgnored(path.slice(0, -1), true)
-          : rules?.isIgnored(path, false)) === true,
+      skips: (path, isDirectory) => rules?.isIgnored(path, isDirectory) === true,
       onNotice(notice) {
         if (notice.kind === 'changes')
           return unpack(notice).then((changes) => handlers.onChanges(changes, notice.id));

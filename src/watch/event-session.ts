@@ -1,6 +1,6 @@
-// Where the events of `watch` come from.
+// A session with the addon's replay of inotify events.
 import type { HostStateError } from '../base/errors.js';
-import { trustedOwners } from '../host/trust.js';
+import { POLL_MODES } from '../binding/watch.js';
 import { decodeBatch } from './decode.js';
 import { maskOf, type WatchEvent } from './events.js';
 import { IgnoreRules } from './ignore.js';
@@ -12,39 +12,31 @@ export interface EventHandlers {
   onError(error: HostStateError): void;
 }
 
-export interface EventSource {
-  session: Session;
-  setPaused(paused: boolean): void;
-}
-
-export type OpenSource = (settings: WatchSettings, handlers: EventHandlers) => EventSource;
-
-/** The kernel's own events. */
-export const openInotify: OpenSource = (settings, handlers) => {
-  const { events, recursive, autoAdd, initial, allowMissing } = settings;
+export function openEvents(settings: WatchSettings, handlers: EventHandlers): Session {
+  const { events, recursive, autoAdd } = settings;
   const rules = IgnoreRules.of(settings, events);
   const warned = new Set<string>();
-  const session = new Session(
+  return new Session(
     {
-      open: (native, timeoutMs, onBatch, host) =>
+      open: (native, shared, onBatch, host) =>
         native.watchOpen(
           {
             // A move out of an ignored path brings a file that still needs its `close_write`.
             wanted: maskOf(rules ? [...events, 'moved_to'] : events),
-            filtered: recursive && rules !== undefined,
+            ...shared,
+            ...(settings.trustsAnyLink && { trustsAnyLink: true }),
+            filtered: recursive && shared.filtered,
+            poll: POLL_MODES[settings.poll ?? 'never'],
             passive: settings.passive ?? false,
-            trustedLinkOwners: settings.trustsAnyLink ? [] : trustedOwners(),
-            timeoutMs,
             recursive,
             autoAdd,
-            initial,
-            allowMissing,
           },
           onBatch,
           host,
         ),
       rules,
-      skips: (path) => rules?.isEntered(path) === false,
+      skips: (path, isDirectory) =>
+        isDirectory ? rules?.isEntered(path) === false : rules?.isIgnored(path, false) === true,
       onEvents(batch) {
         const raw = decodeBatch(batch, rules !== undefined);
         const kept = rules ? rules.apply(raw) : (raw as WatchEvent[]);
@@ -62,5 +54,4 @@ export const openInotify: OpenSource = (settings, handlers) => {
     },
     settings,
   );
-  return { session, setPaused: (paused) => session.setPaused(paused) };
-};
+}
