@@ -4,7 +4,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { apply, keep, mounted, swap } from 'hoststate';
+import { absent, apply, file, keep, mounted, swap } from 'hoststate';
 import { identify, listDevices } from 'hoststate/block';
 import { findHolders } from 'hoststate/mount';
 import { loadStates } from 'hoststate/sls';
@@ -91,6 +91,54 @@ test("a swap file by Salt's mount.swap, and by its line in fstab", async (t) => 
   assert.deepEqual(await outcomes(await loadStates(fstab)), ['unchanged']);
   sh('swapoff "$1"', path);
   assert.deepEqual([await outcomes(await loadStates(fstab)), areas()], [['changed'], shown]);
+});
+
+test('an active swap file is refused at once, under any name', async (t) => {
+  const path = `${top}/areas/file`;
+  sh(
+    'mkdir "$2/areas"; fallocate -l 8M "$1"; chmod 600 "$1"; mkswap -q "$1"; swapon "$1"; ln "$1" "$2/alias"',
+    path,
+    top,
+  );
+  t.after(() => sh('swapoff -a'));
+  for (const state of [
+    absent({ path }),
+    absent({ path: `${top}/areas`, recursive: true }),
+    absent({ path: `${top}/alias` }),
+    file({ path, contents: '' }),
+  ]) {
+    for (const dryRun of [true, false]) {
+      const { error } = (await apply([state], { ...options, dryRun, timeoutMs: 20_000 }))
+        .results[0];
+      assert.match(error.message, /in use as swap/);
+    }
+  }
+  assert.equal(sh('stat -c "%s %h" "$1"', path), '8388608 2\n');
+});
+
+test('a new priority leaves no area off in silence', async (t) => {
+  const source = disk(t, 'reordered', 'swapoff -a');
+  const reorderWithFault = () => {
+    const code = `import { apply, swap } from '${new URL('../../lib/index.js', import.meta.url)}';
+      const { results } = await apply([swap({ source: '${source}', priority: 9 })], { timeoutMs: 120000 });
+      console.log(JSON.stringify([results[0].status, results[0].changes]));`;
+    const strace = `strace -f --seccomp-bpf -o /dev/null --trace=swapon --inject=swapon:error=EIO`;
+    return JSON.parse(sh(`${strace} "$1" --input-type=module -e "$2"`, process.execPath, code));
+  };
+  sh('mkswap -q "$1"; swapon -p 5 "$1"', source);
+  assert.deepEqual(
+    [reorderWithFault(), areas()],
+    [['failed', [{ field: 'active', from: true, to: false }]], ''],
+  );
+
+  // The kernel lets nobody write to an area in use, but the image can be.
+  sh(
+    'swapon -p 5 "$1"; head -c 4096 /dev/zero | dd of="$2" conv=notrunc,fsync; blockdev --flushbufs "$1"',
+    source,
+    `${top}/reordered`,
+  );
+  assert.match((await outcomes([swap({ source, priority: 9 })]))[0], /can't swap to/);
+  assert.equal(areas(), `${source} 5\n`);
 });
 
 test("a holder has its container's id, where its cgroup gives one", async (t) => {

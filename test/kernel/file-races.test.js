@@ -40,11 +40,25 @@ function withoutRenameFlags(context) {
 }
 
 /** Applies `state` in a process that lingers before a syscall, and runs `meanwhile` just then. */
-async function interrupted(context, syscall, state, meanwhile, options = '{}') {
+async function interrupted(
+  context,
+  syscall,
+  state,
+  meanwhile,
+  options = '{}',
+  { path, nth = 1 } = {},
+) {
   needsPrograms(context, 'strace');
   const log = `${scratch()}/log`;
-  const trace = ['-f', '--seccomp-bpf', '-o', log, `--trace=${syscall}`];
-  const delay = `--inject=${syscall}:delay_enter=700ms:when=1`;
+  const trace = [
+    '-f',
+    '--seccomp-bpf',
+    '-o',
+    log,
+    `--trace=${syscall}`,
+    ...(path ? ['-P', path] : []),
+  ];
+  const delay = `--inject=${syscall}:delay_enter=700ms:when=${nth}`;
   const code = `const abort = new AbortController();
     process.stdin.on('data', () => abort.abort()).unref();
     const { results } = await h.apply([${state}], { ...${options}, signal: abort.signal });
@@ -56,7 +70,9 @@ async function interrupted(context, syscall, state, meanwhile, options = '{}') {
   let output = '';
   child.stdout.on('data', (chunk) => (output += chunk));
   const closed = once(child, 'close');
-  await eventually(() => fs.existsSync(log) && read(log)).toContain('(');
+  await eventually(() =>
+    fs.existsSync(log) ? read(log).split(/^\d+ +\w+\(/m).length : 0,
+  ).toBeGreaterThan(nth);
   meanwhile(child);
   expect(await closed).toEqual([0, null]);
   return JSON.parse(output);
@@ -174,6 +190,20 @@ describe('file', () => {
     const copying = one(file({ path, source }));
     await writer.finish();
     expect([(await copying).status, read(path)]).toEqual(['changed', 'first half, second half']);
+  });
+
+  test('a source that is being read can be opened as truncate(1) does, and is not copied torn', async (context) => {
+    const root = scratch();
+    const source = `${root}/source`;
+    fs.writeFileSync(source, 'a'.repeat(200_000));
+    const state = `h.file({ path: '${root}/f', source: '${source}' })`;
+    const rewrite = () => {
+      const fd = fs.openSync(source, fs.constants.O_WRONLY | fs.constants.O_NONBLOCK);
+      fs.writeSync(fd, 'b'.repeat(200_000));
+      fs.closeSync(fd);
+    };
+    await interrupted(context, 'read', state, rewrite, '{}', { path: source, nth: 2 });
+    expect(new Set(read(`${root}/f`))).toEqual(new Set('b'));
   });
 
   test('a source is never taken from underneath a declared mount that has just gone', async () => {

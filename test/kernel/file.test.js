@@ -5,6 +5,7 @@ import * as fs from 'node:fs';
 import { apply, directory, file, keep, validate } from 'hoststate';
 import { expect, onTestFinished, test } from 'vitest';
 import { needsRealRoot, scratch, sh } from '../beds/kernel.js';
+import { background, site } from '../beds/mounts.js';
 
 const STRANGER = 4321;
 const run = async (fields, options) => (await apply([file(fields)], options)).results[0];
@@ -239,3 +240,45 @@ test('a stranger who keeps swapping the file and its parent for symlinks redirec
     fs.readdirSync(`${root}/vault`),
   ]).toEqual(['precious', '600 0:0', ['conf']]);
 });
+
+test.for([false, true])(
+  'a kernel parameter is left to sysctl, with inPlace %s',
+  async (inPlace) => {
+    const path = '/proc/sys/net/ipv4/ip_default_ttl';
+    const before = read(path);
+    for (const dryRun of [true, false]) {
+      const { error } = await run({ path, contents: '33\n', inPlace }, { dryRun });
+      expect([error.message, read(path)]).toEqual([expect.stringContaining('use sysctl'), before]);
+    }
+  },
+);
+
+test('another file of /proc names inPlace, which works', async () => {
+  const fields = {
+    path: `/proc/${(await background('sh', ['-c', 'echo; read _'])).pid}/oom_score_adj`,
+    contents: '900\n',
+  };
+  expect((await run(fields)).error.message).toContain('set inPlace');
+  expect([(await run({ ...fields, inPlace: true })).status, read(fields.path)]).toEqual([
+    'changed',
+    '900\n',
+  ]);
+});
+
+test.for([
+  ['ext4', '+AdS'],
+  ['xfs', '+Ad'],
+  ['btrfs', '+dC'],
+])(
+  'a replaced file on %s keeps chattr %s, and gets none from its directory',
+  async ([fstype, flags], context) => {
+    const { dir, image } = site();
+    const top = dir('disk');
+    const prepare = `touch f plain; chattr ${flags} f; echo old | tee f plain; chattr +A .`;
+    sh(`mount -n -o loop "$2" "$1"; cd "$1"; ${prepare}`, top, image(context, fstype));
+    const before = sh('lsattr "$1"/{f,plain}', top);
+    for (const name of ['f', 'plain'])
+      expect((await run({ path: `${top}/${name}`, contents: 'new' })).status).toBe('changed');
+    expect(sh('lsattr "$1"/{f,plain}', top)).toBe(before);
+  },
+);
