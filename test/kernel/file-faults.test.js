@@ -1,7 +1,7 @@
 // A change to files that fails or is killed half way. The disk is the judge of the report.
 import { spawnSync } from 'node:child_process';
 import * as fs from 'node:fs';
-import * as h from 'hoststate';
+import { absent, file, symlink, sysctl } from 'hoststate';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { scriptArgs, site } from '../beds/mounts.js';
@@ -13,7 +13,8 @@ function siteWith(script) {
   const place = site();
   const top = place.dir('top');
   sh(`cd "$1"; ${script}`, top);
-  const state = (kind, fields) => h[kind]({ ...fields, path: `${top}/${fields.path}` });
+  const state = (kind, fields) =>
+    ({ absent, file, symlink })[kind]({ ...fields, path: `${top}/${fields.path}` });
   /** Applies the state in a process whose syscalls are tampered with, as strace's --inject says. */
   function injected(context, faults, kind, fields) {
     needsPrograms(context, 'strace');
@@ -60,7 +61,7 @@ describe('after kill -9', () => {
     const [name, config] = ['net.ipv4.ip_default_ttl', `${top}/conf`];
     const value = sh('sysctl -n "$1"', name).trim();
     fs.writeFileSync(config, `${name} = ${value}\n`);
-    await one(h.sysctl({ name, value, persist: true, config }));
+    await one(sysctl({ name, value, persist: true, config }));
     expect(namesIn(top)).toBe('conf');
   });
 });
@@ -84,7 +85,7 @@ describe('a failure', () => {
     expect([namesIn(top), read(`${top}/key`)]).toEqual(['key', 'new']);
   });
 
-  test.for([149, 201])('at unlink %i of a tree says how many are gone', (nth, context) => {
+  test.for([2, 149])('at unlink %i of a tree says how many are gone', (nth, context) => {
     const { top, injected } = siteWith(TREE);
     const fault = `unlinkat:error=EIO:when=${nth}`;
     const { changes } = injected(context, fault, 'absent', { path: 'd', recursive: true });

@@ -39,6 +39,7 @@ describe('another namespace', () => {
     ['a tmpfs under another name', 'mount -n --bind app other; mount -n -t tmpfs t other/vol'],
     ['a tmpfs on a bind onto itself', 'mount -n --bind app app; mount -n -t tmpfs t app'],
     ['a bind of a directory inside', 'mount -n --bind app/z other'],
+    ['a bind of a file inside', 'mount -n --bind app/conf other/f'],
   ])('with %s keeps the whole tree', async ([, command]) => {
     const { top, ends, neighbour, one } = siteWith(APP);
     const before = namesIn(top);
@@ -56,7 +57,6 @@ describe('another namespace', () => {
       'for p in app/z app/conf; do mount -n -o bind,ro $p $p; done',
     ],
     ['a bind of what is above', 'mount -n --bind . other'],
-    ['a bind of a file inside', 'mount -n --bind app/conf other/f'],
     ['a bind of what is removed already', 'mount -n --bind app/vol other; rmdir app/vol'],
     ['a mount on a like name', 'mkdir app2; mount -n -t tmpfs t app2'],
   ])('with %s blocks nothing', async ([, command]) => {
@@ -83,6 +83,12 @@ describe('another namespace', () => {
     expect(await ends(h.symlink({ path, target: 'a', replace: true }))).toEqual(BUSY);
     expect(await ends(h.file({ path, contents: 'new', inPlace: true }))).toEqual(REMOVED);
     expect(read(`/proc/${pid}/root${path}`)).toBe('theirs\n');
+  });
+
+  test('with a bind of a file lets that be replaced', async () => {
+    const { top, ends, neighbour } = siteWith(APP);
+    await neighbour('mount -n --bind app/conf other/f');
+    expect(await ends(h.file({ path: `${top}/app/conf`, contents: 'new' }))).toEqual(REMOVED);
   });
 
   test('is seen although it has mounted since an earlier state of the run', async () => {
@@ -192,8 +198,11 @@ describe('a writer', () => {
     const code = `import fs from 'node:fs';
       fs.openSync('${top}/app/z/f', 'a');
       const state = h.absent({ path: '${top}/app', recursive: true, timeoutMs: 1500 });
-      console.log(JSON.stringify((await h.apply([state])).results[0].error.path));`;
-    expect(runScript(code, ['setpriv', '--bounding-set=-lease,-setuid'])).toBe(`${top}/app/z/f`);
+      console.log(JSON.stringify((await h.apply([state])).results[0].error));`;
+    expect(runScript(code, ['setpriv', '--bounding-set=-lease,-setuid'])).toMatchObject({
+      code: 'EBUSY',
+      path: `${top}/app/z/f`,
+    });
   });
 });
 

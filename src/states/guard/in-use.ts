@@ -59,12 +59,13 @@ export async function refuseOwnMounts(entry: Entry, context: StateContext): Prom
     .onDevice(own.device)
     .filter((mount) => mount !== own)
     .map((mount) => ({ mount, parent: table.parentOf(mount), children: table.childrenOf(mount) }));
-  const uses = usesOf(views, placeIn(own, path), entry.type === 'directory');
+  const uses = usesOf(views, placeIn(own, path));
   const use = uses.find(({ mount }) => stays(mount));
   if (use) refuse(use.mount, use.role === 'source' ? 'a bind of what is there' : 'a mount on it');
 }
 
 function foreignHolders(
+  act: Destruction,
   entry: Entry,
   { foreign }: Survey,
   table: MountTable,
@@ -72,9 +73,13 @@ function foreignHolders(
 ): Holder[] {
   const own = table.containing(entry.path);
   if (!own) return [];
-  return usesOf(foreign, placeIn(own, entry.path), entry.type === 'directory')
-    .filter(({ mount }) => !table.withId(mount.id) && !isCopyOfOurs(mount, table, context))
-    .map(({ mount }) => mountHolder(mount, context.limits));
+  return (
+    usesOf(foreign, placeIn(own, entry.path))
+      // A bind keeps the old file when that is replaced, as after any editor's save.
+      .filter(({ role }) => act === 'remove' || role === 'mount point')
+      .filter(({ mount }) => !table.withId(mount.id) && !isCopyOfOurs(mount, table, context))
+      .map(({ mount }) => mountHolder(mount, context.limits))
+  );
 }
 
 async function loopsWithin(
@@ -113,7 +118,7 @@ async function judge(
   table: MountTable,
   context: StateContext,
 ): Promise<Verdict> {
-  const mounts = act === 'overwrite' ? [] : foreignHolders(entry, found, table, context);
+  const mounts = act === 'overwrite' ? [] : foreignHolders(act, entry, found, table, context);
   if (mounts.length > 0) {
     const why = `another mount namespace has a mount there, or a bind of it. ${describeHolders(mounts, true)}`;
     return { refusal: busy(act, entry, why, mounts) };

@@ -30,11 +30,10 @@ function mountedWithin<M extends MountEntry>({ mount, children }: View<M>, place
   return children.filter(({ target }) => isWithin(target, path));
 }
 
-/** The mounts on or below `place` and, if it is a directory, the binds of what is there. */
+/** The mounts on or below `place` and the binds of what is there. */
 export function usesOf<M extends MountEntry>(
   views: readonly View<M>[],
   place: string,
-  isDirectory: boolean,
 ): MountUse<M>[] {
   const uses: MountUse<M>[] = [];
   for (const view of views) {
@@ -42,8 +41,7 @@ export function usesOf<M extends MountEntry>(
     for (const child of mountedWithin(view, place)) {
       if (!isBoundOntoItself(child, mount)) uses.push({ mount: child, role: 'mount point' });
     }
-    const isSource =
-      isDirectory && isWithin(mount.root, place) && !mount.root.endsWith('//deleted');
+    const isSource = isWithin(mount.root, place) && !mount.root.endsWith('//deleted');
     if (isSource && !isBoundOntoItself(mount, parent)) uses.push({ mount, role: 'source' });
   }
   return uses;
