@@ -201,7 +201,7 @@ describe('a writer', () => {
       console.log(JSON.stringify((await h.apply([state])).results[0].error));`;
     expect(runScript(code, ['setpriv', '--bounding-set=-lease,-setuid'])).toMatchObject({
       code: 'EBUSY',
-      path: `${top}/app/z/f`,
+      holders: [{ path: `${top}/app/z/f` }],
     });
   });
 });

@@ -9,8 +9,11 @@ import type { Mount, MountTable } from '../../host/table.js';
 import { unmountEntry } from '../../mount/unmount.js';
 import { refuseIfStopped } from './act.js';
 
-// A keeper runs for ever, and the kernel uses device numbers again.
-const REMEMBERED_MS = 600_000;
+// A keeper runs for ever, and the kernel gives the device number of a tmpfs to the next one.
+const KEEPER_REMEMBERS_MS = 30_000;
+
+const isRecent = (time: number | undefined, { isKept }: StateContext): boolean =>
+  time !== undefined && (!isKept || now() - time < KEEPER_REMEMBERS_MS);
 
 /** When each mount was unmounted by this run or keeper, the oldest first. */
 const unmountedBy = (context: StateContext): Map<string, number> =>
@@ -23,7 +26,7 @@ const copyKey = ({ device, root, fstype, source, target }: MountEntry): string =
 function remember(mounts: Mount[], context: StateContext): void {
   const times = unmountedBy(context);
   for (const [key, time] of times) {
-    if (now() - time < REMEMBERED_MS) break;
+    if (isRecent(time, context)) break;
     times.delete(key);
   }
   for (const key of mounts.map(copyKey)) {
@@ -42,8 +45,7 @@ export function isCopyOfOurs(
   context: StateContext,
 ): boolean {
   const key = copyKey(theirs);
-  const unmountedAt = unmountedBy(context).get(key);
-  if (unmountedAt !== undefined && now() - unmountedAt < REMEMBERED_MS) return true;
+  if (isRecent(unmountedBy(context).get(key), context)) return true;
   return table.onDevice(theirs.device).some((ours) => copyKey(ours) === key);
 }
 
