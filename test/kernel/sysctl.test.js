@@ -105,3 +105,25 @@ test('a key is set, and no output shows it', () => {
   }
   expect(shown(name)).toBe(key(2));
 });
+
+test('a file that would have the last word at boot is named', async () => {
+  const { one } = site();
+  const later = '/run/sysctl.d/99-later.conf';
+  fs.mkdirSync('/run/sysctl.d', { recursive: true });
+  onTestFinished(() => fs.rmSync('/run/sysctl.d', { recursive: true }));
+  fs.writeFileSync('/run/sysctl.d/10-earlier.conf', `${TTL} = 10\n`);
+  const state = sysctl({
+    name: TTL,
+    value: 70,
+    persist: true,
+    config: '/run/sysctl.d/50-ours.conf',
+  });
+  for (const [line, warnings] of [
+    ['# nothing', []],
+    ['net/ipv4/ip_default_ttl=0x46', []],
+    [`-${TTL} = 71\r`, [expect.stringContaining(later)]],
+  ]) {
+    fs.writeFileSync(later, `${line}\n`);
+    expect((await one(state)).warnings).toEqual(warnings);
+  }
+});

@@ -2,7 +2,13 @@
 
 export { changeTree, refuseIfStopped } from './act.js';
 export { checkWrite, link, setAttributes, whenFileUnwritten, write } from './files.js';
-export { type LeftoverStep, leftoverSteps, removeDraft, removeDraftAfterRun } from './leftovers.js';
+export {
+  type LeftoverStep,
+  leftoverSteps,
+  removeDraft,
+  removeDraftAfterRun,
+  removeDraftsIn,
+} from './leftovers.js';
 export { editFstab, unmount } from './mounts.js';
 export { checkRemoval, remove } from './removal.js';
 export { restartSwap, startSwap } from './swap.js';

@@ -1,8 +1,11 @@
 // The draft and the lock that a process leaves beside an entry if it is killed while changing that.
 
+import type { CallOptions } from '../../base/limits.js';
+import { childOf } from '../../base/paths.js';
 import type { StateContext, Step } from '../../engine/state.js';
-import type { Absent, Entry } from '../../fs/entries.js';
+import { type Absent, type Entry, listNames } from '../../fs/entries.js';
 import { hasLeftover, removeLeftover } from '../../fs/removal.js';
+import { hostOf } from '../../host/host.js';
 import { refuseIfStopped } from './act.js';
 
 export type LeftoverStep = Step & { action: 'remove draft'; path: string };
@@ -32,4 +35,24 @@ export async function removeDraft(step: LeftoverStep, context: StateContext): Pr
 export function removeDraftAfterRun(path: string, context: StateContext): void {
   if (context.dryRun) return;
   context.afterRun(`draft of ${path}`, async (limits) => void (await removeLeftover(path, limits)));
+}
+
+const sweptFolders = (): Set<string> => new Set();
+
+/** For a folder of our own files. A killed process is followed by a new one, so each does it once. */
+export async function removeDraftsIn(
+  folder: string,
+  { dryRun, limits }: { dryRun?: boolean; limits: CallOptions },
+): Promise<void> {
+  const swept = hostOf(limits).slot(sweptFolders);
+  if (dryRun !== false || swept.has(folder)) return;
+  swept.add(folder);
+  try {
+    for (const name of await listNames(folder, limits)) {
+      const owner = /^\.(.+)\.hoststate-(?:new|lock)$/s.exec(name)?.[1];
+      if (owner) await removeLeftover(childOf(folder, owner), limits);
+    }
+  } catch {
+    swept.delete(folder);
+  }
 }

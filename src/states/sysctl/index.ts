@@ -19,6 +19,7 @@ import { createParents, readContents, writeContents } from '../entries.js';
 import { refuseIfStopped } from '../guard/index.js';
 import { formatMode } from '../ownership.js';
 import { watchAll, watchEntry } from '../watching/index.js';
+import { overridesOf } from './boot.js';
 import { isInForce, isSecret, normalize, pathOfName, tidy, withSetting } from './settings.js';
 
 /** The fields of `sysctl`. */
@@ -116,8 +117,18 @@ async function readEdit(wanted: Wanted, context: StateContext): Promise<Edit | u
 const readValue = (wanted: Wanted): Promise<string> =>
   readFile(fileOf(wanted), 'utf8').catch(failing('read', wanted));
 
+async function warnOfOverride(wanted: Wanted, context: StateContext): Promise<void> {
+  const { name, config } = wanted;
+  const later = (await overridesOf(config, context)).get(pathOfName(name));
+  if (!later || holds(wanted, normalize(name, later.value))) return;
+  context.warn(
+    `at boot, ${later.file} is applied after ${config} and sets ${name} to ${reported(name, later.value)}; remove that line, or make that file the config`,
+  );
+}
+
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
   const shown = await readValue(wanted);
+  if (wanted.persist && context.done.length === 0) await warnOfOverride(wanted, context);
   const edit = wanted.persist ? await readEdit(wanted, context) : undefined;
   return { shown, edit };
 }

@@ -54,6 +54,14 @@ export function isInForce(wanted: string, shown: string): boolean {
 
 const SETTING = /^(\s*-?\s*([^#;=\s][^=]*?)\s*=[ \t]*)(.*?)(\s*)$/s;
 
+/** The value that a file gives each parameter, by its path. */
+export function settingsIn(text: string): Map<string, string> {
+  const lines = text.split('\n').map((line) => SETTING.exec(line));
+  return new Map(
+    lines.flatMap((line) => (line ? [[pathOfName(line[2] ?? ''), line[3] ?? '']] : [])),
+  );
+}
+
 /** The file with that setting, and the value that it had. The last line for a name counts. */
 export function withSetting(
   text: string,
