@@ -99,7 +99,26 @@ const readings = (): Map<string, { startedAt: number; reading: Promise<FstabRead
   new Map();
 const queues = (): Map<string, QueuedEdit[]> => new Map();
 
-/** The file as it was no earlier than `since`, once nobody writes it. A missing one is empty. */
+/** The file as it was no earlier than `since`. A missing one is empty. It rejects at once if someone writes it. */
+export function tryReadFstab(
+  path: string,
+  since: number,
+  limits: CallOptions,
+): Promise<FstabReading> {
+  const shared = hostOf(limits).slot(readings);
+  let known = shared.get(path);
+  if (!known || known.startedAt < since) {
+    const startedAt = now();
+    const reading = read(path, new Deadline({}, limits)).then((file) =>
+      parse(path, textOf(file, path), limits),
+    );
+    known = { startedAt, reading };
+    shared.set(path, known);
+  }
+  return within(known.reading, `reading ${path}`, limits);
+}
+
+/** The same, once nobody writes it. `whileWaiting` can end the wait by rejecting. */
 export function readFstab(
   path: string,
   since: number,
@@ -107,26 +126,14 @@ export function readFstab(
   whileWaiting?: () => Promise<void>,
 ): Promise<FstabReading> {
   const limits = Deadline.from(options);
-  const shared = hostOf(limits).slot(readings);
   let notBefore = since;
-  return whenNotWritten(
-    () => {
-      let known = shared.get(path);
-      if (!known || known.startedAt < notBefore) {
-        const startedAt = now();
-        const reading = read(path, new Deadline({}, limits)).then((file) =>
-          parse(path, textOf(file, path), limits),
-        );
-        known = { startedAt, reading };
-        shared.set(path, known);
-      }
-      // Another try needs a later reading than this one, which others who wait may have started.
-      notBefore = now();
-      return within(known.reading, `reading ${path}`, limits);
-    },
-    limits,
-    whileWaiting,
-  );
+  const attempt = (): Promise<FstabReading> => {
+    const reading = tryReadFstab(path, notBefore, limits);
+    // Another try needs a later reading than this one, which others who wait may have started.
+    notBefore = now();
+    return reading;
+  };
+  return whenNotWritten(attempt, limits, whileWaiting);
 }
 
 function explain(error: unknown, path: string, existed: boolean): unknown {

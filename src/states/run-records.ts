@@ -29,12 +29,17 @@ function hash(key: string): string {
   return state.toString(16).padStart(16, '0');
 }
 
-function recordPath(kind: string, key: string, { runDir, limits }: RecordContext): string {
+/** A name that a person can recognise, and that no other key has. */
+export function fileNameFor(key: string): string {
   const readable = key
     .replace(/[^\w@]+/g, '-')
     .replace(/^-/, '')
     .slice(-80);
-  return childOf(runDir, `${hostOf(limits).recordFolder}${kind}/${readable}-${hash(key)}.json`);
+  return `${readable}-${hash(key)}`;
+}
+
+function recordPath(kind: string, key: string, { runDir, limits }: RecordContext): string {
+  return childOf(runDir, `${hostOf(limits).recordFolder}${kind}/${fileNameFor(key)}.json`);
 }
 
 function readStored(path: string, { limits }: RecordContext): Promise<FileEntry | undefined> {

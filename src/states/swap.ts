@@ -29,10 +29,10 @@ import { NO_OPTIONS, parseWords } from '../mount/options.js';
 import { defineState } from './define.js';
 import { expectedMountId } from './expected-mount.js';
 import { isSwapTarget } from './fstab/line.js';
+import { observeFstab } from './fstab/look.js';
 import {
   actOnFstab,
   type FstabStep,
-  observeFstab,
   observePersist,
   type PersistLook,
   planPersist,
@@ -192,11 +192,7 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
   return { entry: found?.entry, area, availableBytes: Number(available ?? 0) * 1024, fstab };
 }
 
-function plan(
-  { source, priority }: Wanted,
-  observed: Observed,
-  context: StateContext,
-): Plan<SwapStep> {
+function plan({ source, priority }: Wanted, observed: Observed): Plan<SwapStep> {
   const { entry, area, availableBytes, fstab } = observed;
   const steps: SwapStep[] = [];
   if (!area) {
@@ -219,7 +215,8 @@ function plan(
         `${source} has the mode ${formatMode(entry.mode)}, so others can get at what is swapped out; make it 0600`,
       ]
     : [];
-  return { steps: fstab ? [...steps, ...planPersist(fstab, context)] : steps, warnings };
+  const line = fstab ? planPersist(fstab) : { steps: [] };
+  return { steps: [...steps, ...line.steps], warnings: [...warnings, ...(line.warnings ?? [])] };
 }
 
 async function act(wanted: Wanted, step: SwapStep, context: StateContext): Promise<void> {

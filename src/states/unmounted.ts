@@ -9,12 +9,13 @@ import {
 } from '../base/fields.js';
 import type { CallOptions } from '../base/limits.js';
 import { cleanPath, parentOf } from '../base/paths.js';
-import type { CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
+import type { Change, CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
 import { type Entry, inspect, isEmptyDirectory } from '../fs/entries.js';
 import { lookUpPoint } from '../host/at-path.js';
 import { automountAt, idlePointOver, isAutomount } from '../host/automounts.js';
 import { mountsOf } from '../host/host.js';
 import type { Mount } from '../host/table.js';
+import { mountsWithin } from '../host/tracker.js';
 import { bindOrigin, comesFrom, placeIn } from '../mount/identity.js';
 import { askWhereItLingers } from '../mount/lingering.js';
 import { NO_OPTIONS } from '../mount/options.js';
@@ -28,16 +29,16 @@ import {
 } from '../mount/unmount.js';
 import type { AutomountUnit } from './automount/unit.js';
 import { defineState } from './define.js';
+import type { FstabLook } from './fstab/look.js';
 import {
   actOnFstab,
-  type FstabLook,
   type FstabStep,
-  observeFstab,
+  keepsLine,
+  observeForget,
   planForget,
 } from './fstab/persist.js';
 import { checkRemoval, remove } from './guard/index.js';
-import { forgetHelped, readHelped } from './mounted/helped.js';
-import { forgetMount } from './mounted/history.js';
+import { forget, recall } from './mounted/record.js';
 import { takeOff } from './mounted/take-off.js';
 import { watchAll, watchEntry, watchFstab, watchMountsOver } from './watching/index.js';
 
@@ -70,40 +71,48 @@ interface Automount {
   unit: AutomountUnit | undefined;
 }
 
+/** A mount that is to go, and the automount points below it, deepest first. */
+interface Layer {
+  entry: Mount;
+  automounts: Automount[];
+}
+
 interface Observed {
   path: string;
-  /** The visible mount, and whether it is the one to go. */
-  entry?: Mount | undefined;
-  goes?: boolean | undefined;
+  /** The visible mount, if it is not the one that is meant. */
+  stays?: Mount | undefined;
+  /** The mounts that are stacked there and are to go, from the top. */
+  stack: Layer[];
   point?: Point | undefined;
-  /** The automount point there, idle or not, and its unit if it has one. */
+  /** The automount point there, idle or not. */
   automount?: Automount | undefined;
   fstab?: FstabLook | undefined;
 }
 
-type UnmountStep = Step & { action: 'unmount'; entry: Mount; outcome: { error?: unknown } };
-
 type UnmountedStep =
   | FstabStep
-  | UnmountStep
-  // A step that fails reports no change, so one that has got part way leaves its failure to this one.
-  | (Step & { action: 'finish'; outcome: UnmountStep['outcome'] })
-  | (Step & { action: 'stop automount'; placeholder: Mount; unit: AutomountUnit })
-  | (Step & { action: 'remove'; path: string });
+  | (Step & { action: 'unmount'; stack: Layer[] })
+  | (Step & Automount & { action: 'stop automount' })
+  /** A dry run can't see the point that a mount hides. */
+  | (Step & { action: 'remove'; point: Entry | undefined });
 
 async function isMeant(entry: Mount, { source }: Wanted, context: StateContext): Promise<boolean> {
   const { limits } = context;
   if (source === undefined || (await comesFrom(entry, source, NO_OPTIONS, limits))) return true;
-  if ((await readHelped(entry, context))?.source === redactSource(source)) return true;
+  if ((await recall('helper', entry, context))?.source === redactSource(source)) return true;
   if (!source.startsWith('/')) return false;
   // A bind still has the name of a source that was deleted.
-  const under = mountsOf(limits).table.containing(cleanPath(source));
+  const { table } = mountsOf(limits);
+  const under = table.containing(cleanPath(source));
   if (
     under?.device === entry.device &&
     entry.root === `${placeIn(under, cleanPath(source))}//deleted`
   )
     return true;
-  return (await bindOrigin(entry, cleanPath(source), limits)) !== undefined;
+  const origin = await bindOrigin(entry, cleanPath(source), limits);
+  // For a hidden mount only the table counts, since its path leads to the one on top.
+  const isVisible = table.at(entry.target)?.key === entry.key;
+  return !!origin && (isVisible || placeIn(origin.mount, origin.path) === entry.root);
 }
 
 async function lookAtPoint(path: string, limits: CallOptions): Promise<Point> {
@@ -126,32 +135,58 @@ async function lookAtAutomount(placeholder: Mount, context: StateContext): Promi
   };
 }
 
-async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
-  const { limits, forecast } = context;
-  const observed: Observed = { path: wanted.target };
-  const table = await mountsOf(limits).all();
-  // Nothing is mounted below an idle automount point, and looking would trigger it.
-  const isBelowIdle = !wanted.removeTarget && idlePointOver(parentOf(wanted.target), table);
-  if (!forecast.covers(parentOf(wanted.target)) && !isBelowIdle) {
-    const found = await lookUpPoint(wanted.target, limits, ['ENOENT', 'ENOTDIR'], context.since);
-    observed.path = found.path;
-    observed.entry = isAutomount(found.mount) ? undefined : found.mount;
-    context.resolvedTo(observed.path);
-    const placeholder = automountAt(found.path, table);
-    if (placeholder) observed.automount = await lookAtAutomount(placeholder, context);
-    const mistaken = !found.mount && (await whyNotForDevice(found.path, limits));
-    if (mistaken)
-      throw new HostStateError('ERR_MOUNT_CONFLICT', mistaken.message, {
-        path: found.path,
-        holders: mistaken.holders,
-      });
-    observed.goes = observed.entry && (await isMeant(observed.entry, wanted, context));
-    if (wanted.removeTarget && !observed.entry && !placeholder)
-      observed.point = await lookAtPoint(observed.path, limits);
-    if (context.dryRun && typeof observed.point === 'object')
-      await checkRemoval(observed.point, context);
+/** The points below a mount go with it, and their units would fail unless they are stopped. */
+async function automountsBelow(top: Mount, context: StateContext): Promise<Automount[]> {
+  const { limits, since } = context;
+  const table = await mountsOf(limits).all({ fresh: mountsWithin(top.target), since });
+  const points = table.descendantsOf(top).filter(isAutomount).reverse();
+  const found = await Promise.all(points.map((one) => lookAtAutomount(one, context)));
+  return found.filter(({ unit }) => unit);
+}
+
+async function stackFrom(top: Mount, wanted: Wanted, context: StateContext): Promise<Layer[]> {
+  const stack: Layer[] = [];
+  let entry: Mount | undefined = top;
+  while (entry?.target === top.target && !isAutomount(entry)) {
+    const below: Mount | undefined = mountsOf(context.limits).table.parentOf(entry);
+    if (!(await isMeant(entry, wanted, context))) break;
+    const takesSubmounts = wanted.recursive || wanted.lazy;
+    stack.push({ entry, automounts: takesSubmounts ? await automountsBelow(entry, context) : [] });
+    entry = below;
   }
-  if (wanted.persist) observed.fstab = await observeFstab(wanted, observed.path, context);
+  return stack;
+}
+
+async function observeTarget(wanted: Wanted, context: StateContext): Promise<Observed> {
+  const { limits, since } = context;
+  const { path, mount } = await lookUpPoint(wanted.target, limits, ['ENOENT', 'ENOTDIR'], since);
+  context.resolvedTo(path);
+  const placeholder = automountAt(path, mountsOf(limits).table);
+  const automount = placeholder && (await lookAtAutomount(placeholder, context));
+  if (mount && !isAutomount(mount)) {
+    const stack = await stackFrom(mount, wanted, context);
+    return { path, automount, stack, stays: stack.length === 0 ? mount : undefined };
+  }
+  const mistaken = !mount && (await whyNotForDevice(path, limits));
+  if (mistaken) {
+    const { message, holders } = mistaken;
+    throw new HostStateError('ERR_MOUNT_CONFLICT', message, { path, holders });
+  }
+  const point = wanted.removeTarget && !automount ? await lookAtPoint(path, limits) : undefined;
+  if (context.dryRun && typeof point === 'object') await checkRemoval(point, context);
+  return { path, automount, stack: [], point };
+}
+
+async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
+  const above = parentOf(wanted.target);
+  // Nothing is mounted below an idle automount point, and looking would trigger it.
+  const isBelowIdle =
+    !wanted.removeTarget && idlePointOver(above, await mountsOf(context.limits).all());
+  const observed: Observed =
+    context.forecast.covers(above) || isBelowIdle
+      ? { path: wanted.target, stack: [] }
+      : await observeTarget(wanted, context);
+  if (wanted.persist) observed.fstab = await observeForget(wanted, observed.path, context);
   return observed;
 }
 
@@ -165,58 +200,55 @@ function staysAutomount(wanted: Wanted, path: string, unit: AutomountUnit | unde
   return `${path} is an automount point, so it ${stays}is mounted again when it is used${cure}`;
 }
 
-function plan(wanted: Wanted, observed: Observed): Plan<UnmountedStep> {
-  const { path, entry, goes, point, automount, fstab } = observed;
-  const steps: UnmountedStep[] = [];
-  if (entry && goes) {
+const gone = (field: string): Change[] => [{ field, from: true, to: false }];
+
+function planRemoval({ point }: Observed, isUncovered: boolean): UnmountedStep[] {
+  if (typeof point !== 'object' && !isUncovered) return [];
+  return [
+    {
+      action: 'remove',
+      point: typeof point === 'object' ? point : undefined,
+      changes: gone('exists'),
+    },
+  ];
+}
+
+function plan(
+  wanted: Wanted,
+  observed: Observed,
+  { dryRun, done }: StateContext,
+): Plan<UnmountedStep> {
+  const { path, stays, stack, point, automount, fstab } = observed;
+  const unmounts: UnmountedStep[] = [];
+  if (stack.length > 0) {
     refuseRoot(path);
-    const outcome = {};
-    steps.push(
-      { action: 'unmount', entry, outcome, changes: [{ field: 'mounted', from: true, to: false }] },
-      { action: 'finish', outcome, changes: [] },
-    );
+    unmounts.push({ action: 'unmount', stack, changes: gone('mounted') });
   }
   const edits = fstab ? planForget(wanted.source, fstab) : [];
   const warnings = point === 'occupied' ? [`${path} is not empty, so it was not removed`] : [];
-  const isEmptied = !entry || goes;
   // Without its line, the unit would fail at the next use of the point.
   const unit = automount?.unit;
   const stops =
-    isEmptied && unit && (!unit.isDefined || (edits.length > 0 && unit.fstab === fstab?.path));
-  if (stops) {
-    const changes = [{ field: 'automount', from: true, to: false }];
-    steps.push({ action: 'stop automount', placeholder: automount.placeholder, unit, changes });
-  } else if (automount && isEmptied) {
-    warnings.push(staysAutomount(wanted, path, unit));
-  }
-  steps.push(...edits);
-  if (wanted.removeTarget && (automount ? stops : goes || typeof point === 'object')) {
-    steps.push({ action: 'remove', path, changes: [{ field: 'exists', from: true, to: false }] });
-  }
+    !stays && unit && (!unit.isDefined || (edits.length > 0 && unit.fstab === fstab?.path));
+  if (stops) unmounts.push({ action: 'stop automount', ...automount, changes: gone('automount') });
+  else if (automount && !stays) warnings.push(staysAutomount(wanted, path, unit));
+  // What the mount is hiding shows only once it is gone.
+  const uncovers = wanted.removeTarget && (automount ? !!stops : stack.length > 0);
+  const rest = [...edits, ...planRemoval(observed, uncovers && dryRun)];
+  const root = stays && stays.root !== '/' ? `[${stays.root}]` : '';
   return {
-    steps: steps.map((step) => ({
-      ...step,
-      effects: { mountChanged: step.action === 'unmount' || step.action === 'stop automount' },
-    })),
-    comment:
-      entry && !goes
-        ? `what is mounted there comes from ${redactSource(entry.source)}${entry.root === '/' ? '' : `[${entry.root}]`}, and stays`
-        : '',
+    steps: [...unmounts, ...rest.map((step) => ({ ...step, effects: { mountChanged: false } }))],
+    isPartial: uncovers && done.length === 0,
+    comment: stays
+      ? `what is mounted there comes from ${redactSource(stays.source)}${root}, and stays`
+      : '',
     warnings,
   };
 }
 
-async function removePoint(step: Step & { path: string }, context: StateContext): Promise<void> {
-  const { limits } = context;
-  const { path } = step;
-  const under = (await mountsOf(limits).all()).containing(path);
-  // What the mount was hiding shows only now.
-  const point = under?.target === path ? 'occupied' : await lookAtPoint(path, limits);
-  if (typeof point !== 'object') {
-    if (context.done.length === 0) throw racedError(`${path} has changed since it was looked at`);
-    step.changes = [];
-    return;
-  }
+async function removePoint(point: Entry, context: StateContext): Promise<void> {
+  const under = await mountsOf(context.limits).one(point.path);
+  if (under?.target === point.path) throw racedError(`${point.path} has just been mounted on`);
   await remove(point, context, { mountId: under?.key });
 }
 
@@ -231,61 +263,56 @@ async function stopAutomount(
   if (unit) await (await automountUnits()).stopAutomount(placeholder, unit, context);
 }
 
-/** The points below a mount go with it, and their units would fail unless they are stopped. */
-async function stopAutomountsBelow(
-  top: Mount,
+async function unmountLayer(
+  { entry, automounts }: Layer,
   mode: UnmountMode,
   context: StateContext,
 ): Promise<void> {
   const { limits } = context;
-  const table = await mountsOf(limits).all();
-  for (const placeholder of table.descendantsOf(top).filter(isAutomount).reverse()) {
-    const automount = await lookAtAutomount(placeholder, context);
-    if (!automount.unit) continue;
-    for (const child of table.childrenOf(placeholder)) await takeOff(child, mode, context);
+  if (mode.recursive && !mode.lazy && !mode.force) await refuseBusyTree(entry, limits);
+  for (const automount of automounts) {
+    const { placeholder } = automount;
+    for (const child of (await mountsOf(limits).all()).childrenOf(placeholder))
+      await takeOff(child, mode, context);
     await stopAutomount(automount, context);
+    context.record(...gone(`automount of ${placeholder.target}`));
   }
+  const whereItLingers = await askWhereItLingers(entry, limits);
+  await takeOff(entry, mode, context);
+  const warning = await whereItLingers().catch(() => undefined);
+  if (warning) context.warn(warning);
 }
 
-// Mounts may be stacked. One that comes on top meanwhile is left for the next look.
 async function unmountStack(
-  wanted: Wanted,
-  step: UnmountStep,
+  stack: Layer[],
+  mode: UnmountMode,
   context: StateContext,
 ): Promise<void> {
-  const { limits } = context;
-  const top = step.entry;
-  for (let entry: Mount | undefined = top; entry; ) {
-    const below: Mount | undefined = mountsOf(limits).table.parentOf(entry);
-    try {
-      if (wanted.recursive && !wanted.lazy && !wanted.force) await refuseBusyTree(entry, limits);
-      if (wanted.recursive || wanted.lazy) await stopAutomountsBelow(entry, wanted, context);
-      const whereItLingers = await askWhereItLingers(entry, limits);
-      await takeOff(entry, wanted, context);
-      const warning = await whereItLingers().catch(() => undefined);
-      if (warning) context.warn(warning);
-    } catch (error) {
-      if (entry === top) throw error;
-      if (!isRaced(error)) {
-        step.changes = [{ field: 'mounted', from: true, to: 'in part' }];
-        step.outcome.error = error;
-        return;
-      }
-    }
-    const next: Mount | undefined =
-      below?.target === top.target && !isAutomount(below) ? below : undefined;
-    if (entry === top || !next)
-      await Promise.all([forgetMount(entry, context), forgetHelped(entry, context)]);
-    entry = next && (await isMeant(next, wanted, context)) ? next : undefined;
+  const [top, ...hidden] = stack as [Layer, ...Layer[]];
+  await unmountLayer(top, mode, context);
+  for (const layer of hidden) {
+    await mountsOf(context.limits).all();
+    // One that has gone, or that another has come on top of, is left for the next look.
+    await unmountLayer(layer, mode, context).catch((error: unknown) => {
+      if (isRaced(error)) return;
+      context.record({ field: 'mounted', from: true, to: 'in part' });
+      throw error;
+    });
   }
+  await forget(top.entry, context);
 }
 
 async function act(wanted: Wanted, step: UnmountedStep, context: StateContext): Promise<void> {
-  if (step.action === 'fstab') return actOnFstab(step, context);
-  if (step.action === 'remove') return removePoint(step, context);
-  if (step.action === 'stop automount') return stopAutomount(step, context);
-  if (step.action === 'unmount') return unmountStack(wanted, step, context);
-  if ('error' in step.outcome) throw step.outcome.error;
+  switch (step.action) {
+    case 'unmount':
+      return unmountStack(step.stack, wanted, context);
+    case 'stop automount':
+      return stopAutomount(step, context);
+    case 'fstab':
+      return actOnFstab(step, context);
+    case 'remove':
+      return step.point && removePoint(step.point, context);
+  }
 }
 
 /** Declares that nothing is mounted at `target`. A busy mount fails with EBUSY and its holders. */
@@ -309,6 +336,12 @@ export const unmounted: (fields: UnmountedFields) => State = defineState<
   },
   name: ({ target }) => target,
   place: ({ target }) => ({ path: target, role: 'unmount' }),
+  footprint: ({ target, removeTarget, persist, fstab }, run) => ({
+    unmounts: [target],
+    removes: [removeTarget && target],
+    edits: [persist && (fstab ?? run.fstab)],
+  }),
+  contradicts: keepsLine,
   claims: ({ source, removeTarget }) => ({
     [source === undefined ? 'mounted' : `mounted from ${redactSource(source)}`]: false,
     exists: removeTarget ? false : undefined,

@@ -82,7 +82,7 @@ test('it can be written, changed and unmounted', async (t) => {
   assertStatus(await converge(unmounted({ target })), 'changed');
 });
 
-test('an inline password is in fstab, with a warning, and nowhere else', async (t) => {
+test('an inline password is persisted in a file that mount.cifs reads, and nowhere else', async (t) => {
   const target = mountPoint(t);
   const run = { runDir: `${scratch}/run`, fstab: `${scratch}/fstab` };
   const options = ['user=smbuser', `password=${PASSWORD}`];
@@ -96,14 +96,28 @@ test('an inline password is in fstab, with a warning, and nowhere else', async (
     results.map(({ status }) => status),
     ['would-change', 'changed', 'unchanged'],
   );
-  assert.match(results[1].warnings.join(), /fstab, which everyone can read/);
-  assert.match(readFileSync(run.fstab, 'utf8'), /tr0ub/);
+  assertNoPassword(readFileSync(run.fstab, 'utf8'));
+  sh('umount "$1"; mount -T "$2" "$1"; ls "$1/below"', target, run.fstab);
   const records = readdirSync(`${run.runDir}/mounts`).map((name) =>
     readFileSync(`${run.runDir}/mounts/${name}`, 'utf8'),
   );
   assert.match(records.join(), /user=smbuser/);
   assertNoPassword([results, records]);
 });
+
+for (const options of [
+  [`user=smbuser%${PASSWORD.replace(',', ',,')}`],
+  ['user=WORKGROUP/smbuser', `password=${PASSWORD}`],
+]) {
+  test(`mount.cifs takes the line for ${options[0].slice(0, 14)}`, async (t) => {
+    const target = mountPoint(t);
+    const fstab = `${scratch}/fstab`;
+    const state = mounted({ target, source, fstype: 'cifs', options, persist: true });
+    assertStatus(await converge(state, { fstab }), 'changed');
+    sh('umount "$1"; mount -T "$2" "$1"; ls "$1/below"', target, fstab);
+    assertStatus(await converge(state, { fstab }), 'unchanged');
+  });
+}
 
 test('each failure has its message, and none has the password', async (t) => {
   const target = mountPoint(t);

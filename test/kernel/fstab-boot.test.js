@@ -183,7 +183,6 @@ test.for([
   ['device: uuid=1, fstype: ext4', /absolute path, or a tag/],
   ['device: /dev/shm/a, fstype: none, opts: bind, pass_num: 2', /fsck/],
   ["device: o, fstype: overlay, opts: 'lowerdir=a:/b'", /relative path in lowerdir/],
-  ["device: //h/s, fstype: cifs, opts: 'password=a,,b', config: /etc/fstab", /use credentials=/],
 ])('a line with %s is refused', async ([fields, cause], context) => {
   const place = bench(context);
   const error = await place.sls(lineOnly(fields)).then(

@@ -252,3 +252,22 @@ test('each way of keeping a mount busy is named with its kind', async (context) 
     'submount /sub ',
   ]);
 });
+
+test('the bind of a file is replaced after its source was edited by a rename', async () => {
+  const { one, root } = site();
+  const [source, target] = [`${root}/conf`, `${root}/bound`];
+  sh('echo old >"$1"', source);
+  const state = mounted({ source, target, options: 'bind', createTarget: true, replace: true });
+  await one(state);
+  sh('sed -i s/old/new/ "$1"', source);
+  expect(await one(state)).toMatchObject({ status: 'changed' });
+  expect([sh('cat "$1"', target), (await mountsAt(target)).length]).toEqual(['new\n', 1]);
+});
+
+test('unmounted with a source leaves the bind of another directory that was underneath', async () => {
+  const { one, dir } = site();
+  const target = dir('t');
+  sh('mount -n --bind "$1" "$3"; mount -n --bind "$2" "$3"', dir('a'), dir('b'), target);
+  await one(unmounted({ target, source: dir('b') }));
+  expect(await mountsAt(target)).toMatchObject([{ root: '/a' }]);
+});

@@ -1,9 +1,9 @@
 // The files in `runDir`. Those in the fixture were written by release 0.1.0.
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { file, mounted, serviceRunning } from 'hoststate';
+import { file, mounted, serviceRunning, unmounted } from 'hoststate';
 import { expect, onTestFinished, test } from 'vitest';
 import { projectRoot, sh } from '../beds/kernel.js';
-import { site } from '../beds/mounts.js';
+import { loopDevice, site } from '../beds/mounts.js';
 
 function siteWithReleasedRecords() {
   const place = site();
@@ -50,6 +50,62 @@ test("a mount's options are known from the released record", async (context) => 
   expect(await status('max_inline=2048')).toBe('unchanged');
   expect(await status('max_inline=1024')).toBe('would-change');
   expect(await status([])).toBe('failed');
+});
+
+/** Rewrites the one record of a mount as version 1 kept that part, in a folder of its own. */
+function moveToOldFolder(root, folder, partOf) {
+  const path = onlyFileIn(`${root}/run/mounts`);
+  const { key, data } = JSON.parse(readFileSync(path, 'utf8'));
+  const old = { version: 1, key, data: { mount: data.mount, ...partOf(data) } };
+  mkdirSync(`${root}/run/${folder}`);
+  writeFileSync(path.replace('/mounts/', `/${folder}/`), JSON.stringify(old));
+  rmSync(path);
+}
+
+test("a bind's source is known from the released record", async () => {
+  const { root, one, dir } = site();
+  const [source, target] = [dir('stage'), dir('t')];
+  sh('touch "$1/underneath"; mount -nt tmpfs t "$1"', source);
+  const state = mounted({ source, target, options: 'bind', replace: true });
+  await one(state);
+  moveToOldFolder(root, 'binds', () => ({ source }));
+  sh('umount -n "$1"', source);
+  expect((await one(state)).error.message).toMatch(/which has gone/);
+});
+
+test("a helper's source is known from the released record", async (context) => {
+  const { root, one, dir, image } = site();
+  const target = dir('t');
+  await one(mounted({ target, source: image(context, 'ext4') }));
+  moveToOldFolder(root, 'helpers', () => ({
+    source: 'fs-1:/',
+    fstype: 'efs',
+    data: [],
+    added: [],
+  }));
+  expect((await one(unmounted({ target, source: 'fs-2:/' }))).status).toBe('unchanged');
+  expect((await one(unmounted({ target, source: 'fs-1:/' }))).status).toBe('changed');
+  expect(readdirSync(`${root}/run/helpers`)).toEqual([]);
+});
+
+test.for([
+  ['that gives each mount a number of its own', (serials) => serials],
+  ['before Linux 6.13', ({ key, ...serials }) => serials],
+])('a record is of one mount only, on a kernel %s', async ([, known], context) => {
+  const { root, one, dir, image } = site();
+  const source = loopDevice(image(context, 'ext4', 'disk', '-b', '1024'));
+  const target = dir('t');
+  await one(mounted({ target, source, options: 'sb=8193' }));
+  sh('umount -n "$2"; mount -n "$1" "$2"', source, target);
+  // The kernel mostly gives the new mount the old one's id, and here it always does.
+  const path = onlyFileIn(`${root}/run/mounts`);
+  const record = JSON.parse(readFileSync(path, 'utf8'));
+  record.data.mount = record.data.mount.replace(/^\d+/, sh('findmnt -no ID "$1"', target).trim());
+  record.data.serials = known(record.data.serials ?? {});
+  writeFileSync(path, JSON.stringify(record));
+  expect(await one(mounted({ target, source, options: 'defaults' }))).toMatchObject({
+    status: 'unchanged',
+  });
 });
 
 test('a restart that the release left pending is kept beside a new one', async () => {

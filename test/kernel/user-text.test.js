@@ -48,7 +48,7 @@ test.for(['https://name:tr0ub4dor@host/path', '//name:tr0ub4dor@host/share'])(
     expect(said.filter((error) => !error?.code)).toEqual([]);
     expect(said.filter((error) => inspect(error, { depth: 9 }).includes('tr0ub'))).toEqual([]);
     const kept = await one(mounted({ target: dir('t'), source, fstype: 'tmpfs', persist: true }));
-    expect(kept.warnings).toEqual([expect.stringMatching(/password in the source goes into/)]);
+    expect(kept.error.message).toMatch(/is not written: the password in the source/);
     expect(JSON.stringify(kept)).not.toContain('tr0ub');
   },
 );

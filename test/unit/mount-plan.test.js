@@ -2,7 +2,7 @@
 import { mounted } from 'hoststate';
 import { parseMountinfo } from 'hoststate/mount';
 import { expect, test } from 'vitest';
-import { planMount } from '../../src/states/mounted/plan.js';
+import { planMount, plan as planState } from '../../src/states/mounted/plan.js';
 
 const entry = (flags, superFlags = 'rw', target = '/t') => ({
   ...parseMountinfo(`5 1 8:1 / ${target} ${flags} - ext4 /dev/sda1 ${superFlags}`)[0],
@@ -65,5 +65,8 @@ test.for([
 
 test('what is left after a change is never replaced without leave', () => {
   const done = [{ action: 'mount' }];
-  expect(plan({ options: 'data=journal' }, present(plain, fixed), { done })).toBe('refuse');
+  const { wanted } = mounted({ target: '/t', source: '/dev/sda1', options: 'data=journal' });
+  expect(() => planState(wanted, { found: present(plain, fixed) }, { done })).toThrow(
+    expect.objectContaining({ code: 'ERR_NOT_CONVERGED' }),
+  );
 });

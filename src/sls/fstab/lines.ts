@@ -11,6 +11,7 @@ import { isIgnoredByBind } from '../../mount/options.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { isMountedByBoot } from '../../mount/system.js';
 import { canMountInBackground } from '../../mount/types/traits.js';
+import { meaningOf } from '../../mount/words.js';
 import { mountedByLines } from '../../states/fstab/entry.js';
 import { pathsUsedBy } from '../../states/fstab/order.js';
 import { mounted } from '../../states/mounted/index.js';
@@ -91,10 +92,16 @@ function declareSwap(entry: FstabEntry): State {
   return { ...state, skipOn: ['ENOENT'] };
 }
 
-/** A remount, or a bind of a mount point on itself. */
+/** A remount, a change of propagation, or a bind of a mount point on itself. */
 function onlyChangesOptions(entry: FstabEntry): boolean {
   const { source, target, options } = entry;
-  return options.includes('remount') || (isBind(entry) && cleanPath(source) === target);
+  const isPropagation =
+    entry.fstype === 'none' &&
+    !isBind(entry) &&
+    options.some((word) => meaningOf(word).is === 'propagation');
+  return (
+    isPropagation || options.includes('remount') || (isBind(entry) && cleanPath(source) === target)
+  );
 }
 
 function withOptionsOf(later: FstabEntry, entry: FstabEntry): FstabEntry {
@@ -157,7 +164,11 @@ export function statesOfLines(
       lines[lines.length - 1] = declare(withOptionsOf(entry, last.entry), createTarget);
       return;
     }
-    lines.push(declare(entry, createTarget));
+    // With no line before it, it is about whatever is mounted there.
+    const isLone = !last && onlyChangesOptions(entry) && !isBind(entry);
+    lines.push(
+      declare(isLone ? { ...entry, options: [...entry.options, 'remount'] } : entry, createTarget),
+    );
     if (last) return;
     byTarget.set(entry.target, lines);
     inOrder.push(lines);

@@ -1,6 +1,6 @@
 // Salt's mount.fstab_present mounts a line that it has just added, and no other.
 import { ensure } from '../../apply.js';
-import type { State, Step } from '../../engine/state.js';
+import type { Plan, State } from '../../engine/state.js';
 import { withDefinition } from '../../states/define.js';
 import { mounted } from '../../states/mounted/index.js';
 import type { MountedFields } from '../../states/mounted/wanted.js';
@@ -10,13 +10,14 @@ const mountOf = (wanted: unknown): State => mounted((wanted as { mount: MountedF
 const mounting = withDefinition((kind) => {
   const hooks: Partial<State['definition']> = {
     plan(wanted, observed, context) {
-      const steps = kind.plan(wanted, observed, context) as Step[];
-      const isNew = steps.some(
-        ({ action, changes }) => action === 'fstab' && changes?.[0]?.from === null,
-      );
-      return isNew
-        ? [...steps, { action: 'mount', changes: [{ field: 'mounted', from: false, to: true }] }]
-        : steps;
+      const planned = kind.plan(wanted, observed, context) as Plan;
+      const changes = planned.steps.flatMap((step) => step.changes ?? []);
+      if (changes.some(({ field, from }) => field === 'fstab' && from === null))
+        planned.steps.push({
+          action: 'mount',
+          changes: [{ field: 'mounted', from: false, to: true }],
+        });
+      return planned;
     },
     async act(wanted, step, context) {
       if (step.action !== 'mount') return kind.act(wanted, step, context);

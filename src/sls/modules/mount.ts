@@ -3,12 +3,13 @@
 import { absolutePath, expected, oneOf } from '../../base/fields.js';
 import { splitWords } from '../../host/option-words.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
+import { defineState } from '../../states/define.js';
 import { directory } from '../../states/directory/index.js';
 import { type MountBy, namingBy } from '../../states/fstab/by-tag.js';
 import { type FstabPresentFields, fstabAbsent, fstabPresent } from '../../states/fstab/index.js';
 import type { FstabColumn } from '../../states/fstab/line.js';
-import { mounted } from '../../states/mounted/index.js';
-import { remountingAnyway } from '../../states/mounted/wanted.js';
+import { mountedKind } from '../../states/mounted/index.js';
+import { wantedFields } from '../../states/mounted/wanted.js';
 import { swap } from '../../states/swap.js';
 import { unmounted } from '../../states/unmounted.js';
 import { pythonRegExp } from '../patterns.js';
@@ -81,6 +82,11 @@ const MATCH_ON: Argument = {
 
 const LINE_DEFAULTS = { options: 'defaults', dump: 0, pass: 0 };
 
+const mounted = defineState({
+  ...mountedKind,
+  fields: { ...wantedFields, remountsUnmanaged: () => true },
+});
+
 const mountedFunction: SaltFunction = {
   nameField: 'target',
   watches: true,
@@ -118,7 +124,7 @@ const mountedFunction: SaltFunction = {
       ...given,
     };
     // Salt compares only the options that are named, so without `opts` a live mount keeps its own.
-    if (mount !== false) return remountingAnyway(mounted(unchecked(fields)));
+    if (mount !== false) return mounted(unchecked(fields));
     const { persist, remountOn, sourcePatterns, replace, onStale, lazy, grow, helpers, ...line } =
       fields;
     if (persist) return fstabPresent(unchecked({ ...LINE_DEFAULTS, ...line }));

@@ -13,7 +13,7 @@ import { type MountOptions, parseWords } from '../../mount/options.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { isOfType, typeToMount } from '../../mount/types/index.js';
 import { meaningOf } from '../../mount/words.js';
-import { meaningOfOptions } from '../fstab/persist.js';
+import { meaningOfOptions } from '../fstab/find-line.js';
 import type { Found, Idle } from '../mounted/found.js';
 import { optionsOf, type Wanted } from '../mounted/wanted.js';
 import { type AutomountUnit, readAutomountUnit } from './unit.js';

@@ -4,33 +4,22 @@
 import { messageOf } from '../../base/errors.js';
 import { type CallOptions, Deadline } from '../../base/limits.js';
 import { cleanPath } from '../../base/paths.js';
-import type { StateContext, Step } from '../../engine/state.js';
+import type { StateContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { readRunFile } from '../../fs/text-files.js';
-import { editFstab } from '../../fstab/file.js';
 import { formatFstabEntry } from '../../fstab/parse.js';
 import type { FstabText } from '../../fstab/text.js';
 import { mountUnitOf } from '../../systemd/unit-name.js';
+import { editFstab } from '../guard/index.js';
 import { isBootedWithSystemd } from '../shutdown.js';
-import { actOnFstab, type FstabStep, type PersistLook } from './persist.js';
+import { actOnFstab, type FstabStep, type LineStep } from './persist.js';
 import { reloadSystemd, withManager } from './reload.js';
 
-/** A mount that takes the line's edit along, since that may have to come first. */
-interface WithLine extends Step {
-  line?: { step: FstabStep; edit: NonNullable<PersistLook['edit']> };
-}
-
-const doneFirst = new WeakSet<FstabStep>();
-
-/** `steps` end with the edit of fstab that was planned from `look`, if there is one. */
-export function tieMountToLine<S extends Step>(steps: S[], { edit }: PersistLook): S[] {
-  const step = steps.find(({ action }) => action === 'fstab');
-  if (!step || !edit) return steps;
-  return steps.map((one) => (one.action === 'mount' ? { ...one, line: { step, edit } } : one));
-}
-
 /** The absent device that systemd has bound `target` to, if any. */
-async function absentDeviceOf(target: string, limits: CallOptions): Promise<string | undefined> {
+export async function absentDeviceOf(
+  target: string,
+  limits: CallOptions,
+): Promise<string | undefined> {
   // This spares nearly every mount the call to systemd.
   if (!isBootedWithSystemd(limits)) return undefined;
   const unit = mountUnitOf(target);
@@ -45,24 +34,36 @@ async function absentDeviceOf(target: string, limits: CallOptions): Promise<stri
   return bound.some((name) => name.endsWith('.device')) ? device : undefined;
 }
 
-function undoEdit({ step, edit }: NonNullable<WithLine['line']>, text: FstabText): void {
-  const written = formatFstabEntry(edit.fields);
-  const ours = text.at(step.targets).find((entry) => formatFstabEntry(entry) === written);
-  if (ours && edit.old) text.update(ours, edit.old);
+function undoEdit({ targets, wanted, old: [old] }: LineStep, text: FstabText): void {
+  const written = wanted && formatFstabEntry(wanted.fields);
+  const ours = text.at(targets).find((entry) => formatFstabEntry(entry) === written);
+  if (ours && old) text.update(ours, old);
   else if (ours) text.remove(ours);
 }
 
-/** Where systemd would undo `mount`, the line is written and systemd reloaded first. */
+async function undo(step: FstabStep, context: StateContext): Promise<void> {
+  if ('credentials' in step) return context.record(...(step.changes ?? []));
+  // This matters most once the state's own time has run out.
+  const afresh = Object.create(context, { limits: { value: new Deadline({}, context.limits) } });
+  await editFstab(step.path, (text) => undoEdit(step, text), afresh).catch((failure: unknown) => {
+    context.record(...(step.changes ?? []));
+    context.warn(`the new line for ${step.targets[0]} stays: ${messageOf(failure)}`);
+  });
+}
+
+/** Makes the edits in `unbinds` and reloads systemd, which would otherwise undo `mount`. */
 export async function mountOnceUnbound(
-  { path, line }: WithLine & { path: string },
+  { path, unbinds = [] }: { path: string; unbinds?: FstabStep[] },
   context: StateContext,
   mount: () => Promise<void>,
 ): Promise<void> {
   const { limits } = context;
-  if (!(await absentDeviceOf(path, limits))) return mount();
-  const early = line?.step.path === '/etc/fstab' ? line : undefined;
-  if (early) await actOnFstab(early.step, context);
+  const done: FstabStep[] = [];
   try {
+    for (const step of unbinds) {
+      await actOnFstab(step, context);
+      done.push(step);
+    }
     await reloadSystemd(limits);
     const device = await absentDeviceOf(path, limits);
     if (device) {
@@ -71,23 +72,9 @@ export async function mountOnceUnbound(
       );
     }
     await mount();
-    if (early) doneFirst.add(early.step);
   } catch (error) {
     // No mount has shown that the new line works.
-    if (early) {
-      await editFstab(
-        early.step.path,
-        (text) => undoEdit(early, text),
-        new Deadline({}, limits),
-      ).catch((failure: unknown) =>
-        context.warn(`the new line for ${path} stays: ${messageOf(failure)}`),
-      );
-    }
+    for (const step of done) await undo(step, context);
     throw error;
   }
-}
-
-/** Makes the edit, unless the mount before it has. */
-export async function editUnlessDone(step: FstabStep, context: StateContext): Promise<void> {
-  if (!doneFirst.has(step)) await actOnFstab(step, context);
 }

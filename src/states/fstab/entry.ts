@@ -1,19 +1,24 @@
 // `mounted`, with what a line of fstab means beyond its fields.
 
 import { hasCode } from '../../base/errors.js';
-import type { Plan, State, StateContext, StateDefinition, Step } from '../../engine/state.js';
+import type { Plan, State, StateContext, StateDefinition } from '../../engine/state.js';
 import { lookUpMount } from '../../host/at-path.js';
 import { keyOf } from '../../host/option-words.js';
 import type { Mount } from '../../host/table.js';
 import { mountFlagsOf, overlayFlags, wordsOfFlags } from '../../mount/flags.js';
 import { type MountOptions, parseWords } from '../../mount/options.js';
 import { redactSource } from '../../mount/secrets.js';
+import { isPlaceholder } from '../../mount/types/traits.js';
 import { notFound } from '../entry-errors.js';
-import { checkSource } from '../mounted/check.js';
+import { checkSource, pathsUsedBy } from '../mounted/check.js';
+import { hasDrift } from '../mounted/drift.js';
+import type { Observed as Seen } from '../mounted/found.js';
+import { mountedKind } from '../mounted/index.js';
 import { look } from '../mounted/observe.js';
-import { optionsOf, sourceOf, type Wanted } from '../mounted/wanted.js';
+import { type MountedStep, plan as planMounted } from '../mounted/plan.js';
+import { createsTarget, optionsOf, sourceOf, type Wanted } from '../mounted/wanted.js';
 import { namesVolume } from './line.js';
-import { signatureOf } from './resolve.js';
+import { signatureOf } from './probes.js';
 
 /** How the lines for one mount point differ from a plain `mounted`. */
 export interface Leeway {
@@ -26,13 +31,12 @@ export interface Leeway {
 interface Lines extends Leeway {
   /** The one to mount comes first. Any of them may be what is mounted. */
   choices: Wanted[];
-  mounted: StateDefinition<Wanted, unknown>;
 }
 
 /** What `mounted` saw for one of the lines. */
-type Seen = { chosen: Wanted; seen: unknown };
-type Observed = Seen | { warning: string };
-type LineStep = Step & { chosen: Wanted };
+type Choice = { chosen: Wanted; seen: Seen };
+type Observed = Choice[] | { warning: string };
+type LineStep = MountedStep & { chosen: Wanted };
 
 const ABSENT = [
   ...['ENOENT', 'ENXIO', 'ENOMEDIUM', 'ERR_TIMEOUT', 'ETIMEDOUT', 'ENOTFOUND', 'EAI_AGAIN'],
@@ -63,7 +67,7 @@ function isAbsent(wanted: Wanted, context: StateContext): Promise<boolean> {
   );
 }
 
-async function observeLine(lines: Lines, line: Wanted, context: StateContext): Promise<Seen> {
+async function observeLine(lines: Lines, line: Wanted, context: StateContext): Promise<Choice> {
   const { target, source } = line;
   const options = optionsOf(line);
   const live =
@@ -71,9 +75,9 @@ async function observeLine(lines: Lines, line: Wanted, context: StateContext): P
       ? (await lookUpMount(target, context.limits, ['ENOENT'], context.since)).mount
       : undefined;
   const chosen =
-    live && live.fstype !== 'autofs' ? { ...line, options: overLive(options, live) } : line;
+    live && !isPlaceholder(live.fstype) ? { ...line, options: overLive(options, live) } : line;
   try {
-    return { chosen, seen: await lines.mounted.observe(chosen, context) };
+    return { chosen, seen: await mountedKind.observe(chosen, context) };
   } catch (error) {
     // A disk that is not attached needs no driver.
     const mayExcuse = lines.mayBeAbsent && hasCode(error, 'ERR_CANNOT_MOUNT');
@@ -82,61 +86,60 @@ async function observeLine(lines: Lines, line: Wanted, context: StateContext): P
   }
 }
 
-function holds(lines: Lines, seen: Seen, context: StateContext): boolean {
-  try {
-    return plan(lines, seen, context).steps.length === 0;
-  } catch (error) {
-    if (hasCode(error, 'ERR_MOUNT_CONFLICT')) return false;
-    throw error;
-  }
-}
-
+/** The lines that are mounted; or else the first whose source is there to be mounted. */
 async function observe(lines: Lines, context: StateContext): Promise<Observed> {
   const { choices } = lines;
   const first = choices[0] as Wanted;
   const isRoot = first.target === '/';
-  if (choices.length === 1 && !isRoot) return observeLine(lines, first, context);
-  // The line that holds; or else the first that is mounted, or whose source is there to be mounted.
-  let drifted: Seen | undefined;
+  if (choices.length === 1 && !isRoot) return [await observeLine(lines, first, context)];
+  const mounted: Choice[] = [];
   let other: Mount | undefined;
   for (const line of choices) {
     const { found } = await look(line, context);
     if (found.is === 'other') other = found.entry;
     else if (found.is === 'idle' && found.mounts === 'other') other = found.placeholder;
-    else if (found.is === 'present' || found.is === 'idle') {
-      const seen = await observeLine(lines, line, context);
-      if (holds(lines, seen, context)) return seen;
-      drifted ??= seen;
-    } else if (!isRoot && (found.is !== 'vacant' || !(await isAbsent(line, context))))
-      return observeLine(lines, line, context);
+    else if (found.is === 'present' || found.is === 'idle')
+      mounted.push(await observeLine(lines, line, context));
+    else if (!isRoot && (found.is !== 'vacant' || !(await isAbsent(line, context))))
+      return [await observeLine(lines, line, context)];
   }
-  if (drifted || !isRoot) return drifted ?? observeLine(lines, first, context);
+  if (mounted.length > 0) return mounted;
+  if (!isRoot) return [await observeLine(lines, first, context)];
   // As in a container or a rescue system. `mount -a` never looks at this line.
   const actual = other ? `${redactSource(other.source)} (${other.fstype})` : 'no mount point';
   const declared = `${redactSource(sourceOf(first))} (${first.fstype})`;
   return { warning: `the root is ${actual}, not ${declared}, so this line is not checked` };
 }
 
-function plan({ mounted }: Lines, observed: Observed, context: StateContext): Plan<LineStep> {
+function plan(_: Lines, observed: Observed, context: StateContext): Plan<LineStep> {
   if ('warning' in observed) return { steps: [], warnings: [observed.warning] };
-  const { chosen, seen } = observed;
-  const planned = mounted.plan(chosen, seen, context);
-  const whole = Array.isArray(planned) ? { steps: planned } : planned;
-  return { ...whole, steps: whole.steps.map((step) => ({ ...step, chosen })) };
+  const holding = observed.find(({ chosen, seen }) => !hasDrift(chosen, seen.found));
+  const { chosen, seen } = holding ?? (observed[0] as Choice);
+  const planned = planMounted(chosen, seen, context);
+  return { ...planned, steps: planned.steps.map((step) => ({ ...step, chosen })) };
 }
 
 const definition: StateDefinition<Lines, Observed, LineStep> = {
   kind: 'mounted',
   observe,
   plan,
-  act: ({ mounted }, step, context) => mounted.act(step.chosen, step, context),
-  watch: ({ mounted, choices }, context) =>
-    mounted.watch?.(choices[0] as Wanted, context) ?? (() => {}),
-  place({ mounted, choices }) {
-    const uses = choices.flatMap((wanted) => mounted.place?.(wanted).uses ?? []);
-    const { target: path } = choices[0] as Wanted;
+  act: (_, step, context) => mountedKind.act(step.chosen, step, context),
+  watch: ({ choices }, context) => mountedKind.watch?.(choices[0] as Wanted, context) ?? (() => {}),
+  footprint({ choices }) {
+    const { target } = choices[0] as Wanted;
     // The root is there whatever its line says, so no other line needs that to hold.
-    return path === '/' ? { path, role: 'entry' } : { path, role: 'mount', uses };
+    if (target === '/') return { directories: [target] };
+    return {
+      mounts: [target],
+      reads: choices.flatMap(pathsUsedBy),
+      createsParents: choices.some(createsTarget),
+    };
+  },
+  place({ choices }) {
+    const { target: path } = choices[0] as Wanted;
+    return path === '/'
+      ? { path, role: 'entry' }
+      : { path, role: 'mount', uses: choices.flatMap(pathsUsedBy) };
   },
 };
 
@@ -147,7 +150,6 @@ export function mountedByLines(choices: [State, ...State[]], leeway: Leeway): St
   const wanted = {
     ...leeway,
     choices: choices.map((state) => state.wanted),
-    mounted: first.definition,
   };
   const skipOn = leeway.mayBeAbsent ? ABSENT : [];
   return { ...first, wanted, skipOn, definition: definition as unknown as State['definition'] };

@@ -12,6 +12,7 @@ import {
 import { cleanPath, parentOf } from '../../base/paths.js';
 import type {
   CommonFields,
+  Plan,
   State,
   StateContext,
   StateDefinition,
@@ -30,18 +31,21 @@ import {
   fstabLineFields,
   isSwapTarget,
 } from './line.js';
-import { type Obstacle, obstaclesOnHost } from './obstacles.js';
+import type { FstabLook } from './look.js';
+import { obstaclesOnHost } from './obstacles.js';
 import {
   actOnFstab,
-  type FstabLook,
   type FstabStep,
-  observeFstab,
+  keepsLine,
+  lacksLine,
+  observeForget,
   observePersist,
   type PersistLook,
   planForget,
   planPersist,
+  watchLine,
 } from './persist.js';
-import { resolvePath } from './resolve.js';
+import { resolvePath } from './probes.js';
 
 /** The fields of `fstabAbsent`. */
 export interface FstabAbsentFields extends CommonFields {
@@ -80,7 +84,6 @@ interface MountPoint {
 
 interface Observed {
   fstab: PersistLook;
-  obstacles: Obstacle[];
   toCreate: MountPoint | undefined;
 }
 
@@ -113,22 +116,17 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
   const matchOn = wanted.matchOn ?? (isSwapTarget(target) ? ['source' as const] : undefined);
   const { path } = await resolvePath(target, context.limits);
   const fstab = await observePersist({ ...wanted, matchOn }, path, undefined, context);
-  if (fstab.edit?.old && !update) fstab.edit = undefined;
-  const obstacles = fstab.edit ? await obstaclesOnHost(fstab.line, createTarget, context) : [];
-  return { fstab, obstacles, toCreate: await findMissingPoint(wanted, context) };
+  if (fstab.edit?.old && !update) Object.assign(fstab, { edit: undefined, credentials: undefined });
+  if (fstab.edit)
+    fstab.obstacles.push(...(await obstaclesOnHost(fstab.line, createTarget, context)));
+  return { fstab, toCreate: await findMissingPoint(wanted, context) };
 }
 
-function plan(
-  _: Wanted,
-  { fstab, obstacles, toCreate }: Observed,
-  context: StateContext,
-): PresentStep[] {
-  const edits = planPersist(fstab, context, obstacles);
-  if (!toCreate) return edits;
-  return [
-    { action: 'create', ...toCreate, changes: [{ field: 'exists', from: false, to: true }] },
-    ...edits,
-  ];
+function plan(_: Wanted, { fstab, toCreate }: Observed): Plan<PresentStep> {
+  const planned: Plan<PresentStep> = planPersist(fstab);
+  const changes = [{ field: 'exists', from: false, to: true }];
+  if (toCreate) planned.steps.unshift({ action: 'create', ...toCreate, changes });
+  return planned;
 }
 
 async function createPoint(
@@ -159,8 +157,17 @@ const present: StateDefinition<Wanted, Observed, PresentStep> = {
   plan,
   act: (_, step, context) =>
     step.action === 'fstab' ? actOnFstab(step, context) : createPoint(step, context),
-  watch: ({ fstab, target, createTarget }, context) =>
-    watchAll(watchFstab(fstab, context), createTarget && watchEntry(target, context, 'directory')),
+  watch: (wanted, context) =>
+    watchAll(
+      watchLine(wanted, context),
+      wanted.createTarget && watchEntry(wanted.target, context, 'directory'),
+    ),
+  footprint: ({ fstab, target, createTarget }, run) => ({
+    edits: [fstab ?? run.fstab],
+    directories: [createTarget && target],
+    createsParents: createTarget,
+  }),
+  contradicts: (wanted, writer) => (wanted.update ? lacksLine(wanted, writer) : undefined),
 };
 
 const lineOnly = defineState<Wanted, Observed, PresentStep, FstabPresentFields>(present);
@@ -186,7 +193,9 @@ export const fstabAbsent: (fields: FstabAbsentFields) => State = defineState<
   fields: { source: text, target: targetField, fstab: fstabLineFields.fstab },
   name: nameOf,
   observe: async (wanted, context) =>
-    observeFstab(wanted, (await resolvePath(wanted.target, context.limits)).path, context),
+    observeForget(wanted, (await resolvePath(wanted.target, context.limits)).path, context),
+  footprint: ({ fstab }, run) => ({ edits: [fstab ?? run.fstab] }),
+  contradicts: keepsLine,
   plan: ({ source }, look) => planForget(source, look),
   act: (_, step, context) => actOnFstab(step, context),
   watch: ({ fstab }, context) => watchFstab(fstab, context),

@@ -13,7 +13,9 @@ import { parseTag } from '../../block/volumes.js';
 import { keyOf, valueIn } from '../../host/option-words.js';
 import type { MountOptions } from '../../mount/options.js';
 import { isSecret } from '../../mount/secrets.js';
+import { isFuse } from '../../mount/types/fuse/rules.js';
 import { filesystemFor } from '../../mount/types/index.js';
+import { ignoresSource, isDiskType, isShareType } from '../../mount/types/lines.js';
 
 /** A column by which a line of fstab can be found. */
 export type FstabColumn = 'source' | 'target' | 'fstype' | 'options';
@@ -30,6 +32,14 @@ export interface FstabLine {
   matchOn: FstabColumn[] | undefined;
 }
 
+/** What is wrong with a line, and whether it is therefore not written. If it is, the result warns. */
+export interface Obstacle {
+  cause: string;
+  isFatal: boolean;
+  /** It is refused for another reason than the boot. */
+  bootsAnyway?: boolean;
+}
+
 export const fstabLineFields: Fields<Pick<FstabLine, 'fstab' | 'dump' | 'pass' | 'matchOn'>> = {
   fstab: optional(absolutePath),
   dump: optional(integer(0, 999_999_999)),
@@ -37,9 +47,6 @@ export const fstabLineFields: Fields<Pick<FstabLine, 'fstab' | 'dump' | 'pass' |
   matchOn: optional(listOf(oneOf('source', 'target', 'fstype', 'options'))),
 };
 
-const ON_DISK = /^(ext[234]|xfs|btrfs|squashfs|erofs|vfat|exfat|ntfs3?|iso9660|udf|f2fs)(,|$)/;
-const ON_SERVER = /^(nfs4?|cifs|smb3)(,|$)/;
-const IN_MEMORY = /^(tmpfs|ramfs|overlay)$/;
 // Options whose value is a name, a path or a command, and so may hold spaces.
 const TAKES_TEXT =
   /^([xX]-(?!systemd\..*timeout).*|comment|subvol|user(name)?|dom(ain)?|workgroup|fsname|.*(command|dir\+?|path|file)|cred(entials)?)$/i;
@@ -50,7 +57,7 @@ export function isSwapTarget(target: unknown): target is string {
 
 /** Whether a source names a block device or an image. */
 export function namesVolume({ source, fstype, options }: FstabLine): boolean {
-  if (options?.bind || IN_MEMORY.test(fstype)) return false;
+  if (options?.bind || ignoresSource(fstype)) return false;
   return /^\/(?!\/)|^\/\/dev\//.test(source) || parseTag(source) !== undefined;
 }
 
@@ -62,7 +69,7 @@ function checkWord(word: string, fstype: string): void {
     throw invalidField('options', `has two numbers after the value of ${key}; ${cure}`);
   }
   // A daemon's options are its own.
-  if (TAKES_TEXT.test(key) || value.startsWith('/') || fstype.startsWith('fuse')) return;
+  if (TAKES_TEXT.test(key) || value.startsWith('/') || isFuse(fstype)) return;
   throw invalidField(
     'options',
     `has white space in the value of ${key}; separate options by a comma alone`,
@@ -81,16 +88,16 @@ export function checkLine(line: Omit<FstabLine, 'source'> & { source: string | u
   if (/\s/.test(fstype)) throw invalidField('fstype', 'must not contain white space');
   if (isSwapTarget(target) && fstype !== 'swap')
     throw invalidField('target', `can be "${target}" only for the type swap`);
-  const needsPath = options?.bind || options?.loop.forced || ON_DISK.test(fstype);
+  const needsPath = options?.bind || options?.loop.forced || isDiskType(fstype);
   if (source === undefined) {
-    if (needsPath || ON_SERVER.test(fstype) || fstype === 'auto')
+    if (needsPath || isShareType(fstype) || fstype === 'auto')
       throw invalidField('source', 'is required to persist a mount');
   } else if (needsPath && source[0] !== '/' && (options?.bind || !parseTag(source))) {
     throw invalidField(
       'source',
       `must be an absolute path${options?.bind ? '' : ', or a tag such as UUID=…'}`,
     );
-  } else if (IN_MEMORY.test(fstype) && !options?.bind && /^[^/]+=/.test(source)) {
+  } else if (ignoresSource(fstype) && !options?.bind && /^[^/]+=/.test(source)) {
     throw invalidField('source', 'must not contain "=", which in fstab names a device by a tag');
   }
   if (options?.bind) return;

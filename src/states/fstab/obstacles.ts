@@ -6,17 +6,13 @@ import { parseTag } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
 import { type FstabFields, formatFstabEntry } from '../../fstab/parse.js';
 import { findRefusedOption } from '../../mount/diagnose.js';
-import { isSecret, redactSource } from '../../mount/secrets.js';
+import { redactSource } from '../../mount/secrets.js';
 import { loadedDrivers } from '../../mount/source.js';
+import { isParsedByKernel } from '../../mount/types/lines.js';
 import { isBootedWithSystemd } from '../shutdown.js';
-import { namesVolume } from './line.js';
-import { contradicts, isOpenType, type ResolvedLine, resolvePath, signatureOf } from './resolve.js';
-
-/** Why, and whether the line is therefore not written. If it is, the result warns. */
-export interface Obstacle {
-  cause: string;
-  isFatal: boolean;
-}
+import { namesVolume, type Obstacle } from './line.js';
+import { resolvePath, signatureOf } from './probes.js';
+import { contradicts, isOpenType, type ResolvedLine } from './resolve.js';
 
 // systemd decodes only the escapes of a space, a tab, a newline and a backslash, and copies the
 // result into a unit file, which is UTF-8, trims its values and joins a line that ends in a backslash.
@@ -42,14 +38,6 @@ export function obstaclesInText(
       : `systemd reads only ${LONGEST_LINE} bytes of a line`;
     found.push({ cause, isFatal: boots && isBootedWithSystemd(limits) });
   }
-  if (
-    options.some(
-      (word) => isSecret(word) && (word.includes(',') || word.split('"').length % 2 === 0),
-    )
-  ) {
-    const cause = 'mount(8) misreads a password with a comma or a quote; use credentials=';
-    found.push({ cause, isFatal: boots });
-  }
   const isDevice = source.startsWith('/dev/') || parseTag(source) !== undefined;
   if (pass > 0 && isDevice && (!namesVolume(line) || line.options?.loop.offset)) {
     const cause = `fsck would be run on ${source}, which is not the filesystem; set pass to 0`;
@@ -58,18 +46,12 @@ export function obstaclesInText(
   return found;
 }
 
-// Other types have helpers, which take options that the kernel does not know.
-const PARSED_BY_KERNEL = /^(tmpfs|ext[234]|xfs|btrfs)$/;
 // mount(8) rewrites these, and a path or an account may be there by the boot.
 const NOT_AS_WRITTEN = /^([ug]id|\w*context)=|^seclabel$|\//;
 
-/** For a line that no mount has proved. What is missing may yet be made, so that is only a warning. */
-export async function obstaclesOnHost(
-  line: ResolvedLine,
-  createsTarget: boolean,
-  { limits, forecast }: StateContext,
-): Promise<Obstacle[]> {
-  const { target, type, options, words = [] } = line;
+/** A type or an option that can't be mounted, whatever else is there by the boot. */
+async function refusedAtBoot(line: ResolvedLine, limits: CallOptions): Promise<Obstacle[]> {
+  const { type, options } = line;
   const source = redactSource(line.source);
   const found: Obstacle[] = [];
   if (type === 'auto' && !namesVolume(line))
@@ -79,12 +61,24 @@ export async function obstaclesOnHost(
     });
   if (type === 'none' && !options?.bind)
     found.push({ cause: 'the type none needs the option bind or rbind', isFatal: true });
-  if (!options?.bind && PARSED_BY_KERNEL.test(type) && loadedDrivers().has(type)) {
+  if (!options?.bind && isParsedByKernel(type) && loadedDrivers().has(type)) {
     const data = options?.data.filter((word) => !NOT_AS_WRITTEN.test(word)) ?? [];
     const cause = await findRefusedOption(type, data, limits);
     if (cause) found.push({ cause, isFatal: true });
   }
 
+  return found;
+}
+
+/** For a line that no mount has proved. What is missing may yet be made, so that is only a warning. */
+export async function obstaclesOnHost(
+  line: ResolvedLine,
+  createsTarget: boolean,
+  { limits, forecast }: StateContext,
+): Promise<Obstacle[]> {
+  const { target, type, words = [] } = line;
+  const source = redactSource(line.source);
+  const found = await refusedAtBoot(line, limits);
   if (words.includes('noauto')) return found;
   const isYetToCome = (path: string): boolean => forecast.supplies(path) || forecast.covers(path);
   const isMade = createsTarget || words.some((word) => /^x-mount\.mkdir/i.test(word));
@@ -106,16 +100,14 @@ export async function obstaclesOnHost(
   return found;
 }
 
-export function raiseObstacles(
-  obstacles: Obstacle[],
-  target: string,
-  path: string,
-  context: StateContext,
-): void {
+/** Throws if one is fatal. */
+export function warningsOf(obstacles: Obstacle[], target: string, path: string): string[] {
   const fatal = obstacles.find(({ isFatal }) => isFatal);
-  if (fatal) {
-    const message = `the line for ${target} would not boot, so it is not written to ${path}: ${fatal.cause}`;
-    throw new HostStateError('ERR_BAD_FSTAB', message, { path });
-  }
-  for (const { cause } of obstacles) context.warn(`the line for ${target} may not boot: ${cause}`);
+  if (!fatal) return obstacles.map(({ cause }) => `the line for ${target} may not boot: ${cause}`);
+  const verdict = fatal.bootsAnyway
+    ? 'is not written'
+    : `would not boot, so it is not written to ${path}`;
+  throw new HostStateError('ERR_BAD_FSTAB', `the line for ${target} ${verdict}: ${fatal.cause}`, {
+    path,
+  });
 }

@@ -36,7 +36,8 @@ export function putInOrder(text: FstabText, edited: FstabEntry, uses: readonly s
     const name = nameOf(cleanPath(moved.target));
     for (const entry of span) {
       const { source, target, fstype } = entry;
-      const mayNeed = target.includes(name) || source.includes(name) || fstype === 'overlay';
+      const mayNeed =
+        target.includes(name) || source.includes(name) || filesystemFor(fstype).pathsIn;
       if (mayNeed && needs(entry, moved)) moving.add(entry);
     }
   }

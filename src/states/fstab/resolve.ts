@@ -1,22 +1,28 @@
 // What a declared line must say on this host, for mount(8) and systemd to mount the same at boot.
 
-import { HostStateError, hasCode } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
-import { childOf, cleanPath, isWithin, nameOf, parentOf } from '../../base/paths.js';
-import { findVolume, parseTag, readSignature } from '../../block/volumes.js';
+import { cleanPath, isWithin, parentOf } from '../../base/paths.js';
+import { parseTag } from '../../block/volumes.js';
 import type { FstabReading } from '../../fstab/file.js';
 import type { FstabEntry } from '../../fstab/parse.js';
-import { realPath } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
 import { keyOf } from '../../host/option-words.js';
-import { liesOnRemote, type Mount, type MountTable } from '../../host/table.js';
-import { NO_OPTIONS } from '../../mount/options.js';
+import type { Mount, MountTable } from '../../host/table.js';
 import { loadedDrivers } from '../../mount/source.js';
 import { isFuse } from '../../mount/types/fuse/rules.js';
 import { filesystemFor, isOfType, typeToMount } from '../../mount/types/index.js';
+import {
+  isDaemonOfServer,
+  isDriverName,
+  isNetworkType,
+  loginForLine,
+} from '../../mount/types/lines.js';
 import { meaningOf } from '../../mount/words.js';
-import { type FstabLine, namesVolume } from './line.js';
+import { bindWords } from './bind-flags.js';
+import { credentialsPath, passwordObstacles } from './credentials.js';
+import { type FstabLine, namesVolume, type Obstacle } from './line.js';
 import { pathsUsedBy } from './order.js';
+import { liesOnNetworkDisk, linesOver, resolvePath, signatureOf } from './probes.js';
 
 /** A declared line, with its source as the device spells it and its target without symlinks. */
 export interface ResolvedLine extends FstabLine {
@@ -28,50 +34,14 @@ export interface ResolvedLine extends FstabLine {
   words: readonly string[] | undefined;
   /** What systemd needs beside those, to mount it at the right time. */
   ordering: string[];
+  /** What a line that we add needs for the same part of the filesystem to be mounted. */
+  forNewLine: string[];
   /** The paths that it is made from, without symlinks. */
   uses: string[];
-}
-
-// The types that systemd mounts after the network is up.
-const NETWORK_TYPES =
-  /^(fuse\.)?(afs|ceph|cifs|smb3|smbfs|sshfs|ncpfs|ncp|nfs4?|gfs2?|glusterfs|pvfs2|ocfs2|lustre|davfs)$/;
-
-/** For `.catch()`: what is wrong with a path or a disk is for the mount to say. A shortage or a limit is not. */
-function unlessPassing(error: unknown): undefined {
-  if (!(error instanceof HostStateError) || (error.retryable && error.code !== 'ENOENT'))
-    throw error;
-  return undefined;
-}
-
-/** The path without symlinks, as far as it exists. What lies on a network mount, which may hang, is not asked. */
-export async function resolvePath(
-  path: string,
-  limits: CallOptions,
-): Promise<{ path: string; isMissing?: boolean }> {
-  if (path[0] !== '/' || liesOnRemote(parentOf(path), await mountsOf(limits).all({ mayLag: true })))
-    return { path };
-  try {
-    return { path: await realPath(path, limits) };
-  } catch (error) {
-    if (!hasCode(error, 'ENOENT')) return unlessPassing(error) ?? { path };
-    const parent = await resolvePath(parentOf(path), limits);
-    return { path: childOf(parent.path, nameOf(path)), isMissing: true };
-  }
-}
-
-/** What libblkid finds on the volume; undefined if it can't be read. */
-export async function signatureOf(
-  { source, options = NO_OPTIONS }: Pick<FstabLine, 'source' | 'options'>,
-  limits: CallOptions,
-): Promise<Awaited<ReturnType<typeof readSignature>> | 'absent' | undefined> {
-  try {
-    if (source[0] === '/' && liesOnRemote(source, await mountsOf(limits).all({ mayLag: true })))
-      return undefined;
-    const volume = await findVolume(source, options, limits);
-    return typeof volume === 'object' ? await readSignature(volume, limits) : volume;
-  } catch (error) {
-    return hasCode(error, 'ENOENT') ? 'absent' : unlessPassing(error);
-  }
+  /** The file that `words` name in place of a password. */
+  secrets: { path: string; contents: string } | undefined;
+  /** Why no line can say what is declared. */
+  obstacles: Obstacle[];
 }
 
 /** Whether a line of this type can't mount what was seen. Types that we know nothing of may have other names. */
@@ -105,34 +75,29 @@ function respell(source: string, shown: string | undefined): string {
   return source.replace(value, () => own);
 }
 
-/** The lines that are mounted at or above `path`, nearest first, but for the root's and the line's own. */
-function linesOver(path: string, ownTarget: string, reading: FstabReading): FstabEntry[] {
-  const found: FstabEntry[] = [];
-  for (let above = path; above[0] === '/' && above !== '/'; above = parentOf(above)) {
-    const last = reading.at(above).at(-1);
-    if (last && !isWithin(above, ownTarget)) found.push(last);
-  }
-  return found;
-}
-
 function isNetworkLine({
   fstype,
   options,
 }: Pick<FstabEntry, 'fstype'> & { options: readonly string[] }): boolean {
-  return NETWORK_TYPES.test(fstype) || options.includes('_netdev');
+  return isNetworkType(fstype) || options.includes('_netdev');
 }
 
-function orderingWords(line: ResolvedLine, reading: FstabReading, table: MountTable): string[] {
+function orderingWords(
+  line: ResolvedLine,
+  isOnNetworkDisk: boolean,
+  reading: FstabReading,
+  table: MountTable,
+): string[] {
   const { source, target, type, uses, words = [], options } = line;
-  if (type === 'swap') return [];
+  if (type === 'swap') return isOnNetworkDisk && !words.includes('_netdev') ? ['_netdev'] : [];
   const liesOnNetwork = (path: string): boolean => {
     const live = isWithin(path, target) ? undefined : table.containing(path);
-    if (live && live.target !== '/' && NETWORK_TYPES.test(live.fstype)) return true;
+    if (live && live.target !== '/' && isNetworkType(live.fstype)) return true;
     return linesOver(path, target, reading).some(isNetworkLine);
   };
   // Without `_netdev` it is mounted before the network, which then waits for it.
   const isNetwork = isNetworkLine({ fstype: type, options: words });
-  const hasServer = isFuse(type) && (type.endsWith('s3fs') || /^s3fs#|^[^/]+:/.test(source));
+  const hasServer = isOnNetworkDisk || isDaemonOfServer(type, source);
   const lacksNetdev = !isNetwork && (hasServer || [parentOf(target), ...uses].some(liesOnNetwork));
   const ordering = lacksNetdev ? ['_netdev'] : [];
   if (uses.length === 0 || words.some((word) => /^x-systemd\.(requires|after)/.test(word)))
@@ -167,18 +132,29 @@ function forMount8(words: readonly string[]): readonly string[] {
   });
 }
 
-/** `target` is the mount point without symlinks, as a look has just found it, and `live` the declared mount, if it is there. */
-export async function resolveLine(
+/** The declared words as a line can have them: with a password moved to a file, if the type reads one. */
+export function loginOf(line: FstabLine, fstab: string): Pick<ResolvedLine, 'words' | 'secrets'> {
+  const words = line.options?.words;
+  if (!words?.some((word) => /^(user|pass|secret)/.test(word)) || /[,"]/.test(fstab))
+    return { words, secrets: undefined };
+  const path = credentialsPath(fstab, line);
+  const { contents, words: moved } = loginForLine(
+    typeToMount(line.fstype, line.source),
+    words,
+    path,
+  );
+  return { words: moved, secrets: contents === undefined ? undefined : { path, contents } };
+}
+
+/** The source as its device spells it, and the type that was seen where the declared one leaves it open. */
+async function askDevice(
   declared: FstabLine,
-  target: string,
   live: Mount | undefined,
-  reading: FstabReading,
   limits: CallOptions,
-): Promise<ResolvedLine> {
-  const { source, fstype, options, fstab, dump, pass, matchOn } = declared;
+): Promise<Pick<ResolvedLine, 'source' | 'seenType'>> {
+  const { source, fstype, options } = declared;
   const isOpen = isOpenType(fstype) && !options?.bind;
-  // fuseblk is no type that could be mounted again.
-  const liveType = live?.fstype.startsWith('fuseblk') ? undefined : live?.fstype;
+  const liveType = live && !isDriverName(live.fstype) ? live.fstype : undefined;
   const tag = parseTag(source);
   const mayBeMisspelled =
     tag?.name.endsWith('UUID') && !/^[\da-f]{8}-[\da-f-]{27}$/.test(tag.value);
@@ -188,15 +164,30 @@ export async function resolveLine(
   const mustAsk = mayBeMisspelled || (isOpen && !liveType && namesVolume(declared));
   const found = mustAsk ? await signatureOf(device, limits) : undefined;
   const signature = found === 'absent' ? undefined : found;
-
-  const seenType = isOpen ? (liveType ?? signature?.TYPE) : undefined;
   const shown = tag?.name === 'UUID' ? signature?.UUID : signature?.PART_ENTRY_UUID;
+  return {
+    source: mayBeMisspelled ? respell(source, shown) : source,
+    seenType: isOpen ? (liveType ?? signature?.TYPE) : undefined,
+  };
+}
+
+/** `target` is the mount point without symlinks, and `live` the declared mount, if it is there. */
+export async function resolveLine(
+  declared: FstabLine,
+  target: string,
+  live: Mount | undefined,
+  { path, reading }: { path: string; reading: FstabReading },
+  limits: CallOptions,
+): Promise<ResolvedLine> {
+  const { fstype, options, fstab, dump, pass, matchOn } = declared;
+  const { source, seenType } = await askDevice(declared, live, limits);
   const uses: string[] = [];
-  for (const path of pathsUsedBy({ source, fstype, options: options?.words ?? [] }))
-    uses.push((await resolvePath(path, limits)).path);
+  for (const used of pathsUsedBy({ source, fstype, options: options?.words ?? [] }))
+    uses.push((await resolvePath(used, limits)).path);
+  const { words, secrets } = loginOf(declared, path);
   // Not a spread, which for a thousand states costs more than the rest of their look.
   const line: ResolvedLine = {
-    source: mayBeMisspelled ? respell(source, shown) : source,
+    source,
     target,
     fstype,
     options,
@@ -206,10 +197,22 @@ export async function resolveLine(
     matchOn,
     type: typeToWrite(declared, seenType),
     seenType,
-    words: options && forMount8(options.words),
+    words: words && forMount8(words),
     uses,
+    secrets,
+    obstacles: passwordObstacles(source, words ?? [], path),
     ordering: [],
+    forNewLine: [],
   };
-  line.ordering = orderingWords(line, reading, mountsOf(limits).table);
+  if (options?.bind) {
+    const bound = await bindWords(line, options, reading, limits);
+    line.words = [...(line.words ?? []), ...bound.words];
+    line.obstacles.push(...bound.obstacles);
+  } else if (live) {
+    const part = await filesystemFor(live.fstype).unnamedPart?.(live, options?.data ?? [], limits);
+    if (part) line.forNewLine.push(part.word);
+  }
+  const isOnNetworkDisk = await liesOnNetworkDisk(declared, live, limits);
+  line.ordering = orderingWords(line, isOnNetworkDisk, reading, mountsOf(limits).table);
   return line;
 }

@@ -1,49 +1,32 @@
-// Whether the mount at the target is the declared one, and how it differs.
+// Reads what it takes to compare the mount at the target with its declaration.
 
 import { type HostStateError, hasCode, ignoring } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
 import { isWithin } from '../../base/paths.js';
-import { clearsItself, isWriteProtected, kernelNameOf, loopImageOf } from '../../block/volumes.js';
+import { clearsItself, isWriteProtected, loopImageOf } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { realPath, STALE_CODES } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
-import { readKernelFile } from '../../host/kernel-file.js';
-import { findValue } from '../../host/option-words.js';
-import type { Mount } from '../../host/table.js';
-import { isRemote, type MountTable } from '../../host/table.js';
+import { isRemote, type Mount, type MountTable } from '../../host/table.js';
 import { mountFlagsOf, superFlagsOf } from '../../mount/flags.js';
-import { bindOrigin, isMountOf } from '../../mount/identity.js';
-import { kernelData } from '../../mount/kernel-data.js';
 import type { MountOptions } from '../../mount/options.js';
-import { redactSource } from '../../mount/secrets.js';
-import { hidesSource } from '../../mount/types/fuse/rules.js';
-import { filesystemFor, isOfType } from '../../mount/types/index.js';
+import { filesystemFor } from '../../mount/types/index.js';
 import { MS, PER_SUPERBLOCK } from '../../mount/words.js';
 import { type Ownership, observeOwnership } from '../ownership.js';
-import type { Found } from './found.js';
-import { readHistory } from './history.js';
-import { compareOptions } from './meaning.js';
-import type { Present } from './present.js';
-import { optionsOf, type Wanted } from './wanted.js';
-import { warnOfDoubts, warnOfWritableDevice } from './warnings.js';
+import type { Found, Present } from './found.js';
+import { type Identity, identify } from './identify.js';
+import { compareOptions, compareWithHelper } from './meaning.js';
+import { rootOwnership, sourceOf, type Wanted } from './wanted.js';
+import { warnOfDoubts, warnOfWritableBind } from './warnings.js';
 
-/** The mode and owner that a tmpfs's options declare for its root. */
-export function rootOwnership(data: readonly string[]): Ownership | undefined {
-  const [mode, user, group] = ['mode', 'uid', 'gid'].map((key) => findValue(data, key));
-  if ((mode ?? user ?? group) === undefined) return undefined;
-  const bits =
-    mode !== undefined && /^[0-7]+$/.test(mode) ? Number.parseInt(mode, 8) & 0o7777 : undefined;
-  return { mode: bits, user, group };
-}
-
-function whyReadOnly(entry: Mount, table: MountTable, limits: CallOptions): Present['readOnlyBy'] {
+function whyReadOnly(entry: Mount, limits: CallOptions): Present['readOnlyBy'] {
   if (entry.superOptions.some((word) => word === 'emergency_ro' || word === 'shutdown'))
     return 'errors';
   if (!(superFlagsOf(entry) & MS.RDONLY)) return undefined;
   if (filesystemFor(entry.fstype).isReadOnly?.(entry)) return 'nature';
-  const isOnDisk = !entry.device.startsWith('0:') || entry.source.startsWith('/dev/');
-  if (!isOnDisk) return undefined;
+  if (entry.device.startsWith('0:') && !entry.source.startsWith('/dev/')) return undefined;
+  const { table } = mountsOf(limits);
   if (isWriteProtected(entry.device)) {
     const image = clearsItself(entry.device) && loopImageOf(entry.device, limits);
     const holder = image && table.containing(image.path);
@@ -53,8 +36,7 @@ function whyReadOnly(entry: Mount, table: MountTable, limits: CallOptions): Pres
   }
   // A remount leaves its mark on the mount it went through. The kernel's own switch leaves none.
   const wasRemounted = table.onDevice(entry.device).some((one) => mountFlagsOf(one) & MS.RDONLY);
-  const errors = Number(readKernelFile(`/sys/fs/ext4/${kernelNameOf(entry.device)}/errors_count`));
-  return !wasRemounted || errors > 0 ? 'errors' : undefined;
+  return !wasRemounted || filesystemFor(entry.fstype).errorCount?.(entry) ? 'errors' : undefined;
 }
 
 async function staleness(entry: Mount, limits: CallOptions): Promise<HostStateError | undefined> {
@@ -68,26 +50,6 @@ async function staleness(entry: Mount, limits: CallOptions): Promise<HostStateEr
   }
 }
 
-// A server may rename a share, as it does one behind a symlink, and a daemon may not name its source.
-async function isDeclaredFilesystem(
-  wanted: Wanted,
-  entry: Mount,
-  context: StateContext,
-): Promise<boolean> {
-  const { source, fstype } = wanted;
-  const isIt = await isMountOf(
-    entry,
-    { source, fstype, options: optionsOf(wanted) },
-    context.limits,
-  );
-  const isOpen = isIt
-    ? hidesSource(entry)
-    : isRemote(entry.fstype) && isOfType(entry.fstype, fstype);
-  if (!isOpen || source === undefined) return isIt;
-  const given = (await readHistory(entry, context))?.source;
-  return given === undefined ? isIt : given === redactSource(source);
-}
-
 /** A stale bind can't be traced to its source. It is the declared one if that lies on the same share. */
 async function lookAtStaleBind(
   entry: Mount,
@@ -95,7 +57,7 @@ async function lookAtStaleBind(
   { limits, recovering }: StateContext,
 ): Promise<Found | undefined> {
   const path = await realPath(source, limits).catch(ignoring('ENOENT', ...STALE_CODES));
-  const from = (await mountsOf(limits).all()).containing(path ?? source);
+  const from = await mountsOf(limits).one(path ?? source);
   if (from?.fstype !== entry.fstype || !isWithin(entry.source, from.source)) return undefined;
   const error = await staleness(entry, limits);
   if (!error) return undefined;
@@ -104,7 +66,7 @@ async function lookAtStaleBind(
   return { is: 'stale', entry, error };
 }
 
-async function lookBelow(
+async function readSubmounts(
   present: Present,
   { bind }: MountOptions,
   { limits, since }: StateContext,
@@ -155,63 +117,77 @@ function agrees(
   });
 }
 
+async function readSiblings(
+  present: Present,
+  options: MountOptions,
+  context: StateContext,
+): Promise<void> {
+  const { device, key } = present.entry;
+  const siblings = (table: MountTable): Mount[] =>
+    table.onDevice(device).filter((other) => other.key !== key);
+  const table = await mountsOf(context.limits).all({ fresh: siblings, since: context.since });
+  present.siblings = siblings(table).filter((other) => !agrees(other, present, options, context));
+}
+
+async function readRoot(present: Present, wanted: Ownership, limits: CallOptions): Promise<void> {
+  const entry = await inspect(present.entry.target, limits);
+  if (entry.type !== 'absent')
+    present.root = { entry, ownership: await observeOwnership(wanted, entry, limits) };
+}
+
+/** Fills in `present` for a mount whose options are managed. */
+async function readOptions(
+  present: Present,
+  wanted: Wanted,
+  { helped }: Identity,
+  context: StateContext,
+): Promise<Present> {
+  const { entry } = present;
+  const options = wanted.options as MountOptions;
+  if (options.bind === 'rbind' || options.propagation.at(-1)?.recursive)
+    await readSubmounts(present, options, context);
+  if (options.bind) return warnOfWritableBind(present, options, context).then(() => present);
+  if (helped) compareWithHelper(present, options, helped.given);
+  else await compareOptions(present, wanted, context);
+  warnOfDoubts(present, context);
+  const part = filesystemFor(entry.fstype).unnamedPart?.(entry, options.data, context.limits);
+  const doubt = part && (await part)?.warning;
+  if (doubt) context.warn(doubt);
+  const hasSameFlags = superFlagsOf(entry) === (options.flags & (PER_SUPERBLOCK | MS.RDONLY));
+  if (present.differences.length > 0 || !hasSameFlags)
+    await readSiblings(present, options, context);
+  present.readOnlyBy = whyReadOnly(entry, context.limits);
+  const ownership = !helped && rootOwnership(entry.fstype, options);
+  if (ownership) await readRoot(present, ownership, context.limits);
+  return present;
+}
+
 export async function lookAtMount(
   wanted: Wanted,
   entry: Mount,
-  table: MountTable,
   context: StateContext,
 ): Promise<Found> {
-  const { source, sourcePatterns } = wanted;
-  const options = optionsOf(wanted);
   const { limits } = context;
   const canGoStale = isRemote(entry.fstype);
   const staleBind =
-    canGoStale && options.bind && source && (await lookAtStaleBind(entry, source, context));
+    canGoStale && wanted.options?.bind && (await lookAtStaleBind(entry, sourceOf(wanted), context));
   if (staleBind) return staleBind;
-  const origin = options.bind && source ? await bindOrigin(entry, source, limits) : undefined;
-  const isDeclared =
-    sourcePatterns?.some((pattern) => pattern.test(entry.source)) ||
-    (options.bind ? origin : await isDeclaredFilesystem(wanted, entry, context));
-  if (!isDeclared) return { is: 'other', entry, image: loopImageOf(entry.device, limits)?.path };
+  const identity = await identify(wanted, entry, context);
+  if (!identity) return { is: 'other', entry, image: loopImageOf(entry.device, limits)?.path };
+  if (identity.helped?.warning) context.warn(identity.helped.warning);
   const error = canGoStale && (await staleness(entry, limits));
   if (error) return { is: 'stale', entry, error };
 
   const present: Present = {
     is: 'present',
     entry,
-    origin,
+    origin: identity.origin,
     siblings: [],
     submounts: [],
     copies: [],
     data: [],
     differences: [],
-    history: undefined,
   };
   if (!wanted.options || context.recovering) return present;
-  if (options.bind === 'rbind' || options.propagation.at(-1)?.recursive) {
-    await lookBelow(present, options, context);
-  }
-  if (!options.bind) {
-    present.data = await kernelData(options.data, limits);
-    await compareOptions(present, wanted, table, context);
-  }
-  warnOfDoubts(present, options, table, context);
-  if (options.bind) return warnOfWritableDevice(present, options, context).then(() => present);
-  const superFlags = superFlagsOf(entry);
-  const mayChange =
-    present.differences.length > 0 || superFlags !== (options.flags & (PER_SUPERBLOCK | MS.RDONLY));
-  if (mayChange) {
-    const siblings = (): Mount[] =>
-      table.onDevice(entry.device).filter(({ key }) => key !== entry.key);
-    await mountsOf(limits).all({ fresh: siblings, since: context.since });
-    present.siblings = siblings().filter((other) => !agrees(other, present, options, context));
-  }
-  present.readOnlyBy = whyReadOnly(entry, table, limits);
-  const ownership = entry.fstype === 'tmpfs' && rootOwnership(options.data);
-  if (ownership) {
-    const root = await inspect(entry.target, limits);
-    if (root.type !== 'absent')
-      present.root = { entry: root, ownership: await observeOwnership(ownership, root, limits) };
-  }
-  return present;
+  return await readOptions(present, wanted, identity, context);
 }

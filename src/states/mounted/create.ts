@@ -6,44 +6,46 @@ import type { StateContext } from '../../engine/state.js';
 import { inspect, isEmptyDirectory } from '../../fs/entries.js';
 import { mountsOf } from '../../host/host.js';
 import type { Mount } from '../../host/table.js';
+import { mountFlagsOf, superFlagsOf, wordsOfFlags } from '../../mount/flags.js';
 import { bindOrigin, isInMemory, isMountOf } from '../../mount/identity.js';
 import { kernelData } from '../../mount/kernel-data.js';
 import { makeMount } from '../../mount/mount.js';
 import { withMountPoint } from '../../mount/mount-point.js';
-import { unmountEntry } from '../../mount/unmount.js';
+import { redactSource, redactWords } from '../../mount/secrets.js';
+import { filesystemFor } from '../../mount/types/index.js';
+import { unmount } from '../guard/index.js';
 import { holdSources } from './check.js';
-import { helperOf, recordHelped } from './helped.js';
-import { recordBind, recordMount } from './history.js';
+import { helperOf } from './identify.js';
+import { keepsHistory, recordMount, remember } from './record.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
 
 /** mount(2) does not say which mount it made, so one is ours to undo only if it looks like ours. */
-async function undo(wanted: Wanted, made: Mount, { limits }: StateContext): Promise<boolean> {
+async function undo(wanted: Wanted, made: Mount, context: StateContext): Promise<boolean> {
+  const { limits } = context;
   const options = optionsOf(wanted);
   const looksOurs = options.bind
     ? await bindOrigin(made, sourceOf(wanted), limits)
     : (await isMountOf(made, { ...wanted, options }, limits)) &&
       (!isInMemory(made) || (await isEmptyDirectory(made.target, limits)));
   if (!looksOurs) return false;
-  await unmountEntry(made, { recursive: options.bind === 'rbind' }, limits);
+  await unmount(made, { recursive: options.bind === 'rbind' }, context);
   return true;
 }
 
 // The kernel stacks a mount on one that came after our check, and finds an overlay's layers by name.
 async function undoIfRaced(
   wanted: Wanted,
-  path: string,
+  made: Mount,
   mountId: number | undefined,
   context: StateContext,
 ): Promise<void> {
-  const table = await mountsOf(context.limits).all();
-  const made = table.at(path);
-  if (!made) return;
-  const below = table.parentOf(made);
+  const path = made.target;
+  const below = mountsOf(context.limits).table.parentOf(made);
   const isStacked = below?.target === path && mountId !== undefined && below.key !== mountId;
   if (isStacked && (await undo(wanted, made, context))) {
     throw racedError(`another program mounted on ${path} at the same moment`, { path });
   }
-  if (made.fstype !== 'overlay' || optionsOf(wanted).bind) return;
+  if (!filesystemFor(made.fstype).findsPathsByName || optionsOf(wanted).bind) return;
   await holdSources(wanted, context).catch(async (error: unknown) => {
     if (isRaced(error)) await undo(wanted, made, context);
     throw error;
@@ -62,6 +64,24 @@ async function asRace(
   const hasMoved = mountId !== undefined && there?.key !== mountId;
   const hasVanished = error.code === 'ENOENT' && (await inspect(path, limits)).type === 'absent';
   return hasMoved || hasVanished ? error.explain(error.message, { raced: true }) : error;
+}
+
+async function record(wanted: Wanted, made: Mount, context: StateContext): Promise<void> {
+  const { limits } = context;
+  const source = sourceOf(wanted);
+  const { bind, data, flags } = optionsOf(wanted);
+  if (bind) {
+    // The root's filesystem never goes. And someone may have mounted over the bind already.
+    const isOfRoot = made.device === mountsOf(limits).table.containing('/')?.device;
+    if (!isOfRoot && (await bindOrigin(made, source, limits)))
+      await remember(made, { bindSource: source }, context);
+  } else if (wanted.helpers && (await helperOf(wanted, limits))) {
+    const added = wordsOfFlags((mountFlagsOf(made) | superFlagsOf(made)) & ~flags);
+    const given = { source: redactSource(source), fstype: wanted.fstype, data: redactWords(data) };
+    await remember(made, { helper: { ...given, added } }, context);
+  } else if (keepsHistory(made)) {
+    await recordMount(made, source, await kernelData(data, limits), context);
+  }
 }
 
 /** Mounts at `path`, provided that it still lies on the mount `mountId`. */
@@ -91,12 +111,10 @@ export async function mountAsWanted(
     if (hasCode(error, 'ENOENT')) await holdSources(wanted, context);
     throw await asRace(error, path, mountId, context);
   }
-  await undoIfRaced(wanted, path, mountId, context);
-  if (options.bind) await recordBind(path, request.source, context);
-  else if (helpers && (await helperOf(wanted, limits))) await recordHelped(wanted, path, context);
-  else if (fstype !== 'tmpfs') {
-    await recordMount(path, await kernelData(options.data, limits), context, request);
-  }
+  const made = await mountsOf(limits).one(path);
+  if (made?.target !== path) return;
+  await undoIfRaced(wanted, made, mountId, context);
+  await record(wanted, made, context);
 }
 
 /** The same, after making the mount point. What was made goes again if the mount fails. */

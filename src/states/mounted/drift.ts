@@ -14,10 +14,10 @@ import {
 import type { MountOptions } from '../../mount/options.js';
 import { wordsToKeep } from '../../mount/remount.js';
 import { redactWords } from '../../mount/secrets.js';
-import type { MountHistory } from '../../mount/types/filesystem.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { ATIME_MODES, FLAG_WORDS, MS, PER_SUPERBLOCK } from '../../mount/words.js';
-import type { Present } from './present.js';
+import type { Found, Idle, Present } from './found.js';
+import type { Wanted } from './wanted.js';
 
 export type MendStep = Step &
   (
@@ -30,7 +30,6 @@ export type MendStep = Step &
         /** What the remount is given, and what the mount then has. */
         data: readonly string[];
         allData: readonly string[];
-        history: MountHistory | undefined;
         /** Only the remount will tell whether anything differs. */
         isQuestion?: boolean;
       }
@@ -83,13 +82,18 @@ function bindFlags(entry: Mount, source: Mount, options: MountOptions): number {
   return overlayFlags((actual & inherited & ~ATIME_MODES) | atime, options);
 }
 
-function mendBind({ entry, origin, copies }: Present, options: MountOptions): MendStep[] {
-  return [
-    ...flagsStep(entry, bindFlags(entry, origin?.mount ?? entry, options)),
-    ...copies.flatMap(({ original, copy }) =>
-      copy ? flagsStep(copy, bindFlags(copy, original, options), `options of ${copy.target}`) : [],
-    ),
-  ];
+/** The bind and the copies of its source's submounts, each with the flags that it should have. */
+function boundMounts({ entry, origin, copies }: Present, options: MountOptions): [Mount, number][] {
+  return [{ original: origin?.mount ?? entry, copy: entry }, ...copies].flatMap(
+    ({ original, copy }): [Mount, number][] =>
+      copy ? [[copy, bindFlags(copy, original, options)]] : [],
+  );
+}
+
+function mendBind(present: Present, options: MountOptions): MendStep[] {
+  return boundMounts(present, options).flatMap(([mount, flags]) =>
+    flagsStep(mount, flags, mount === present.entry ? undefined : `options of ${mount.target}`),
+  );
 }
 
 function sharedChange(
@@ -125,10 +129,39 @@ function refuseDamaged({ target, fstype, source }: Mount): never {
 
 /** `options`, with those of the implicit flags that the mount has and that it says nothing about. */
 function withImplicit({ entry, implicit }: Present, options: MountOptions): MountOptions {
+  if (!implicit) return options;
   const actual = mountFlagsOf(entry) | superFlagsOf(entry);
-  const kept =
-    (implicit?.flags ?? 0) & actual & ~(options.mentioned | mentionedMountFlags(options));
+  const kept = implicit.flags & actual & ~(options.mentioned | mentionedMountFlags(options));
   return kept ? { ...options, flags: options.flags | kept } : options;
+}
+
+/** The flags that a mount which is no bind should have, and those of them that no remount changes. */
+function wantedFlags(
+  present: Present,
+  declared: MountOptions,
+): { mountFlags: number; superFlags: number; fixedFlags: number; isDamaged: boolean } {
+  const { entry, readOnlyBy } = present;
+  const options = withImplicit(present, declared);
+  const { impliedFlags, isReadOnly } = filesystemFor(entry.fstype);
+  const actualSuper = superFlagsOf(entry);
+  let mountFlags = settleAtime(options.flags);
+  let superFlags = (options.flags & PER_SUPERBLOCK) | (impliedFlags?.(entry) ?? 0);
+  const staysReadOnly =
+    options.flags & MS.RDONLY ||
+    (readOnlyBy === 'nature' && !(options.mentioned & MS.RDONLY)) ||
+    isReadOnly?.(entry);
+  if (staysReadOnly && actualSuper & MS.RDONLY) {
+    superFlags |= MS.RDONLY;
+    mountFlags = (mountFlags & ~MS.RDONLY) | (mountFlagsOf(entry) & MS.RDONLY);
+  }
+  const fixedFlags =
+    (superFlags ^ actualSuper) & (MS.DIRSYNC | (readOnlyBy === 'loop' ? MS.RDONLY : 0));
+  return {
+    mountFlags,
+    superFlags,
+    fixedFlags,
+    isDamaged: !staysReadOnly && readOnlyBy === 'errors',
+  };
 }
 
 function mendFilesystem(
@@ -136,20 +169,10 @@ function mendFilesystem(
   options: MountOptions,
   isForced: boolean,
 ): MendStep[] | NeedsNewMount | Conflict {
-  const { entry, differences, readOnlyBy, data: allData, history } = present;
+  const { entry, differences, data: allData } = present;
+  const { mountFlags, superFlags, fixedFlags, isDamaged } = wantedFlags(present, options);
   const actualSuper = superFlagsOf(entry);
-  let mountFlags = settleAtime(options.flags);
-  let superFlags =
-    (options.flags & PER_SUPERBLOCK) | (filesystemFor(entry.fstype).impliedFlags?.(entry) ?? 0);
-  const staysReadOnly =
-    options.flags & MS.RDONLY || (readOnlyBy === 'nature' && !(options.mentioned & MS.RDONLY));
-  if (staysReadOnly || filesystemFor(entry.fstype).isReadOnly?.(entry)) {
-    superFlags |= actualSuper & MS.RDONLY;
-    if (actualSuper & MS.RDONLY)
-      mountFlags = (mountFlags & ~MS.RDONLY) | (mountFlagsOf(entry) & MS.RDONLY);
-  } else if (readOnlyBy === 'errors') {
-    refuseDamaged(entry);
-  }
+  if (isDamaged) refuseDamaged(entry);
   if (superFlags === actualSuper && differences.length === 0 && !isForced)
     return flagsStep(entry, mountFlags);
 
@@ -160,7 +183,6 @@ function mendFilesystem(
     );
   const flipped = superFlags ^ actualSuper;
   const fixedData = differences.filter(({ remountWith }) => remountWith === undefined);
-  const fixedFlags = flipped & (MS.DIRSYNC | (readOnlyBy === 'loop' ? MS.RDONLY : 0));
   const isSame = flipped === 0 && differences.length === 0;
   const superChange = describe(actualSuper, superFlags);
   const isShared = !isSame && !differences.some(({ separates }) => separates);
@@ -180,18 +202,26 @@ function mendFilesystem(
   if (isForced) changes.push({ field: 'remounted', from: false, to: true });
   const data = present.remountData ?? wordsToKeep(entry);
   const isQuestion = from === to && !isForced;
-  const step = { entry, mountFlags, superFlags, data, allData, history, isQuestion, changes };
+  const step = { entry, mountFlags, superFlags, data, allData, isQuestion, changes };
   return [{ action: 'superblock', ...step }];
 }
 
-function mendPropagation({ entry, submounts }: Present, { propagation }: MountOptions): MendStep[] {
+/** The first mount that does not have the declared propagation. */
+function oddPropagation(
+  { entry, submounts }: Present,
+  { propagation }: MountOptions,
+): Mount | undefined {
   const to = propagation.at(-1);
-  if (!to) return [];
   // A mount with nothing to be a slave of stays private.
   const fits = (one: Mount): boolean =>
-    one.propagation === to.type || (to.type === 'slave' && one.propagation !== 'shared');
-  const odd = [entry, ...(to.recursive ? submounts : [])].find((one) => !fits(one));
-  if (!odd) return [];
+    one.propagation === to?.type || (to?.type === 'slave' && one.propagation !== 'shared');
+  return to && [entry, ...(to.recursive ? submounts : [])].find((one) => !fits(one));
+}
+
+function mendPropagation(present: Present, options: MountOptions): MendStep[] {
+  const { entry } = present;
+  const [to, odd] = [options.propagation.at(-1), oddPropagation(present, options)];
+  if (!to || !odd) return [];
   return [
     {
       action: 'propagation',
@@ -210,7 +240,7 @@ export function planMending(
 ): MendStep[] | NeedsNewMount | Conflict {
   const steps = options.bind
     ? mendBind(present, options)
-    : mendFilesystem(present, withImplicit(present, options), isForced);
+    : mendFilesystem(present, options, isForced);
   if (!Array.isArray(steps)) return steps;
   if (present.root?.ownership.changes.length) {
     const { attributes, changes } = present.root.ownership;
@@ -232,7 +262,36 @@ export function remountAsItIs(entry: Mount): MendStep {
     ...flags,
     data: wordsToKeep(entry),
     allData: [],
-    history: undefined,
     changes,
   };
+}
+
+/** Whether the declared mount is to be made on an idle point, since that would not make it. */
+export function mountsOnPlaceholder({ replace }: Wanted, idle: Idle): boolean {
+  if (idle.mounts === 'other options') return !!idle.rewritesLine;
+  return idle.mounts === 'nothing' || (idle.mounts === 'other' && replace);
+}
+
+/** Whether anything about the mount itself is not as declared. */
+export function hasDrift(wanted: Wanted, found: Found): boolean {
+  const { options } = wanted;
+  if (found.is === 'idle') return mountsOnPlaceholder(wanted, found);
+  if (found.is !== 'present') return true;
+  if (!options) return false;
+  const { entry, differences, root } = found;
+  if (differences.length > 0 || root?.ownership.changes.length || oddPropagation(found, options))
+    return true;
+  if (options.bind)
+    return boundMounts(found, options).some(([mount, flags]) => flags !== mountFlagsOf(mount));
+  const { mountFlags, superFlags } = wantedFlags(found, options);
+  return mountFlags !== mountFlagsOf(entry) || superFlags !== superFlagsOf(entry);
+}
+
+/** Whether only an unmount can make way for the declared mount. */
+export function needsUnmount({ options, onStale }: Wanted, found: Found): boolean {
+  if (found.is !== 'present')
+    return found.is === 'other' || (found.is === 'stale' && onStale === 'remount');
+  if (!options || options.bind) return false;
+  const hasFixedData = found.differences.some(({ remountWith }) => remountWith === undefined);
+  return hasFixedData || wantedFlags(found, options).fixedFlags !== 0;
 }

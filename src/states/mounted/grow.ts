@@ -5,18 +5,11 @@ import type { CallOptions } from '../../base/limits.js';
 import { type Growth, growMount } from '../../block/grow.js';
 import { resizeLoop } from '../../block/loop.js';
 import { devicesOf, findVolume, sizeOfDevice } from '../../block/volumes.js';
-import type { StateContext, Step } from '../../engine/state.js';
+import type { Step } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
-import { lookUpMount } from '../../host/at-path.js';
+import { mountsOf } from '../../host/host.js';
 import type { Mount } from '../../host/table.js';
-import { isMountOf } from '../../mount/identity.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
-
-export type GrowStep = Step & { action: 'grow' };
-
-const changesOf = ({ fromBytes, toBytes }: Growth): Step['changes'] => [
-  { field: 'sizeBytes', from: fromBytes, to: toBytes },
-];
 
 /** The bytes that the declared image has gained since its loop device was given its size. */
 async function gainOfImage(wanted: Wanted, entry: Mount, limits: CallOptions): Promise<number> {
@@ -34,33 +27,25 @@ async function gainOfImage(wanted: Wanted, entry: Mount, limits: CallOptions): P
 export async function measureGrowth(
   wanted: Wanted,
   entry: Mount,
-  { limits }: StateContext,
+  limits: CallOptions,
 ): Promise<Growth | undefined> {
   const { fromBytes, toBytes } = await growMount(entry, false, limits);
   const reachable = toBytes + (await gainOfImage(wanted, entry, limits));
   return reachable > fromBytes ? { fromBytes, toBytes: reachable } : undefined;
 }
 
-/** A filesystem can be measured only once it is mounted, so a new mount always gets the step. */
-export function planGrowth(before: Step[], growth: Growth | undefined): GrowStep[] {
-  if (growth) return [{ action: 'grow', changes: changesOf(growth) }];
-  const isNew = before.some(({ action }) => action === 'mount' || action === 'replace');
-  return isNew ? [{ action: 'grow', changes: [] }] : [];
-}
-
-export async function grow(wanted: Wanted, step: GrowStep, context: StateContext): Promise<void> {
-  const { limits } = context;
-  const { path, mount: entry } = await lookUpMount(wanted.target, limits, []);
-  // Only the declared filesystem is grown, and another may have been mounted over it.
-  const declared = { ...wanted, options: optionsOf(wanted) };
-  const isDeclared =
-    entry &&
-    (wanted.sourcePatterns?.some((one) => one.test(entry.source)) ||
-      (await isMountOf(entry, declared, limits)));
-  if (!entry || !isDeclared)
+export async function grow(
+  wanted: Wanted,
+  step: Step & { entry: Mount },
+  limits: CallOptions,
+): Promise<void> {
+  const { entry } = step;
+  const path = entry.target;
+  // Its loop device may be another mount's by now.
+  if ((await mountsOf(limits).one(path))?.key !== entry.key)
     throw racedError(`the mount at ${path} changed before it was grown`, { path });
   if ((await gainOfImage(wanted, entry, limits)) > 0) await resizeLoop(entry.source, limits);
-  const growth = await growMount(entry, true, limits);
-  step.changes = changesOf(growth);
-  step.changedNothing = growth.toBytes === growth.fromBytes;
+  const { fromBytes, toBytes } = await growMount(entry, true, limits);
+  step.changes = [{ field: 'sizeBytes', from: fromBytes, to: toBytes }];
+  step.changedNothing = toBytes === fromBytes;
 }

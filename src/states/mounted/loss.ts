@@ -4,7 +4,7 @@ import { HostStateError, predictedError } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
 import { cleanPath, isWithin } from '../../base/paths.js';
 import type { StateContext } from '../../engine/state.js';
-import { inspect, isEmptyDirectory, ownFdOf } from '../../fs/entries.js';
+import { inspect, inspectSource, isEmptyDirectory, ownFdOf } from '../../fs/entries.js';
 import { realPath } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
 import { isRemote, type Mount, type MountTable } from '../../host/table.js';
@@ -12,7 +12,7 @@ import { withHolders } from '../../mount/holders.js';
 import { isInMemory, placeIn } from '../../mount/identity.js';
 import { ownSubmountsOf } from '../../mount/submounts.js';
 import { refuseRoot } from '../../mount/unmount.js';
-import { keepsHistory, readBindSource, readHistory } from './history.js';
+import { keepsHistory, recall } from './record.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
 
 /** The keys of the mounts that states of this run are replacing or, in a dry run, would. */
@@ -81,7 +81,7 @@ async function lostSourceMount(
   ) {
     return undefined;
   }
-  const recorded = await readBindSource(old, context);
+  const recorded = await recall('bindSource', old, context);
   if (recorded !== undefined) {
     const isRemoved = old.root.endsWith('//deleted');
     return recorded === source && !isRemoved ? (fits ? point : path) : undefined;
@@ -91,7 +91,7 @@ async function lostSourceMount(
   const hasOrigin = table
     .onDevice(old.device)
     .some(({ key, root }) => isWithin(old.root, root) && (root !== old.root || key < old.key));
-  if (!fits || hasOrigin || (keepsHistory(old) && (await readHistory(old, context))))
+  if (!fits || hasOrigin || (keepsHistory(old) && (await recall('history', old, context))))
     return undefined;
   if (old.root !== '/') return point;
   const hidesData = isRemote(old.fstype) || !(await isEmpty(old.target, limits));
@@ -121,7 +121,7 @@ async function refuseSourceUnderneath(
 }
 
 /** Rejects if replacing `old` would lose something. Otherwise it is `beingReplaced` from now on. */
-export async function checkReplaceable(old: Mount, context: StateContext): Promise<void> {
+async function checkReplaceable(old: Mount, context: StateContext): Promise<void> {
   const { limits } = context;
   const { target } = old;
   refuseRoot(target);
@@ -146,12 +146,28 @@ export async function checkReplaceable(old: Mount, context: StateContext): Promi
   beingReplaced(context).add(old.key);
 }
 
-/** Rejects if the new bind would show what lies underneath a mount, and not what was meant. */
-export async function checkBindSource(
+// A single mount is put back exactly, but a tree may not be, so there this is worth asking first.
+async function checkBindFits(old: Mount, source: string, limits: CallOptions): Promise<void> {
+  if (mountsOf(limits).table.childrenOf(old).length === 0) return;
+  const { type, path } = await inspectSource(source, limits);
+  if (type === 'directory' || type === 'absent') return;
+  const message = `can't bind ${path} on ${old.target}: a directory can be covered only by a directory`;
+  throw predictedError('ENOTDIR', 'mount', old.target, message);
+}
+
+/**
+ * Rejects with what stops the replacement of `old`, as far as reading can tell. `isOther` if that is
+ * not the declared mount.
+ */
+export async function checkReplace(
   wanted: Wanted,
   old: Mount,
+  isOther: boolean,
   context: StateContext,
 ): Promise<void> {
-  if (optionsOf(wanted).bind && ownFdOf(sourceOf(wanted)) === undefined)
-    await refuseSourceUnderneath(old, sourceOf(wanted), context);
+  await checkReplaceable(old, context);
+  if (!optionsOf(wanted).bind) return;
+  const source = sourceOf(wanted);
+  await checkBindFits(old, source, context.limits);
+  if (isOther && ownFdOf(source) === undefined) await refuseSourceUnderneath(old, source, context);
 }

@@ -1,18 +1,19 @@
 // How the options of a live filesystem differ from the declared ones, and what a remount would take.
 import { release } from 'node:os';
 import type { StateContext } from '../../engine/state.js';
-import { hostOf } from '../../host/host.js';
-import type { MountTable } from '../../host/table.js';
-import { parseWords } from '../../mount/options.js';
+import { hostOf, mountsOf } from '../../host/host.js';
+import { kernelData } from '../../mount/kernel-data.js';
+import { type MountOptions, parseWords } from '../../mount/options.js';
 import { wordsToMend } from '../../mount/remount.js';
+import { redactWords } from '../../mount/secrets.js';
 import type { Difference } from '../../mount/types/filesystem.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { settingOf, shownData } from '../../mount/types/rules.js';
 import type { Answer } from '../../mount/types/scratch.js';
 import { readRecord, writeRecord } from '../run-records.js';
-import { keepsHistory, readHistory } from './history.js';
-import type { Present } from './present.js';
-import type { Wanted } from './wanted.js';
+import type { Present } from './found.js';
+import { type HelperArguments, keepsHistory, recall } from './record.js';
+import { optionsOf, type Wanted } from './wanted.js';
 
 const KIND = 'meanings';
 const REMEMBERED = 256;
@@ -60,20 +61,23 @@ async function ask(
   return asking;
 }
 
-/** Fills in `implicit`, `history`, `differences`, `unseen` and `remountData`. */
+/** Fills in `data`, `implicit`, `history`, `differences`, `unseen` and `remountData`. */
 export async function compareOptions(
   present: Present,
-  { source, onDrift }: Wanted,
-  table: MountTable,
+  wanted: Wanted,
   context: StateContext,
 ): Promise<void> {
-  const { entry, data } = present;
+  const { source, onDrift } = wanted;
+  const { entry } = present;
+  const { table } = mountsOf(context.limits);
+  const data = await kernelData(optionsOf(wanted).data, context.limits);
+  present.data = data;
   const filesystem = filesystemFor(entry.fstype);
   let implicit: string[] | undefined;
   if (keepsHistory(entry)) {
     implicit = await filesystem.implicitWords?.(source ?? entry.source, entry, context.limits);
     present.implicit = implicit && parseWords(implicit);
-    present.history = await readHistory(entry, context);
+    present.history = await recall('history', entry, context);
   }
   const found = filesystem.compare(data, entry, present.history, implicit, table);
   if (found.length === 0) return;
@@ -97,4 +101,20 @@ export async function compareOptions(
   present.differences = found.filter((one) => !isUnseen(one));
   if (present.differences.length > 0)
     present.remountData = wordsToMend(entry, data, present.differences);
+}
+
+/** The same for a mount that a helper made. Only a new mount gives that other options. */
+export function compareWithHelper(
+  present: Present,
+  options: MountOptions,
+  given: HelperArguments | undefined,
+): void {
+  const declared = redactWords(options.data);
+  const had = redactWords(given?.data ?? declared);
+  const fixed = { from: undefined, to: undefined, remountWith: undefined, separates: true };
+  present.differences = [
+    ...had.filter((word) => !declared.includes(word)).map((from) => ({ ...fixed, from })),
+    ...declared.filter((word) => !had.includes(word)).map((to) => ({ ...fixed, to })),
+  ];
+  present.implicit = parseWords(given?.added ?? ['nosuid', 'nodev']);
 }

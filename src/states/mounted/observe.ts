@@ -1,74 +1,42 @@
-// One look at the place where a mount is declared.
+// What is at the place where a mount is declared. It only reads.
 
-import { HostStateError, racedError } from '../../base/errors.js';
-import { Deadline } from '../../base/limits.js';
+import { HostStateError, hasCode, isRaced, racedError } from '../../base/errors.js';
+import { type CallOptions, Deadline } from '../../base/limits.js';
 import { isWithin } from '../../base/paths.js';
 import type { StateContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
+import { isBeingWritten } from '../../fs/writers.js';
+import { readFstab, tryReadFstab } from '../../fstab/file.js';
 import { lookUpPoint } from '../../host/at-path.js';
-import { automountAt, idlePointOn, triggerOver } from '../../host/automounts.js';
+import { automountAt, idlePointOn, isAutomount, triggerOver } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
 import type { Mount } from '../../host/table.js';
+import { holdersWithin } from '../../mount/holders.js';
 import { wouldTrigger } from '../../mount/missing.js';
+import { isPlaceholder } from '../../mount/types/traits.js';
 import { MS } from '../../mount/words.js';
 import { expectedMountId } from '../expected-mount.js';
-import { observePersist, type PersistLook } from '../fstab/persist.js';
+import { absentDeviceOf } from '../fstab/bound-unit.js';
+import { observePersist } from '../fstab/persist.js';
 import { checkNewMount, holdSources, pathsUsedBy } from './check.js';
 import { lookAtMount } from './compare.js';
-import type { Found, Idle } from './found.js';
-import { lookAtHelped, runsHelper } from './helped.js';
-import { mountsOnPlaceholder, planMount } from './plan.js';
-import { optionsOf, sourceOf, type Wanted } from './wanted.js';
+import { hasDrift, mountsOnPlaceholder, needsUnmount } from './drift.js';
+import type { Found, Idle, Observed, Obstruction } from './found.js';
+import { measureGrowth } from './grow.js';
+import { identify, runsHelper } from './identify.js';
+import { checkReplace } from './loss.js';
+import { declaresNetdev, lacksNetdev } from './netdev.js';
+import { lineOf, optionsOf, sourceOf, type Wanted } from './wanted.js';
 
-export interface Look {
+/** `path` is the target without symlinks. */
+interface Look {
+  path: string;
   found: Found;
-  /** `later` if someone is writing it, and the mount must not wait for that. */
-  fstab: PersistLook | 'later' | undefined;
 }
 
-// A bind outlives the automount that it was made from, and can be traced only to a mounted source.
-async function triggerSource(wanted: Wanted, bind: Mount, context: StateContext): Promise<void> {
-  const source = sourceOf(wanted);
-  if (!isWithin(source, bind.target)) await triggerOver(source, Deadline.from(context.limits));
-}
-
-async function lookAtLive(wanted: Wanted, entry: Mount, context: StateContext): Promise<Found> {
-  const helped = wanted.helpers && (await lookAtHelped(wanted, entry, context));
-  if (helped) return helped;
-  const found = await lookAtMount(wanted, entry, mountsOf(context.limits).table, context);
-  // To see that a helper's mount holds, none has to run.
-  const mayBeHelped = found.is === 'other' && !wanted.helpers;
-  return (mayBeHelped && (await lookAtHelped(wanted, entry, context))) || found;
-}
-
-export async function look(
-  wanted: Wanted,
-  context: StateContext,
-): Promise<{ path: string; found: Found }> {
-  const { target } = wanted;
-  const { limits, forecast } = context;
-  // Its own early pass may have forecast the recovery that this pass is about to plan.
-  const recovers = wanted.onStale === 'remount' && (await mountsOf(limits).all()).at(target);
-  if (forecast.covers(target) && !recovers && !context.repairing)
-    return { path: target, found: { is: 'unknown' } };
-
-  // Only mountinfo shows this flag.
-  if (optionsOf(wanted).flags & MS.MANDLOCK)
-    await mountsOf(limits).all({ fresh: true, since: context.since });
-  const { path, mount: entry } = await lookUpPoint(target, limits, ['ENOENT'], context.since);
-  const { table } = mountsOf(limits);
-  const placeholder = table.containing(path);
-  if (placeholder && idlePointOn(placeholder, path) === path && wanted.fstype !== 'autofs') {
-    if (context.recovering) return { path, found: { is: 'unknown' } };
-    const { lookAtIdlePoint } = await import('../automount/idle.js');
-    return { path, found: await lookAtIdlePoint(wanted, placeholder, path, context) };
-  }
-  if (entry) {
-    if (optionsOf(wanted).bind) await triggerSource(wanted, entry, context);
-    return { path: entry.target, found: await lookAtLive(wanted, entry, context) };
-  }
-  const point = await inspect(target, limits);
-  const under = table.containing(point.path);
+async function lookAtVacant(target: string, context: StateContext): Promise<Look> {
+  const point = await inspect(target, context.limits);
+  const under = mountsOf(context.limits).table.containing(point.path);
   // The table may have changed since it was asked.
   if (under?.target === point.path) throw racedError(`${target} has just been mounted on`);
   // A declared mount that came back meanwhile may go again, and leave us on what `under` names.
@@ -77,30 +45,48 @@ export async function look(
   return { path: point.path, found: { is: 'vacant', point, mountId: under?.key } };
 }
 
-function leadsToNewMount(wanted: Wanted, found: Found, { recovering }: StateContext): boolean {
-  if (found.is === 'stale') return wanted.onStale === 'remount';
-  if (recovering) return false;
-  if (found.is === 'idle') return mountsOnPlaceholder(wanted, found);
-  if (found.is !== 'present') return found.is !== 'other' || wanted.replace;
-  return wanted.replace && found.differences.some(({ remountWith }) => remountWith === undefined);
+export async function look(wanted: Wanted, context: StateContext): Promise<Look> {
+  const { target } = wanted;
+  const { limits, since } = context;
+  const mounts = mountsOf(limits);
+  if (context.forecast.covers(target) && !context.repairing) {
+    // Its own early pass may have forecast the recovery that this pass is about to plan.
+    const recovers = wanted.onStale === 'remount' && (await mounts.all()).at(target);
+    if (!recovers) return { path: target, found: { is: 'unknown' } };
+  }
+  const { flags, bind } = optionsOf(wanted);
+  // Only mountinfo shows this flag.
+  if (flags & MS.MANDLOCK) await mounts.all({ fresh: true, since });
+  const known = mounts.peek(target, since);
+  const { path, mount } = known
+    ? { path: target, mount: known }
+    : await lookUpPoint(target, limits, ['ENOENT'], since);
+  const top = mount ?? mounts.table.containing(path);
+  if (top && idlePointOn(top, path) === path && !isPlaceholder(wanted.fstype)) {
+    if (context.recovering) return { path, found: { is: 'unknown' } };
+    const { lookAtIdlePoint } = await import('../automount/idle.js');
+    return { path, found: await lookAtIdlePoint(wanted, top, path, context) };
+  }
+  if (!mount) return lookAtVacant(target, context);
+  // A bind outlives the automount that it was made from, and can be traced only to a mounted source.
+  if (bind && !isWithin(sourceOf(wanted), path))
+    await triggerOver(sourceOf(wanted), Deadline.from(limits));
+  return { path, found: await lookAtMount(wanted, mount, context) };
 }
 
 /** Where its unit does not settle it, an idle point is triggered and the real mount is judged. */
 async function lookPastIdle(wanted: Wanted, idle: Idle, context: StateContext): Promise<Found> {
   const { path } = idle;
-  if (idle.mounts === 'other options') {
+  if (idle.mounts !== 'other options' && idle.mounts !== 'unknown') return idle;
+  if (idle.mounts === 'other options' && wanted.persist && wanted.onDrift === 'mend') {
     // The old line may be one that can't be mounted.
-    const line = { ...wanted, source: sourceOf(wanted) };
-    const mayMount =
-      wanted.persist && wanted.onDrift === 'mend' && !(await runsHelper(wanted, context.limits));
-    if (mayMount && (await observePersist(line, path, undefined, context)).edit)
-      return { ...idle, next: 'mount' };
-    if (context.dryRun) return { ...idle, next: 'foresee' };
-  } else if (idle.mounts !== 'unknown' || context.dryRun) {
-    return idle;
+    const rewritesLine =
+      !(await runsHelper(wanted, context.limits)) &&
+      !!(await observePersist(lineOf(wanted), path, undefined, context)).edit;
+    if (rewritesLine) return { ...idle, rewritesLine };
   }
   // A keeper would undo each idle timeout. It looks again when someone else has triggered it.
-  if (context.repairing) return idle;
+  if (context.dryRun || context.repairing) return idle;
   await triggerOver(path, Deadline.from(context.limits));
   const { found } = await look(wanted, context);
   if (found.is !== 'idle') return found;
@@ -108,43 +94,97 @@ async function lookPastIdle(wanted: Wanted, idle: Idle, context: StateContext): 
   throw new HostStateError('ERR_NOT_MOUNTED', message, { path, retryable: true });
 }
 
-export async function observeMounted(wanted: Wanted, context: StateContext): Promise<Look> {
-  const { path, found: first } = await look(wanted, context);
-  const found = first.is === 'idle' ? await lookPastIdle(wanted, first, context) : first;
+async function observeObstruction(
+  wanted: Wanted,
+  found: Found & { entry: Mount },
+  context: StateContext,
+): Promise<Obstruction> {
+  const { entry } = found;
+  const { limits } = context;
+  if (!wanted.replace && found.is !== 'stale')
+    return { holders: await holdersWithin(entry.target, limits).catch(() => undefined) };
+  const below = mountsOf(limits).table.parentOf(entry);
+  const isStacked = found.is !== 'stale' && below?.target === entry.target && !isAutomount(below);
+  const hidden = isStacked && (await identify(wanted, below, context)) ? below : undefined;
+  if (!context.dryRun) return { hidden };
+  const refusal = await checkReplace(wanted, entry, found.is === 'other', context).catch(
+    (error: unknown) => {
+      if (isRaced(error) || hasCode(error, 'ERR_TIMEOUT', 'ERR_ABORTED')) throw error;
+      return error;
+    },
+  );
+  return { hidden, refusal };
+}
+
+/** What would keep a new mount from being made at `path`. */
+async function observeNewMount(
+  wanted: Wanted,
+  { path, found }: Look,
+  context: StateContext,
+): Promise<Pick<Observed, 'isBoundToAbsentDisk'>> {
+  const { limits } = context;
+  const isOnPoint = found.is !== 'stale' && automountAt(path, mountsOf(limits).table);
+  if (isOnPoint && (await runsHelper(wanted, limits))) throw wouldTrigger(path);
+  await checkNewMount(wanted, context);
+  const mayBeBound = !context.dryRun && !('entry' in found);
+  return { isBoundToAbsentDisk: mayBeBound && !!(await absentDeviceOf(path, limits)) };
+}
+
+function takesNewMount(wanted: Wanted, found: Found, { recovering }: StateContext): boolean {
+  if (found.is === 'stale') return wanted.onStale === 'remount';
+  if (recovering) return false;
+  if (found.is === 'idle') return mountsOnPlaceholder(wanted, found);
+  return 'entry' in found ? wanted.replace && needsUnmount(wanted, found) : true;
+}
+
+/** Rejects as raced once the mount that `path` lies on is another, or has other options. */
+function whileMountStays(path: string, limits: CallOptions): () => Promise<void> {
+  const shown = (mount?: Mount): string => `${mount?.key} ${mount?.options} ${mount?.superOptions}`;
+  const seen = mountsOf(limits).table.containing(path);
+  return async () => {
+    if (shown(await mountsOf(limits).one(path)) !== shown(seen))
+      throw racedError(`${path} changed while fstab was being written`);
+  };
+}
+
+// Whoever is writing fstab may take long, so a mount that has drifted does not wait for that.
+async function observeLine(
+  wanted: Wanted,
+  { path, found }: Look,
+  context: StateContext,
+): Promise<NonNullable<Observed['fstab']>> {
+  const live = found.is === 'present' ? found.entry : undefined;
+  const waits = context.dryRun || context.done.length > 0 || !hasDrift(wanted, found);
+  const meanwhile = whileMountStays(path, context.limits);
+  const read: typeof tryReadFstab = waits
+    ? (file, since, limits) => readFstab(file, since, limits, meanwhile)
+    : tryReadFstab;
+  try {
+    return await observePersist(lineOf(wanted), path, live, context, read);
+  } catch (error) {
+    if (waits || !isBeingWritten(error)) throw error;
+    return 'busy';
+  }
+}
+
+export async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
+  const seen = await look(wanted, context);
+  if (seen.found.is === 'idle') seen.found = await lookPastIdle(wanted, seen.found, context);
+  const { path, found } = seen;
+  const { limits, recovering } = context;
   // What was found says nothing if the source was looked for underneath its mount.
-  if (!context.recovering && found.is !== 'idle' && pathsUsedBy(wanted).length > 0)
+  if (!recovering && found.is !== 'idle' && pathsUsedBy(wanted).length > 0)
     await holdSources(wanted, context);
   context.resolvedTo(path);
-  if (context.done.length === 0 && leadsToNewMount(wanted, found, context)) {
-    const isOnPoint = found.is !== 'stale' && automountAt(path, mountsOf(context.limits).table);
-    if (isOnPoint && (await runsHelper(wanted, context.limits))) throw wouldTrigger(path);
-    await checkNewMount(wanted, context);
-  }
-  if (context.recovering || !wanted.persist) return { found, fstab: undefined };
-  const line = { ...wanted, source: sourceOf(wanted) };
-  const live = found.is === 'present' ? found.entry : undefined;
-  const needsWork = (seen: Found): boolean => {
-    const { done, forecast } = context;
-    const planned = planMount(wanted, seen, {
-      done,
-      forecast,
-      recovering: false,
-      changed: () => false,
-    });
-    return 'steps' in planned && planned.steps.length > 0;
-  };
-  // Whoever is writing fstab may take long, and the mount is mended meanwhile.
-  let goesFirst = false;
-  const whileWaiting = async (): Promise<void> => {
-    if (context.dryRun || context.done.length > 0) return;
-    goesFirst = needsWork(found);
-    if (goesFirst || needsWork((await look(wanted, context)).found)) {
-      throw racedError(`${wanted.target} changed while fstab was being written`);
-    }
-  };
-  const fstab = await observePersist(line, path, live, context, whileWaiting).catch((error) => {
-    if (!goesFirst) throw error;
-    return 'later' as const;
-  });
-  return { found, fstab };
+  const observed: Observed = { found };
+  if (context.done.length === 0 && takesNewMount(wanted, found, context))
+    Object.assign(observed, await observeNewMount(wanted, seen, context));
+  if (recovering) return observed;
+  if (wanted.persist) observed.fstab = await observeLine(wanted, seen, context);
+  if ('entry' in found && needsUnmount(wanted, found))
+    observed.obstruction = await observeObstruction(wanted, found, context);
+  if (found.is !== 'present') return observed;
+  if (declaresNetdev(wanted)) found.lacksNetdev = await lacksNetdev(found.entry, limits);
+  if (wanted.grow) found.growth = await measureGrowth(wanted, found.entry, limits);
+  return observed;
 }

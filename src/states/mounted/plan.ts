@@ -1,45 +1,65 @@
-// From what a look found to the steps that give the declared mount. It asks nothing of the host.
+// From what was observed to the steps that give the declared mount. It asks nothing of the host.
 
-import { type Holder, HostStateError } from '../../base/errors.js';
-import type { Change, StateContext, Step } from '../../engine/state.js';
+import { HostStateError } from '../../base/errors.js';
+import type { Change, Plan, StateContext, Step } from '../../engine/state.js';
 import type { Mount } from '../../host/table.js';
 import { describeHolders } from '../../mount/holders.js';
-import { mkdirMode } from '../../mount/mount-point.js';
 import { redactSource } from '../../mount/secrets.js';
 import { MS } from '../../mount/words.js';
 import { notFound } from '../entry-errors.js';
+import { type FstabStep, planPersist } from '../fstab/persist.js';
 import { describeChange, type MendStep, planMending, remountAsItIs } from './drift.js';
-import type { Found, Idle } from './found.js';
-import type { Present } from './present.js';
-import { optionsOf, remountsAnyway, sourceOf, type Wanted } from './wanted.js';
-
-/** Why a mount is replaced: it is another one, it has other options, or it has gone stale. */
-export type Reason = 'other' | 'options' | 'stale';
+import type { Found, Idle, Observed, Present } from './found.js';
+import { createsTarget, optionsOf, sourceOf, type Wanted } from './wanted.js';
 
 interface Refusal {
   conflict: string;
   entry: Mount;
 }
 
-export type MountStep =
-  | MendStep
-  | (Step & { action: 'mount'; path: string; mountId: number | undefined; create: boolean })
-  | (Step & { action: 'replace'; entry: Mount; reason: Reason })
-  /** Only in a dry run. */
-  | (Step & { action: 'foresee' })
-  /** What is still left after a change, and may not be mended. */
-  | (Step & Refusal & { action: 'refuse' });
+export interface NewMountStep extends Step {
+  action: 'mount';
+  path: string;
+  mountId: number | undefined;
+  create: boolean;
+  /** systemd must first be made to let go of the mount point, after these edits of fstab. */
+  unbinds?: FstabStep[];
+}
 
-type MountPlan = { steps: MountStep[]; warnings?: string[]; comment?: string } | Refusal;
-type PlanInput = Pick<StateContext, 'done' | 'changed' | 'recovering' | 'forecast'>;
+export interface ReplaceStep extends Step {
+  action: 'replace';
+  entry: Mount;
+  /** It is another mount, it has other options, or it has gone stale. */
+  reason: 'other' | 'options' | 'stale';
+  /** The declared mount, which is already there underneath and so is not made again. */
+  uncovers?: Mount | undefined;
+}
+
+export type MountedStep =
+  | MendStep
+  | NewMountStep
+  | ReplaceStep
+  | FstabStep
+  | (Step & { action: 'netdev'; entry: Mount })
+  | (Step & { action: 'grow'; entry: Mount });
+
+type MountPlan = Plan<MountedStep> | Refusal;
+type PlanInput = Pick<StateContext, 'done' | 'changed' | 'recovering' | 'forecast' | 'dryRun'>;
 
 const NEEDS_REPLACE = 'That takes an unmount, which replace would allow';
 
-export function conflictError(
+function conflictError(
   { conflict, entry }: Refusal,
-  holders?: Holder[] & { complete: boolean },
+  { found, obstruction }: Observed,
+  { done }: PlanInput,
 ): HostStateError {
-  const error = new HostStateError('ERR_MOUNT_CONFLICT', conflict, { path: entry.target });
+  const path = entry.target;
+  if (found.is === 'present' && done.length > 0) {
+    const message = `${path} still differs after the change: ${conflict}`;
+    return new HostStateError('ERR_NOT_CONVERGED', message, { path, retryable: true });
+  }
+  const error = new HostStateError('ERR_MOUNT_CONFLICT', conflict, { path });
+  const holders = obstruction?.holders;
   if (!holders?.length) return error;
   return error.explain(`${conflict}. ${describeHolders(holders, holders.complete)}`, {
     holders: [...holders],
@@ -52,19 +72,18 @@ function mountStep(path: string, mountId?: number, create = false): MountPlan {
   return { steps: [{ action: 'mount', path, mountId, create, changes }] };
 }
 
-function replaceStep(entry: Mount, reason: Reason, ...changes: Change[]): MountPlan {
+function replaceStep(entry: Mount, reason: ReplaceStep['reason'], ...changes: Change[]): MountPlan {
   return { steps: [{ action: 'replace', entry, reason, changes }] };
 }
 
-export function inPlace<S extends Step>(step: S): S {
+function inPlace<S extends Step>(step: S): S {
   return { ...step, effects: { mountChanged: false } };
 }
 
 function planNew(wanted: Wanted, found: Found & { is: 'vacant' }, input: PlanInput): MountPlan {
   const { point, mountId } = found;
   const create = point.type === 'absent' && !input.forecast.supplies(wanted.target);
-  const mayCreate = wanted.createTarget || mkdirMode(optionsOf(wanted)) !== undefined;
-  if (create && !mayCreate) {
+  if (create && !createsTarget(wanted)) {
     const cure =
       'create it first, or set createTarget (mkmnt in an SLS file, X-mount.mkdir in fstab)';
     throw notFound(point.path, `can't mount on ${wanted.target}: it does not exist; ${cure}`);
@@ -89,17 +108,11 @@ function planOther(wanted: Wanted, { entry, image }: Found & { is: 'other' }): M
   return { conflict, entry };
 }
 
-/** Whether the declared mount is to be made on an idle point, since that would not make it. */
-export function mountsOnPlaceholder({ replace }: Wanted, idle: Idle): boolean {
-  if (idle.mounts === 'other options') return idle.next === 'mount';
-  return idle.mounts === 'nothing' || (idle.mounts === 'other' && replace);
-}
-
 // The placeholder is never unmounted, which would fail its unit. The declared mount goes on top.
-function planIdle(wanted: Wanted, idle: Idle): MountPlan {
+function planIdle(wanted: Wanted, idle: Idle, { dryRun }: PlanInput): MountPlan {
   const { path, placeholder } = idle;
   const comment = 'it is an idle automount point, and is mounted when it is used';
-  const mountOver = (change: Change): MountStep[] => [
+  const mountOver = (change: Change): MountedStep[] => [
     { action: 'mount', path, mountId: placeholder.key, create: false, changes: [change] },
   ];
   switch (idle.mounts) {
@@ -112,13 +125,13 @@ function planIdle(wanted: Wanted, idle: Idle): MountPlan {
       return { steps: [], comment, warnings: [warning] };
     }
     case 'other options': {
-      const { change, next } = idle;
-      if (next === 'mount') return { steps: mountOver(change) };
+      const { change } = idle;
+      if (idle.rewritesLine) return { steps: mountOver(change) };
       const warning =
         `the automount at ${path} has the options ${change.from ?? 'defaults'} where ${change.to ?? 'defaults'} ` +
         "is declared; whether that differs can't be seen until it is mounted";
-      const steps = next ? [inPlace<MountStep>({ action: 'foresee', changes: [change] })] : [];
-      return { steps, comment, warnings: [warning] };
+      // A real run triggers the point, and judges the mount.
+      return { steps: dryRun ? mountOver(change).map(inPlace) : [], comment, warnings: [warning] };
     }
     case 'other': {
       const [from, to] = [idle.other, describeDeclared(wanted)];
@@ -148,10 +161,10 @@ function missingSubmounts({ entry, copies }: Present): string[] {
 function planPresent(wanted: Wanted, present: Present, input: PlanInput): MountPlan {
   const { options } = wanted;
   const { entry } = present;
-  const isFirstLook = input.done.length === 0;
-  const isForced = isFirstLook && wanted.remountOn.some((trigger) => input.changed(trigger));
+  const isForced =
+    input.done.length === 0 && wanted.remountOn.some((trigger) => input.changed(trigger));
   if (!options)
-    return { steps: isForced && remountsAnyway(wanted) ? [inPlace(remountAsItIs(entry))] : [] };
+    return { steps: isForced && wanted.remountsUnmanaged ? [inPlace(remountAsItIs(entry))] : [] };
   // A trigger's remount is meant to bring new options, so it is not drift.
   const mayMend = wanted.onDrift === 'mend' || isForced;
   const mending = planMending(present, options, isForced);
@@ -173,8 +186,7 @@ function planPresent(wanted: Wanted, present: Present, input: PlanInput): MountP
     mayMend && !isInPlace
       ? `${describeChange(entry, mending.obstacle)}, and a remount can't change that${cause}. ${NEEDS_REPLACE}`
       : `${changes.map((change) => `${describeChange(entry, change)} (${change.field})`).join('; ')}. It is left so, as onDrift is 'fail'`;
-  if (isFirstLook) return { conflict, entry };
-  return { steps: [{ action: 'refuse', conflict, entry, changes: [anew, ...changes] }] };
+  return { conflict, entry };
 }
 
 /** A conflict is returned. It throws for a stale mount, a damaged one and a missing mount point. */
@@ -189,7 +201,7 @@ export function planMount(wanted: Wanted, found: Found, input: PlanInput): Mount
     case 'present':
       return planPresent(wanted, found, input);
     case 'idle':
-      return planIdle(wanted, found);
+      return planIdle(wanted, found, input);
     case 'vacant':
       return planNew(wanted, found, input);
     case 'unknown':
@@ -197,4 +209,65 @@ export function planMount(wanted: Wanted, found: Found, input: PlanInput): Mount
     case 'other':
       return planOther(wanted, found);
   }
+}
+
+/** What is left to do for a mount that stays, beside mending its options. */
+function planExtras(
+  wanted: Wanted,
+  { entry, lacksNetdev, growth }: Present,
+  input: PlanInput,
+): Plan<MountedStep> {
+  const steps: MountedStep[] = [];
+  const marks = lacksNetdev && input.done.length === 0 && wanted.onDrift === 'mend';
+  if (marks)
+    steps.push({
+      action: 'netdev',
+      entry,
+      changes: [{ field: 'options', from: null, to: '_netdev' }],
+    });
+  if (growth) {
+    const changes = [{ field: 'sizeBytes', from: growth.fromBytes, to: growth.toBytes }];
+    steps.push({ action: 'grow', entry, changes });
+  }
+  const warning = `utab has no _netdev for ${entry.target}, so systemd may unmount it after the network is down`;
+  return { steps: steps.map(inPlace), warnings: lacksNetdev && !marks ? [warning] : [] };
+}
+
+function followedBy(first: Plan<MountedStep>, then: Plan<MountedStep>): Plan<MountedStep> {
+  const warnings = [...(first.warnings ?? []), ...(then.warnings ?? [])];
+  return { ...first, steps: [...first.steps, ...then.steps], warnings };
+}
+
+/** Adds the edits of fstab. They follow the mount, which proves the line, unless systemd would undo that. */
+function withLine(
+  planned: Plan<MountedStep>,
+  { fstab, isBoundToAbsentDisk }: Observed,
+): Plan<MountedStep> {
+  if (fstab === 'busy') planned.isPartial = true;
+  const line = typeof fstab === 'object' ? planPersist(fstab) : { steps: [] };
+  const [first] = planned.steps;
+  if (first?.action === 'mount' && isBoundToAbsentDisk) {
+    first.unbinds =
+      typeof fstab === 'object' && fstab.path === '/etc/fstab' ? line.steps.splice(0) : [];
+    first.changes = [first, ...first.unbinds].flatMap(({ changes }) => changes ?? []);
+  }
+  return followedBy(planned, { ...line, steps: line.steps.map(inPlace) });
+}
+
+export function plan(wanted: Wanted, observed: Observed, input: PlanInput): Plan<MountedStep> {
+  const { found, obstruction } = observed;
+  let planned = planMount(wanted, found, input);
+  if ('conflict' in planned) throw conflictError(planned, observed, input);
+  const [first] = planned.steps;
+  if (first?.action === 'replace') {
+    if (obstruction?.refusal) throw obstruction.refusal;
+    first.uncovers = obstruction?.hidden;
+  }
+  if (first?.action === 'mount' || first?.action === 'replace') {
+    // Only once it is on top can a mount be measured, or one that was hidden be compared.
+    planned.isPartial = input.done.length === 0 && (wanted.grow || !!obstruction?.hidden);
+  } else if (found.is === 'present' && (found.lacksNetdev || found.growth)) {
+    planned = followedBy(planned, planExtras(wanted, found, input));
+  }
+  return observed.fstab || observed.isBoundToAbsentDisk ? withLine(planned, observed) : planned;
 }

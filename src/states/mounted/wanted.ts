@@ -15,7 +15,8 @@ import {
 import { isWithin } from '../../base/paths.js';
 import { canGrow } from '../../block/grow.js';
 import { parseTag } from '../../block/volumes.js';
-import { type CommonFields, type State, type StateRef, stateRefs } from '../../engine/state.js';
+import { type CommonFields, type StateRef, stateRefs } from '../../engine/state.js';
+import { findValue } from '../../host/option-words.js';
 import { mkdirMode } from '../../mount/mount-point.js';
 import {
   type MountOptions,
@@ -24,8 +25,12 @@ import {
   optionsField,
 } from '../../mount/options.js';
 import { redactSource } from '../../mount/secrets.js';
+import { filesystemFor } from '../../mount/types/index.js';
+import { isDiskType } from '../../mount/types/lines.js';
+import { GROWABLE_TYPES } from '../../mount/types/traits.js';
 import { MS } from '../../mount/words.js';
 import { checkLine, type FstabColumn, type FstabLine, fstabLineFields } from '../fstab/line.js';
+import type { Ownership } from '../ownership.js';
 
 /** The fields of `mounted`. */
 export interface MountedFields extends CommonFields {
@@ -77,7 +82,11 @@ export interface Wanted extends Omit<FstabLine, 'source'> {
   helpers: boolean;
   sourcePatterns: RegExp[] | undefined;
   remountOn: readonly StateRef[];
+  /** As Salt's `watch`: `remountOn` counts also if the options are not managed. */
+  remountsUnmanaged?: boolean;
 }
+
+const ROOT_OPTION = /^(mode|uid|gid)=/;
 
 const pattern: Field<RegExp> = (value, name) => {
   const source = value instanceof RegExp ? value.source : text(value, name);
@@ -88,7 +97,7 @@ const pattern: Field<RegExp> = (value, name) => {
   }
 };
 
-export const wantedFields: Fields<Wanted> = {
+export const wantedFields: Fields<Omit<Wanted, 'remountsUnmanaged'>> = {
   target: absolutePath,
   source: optional(text),
   fstype: withDefault(text, 'auto'),
@@ -106,17 +115,6 @@ export const wantedFields: Fields<Wanted> = {
   remountOn: stateRefs,
 };
 
-const REMOUNTS_ANYWAY = Symbol('remounts without options');
-
-/** For Salt's `watch`, which remounts also a mount whose options are not managed. `remountOn` does not. */
-export function remountingAnyway(state: State): State {
-  return { ...state, wanted: { ...(state.wanted as Wanted), [REMOUNTS_ANYWAY]: true } };
-}
-
-export function remountsAnyway(wanted: Wanted): boolean {
-  return REMOUNTS_ANYWAY in wanted;
-}
-
 export function optionsOf({ options }: Wanted): MountOptions {
   return options ?? NO_OPTIONS;
 }
@@ -126,21 +124,44 @@ export function sourceOf({ source, fstype }: Wanted): string {
   return source ?? fstype;
 }
 
-const ON_DISK = /^(ext[234]|xfs|btrfs|squashfs|erofs|vfat|iso9660|f2fs)$/;
+export function createsTarget(wanted: Wanted): boolean {
+  return wanted.createTarget || mkdirMode(optionsOf(wanted)) !== undefined;
+}
+
+export function lineOf(wanted: Wanted): FstabLine {
+  return wanted.source === undefined ? { ...wanted, source: wanted.fstype } : (wanted as FstabLine);
+}
+
+/** The mode and owner that the options declare for the root, in a type that has such options. */
+export function rootOwnership(fstype: string, options?: MountOptions): Ownership | undefined {
+  if (
+    !options?.data.some((word) => ROOT_OPTION.test(word)) ||
+    !filesystemFor(fstype).hasRootOptions
+  )
+    return undefined;
+  const [mode = '', user, group] = ['mode', 'uid', 'gid'].map((key) =>
+    findValue(options.data, key),
+  );
+  return {
+    mode: /^[0-7]+$/.test(mode) ? Number.parseInt(mode, 8) & 0o7777 : undefined,
+    user,
+    group,
+  };
+}
 
 function checkGrow({ fstype, options }: Wanted): void {
   if (options?.bind)
     throw invalidField('grow', "can't go with a bind; give it where the filesystem is mounted");
   if ((options?.flags ?? 0) & MS.RDONLY) throw invalidField('grow', "can't go with ro");
   if (fstype !== 'auto' && !fstype.split(',').some(canGrow))
-    throw invalidField('grow', `is for ext3, ext4, xfs and btrfs, and not for ${fstype}`);
+    throw invalidField('grow', `is for ${GROWABLE_TYPES}, and not for ${fstype}`);
 }
 
 export function validateWanted(wanted: Wanted): void {
   const { source, fstype, options } = wanted;
   if (source === undefined && options?.bind) throw invalidField('source', 'is required for a bind');
   if (options) mkdirMode(options);
-  const isPath = options?.bind || options?.loop.forced || ON_DISK.test(fstype);
+  const isPath = options?.bind || options?.loop.forced || isDiskType(fstype);
   if (isPath && source !== undefined && !parseTag(source)) {
     if (redactSource(source) !== source) throw invalidField('source', 'must be a path, not a URL');
     wanted.source = absolutePath(source, 'source');

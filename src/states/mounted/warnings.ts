@@ -2,34 +2,23 @@
 import { isWriteProtected } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
-import { findValue } from '../../host/option-words.js';
-import type { Mount, MountTable } from '../../host/table.js';
+import { mountsOf } from '../../host/host.js';
+import type { Mount } from '../../host/table.js';
 import { mountFlagsOf, superFlagsOf } from '../../mount/flags.js';
 import { findCopies, mountHolder } from '../../mount/foreign.js';
 import { nameHolders, seesEveryProcess } from '../../mount/holders.js';
 import type { MountOptions } from '../../mount/options.js';
 import { redactWords } from '../../mount/secrets.js';
 import { filesystemFor } from '../../mount/types/index.js';
+import { holdsDeviceNodes } from '../../mount/types/traits.js';
 import { MS } from '../../mount/words.js';
-import type { Present } from './present.js';
-
-function namesSubvolume(data: readonly string[]): boolean {
-  return (findValue(data, 'subvol') ?? findValue(data, 'subvolid')) !== undefined;
-}
+import type { Present } from './found.js';
 
 export function warnOfDoubts(
-  { entry, unseen, differences, history }: Present,
-  options: MountOptions,
-  table: MountTable,
-  { warn, dryRun }: StateContext,
+  { entry, unseen, differences }: Present,
+  { warn, dryRun, limits }: StateContext,
 ): void {
-  const { target, fstype, root } = entry;
-  if (options.bind) {
-    const asksToWrite = options.mentioned & ~options.flags & MS.RDONLY;
-    if (asksToWrite && superFlagsOf(entry) & MS.RDONLY)
-      warn(`${target} can't be written in spite of rw, since its filesystem is read-only`);
-    return;
-  }
+  const { target, fstype } = entry;
   if (unseen?.length && differences.length === 0) {
     const words = redactWords(unseen).join();
     warn(`the kernel shows no sign of ${words} on ${target}, so it can't be seen to be in force`);
@@ -44,21 +33,21 @@ export function warnOfDoubts(
     const words = redactWords(doubtful).join();
     warn(`a dry run can't tell whether ${words} would change ${target}; that takes ${way}`);
   }
-  const isOurDefault = history && !history.isPartial && !namesSubvolume(history.data);
-  if (fstype === 'btrfs' && root !== '/' && !namesSubvolume(options.data) && !isOurDefault)
-    warn(`${target} shows the subvolume ${root}, which may not be the default; declare subvol=`);
-  const below = table.parentOf(entry);
+  const below = mountsOf(limits).table.parentOf(entry);
   if (below?.target === target && below.fstype === fstype && below.device !== entry.device)
     warn(`the mount at ${target} hides another ${fstype} that is mounted there`);
 }
 
-/** A read-only mount protects the files on it, and a device is written past the filesystem. */
-export async function warnOfWritableDevice(
+/** Where `rw` or `ro` on a bind does not do what it says. */
+export async function warnOfWritableBind(
   { entry, origin }: Present,
   options: MountOptions,
   { limits, warn }: StateContext,
 ): Promise<void> {
-  const mayBeNode = entry.fstype === 'devtmpfs' || origin?.path.startsWith('/dev/');
+  if (options.mentioned & ~options.flags & superFlagsOf(entry) & MS.RDONLY)
+    warn(`${entry.target} can't be written in spite of rw, since its filesystem is read-only`);
+  // A read-only mount protects the files on it, and a device is written past the filesystem.
+  const mayBeNode = holdsDeviceNodes(entry.fstype) || origin?.path.startsWith('/dev/');
   if (!(options.flags & MS.RDONLY) || !mayBeNode) return;
   const node = await inspect(entry.target, limits);
   if (node.type !== 'block device' || isWriteProtected(node.blockDevice ?? '')) return;

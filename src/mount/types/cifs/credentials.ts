@@ -1,11 +1,12 @@
 // The file that CIFS's credentials= names. See mount.cifs(8).
 import { HostStateError } from '../../../base/errors.js';
+import { keyOf, valueIn } from '../../../host/option-words.js';
 
 export interface Credentials {
-  username?: string;
-  password?: string;
-  password2?: string;
-  domain?: string;
+  username?: string | undefined;
+  password?: string | undefined;
+  password2?: string | undefined;
+  domain?: string | undefined;
 }
 
 const KEYS: [RegExp, keyof Credentials][] = [
@@ -42,4 +43,22 @@ export function parseCredentials(text: string, path: string): Credentials {
   if (Object.keys(credentials).length > 0) return credentials;
   const message = `${path} has no line that starts with username= or password=`;
   throw new HostStateError('ERR_INVALID_CREDENTIALS', message, { path });
+}
+
+/** Puts what a mount option says into `login`. False if it is not one that says who logs in. */
+export function applyLoginWord(login: Credentials, word: string): boolean {
+  const [key, value = ''] = [keyOf(word), valueIn(word)];
+  if (/^user(name)?$/.test(key)) login.username = value;
+  else if (/^pass(word)?$/.test(key)) login.password = value.replaceAll(',,', ',');
+  else if (/^pass(word)?2$/.test(key)) login.password2 = value.replaceAll(',,', ',');
+  else if (/^(dom(ain)?|workgroup)$/.test(key)) login.domain = value;
+  else return false;
+  return true;
+}
+
+/** The user's name may be `domain/name%password`. */
+export function splitUserName(login: Credentials): Credentials {
+  const [, domain = login.domain, username, password = login.password] =
+    /^(?:([^/\\%]*)[/\\])?([^%]*)(?:%(.*))?$/s.exec(login.username ?? '') ?? [];
+  return { ...login, domain, username, password };
 }

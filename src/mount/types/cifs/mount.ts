@@ -13,7 +13,12 @@ import type { MountRequest } from '../filesystem.js';
 import { cannotMount, stopping, unreachableError } from '../network-errors.js';
 import { addressesOf } from '../servers.js';
 import { parseCifsSource, type Share } from '../shares.js';
-import { type Credentials, parseCredentials } from './credentials.js';
+import {
+  applyLoginWord,
+  type Credentials,
+  parseCredentials,
+  splitUserName,
+} from './credentials.js';
 import { DECIMAL_MODE } from './rules.js';
 
 const SMB_PORT = 445;
@@ -42,16 +47,10 @@ async function readLogin(request: MountRequest, limits: Deadline): Promise<Crede
     const [key, value = ''] = [keyOf(word), valueIn(word)];
     if (/^cred(entials)?$/.test(key))
       Object.assign(login, await readCredentials(value, request, limits));
-    else if (/^user(name)?$/.test(key)) login.username = value;
-    else if (/^pass(word)?$/.test(key)) login.password = value.replaceAll(',,', ',');
-    else if (/^pass(word)?2$/.test(key)) login.password2 = value.replaceAll(',,', ',');
-    else if (/^(dom(ain)?|workgroup)$/.test(key)) login.domain = value;
     else if (key === 'guest') login.password = '';
+    else applyLoginWord(login, word);
   }
-  // `domain/name%password`
-  const [, domain = login.domain, username, password = login.password] =
-    /^(?:([^/\\%]*)[/\\])?([^%]*)(?:%(.*))?$/s.exec(login.username ?? '') ?? [];
-  return { ...login, domain, username, password };
+  return splitUserName(login);
 }
 
 function loginWords(login: Credentials, data: readonly string[]): string[] {

@@ -1,0 +1,67 @@
+// Carries out one step of the plan.
+
+import type { StateContext } from '../../engine/state.js';
+import { setAttributes } from '../../fs/entries.js';
+import { mountsOf } from '../../host/host.js';
+import type { Mount } from '../../host/table.js';
+import { reconfigure } from '../../mount/remount.js';
+import { setMountFlags, setPropagation } from '../../mount/syscalls.js';
+import { filesystemFor } from '../../mount/types/index.js';
+import { mountOnceUnbound } from '../fstab/bound-unit.js';
+import { actOnFstab } from '../fstab/persist.js';
+import { createAndMount, mountAsWanted } from './create.js';
+import { grow } from './grow.js';
+import { markNetdev } from './netdev.js';
+import type { MountedStep } from './plan.js';
+import { recordRemount } from './record.js';
+import { replaceMount } from './replace.js';
+import type { Wanted } from './wanted.js';
+import { warnOfWritableCopies } from './warnings.js';
+
+function allShown(entry: Mount): string {
+  const more = filesystemFor(entry.fstype).rules?.allOptions?.(entry);
+  return [entry.options, entry.superOptions, more].join(' ');
+}
+
+async function remount(
+  wanted: Wanted,
+  step: MountedStep & { action: 'superblock' },
+  context: StateContext,
+): Promise<void> {
+  const { entry } = step;
+  const before = step.isQuestion ? allShown(entry) : undefined;
+  await reconfigure(entry, step, context.limits);
+  if (!wanted.options) return;
+  const after = await mountsOf(context.limits).one(entry.target);
+  if (after?.key !== entry.key) return;
+  await recordRemount(after, step.allData, context);
+  step.changedNothing = before === allShown(after);
+}
+
+export async function act(wanted: Wanted, step: MountedStep, context: StateContext): Promise<void> {
+  const { limits } = context;
+  switch (step.action) {
+    case 'mount': {
+      const mount = (): Promise<void> =>
+        (step.create ? createAndMount : mountAsWanted)(wanted, step.path, step.mountId, context);
+      return step.unbinds ? mountOnceUnbound(step, context, mount) : mount();
+    }
+    case 'replace':
+      return replaceMount(wanted, step, context);
+    case 'flags':
+      await setMountFlags(step.entry, step.flags, limits);
+      return warnOfWritableCopies(step.entry, step.flags, context);
+    case 'superblock':
+      return remount(wanted, step, context);
+    case 'propagation':
+      return setPropagation(step.entry, step.to, limits);
+    case 'root':
+      return setAttributes(step.root, step.attributes, limits);
+    case 'netdev':
+      return markNetdev(step.entry, limits);
+    case 'grow':
+      return grow(wanted, step, limits);
+    case 'fstab':
+      return actOnFstab(step, context);
+  }
+}
