@@ -21,21 +21,22 @@ function(ask_node variable)
 endfunction()
 
 ask_node(sources scripts/sources.cjs)
+ask_node(defines native/flags.cjs defines)
+ask_node(compile native/flags.cjs implied compile)
+ask_node(link native/flags.cjs link)
+ask_node(libraries native/flags.cjs libraries)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS native/flags.cjs)
 # Only so that a file that comes or goes makes CMake ask for the list again.
 file(GLOB_RECURSE watched CONFIGURE_DEPENDS native/*.cc)
 
 add_library(hoststate MODULE ${sources})
-set_target_properties(hoststate PROPERTIES
-  PREFIX "" SUFFIX ".node" CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
+set_target_properties(hoststate PROPERTIES PREFIX "" SUFFIX ".node")
 target_include_directories(hoststate PRIVATE native)
 target_include_directories(hoststate SYSTEM PRIVATE ${CMAKE_JS_INC})
-target_compile_definitions(hoststate PRIVATE
-  NODE_GYP_MODULE_NAME=hoststate NAPI_CPP_EXCEPTIONS NODE_ADDON_API_DISABLE_DEPRECATED
-  NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS NAPI_VERSION=8 _FILE_OFFSET_BITS=64)
-target_compile_options(hoststate PRIVATE -Wall -Wextra -Wno-unused-parameter)
-# An abandoned thread outlives its environment, so its code must stay mapped.
-target_link_options(hoststate PRIVATE -Wl,-z,nodelete)
-target_link_libraries(hoststate PRIVATE dl pthread)
+target_compile_definitions(hoststate PRIVATE ${defines})
+target_compile_options(hoststate PRIVATE ${compile})
+target_link_options(hoststate PRIVATE ${link})
+target_link_libraries(hoststate PRIVATE ${libraries} pthread)
 
 if(HOSTSTATE_SANITIZE)
   # Unoptimized, so that no faulty access is optimized away; line tables suffice for a trace.

@@ -21,9 +21,8 @@ const LIB_STAMP = '.cache/lib.sha256';
 
 function isConfigured() {
   const makefile = 'build/hoststate.target.mk';
-  if (!existsSync(makefile) || statSync(makefile).mtimeMs < statSync('binding.gyp').mtimeMs) {
-    return false;
-  }
+  const isNewer = (path) => statSync(path).mtimeMs > statSync(makefile).mtimeMs;
+  if (!existsSync(makefile) || ['binding.gyp', 'native/flags.cjs'].some(isNewer)) return false;
   const objects = new Set(readFileSync(makefile, 'utf8').match(/native\/\S+\.o\b/g));
   return objects.size === sources.length && sources.every((s) => objects.has(`${s.slice(0, -2)}o`));
 }

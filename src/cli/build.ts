@@ -11,11 +11,8 @@ import { OWN_BUILD } from '../binding/locate.js';
 import { type Command, EXIT } from './command.js';
 import { counted, print, printable, printJson } from './output.js';
 
-// As in binding.gyp, with those that node-gyp adds.
-const COMPILE = `-std=gnu++17 -O2 -fPIC -pthread -fvisibility=hidden -fno-rtti -fno-strict-aliasing
-  -D_FILE_OFFSET_BITS=64 -DNAPI_VERSION=8 -DNAPI_CPP_EXCEPTIONS -DNODE_GYP_MODULE_NAME=hoststate
-  -DNODE_ADDON_API_DISABLE_DEPRECATED -DNODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS`.split(/\s+/);
-const LINK = ['-shared', '-pthread', '-Wl,-z,nodelete', '-ldl'];
+/** native/flags.cjs */
+type Flags = Record<'defines' | 'compile' | 'link' | 'libraries' | 'implied', string[]>;
 
 const NEEDS =
   'It needs a C++17 compiler (Debian: apt-get install g++; Alpine: apk add g++ linux-headers), as c++ or in CXX';
@@ -36,10 +33,13 @@ function failure(why: string, cause?: unknown): HostStateError {
 }
 
 /** Gives the objects. Paths are relative to `root`, so that a compiler cache knows them again. */
-async function compile(root: string, folder: string): Promise<string[]> {
+async function compile(root: string, folder: string, flags: Flags): Promise<string[]> {
   const include = (name: string, below: string): string =>
     `-I${relative(root, join(requireFrom(ownFile()).resolve(`${name}/package.json`), '..', below))}`;
-  const includes = [
+  const options = [
+    ...flags.implied,
+    ...flags.compile,
+    ...flags.defines.map((define) => `-D${define}`),
     '-Inative',
     include('node-addon-api', ''),
     include('node-api-headers', 'include'),
@@ -54,10 +54,7 @@ async function compile(root: string, folder: string): Promise<string[]> {
   const work = async (): Promise<void> => {
     try {
       for (let name = waiting.shift(); name; name = waiting.shift())
-        await compiler(
-          [...COMPILE, ...includes, '-c', `native/${name}`, '-o', objectOf(name)],
-          root,
-        );
+        await compiler([...options, '-c', `native/${name}`, '-o', objectOf(name)], root);
     } finally {
       waiting.length = 0;
     }
@@ -76,7 +73,10 @@ async function build(root: string, file: string): Promise<void> {
   fs.accessSync(dirname(file), fs.constants.W_OK);
   const folder = fs.mkdtempSync(join(tmpdir(), 'hoststate-build-'));
   try {
-    await compiler([...(await compile(root, folder)), ...LINK, '-o', draft], root);
+    const flags: Flags = requireFrom(ownFile())(join(root, 'native/flags.cjs'));
+    const objects = await compile(root, folder, flags);
+    const link = ['-shared', '-pthread', ...flags.link, ...flags.libraries];
+    await compiler([...objects, ...link, '-o', draft], root);
     fs.renameSync(draft, file);
   } finally {
     for (const path of [folder, draft]) fs.rmSync(path, { recursive: true, force: true });

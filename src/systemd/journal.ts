@@ -171,9 +171,18 @@ async function startOf(settings: Settings): Promise<JournalStart> {
   };
 }
 
+/** The entries of a batch, or undefined where following ends. Throws for any other outcome. */
+function rowsOf(outcome: string | NativeFailure, settings: Settings): Row[] | undefined {
+  const what = 'reading the journal';
+  if (typeof outcome === 'object') throw journalError(outcome);
+  if (outcome === 'timeout') throw timeoutError(what, new Deadline(settings));
+  if (outcome !== 'abort' && outcome !== 'closed') return JSON.parse(outcome) as Row[];
+  if (settings.follow) return undefined;
+  throw outcome === 'abort' ? abortError(what, settings.signal) : closedError(what);
+}
+
 async function* read(settings: Settings): AsyncGenerator<JournalEntry, void> {
   const { signal, follow, scope } = settings;
-  const what = 'reading the journal';
   let settle: (outcome: string | NativeFailure) => void = () => {};
   // A failure may come while the consumer is busy.
   let failure: NativeFailure | 'closed' | undefined;
@@ -204,13 +213,8 @@ async function* read(settings: Settings): AsyncGenerator<JournalEntry, void> {
   try {
     for (let waits = false; ; ) {
       const outcome = signal?.aborted ? 'abort' : (failure ?? (await ask(waits)));
-      if (typeof outcome === 'object') throw journalError(outcome);
-      if (outcome === 'timeout') throw timeoutError(what, new Deadline(settings));
-      if (outcome === 'abort' || outcome === 'closed') {
-        if (follow) return;
-        throw outcome === 'abort' ? abortError(what, signal) : closedError(what);
-      }
-      const rows = JSON.parse(outcome) as Row[];
+      const rows = rowsOf(outcome, settings);
+      if (!rows) return;
       waits = rows.length === 0;
       if (waits && !follow) return;
       for (const row of rows) if (!signal?.aborted) yield toEntry(row, scope);

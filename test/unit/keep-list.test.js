@@ -228,26 +228,29 @@ test('whatever is added, removed and broken meanwhile, each call ends and all co
       const calls = [];
       const gone = new Set();
       const actsOfTheGone = [];
-      for (const [index, { does, path, role, pick, needs, ticks }] of all.entries()) {
+      const add = (id, { path, role, needs, ticks }, picked) => {
+        hooks.set(`act ${id}`, async () => {
+          if (ticks % 2) await turn();
+          if (gone.has(id)) actsOfTheGone.push(id);
+          if (role !== 'mount') return;
+          for (const { wanted } of list)
+            if (wanted.path.startsWith(`${path}/`)) sabotage(wanted.id);
+        });
+        list = [...list, lamp({ id, path, role, requires: needs && picked ? [picked] : [] })];
+        calls.push(keeper.add(list.slice(-1)));
+      };
+      const drop = (does, picked) => {
+        list = list.filter((state) => state !== picked);
+        const dropping = does === 'remove' ? keeper.remove([picked]) : keeper.update(list);
+        calls.push(dropping.then(() => gone.add(picked.id)));
+      };
+      for (const [index, step] of all.entries()) {
+        const { does, pick, ticks } = step;
         const picked = list[pick % list.length];
         const isNeeded = list.some(({ requires }) => requires.includes(picked));
-        if (does === 'add') {
-          const id = `${index}`;
-          hooks.set(`act ${id}`, async () => {
-            if (ticks % 2) await turn();
-            if (gone.has(id)) actsOfTheGone.push(id);
-            if (role !== 'mount') return;
-            for (const { wanted } of list)
-              if (wanted.path.startsWith(`${path}/`)) sabotage(wanted.id);
-          });
-          list = [...list, lamp({ id, path, role, requires: needs && picked ? [picked] : [] })];
-          calls.push(keeper.add(list.slice(-1)));
-        } else if (picked && (does === 'break' || isNeeded)) sabotage(picked.id);
-        else if (picked) {
-          list = list.filter((state) => state !== picked);
-          const dropping = does === 'remove' ? keeper.remove([picked]) : keeper.update(list);
-          calls.push(dropping.then(() => gone.add(picked.id)));
-        }
+        if (does === 'add') add(`${index}`, step, picked);
+        else if (picked && (does === 'break' || isNeeded)) sabotage(picked.id);
+        else if (picked) drop(does, picked);
         for (let tick = 0; tick < ticks; tick++) await (tick === 25 ? turn() : null);
       }
       await Promise.all(calls);

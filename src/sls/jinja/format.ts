@@ -92,6 +92,31 @@ function formatNumber(value: Value, spec: Spec): string {
   return type === spec.type ? text : text.toUpperCase();
 }
 
+function formatPercentField(
+  value: Value,
+  type: string,
+  flags: string,
+  width: string,
+  precision: string | undefined,
+): string {
+  const isText = 'src'.includes(type);
+  const zeros = flags.includes('0') && !flags.includes('-') && !isText;
+  const spec: Spec = {
+    fill: zeros ? '0' : ' ',
+    align: zeros ? '=' : flags.includes('-') ? '<' : '>',
+    sign: flags.includes('+') ? '+' : flags.includes(' ') ? ' ' : '',
+    prefixed: flags.includes('#'),
+    width: Number(width),
+    grouping: '',
+    precision: precision === undefined ? undefined : Number(precision),
+    type,
+  };
+  if (!isText) return formatNumber(value, spec);
+  const shown =
+    type === 'c' && typeof value !== 'string' ? String.fromCodePoint(asNumber(value)) : value;
+  return formatText((type === 'r' ? repr : toText)(shown), spec);
+}
+
 /** `'%s of %d' % values` */
 export function percentFormat(template: string, values: Value): string {
   const queue = values instanceof Tuple ? [...values] : [values];
@@ -113,23 +138,7 @@ export function percentFormat(template: string, values: Value): string {
       const value =
         key === undefined ? queue.shift() : isDict(values) ? values.get(key) : undefined;
       if (value === undefined) throw new Fault('this format has more fields than values');
-      const isText = 'src'.includes(type);
-      const zeros = flags.includes('0') && !flags.includes('-') && !isText;
-      const spec: Spec = {
-        fill: zeros ? '0' : ' ',
-        align: zeros ? '=' : flags.includes('-') ? '<' : '>',
-        sign: flags.includes('+') ? '+' : flags.includes(' ') ? ' ' : '',
-        prefixed: flags.includes('#'),
-        width: Number(width),
-        grouping: '',
-        precision: precision === undefined ? undefined : Number(precision),
-        type,
-      };
-      const shown =
-        type === 'c' && typeof value !== 'string' ? String.fromCodePoint(asNumber(value)) : value;
-      const text = isText
-        ? formatText((type === 'r' ? repr : toText)(shown), spec)
-        : formatNumber(value, spec);
+      const text = formatPercentField(value, type, flags, width, precision);
       length += text.length;
       spendText(length);
       return text;

@@ -22,7 +22,7 @@ const ORDERING = [
 /** Requisites that a load may have in all. Globs between many states multiply. */
 const MAX_LINKS = 2_000_000;
 
-function file<Key>(index: Map<Key, Chunk[]>, key: Key, chunk: Chunk): void {
+function addTo<Key>(index: Map<Key, Chunk[]>, key: Key, chunk: Chunk): void {
   const group = index.get(key);
   if (group) group.push(chunk);
   else index.set(key, [chunk]);
@@ -38,8 +38,8 @@ class Targets {
     private readonly includes: Map<string, string[]>,
   ) {
     for (const chunk of chunks) {
-      for (const word of new Set([chunk.id, chunk.name])) file(this.#byWord, word, chunk);
-      file(this.#bySls, slsNameOf(chunk.file), chunk);
+      for (const word of new Set([chunk.id, chunk.name])) addTo(this.#byWord, word, chunk);
+      addTo(this.#bySls, slsNameOf(chunk.file), chunk);
     }
   }
 
@@ -105,38 +105,43 @@ function inherit(chunks: Chunk[]): void {
   }
 }
 
+function reportMissing(chunk: Chunk, requisite: Requisite, targets: Targets, faults: Faults): void {
+  const { word, by, pattern, origin } = requisite;
+  const what = by === 'sls' ? 'SLS file' : by === 'id' ? 'state' : `${by} state`;
+  const advice = faults.many ? '' : targets.advice(requisite);
+  const missing = `there is no ${what} ${quote(pattern)}${advice}`;
+  if (targets.mayMiss(requisite)) {
+    // The chunks of one `names` share the list.
+    chunk.warnings = [...chunk.warnings, located(openly(origin), `${word} is ignored: ${missing}`)];
+  } else {
+    faults.add(invalid(openly(origin), `${word}: ${missing}`));
+  }
+}
+
+function addLinks(chunk: Chunk, { word, by, pattern }: Requisite, found: Chunk[]): void {
+  const forward = word.replace(/_in$/, '');
+  // For an `_in` form, Salt goes by names only if no state has that ID.
+  const byId = forward === word ? [] : found.filter(({ id }) => id === pattern);
+  for (const target of byId.length > 0 ? byId : found) {
+    // A glob or an SLS name may well cover the state that uses it.
+    if (target === chunk && (by === 'sls' || isGlob(pattern))) continue;
+    const [from, to] = forward === word ? [chunk, target] : [target, chunk];
+    from.links.set(forward, (from.links.get(forward) ?? new Set<Chunk>()).add(to));
+  }
+}
+
 /** Fills in each chunk's `links`. */
 export function linkChunks(chunks: Chunk[], includes: Map<string, string[]>, faults: Faults): void {
   const targets = new Targets(chunks, includes);
   let count = 0;
   for (const chunk of chunks) {
     for (const requisite of chunk.requisites) {
-      const { word, by, pattern, origin } = requisite;
       const found = targets.find(requisite);
-      if (!found && !chunk.origin.unknown) {
-        const what = by === 'sls' ? 'SLS file' : by === 'id' ? 'state' : `${by} state`;
-        const missing = `there is no ${what} ${quote(pattern)}`;
-        const advice = faults.many ? '' : targets.advice(requisite);
-        if (targets.mayMiss(requisite)) {
-          const warning = located(openly(origin), `${word} is ignored: ${missing}${advice}`);
-          // The chunks of one `names` share the list.
-          chunk.warnings = [...chunk.warnings, warning];
-        } else {
-          faults.add(invalid(openly(origin), `${word}: ${missing}${advice}`));
-        }
-      }
+      if (!found && !chunk.origin.unknown) reportMissing(chunk, requisite, targets, faults);
       count += found?.length ?? 0;
       if (count > MAX_LINKS)
-        throw invalid(origin, `the requisites pass the limit of ${MAX_LINKS} links`);
-      const forward = word.replace(/_in$/, '');
-      // For an `_in` form, Salt goes by names only if no state has that ID.
-      const byId = forward === word ? [] : (found ?? []).filter(({ id }) => id === pattern);
-      for (const target of byId.length > 0 ? byId : (found ?? [])) {
-        // A glob or an SLS name may well cover the state that uses it.
-        if (target === chunk && (by === 'sls' || isGlob(pattern))) continue;
-        const [from, to] = forward === word ? [chunk, target] : [target, chunk];
-        from.links.set(forward, (from.links.get(forward) ?? new Set<Chunk>()).add(to));
-      }
+        throw invalid(requisite.origin, `the requisites pass the limit of ${MAX_LINKS} links`);
+      if (found) addLinks(chunk, requisite, found);
     }
   }
   inherit(chunks);

@@ -5,6 +5,7 @@ import { globMatcher, pythonRegExp } from '../patterns.js';
 import { invalid, type Origin, quote, UnsupportedError } from '../problems.js';
 import type { TreeFile } from '../tree.js';
 import { type Dict, isDict, isScalar, LackingGrain, scalarText, type Value } from '../values.js';
+import type { YamlDocument } from '../yaml/read.js';
 import type { Workspace } from './workspace.js';
 
 /** The name of an SLS file, and where it was asked for. */
@@ -117,6 +118,33 @@ export function isTopFile({ name }: TreeFile): boolean {
   return name === 'top.sls' || name.endsWith('/top.sls');
 }
 
+/** The names of the targets that match this host. */
+function readEnvironment(
+  environment: Value,
+  targets: Dict,
+  yaml: YamlDocument,
+  workspace: Workspace,
+): Reference[] {
+  return [...targets].flatMap(([target, entries]) => {
+    const origin = yaml.originOf(targets, target);
+    if (entries === null) return [];
+    if (!Array.isArray(entries)) throw invalid(origin, 'a target must have a list of SLS names');
+    const options = entries.filter(isDict).find((entry) => entry.has('match'));
+    const type = textOf(options?.get('match')) || 'compound';
+    if (!new Matcher(workspace, origin).matches(type, textOf(target))) return [];
+    if (environment !== 'base') {
+      const name = textOf(environment);
+      const message = `the environment ${quote(name)} is not supported; only base is`;
+      throw new UnsupportedError([
+        { file: origin.file, line: origin.line, name, kind: 'argument', message },
+      ]);
+    }
+    return entries.flatMap((entry, index) =>
+      isDict(entry) ? [] : { name: textOf(entry), origin: yaml.originOf(entries, index) },
+    );
+  });
+}
+
 /** The names that the `base` environment gives this host, in order. */
 export async function readTop(file: TreeFile, workspace: Workspace): Promise<Reference[]> {
   const before = workspace.unsupported.length;
@@ -125,7 +153,7 @@ export async function readTop(file: TreeFile, workspace: Workspace): Promise<Ref
   const environments = yaml.value ?? new Map();
   if (!isDict(environments))
     throw invalid(yaml.originOf(), 'a top file must be a map that starts with base:');
-  const references: Reference[] = [];
+  let references: Reference[] = [];
   for (const [environment, targets] of environments) {
     if (targets !== null && !isDict(targets)) {
       throw invalid(
@@ -133,29 +161,8 @@ export async function readTop(file: TreeFile, workspace: Workspace): Promise<Ref
         "an environment must map targets, such as '*', to lists",
       );
     }
-    for (const [target, entries] of targets ?? []) {
-      const origin = yaml.originOf(targets ?? undefined, target);
-      if (entries === null) continue;
-      if (!Array.isArray(entries)) throw invalid(origin, 'a target must have a list of SLS names');
-      const type = textOf(
-        entries
-          .filter(isDict)
-          .find((entry) => entry.has('match'))
-          ?.get('match'),
-      );
-      if (!new Matcher(workspace, origin).matches(type || 'compound', textOf(target))) continue;
-      if (environment !== 'base') {
-        const name = textOf(environment);
-        const message = `the environment ${quote(name)} is not supported; only base is`;
-        throw new UnsupportedError([
-          { file: origin.file, line: origin.line, name, kind: 'argument', message },
-        ]);
-      }
-      for (const [index, entry] of entries.entries()) {
-        if (!isDict(entry))
-          references.push({ name: textOf(entry), origin: yaml.originOf(entries, index) });
-      }
-    }
+    if (targets)
+      references = references.concat(readEnvironment(environment, targets, yaml, workspace));
   }
   if (references.length === 0) {
     const id = quote(textOf(workspace.grains.get('id')));

@@ -146,6 +146,18 @@ class Reader {
     return key;
   }
 
+  /** YAML's `<<` adds the keys that the map does not have yet. */
+  #mergeInto(dict: Dict, spans: Map<Value, Span>, key: ParsedNode, bases: Value): void {
+    for (const base of Array.isArray(bases) ? bases : [bases]) {
+      if (!isDict(base)) throw invalid(this.#at(key), '<< takes a map or a list of maps');
+      for (const [name, item] of base) {
+        if (dict.has(name)) continue;
+        dict.set(name, item);
+        spans.set(name, this.document.spanOf(base, name));
+      }
+    }
+  }
+
   #dict(node: YAMLMap.Parsed, depth: number): Dict {
     const dict: Dict = new Map();
     const spans = new Map<Value, Span>();
@@ -154,14 +166,7 @@ class Reader {
       const key = this.#key(pair.key, depth);
       const value = this.#read(pair.value, depth);
       if (key === '<<' && yaml().isScalar(pair.key) && pair.key.type === 'PLAIN') {
-        for (const base of Array.isArray(value) ? value : [value]) {
-          if (!isDict(base)) throw invalid(this.#at(pair.key), '<< takes a map or a list of maps');
-          for (const [name, item] of base) {
-            if (dict.has(name)) continue;
-            dict.set(name, item);
-            spans.set(name, this.document.spanOf(base, name));
-          }
-        }
+        this.#mergeInto(dict, spans, pair.key, value);
         continue;
       }
       if (own.has(key)) {
