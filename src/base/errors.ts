@@ -52,7 +52,7 @@ export class HostStateError extends Error {
   declare readonly holdersComplete?: boolean;
   /** What the host lacks, for `ERR_CANNOT_MOUNT`. */
   declare readonly missing?: Missing[];
-  /** What a look saw had changed by the act, which did nothing. A state then looks again. */
+  /** The host changed between the check and the act, which did nothing. The state then checks again. */
   declare readonly raced?: boolean;
 
   constructor(code: string, message: string, details: ErrorDetails = {}) {
@@ -142,7 +142,7 @@ const PREDICTABLE = {
   ENOTEMPTY: [39, 'Directory not empty'],
 } as const;
 
-/** The error of a syscall that is not made, because a look has shown how it would end. */
+/** The error of a syscall that is not made, because a check has shown that it would fail. */
 export function predictedError(
   code: keyof typeof PREDICTABLE,
   syscall: string,

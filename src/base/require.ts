@@ -6,7 +6,7 @@ import { ownFile, packageRoot, requireFrom } from './location.js';
 
 const loaded = new Map<string, unknown>();
 
-/** Throws EMFILE or ENFILE now, ahead of a call in which Node would take the lack badly. */
+/** Throws EMFILE or ENFILE now, ahead of a call in which Node would abort or cache the failure. */
 export function checkFreeFds(count: number): void {
   const fds: number[] = [];
   try {

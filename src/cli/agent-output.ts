@@ -45,7 +45,7 @@ class Backlog {
     }
     this.#waiting.push(bytes);
     this.#bytes += bytes.length;
-    // Under a flood the timer may not get its turn for long, so a reader that keeps up is served here.
+    // Under heavy output the timer may be late, so a reader that keeps up is served here.
     if (!this.#retry || this.#waiting.length % 64 === 0) this.#flush();
   }
 

@@ -52,7 +52,7 @@ class Agent {
   #isActing = false;
   #isStopping = false;
   #acceptsEmptied = false;
-  #owesReady = false;
+  #isReadyPending = false;
   #broken: { error: Error; retry: NodeJS.Timeout } | undefined;
   #statusTimer: NodeJS.Timeout | undefined;
   #stopRefreshing: (() => void) | undefined;
@@ -96,7 +96,7 @@ class Agent {
     return serializeShared(this, () => (this.#isStopping ? undefined : this.#reload(isRetry)));
   }
 
-  /** A reload that was asked for, which vouches for the files that have become empty. */
+  /** A reload that was asked for, which confirms the files that have become empty. */
   hangUp(): Promise<void> {
     this.#acceptsEmptied = true;
     return this.reload();
@@ -254,11 +254,13 @@ class Agent {
     try {
       // A READY=1 that was lost, as with no free fd, goes with the next status.
       notify(
-        this.#owesReady && notification.status ? { ...notification, ready: true } : notification,
+        this.#isReadyPending && notification.status
+          ? { ...notification, ready: true }
+          : notification,
       );
-      if (notification.status) this.#owesReady = false;
+      if (notification.status) this.#isReadyPending = false;
     } catch (error) {
-      this.#owesReady ||= notification.ready === true;
+      this.#isReadyPending ||= notification.ready === true;
       this.#log.warning(messageOf(error));
     }
   }
@@ -267,7 +269,7 @@ class Agent {
 async function run(invocation: Invocation): Promise<number> {
   const log = new AgentLog(invocation.json);
   const agent = new Agent(invocation, log);
-  const feeder = watchdog();
+  const watchdogTimer = watchdog();
   const endOutput = guardOutput((message) => log.warning(message));
   // Only the first signal is caught: a second one ends the process at once.
   const signalled = new Promise<void>((resolve) => {
@@ -284,7 +286,7 @@ async function run(invocation: Invocation): Promise<number> {
     await signalled;
   } finally {
     await agent.stop();
-    feeder.stop();
+    watchdogTimer.stop();
     endOutput();
   }
   return EXIT.ok;

@@ -7,7 +7,7 @@ import { printJson, printWarning } from './output.js';
 import { RunPrinter } from './results.js';
 import { agentFolderOf, runFlags, runOptions } from './run-flags.js';
 
-function revealing(state: State): State {
+function withDiffShown(state: State): State {
   return state.kind === 'file'
     ? { ...state, wanted: { ...(state.wanted as object), revealsDiff: true } }
     : state;
@@ -21,7 +21,7 @@ export const command: Command = {
   async run(invocation) {
     const options = runOptions(invocation);
     let states = await loadFromCommandLine(invocation, sourcesFor(invocation), printWarning);
-    if (invocation.has('show-secrets')) states = states.map(revealing);
+    if (invocation.has('show-secrets')) states = states.map(withDiffShown);
     if (existsSync(agentFolderOf(invocation)))
       states = await (await import('./control/overlap.js')).warnOfAgents(states, invocation);
     const printer = invocation.json ? undefined : new RunPrinter();

@@ -36,7 +36,7 @@ export interface BeaconConfig {
   warnings: string[];
 }
 
-/** A value and where it stands. */
+/** A value and its position. */
 interface Item {
   value: Value;
   origin: Origin;

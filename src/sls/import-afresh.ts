@@ -1,4 +1,4 @@
-// Imports a user's module again, with its own files, and lends it this copy of hoststate if it has
+// Imports a user's module again, with its own files, and gives it this copy of hoststate if it has
 // none. Each runtime has its own way to do that.
 import { pathToFileURL } from 'node:url';
 import { messageOf } from '../base/errors.js';
@@ -48,7 +48,7 @@ function ownEntryPoint(specifier: string): string {
 }
 
 /** The same for Node before 22.15, whose hooks are asynchronous and run on a thread of their own. */
-function threadHooks(): string {
+function workerHooksSource(): string {
   return `export async function resolve(specifier, context, next) {
     const load = ${LOAD}.exec(context.parentURL ?? '')?.[0];
     if (load && ${RELATIVE}.test(specifier)) return next(specifier + load, context);
@@ -67,12 +67,12 @@ function addHooks(): void {
   const load: Hook = (url, context, next) => next(url, context);
   if (hooks.registerHooks) hooks.registerHooks({ resolve, ...(process.versions.deno && { load }) });
   else if (hooks.register)
-    hooks.register(`data:text/javascript,${encodeURIComponent(threadHooks())}`);
+    hooks.register(`data:text/javascript,${encodeURIComponent(workerHooksSource())}`);
   else throw new Error('to load it again, or without its own hoststate, takes Deno 2.8 or later');
 }
 
 // Always, since Bun would fetch a package that it does not find.
-function lendOnBun(): void {
+function providePackageOnBun(): void {
   const files = ENTRY_POINTS.map((end) => [`hoststate${end}`, ownEntryPoint(`hoststate${end}`)]);
   Bun.plugin({
     name: 'hoststate',
@@ -90,7 +90,7 @@ export async function importAfresh(files: Set<string>): Promise<{ default?: unkn
   const [path = ''] = files;
   const url = pathToFileURL(path).href;
   const isStale = [...files].some((file) => loadedBefore.has(file));
-  if (process.versions.bun && loadedBefore.size === 0 && !isBundled()) lendOnBun();
+  if (process.versions.bun && loadedBefore.size === 0 && !isBundled()) providePackageOnBun();
   for (const file of files) loadedBefore.add(file);
   try {
     // That thread costs as much as starting Node, so the first load goes without hooks.

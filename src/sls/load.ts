@@ -85,7 +85,7 @@ export async function examineFiles(
   let previous: string[] = [];
   for (const group of await groupsOf(operands, settings, sources)) {
     const { states, unsupported, problems, describe } = await loadGroup(group, settings, sources);
-    // The states of SLS files form a chain, so its ends stand for all of it.
+    // The states of SLS files form a chain, so only its first and last need links.
     const isChain = group.format === 'salt';
     for (const [index, state] of states.entries()) {
       const waits = previous.length > 0 && (!isChain || index === 0);

@@ -7,7 +7,7 @@ export interface Origin {
   line: number;
   /** A template printed something from the pillar there. */
   secret?: boolean;
-  /** What stands there depends on a function that hoststate lacks. */
+  /** The text there depends on a function that hoststate lacks. */
   unknown?: Unsupported;
 }
 
@@ -35,13 +35,13 @@ export function quote(text: string): string {
 }
 
 /** Takes the values that a message cites out of it, if they may be the pillar's. */
-export function discreet(origin: Origin, message: string): string {
+export function withoutSecretValues(origin: Origin, message: string): string {
   if (!origin.secret) return message;
   return message.replace(/"(?:[^"\\]|\\.)*"|(?<=but is )-?\d\S*/g, '(a value from the pillar)');
 }
 
-/** `origin`, for something that also holds what stands at `other`. */
-export function alsoFrom(origin: Origin, other: Origin | undefined): Origin {
+/** `origin`, for something that also contains the text at `other`. */
+export function mergeOrigins(origin: Origin, other: Origin | undefined): Origin {
   if (!other?.secret && !other?.unknown) return origin;
   return {
     ...origin,
@@ -51,7 +51,7 @@ export function alsoFrom(origin: Origin, other: Origin | undefined): Origin {
 }
 
 /** For a message that cites only IDs, keys and paths. Those are names, which reports show anyway. */
-export function openly({ file, line }: Origin): Origin {
+export function publicOrigin({ file, line }: Origin): Origin {
   return { file, line };
 }
 
@@ -61,7 +61,7 @@ export function quoteName(name: string): string {
 }
 
 export function located(origin: Origin, message: string): string {
-  return `${formatOrigin(origin)}: ${discreet(origin, message)}`;
+  return `${formatOrigin(origin)}: ${withoutSecretValues(origin, message)}`;
 }
 
 export function invalid(origin: Origin, message: string): HostStateError {

@@ -210,7 +210,7 @@ export class Bus {
     };
     const replies = (id: number, answers: Reply[]): void => {
       this.#pending.get(id)?.settle(answers);
-      // Now, and not when its caller wakes: the connection may be lost in between.
+      // Now, and not when its caller resumes: the connection may be lost in between.
       this.#pending.delete(id);
     };
     const lost = (): void => {

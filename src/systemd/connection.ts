@@ -41,7 +41,8 @@ const MATCH_RULES = [
 
 // What a message bus answers in systemd's place while systemd is off it.
 const SYSTEMD_IS_AWAY = /^(NoReply|ServiceUnknown|NameHasNoOwner|Disconnected)$/;
-const saysAway = (reply: Reply): boolean => isFault(reply) && SYSTEMD_IS_AWAY.test(kindOf(reply));
+const isSystemdAway = (reply: Reply): boolean =>
+  isFault(reply) && SYSTEMD_IS_AWAY.test(kindOf(reply));
 
 function handshake({ brokered }: BusAddress): Calls {
   const rules = brokered ? MATCH_RULES : [];
@@ -67,7 +68,7 @@ export async function openConnection(
   };
   const refusal = (message: string): Error => new SystemdError('ERR_NO_SYSTEMD', message);
 
-  /** Returns whether the connection still stands. */
+  /** Returns whether the connection is still open. */
   const handle = (event: BusEvent): boolean => {
     if (event.length === 3) {
       const [path, member, body] = event;
@@ -78,7 +79,7 @@ export async function openConnection(
       return true;
     }
     const [id, replies] = event;
-    const fault = id === HANDSHAKE_ID ? replies.find(isFault) : replies.find(saysAway);
+    const fault = id === HANDSHAKE_ID ? replies.find(isFault) : replies.find(isSystemdAway);
     if (isFault(fault)) return lose(refusal(fault.message));
     if (id === HANDSHAKE_ID) {
       isOpen = true;
@@ -92,9 +93,9 @@ export async function openConnection(
 
   const native = systemdAddon().openBus(
     address,
-    (mail) => {
-      if (typeof mail === 'string') (JSON.parse(mail) as BusEvent[]).every(handle);
-      else lose(new SystemError(mail));
+    (message) => {
+      if (typeof message === 'string') (JSON.parse(message) as BusEvent[]).every(handle);
+      else lose(new SystemError(message));
     },
     nativeHostOf(limits),
   );

@@ -37,7 +37,7 @@ export interface Job {
   mode?: JobMode | undefined;
   /** How long the unit must then stay as the job left it. */
   settleMs?: number | undefined;
-  /** What an earlier look saw. If the unit is no longer so, no job is queued, and it is a race. */
+  /** What an earlier check found. If the unit is no longer so, no job is queued, and it is a race. */
   assumes?: ((phase: Phase, hasJob: boolean) => boolean) | undefined;
 }
 
@@ -106,7 +106,7 @@ async function queueAndWait(
     wasDown = isDown;
   };
   live.listeners.add(noteCrash);
-  // Before the call, since a quick job has ended by the time that its caller wakes.
+  // Before the call, since a quick job has ended by the time that its caller resumes.
   const stops = [
     () => live.listeners.delete(noteCrash),
     bus.on(JOB_REMOVED, ([id, , name, result]) => {

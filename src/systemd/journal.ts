@@ -186,9 +186,9 @@ async function* read(settings: Settings): AsyncGenerator<JournalEntry, void> {
   let settle: (outcome: string | NativeFailure) => void = () => {};
   // A failure may come while the consumer is busy.
   let failure: NativeFailure | 'closed' | undefined;
-  const reader = systemdAddon().openJournal(await startOf(settings), (mail) => {
-    if (typeof mail === 'object') failure = mail;
-    settle(mail);
+  const reader = systemdAddon().openJournal(await startOf(settings), (message) => {
+    if (typeof message === 'object') failure = message;
+    settle(message);
   });
   if ('errno' in reader) throw journalError(reader);
   const leaveHost = onHostClose(settings, () => {

@@ -31,7 +31,7 @@ export class SnapshotReader {
     this.#bus = bus;
   }
 
-  /** The looks of one round trip share the latest of their deadlines. */
+  /** The requests of one round trip share the latest of their deadlines. */
   look(unit: string, checksFiles: boolean, deadline: Deadline): Promise<UnitSnapshot> {
     return new Promise((resolve, reject) => {
       if (this.#requests.push({ unit, checksFiles, deadline, resolve, reject }) > 1) return;

@@ -1,5 +1,6 @@
-// The service states under `keep`. Its full pass is far off, so only a signal can bring a repair.
+// The service states under `keep`. Its full pass is far off, so only an event can bring a repair.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
 import { file, keep, serviceRunning } from 'hoststate';
 import { INSTALL, patient, until } from './bed.js';
@@ -36,6 +37,8 @@ test('a stopped, killed or disabled service is repaired, and a oneshot runs only
   bed.systemctl('kill', '--signal=KILL', unit);
   await repaired(`${unit} running`);
   bed.systemctl('disable', '--no-reload', unit);
+  await repaired(`${unit} enabled`);
+  execFileSync('find', [bed.configDirectory, '-type', 'l', '-name', unit, '-delete']);
   await repaired(`${unit} enabled`);
   assert.deepEqual([service.lines().length, bed.systemctl('is-enabled', unit)], [3, 'enabled']);
   assert.deepEqual(runs.lines(), ['ran']);

@@ -1,6 +1,6 @@
 import { redactLine } from '../../mount/secrets.js';
 import { formatUnsupported } from '../../sls/problems.js';
-import { blamingUnsupported, findOperand } from '../../sls/salt/load.js';
+import { findOperand, reportingUnsupportedFirst } from '../../sls/salt/load.js';
 import { slsNameOf } from '../../sls/tree.js';
 import { type Command, EXIT, hostFlags } from '../command.js';
 import { dataFlags, rootFlag, settingsOf } from '../load.js';
@@ -18,7 +18,7 @@ export const command: Command = {
   },
   async run(invocation) {
     const { source, unsupported } = await inWorkspace(invocation, (workspace) =>
-      blamingUnsupported(workspace, async () => {
+      reportingUnsupportedFirst(workspace, async () => {
         const file = findOperand(
           invocation.operands[0] as string,
           settingsOf(invocation),

@@ -37,12 +37,12 @@ function isUnknown(value: Value): value is Unknown {
 }
 
 export class Evaluator {
-  /** Where the render stands, and so where a fault lies. */
+  /** The position of the render, for errors. */
   at: Origin;
-  /** The values at work there, which a fault's message may cite. */
+  /** The operands there, which an error message may quote. */
   inputs: Value[] = [];
   readonly unsupported: Unsupported[] = [];
-  /** An unsupported call on which more hangs than the lines that print its result. */
+  /** An unsupported call that affects more than the lines that print its result. */
   decisive: Unsupported | undefined;
 
   constructor(

@@ -1,6 +1,6 @@
 // What a template prints, and for each line of it the line that printed it.
 import { type EmptyValues, isBlankText, MAX_PATH } from '../empty-values.js';
-import { alsoFrom, type Origin, type Unsupported } from '../problems.js';
+import { mergeOrigins, type Origin, type Unsupported } from '../problems.js';
 import { HIDDEN } from '../secrets.js';
 import { MAX_FILE_BYTES, type Source } from '../text.js';
 import { spendText } from './run.js';
@@ -24,7 +24,7 @@ function lineOrigins(pieces: Piece[]): Origin[] {
       const own = verbatim ? { file: at.file, line: at.line + index } : at;
       // A line belongs to whatever printed its first word.
       const origin = blank || !earlier ? own : earlier;
-      origins[line] = alsoFrom(alsoFrom(origin, at), earlier);
+      origins[line] = mergeOrigins(mergeOrigins(origin, at), earlier);
       blank &&= part.trim() === '';
     }
   }
@@ -80,7 +80,7 @@ export class Output {
         origins ??= lineOrigins(this.#pieces);
         return origins
           .slice(line, lastLine)
-          .reduce(alsoFrom, origins[line - 1] ?? origins.at(-1) ?? start);
+          .reduce(mergeOrigins, origins[line - 1] ?? origins.at(-1) ?? start);
       },
     };
   }

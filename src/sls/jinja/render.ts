@@ -14,7 +14,7 @@ import { Evaluator } from './evaluate.js';
 import { Executor, type LoadedTemplate } from './execute.js';
 import { Output } from './output.js';
 import { parseTemplate } from './parse.js';
-import { Fault, lastChanges, limited, spend } from './run.js';
+import { Fault, limited, spend, undoLastRender } from './run.js';
 import { Callable, type Callback, Holder, signature } from './runtime-objects.js';
 import { type Question, saltFunctions } from './salt-functions.js';
 import { Scope } from './scope.js';
@@ -195,7 +195,7 @@ export async function renderTemplate(
     } catch (error) {
       outcome = { error: render.explain(error) };
     }
-    const undo = lastChanges();
+    const undo = undoLastRender();
     for (const [key, asked] of render.assumed) answers.set(key, await environment.ask(...asked));
     if ([...render.assumed.keys()].some((key) => answers.get(key) !== '')) {
       undo();

@@ -10,7 +10,7 @@ export const MAX_ITEMS = 1_000_000;
 const MAX_SECONDS = 10;
 const CHARACTERS_PER_STEP = 32;
 
-/** A template's mistake. Without an origin, it lies where the render stands. */
+/** A template's mistake. Without an origin, it is at the position of the render. */
 export class Fault extends Error {
   constructor(
     message: string,
@@ -42,7 +42,7 @@ export function spendItems(length: number): void {
   spend(length / 8);
 }
 
-/** Call before changing a list or dict, so that `lastChanges` can put it back. */
+/** Call before changing a list or dict, so that `undoLastRender` can put it back. */
 export function changing<T extends Value[] | Dict>(container: T): T {
   if (!originals.has(container)) {
     originals.set(container, isDict(container) ? new Map(container) : [...container]);
@@ -51,7 +51,7 @@ export function changing<T extends Value[] | Dict>(container: T): T {
 }
 
 /** How to take back what the last render changed, such as the pillar, before it is done again. */
-export function lastChanges(): () => void {
+export function undoLastRender(): () => void {
   const saved = originals;
   return () => {
     for (const [container, original] of saved) {

@@ -126,7 +126,7 @@ export function to(field: string, read: Reader = toPlain): Argument {
   return { field, read };
 }
 
-/** Accepted without a word: what it works around in Salt does not happen here. */
+/** Accepted silently: what it works around in Salt does not happen here. */
 export const NOT_NEEDED: Argument = {};
 
 /** Refused by name, unless it is False, empty, or one of the `harmless` values. */

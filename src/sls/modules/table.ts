@@ -27,15 +27,15 @@ export const FUNCTIONS: ReadonlyMap<string, SaltFunction> = new Map(
   }),
 );
 
-// The other functions that Salt has in these modules. They are unsupported, and no slips.
+// The other functions that Salt has in these modules. They are unsupported, not typos.
 const IN_SALT_ONLY: Record<string, string> = {
   file: `accumulated append blockreplace cached comment copy decode exists hardlink keyvalue line missing mknod
     not_cached patch prepend pruned recurse rename replace retention_schedule serialize shortcut tidied touch uncomment`,
   pkg: 'downloaded group_installed held latest patch_downloaded patch_installed unheld uptodate',
 };
 
-/** The function that one which Salt does not have either is a slip for. */
-export function meantFunction(module: string, fun: string): string | undefined {
+/** The function that one which Salt does not have either is a typo of. */
+export function suggestFunction(module: string, fun: string): string | undefined {
   const theirs = Object.entries(IN_SALT_ONLY).flatMap(([name, list]) =>
     list.split(/\s+/).map((one) => `${name}.${one}`),
   );
@@ -46,11 +46,11 @@ export function meantFunction(module: string, fun: string): string | undefined {
   if (nearest) return `${module}.${nearest}`;
   // `pip.installed` is near `pkg.installed` too, so only letters that are swapped, doubled or left out count, and a plural.
   const letters = (word: string): string => [...new Set(word)].sort().join('');
-  const isSlipFor = (name: string): boolean =>
+  const isTypoOf = (name: string): boolean =>
     module === `${name}s` ||
     letters(name) === letters(module) ||
     [...name].some((_, at) => name.slice(0, at) + name.slice(at + 1) === module);
-  return known.find(([name, one]) => one === fun && isSlipFor(name))?.join('.');
+  return known.find(([name, one]) => one === fun && isTypoOf(name))?.join('.');
 }
 
 const RUNS_A_COMMAND: Argument = { refusal: () => 'hoststate runs no commands' };

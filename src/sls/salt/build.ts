@@ -1,4 +1,4 @@
-// Turns chunks, in their order, into states that stand to each other as Salt's requisites say.
+// Turns chunks, in their order, into states that are related as Salt's requisites say.
 
 import { type Relations, relate, type State } from '../../engine/state.js';
 import type { Loaded, Settings } from '../loaded.js';

@@ -6,12 +6,12 @@ import type { State } from '../../engine/state.js';
 import { unlessPresent } from '../../states/creates.js';
 import type { Argument, Call, SaltFunction } from '../modules/arguments.js';
 import { inert } from '../modules/inert.js';
-import { COMMON_ARGUMENTS, FUNCTIONS, meantFunction } from '../modules/table.js';
+import { COMMON_ARGUMENTS, FUNCTIONS, suggestFunction } from '../modules/table.js';
 import {
   invalid,
   located,
   type Origin,
-  openly,
+  publicOrigin,
   quote,
   quoteName,
   type Unsupported,
@@ -87,7 +87,7 @@ export class FunctionCall implements Call {
     const start = this.workspace.emptyValues.find(this.chunk.name);
     if (start === undefined) return;
     const message = `${this.label}: a template put an empty value after ${quote(start)}, so the state would act on another path than was meant`;
-    throw invalid(openly(this.#originOf('name')), message);
+    throw invalid(publicOrigin(this.#originOf('name')), message);
   }
 
   hide(...names: string[]): void {
@@ -109,10 +109,10 @@ export class FunctionCall implements Call {
   #screen(): [string, Given, Argument][] {
     const { fun, chunk } = this;
     if (!fun) {
-      const meant = meantFunction(chunk.module, chunk.fun);
+      const meant = suggestFunction(chunk.module, chunk.fun);
       if (meant)
         throw invalid(
-          openly(chunk.functionOrigin),
+          publicOrigin(chunk.functionOrigin),
           `there is no ${this.label}; did you mean ${meant}?`,
         );
       this.#lack('state', this.label, chunk.functionOrigin, '');
@@ -159,7 +159,7 @@ export class FunctionCall implements Call {
     }
   }
 
-  /** Words a state's error in the file's terms. */
+  /** Rewrites a state's error with the file's argument names and lines. */
   #explain(error: unknown, fun: SaltFunction): unknown {
     if (!hasCode(error, 'ERR_INVALID_ARGUMENT', 'ERR_INVALID_STATE') || !error.field) return error;
     const { field } = error;
@@ -174,7 +174,7 @@ export class FunctionCall implements Call {
     const cause = error.message.includes(field) ? name + problem : error.message;
     const origin = this.#originOf(name);
     return invalid(
-      name === 'name' || name === 'source' ? openly(origin) : origin,
+      name === 'name' || name === 'source' ? publicOrigin(origin) : origin,
       `${this.label}: ${cause}`,
     );
   }

@@ -1,6 +1,6 @@
 // Reads SLS files with all that they include, and applies `extend` and `exclude`.
 import { globMatcher } from '../patterns.js';
-import { formatOrigin, invalid, openly, quote, type Unsupported } from '../problems.js';
+import { formatOrigin, invalid, publicOrigin, quote, type Unsupported } from '../problems.js';
 import { slsNameOf, type TreeFile } from '../tree.js';
 import { type Dict, isDict, type Value } from '../values.js';
 import type { YamlDocument } from '../yaml/read.js';
@@ -100,7 +100,7 @@ export class Collection {
     const twin = this.#byId.get(id)?.[0];
     if (twin)
       throw invalid(
-        openly(origin),
+        publicOrigin(origin),
         `duplicate ID ${quote(id)}; the first is at ${formatOrigin(twin.origin)}`,
       );
     this.#byId.set(id, declarations);
@@ -131,7 +131,7 @@ export class Collection {
       : [...this.#byId.values()].filter((all) => all.some(isNamed));
     if (!group?.[0] || rival) {
       throw invalid(
-        openly(origin),
+        publicOrigin(origin),
         `can't extend ${quote(id)}: ${rival ? 'several states have that name' : 'no state has that ID; is its file included?'}`,
       );
     }

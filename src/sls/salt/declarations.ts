@@ -21,7 +21,7 @@ export interface Requisite {
   origin: Origin;
 }
 
-/** What stands in the list below `module.function`. */
+/** The contents of the list below `module.function`. */
 export interface Body {
   fun: string | undefined;
   args: Map<string, Given>;

@@ -1,6 +1,6 @@
 // From the name in an `include` or a top file to SLS files.
 import { globMatcher, isGlob } from '../patterns.js';
-import { invalid, openly, quote } from '../problems.js';
+import { invalid, publicOrigin, quote } from '../problems.js';
 import type { TreeFile } from '../tree.js';
 import type { Reference } from './top.js';
 
@@ -27,7 +27,7 @@ export function findIncluded(reference: Reference, from: TreeFile): TreeFile[] {
   const names = isGlob(name) ? all().filter(globMatcher(name)) : [];
   return (names.length > 0 ? names : [name]).map((one) => {
     const found = tree.findSls(one);
-    if ('missing' in found) throw invalid(openly(reference.origin), found.missing);
+    if ('missing' in found) throw invalid(publicOrigin(reference.origin), found.missing);
     return found;
   });
 }

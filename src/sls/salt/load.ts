@@ -70,7 +70,7 @@ export async function openWorkspace(settings: Settings, sources: Sources): Promi
   if (sources.host)
     workspace.overrideGrains(fromPlain(await grainsOfOther(sources.onHost), 'grains') as Dict);
   workspace.overrideGrains(await readMinionGrains(sources));
-  await blamingUnsupported(workspace, async () => {
+  await reportingUnsupportedFirst(workspace, async () => {
     for (const given of settings.grains) {
       await readData(given, 'grains', workspace, (data) => workspace.overrideGrains(data));
     }
@@ -88,10 +88,10 @@ export async function loadSalt(
   sources: Sources,
 ): Promise<Loaded> {
   const workspace = await openWorkspace(settings, sources);
-  return blamingUnsupported(workspace, () => compile(operands, settings, workspace));
+  return reportingUnsupportedFirst(workspace, () => compile(operands, settings, workspace));
 }
 
-export async function blamingUnsupported<T>(
+export async function reportingUnsupportedFirst<T>(
   workspace: Workspace,
   work: () => Promise<T>,
 ): Promise<T> {

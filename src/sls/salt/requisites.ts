@@ -1,7 +1,7 @@
 // Finds the targets of requisites, and the order that follows from them.
 import { nearestWord } from '../../base/fields.js';
 import { globMatcher, isGlob } from '../patterns.js';
-import { formatOrigin, invalid, located, openly, quote } from '../problems.js';
+import { formatOrigin, invalid, located, publicOrigin, quote } from '../problems.js';
 import { slsNameOf } from '../tree.js';
 import type { Chunk } from './chunks.js';
 import type { Requisite } from './declarations.js';
@@ -112,9 +112,12 @@ function reportMissing(chunk: Chunk, requisite: Requisite, targets: Targets, fau
   const missing = `there is no ${what} ${quote(pattern)}${advice}`;
   if (targets.mayMiss(requisite)) {
     // The chunks of one `names` share the list.
-    chunk.warnings = [...chunk.warnings, located(openly(origin), `${word} is ignored: ${missing}`)];
+    chunk.warnings = [
+      ...chunk.warnings,
+      located(publicOrigin(origin), `${word} is ignored: ${missing}`),
+    ];
   } else {
-    faults.add(invalid(openly(origin), `${word}: ${missing}`));
+    faults.add(invalid(publicOrigin(origin), `${word}: ${missing}`));
   }
 }
 

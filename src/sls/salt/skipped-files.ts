@@ -5,7 +5,7 @@ import { inspect } from '../../fs/entries.js';
 import { flagOf } from '../modules/arguments.js';
 import { expandHome } from '../modules/file.js';
 import { CONTENT_ARGUMENTS } from '../modules/file-contents.js';
-import { formatOrigin, located, openly, quote } from '../problems.js';
+import { formatOrigin, located, publicOrigin, quote } from '../problems.js';
 import type { Sources } from '../sources.js';
 import type { Chunk } from './chunks.js';
 
@@ -57,7 +57,7 @@ export async function findOverwriters(
     if (!by) return;
     const other = `the skipped ${by.module}.${by.fun} at ${formatOrigin(by.origin)}`;
     const message = `it would overwrite or remove ${quote(path as string)}, which ${other} names`;
-    reasons.set(chunk, located(openly(chunk.origin), message));
+    reasons.set(chunk, located(publicOrigin(chunk.origin), message));
   };
   if (named.length > 0) await Promise.all(chunks.filter(destroysContents).map(examine));
   return reasons;

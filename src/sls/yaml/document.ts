@@ -1,5 +1,5 @@
 // The data of a YAML file, and the lines of its keys and items.
-import { alsoFrom, type Origin } from '../problems.js';
+import { mergeOrigins, type Origin } from '../problems.js';
 import type { Source } from '../text.js';
 import { type Dict, isDict, type Value } from '../values.js';
 
@@ -30,7 +30,7 @@ export class YamlDocument {
   originOver([line, lastLine]: Span): Origin {
     let origin = this.#source.originOf(line, lastLine);
     for (let at = line; this.#borrowed.size > 0 && at <= lastLine; at++) {
-      origin = alsoFrom(origin, this.#borrowed.get(at));
+      origin = mergeOrigins(origin, this.#borrowed.get(at));
     }
     return origin;
   }
@@ -48,7 +48,7 @@ export class YamlDocument {
   }
 
   borrow(line: number, from: Origin): void {
-    this.#borrowed.set(line, alsoFrom(from, this.#borrowed.get(line)));
+    this.#borrowed.set(line, mergeOrigins(from, this.#borrowed.get(line)));
   }
 
   #positionOf(dict: Dict, key: Value): number {

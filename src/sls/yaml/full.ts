@@ -1,7 +1,7 @@
 // All of YAML: the library's syntax tree to Salt's values.
 import type { ParsedNode, Scalar, YAMLMap, YAMLSeq } from 'yaml';
 import { pathFromBytes } from '../../base/bytes.js';
-import { formatOrigin, invalid, type Origin, openly, quote } from '../problems.js';
+import { formatOrigin, invalid, type Origin, publicOrigin, quote } from '../problems.js';
 import type { Source } from '../text.js';
 import {
   type Dict,
@@ -174,7 +174,7 @@ class Reader {
         const first = formatOrigin(this.document.originOver(spans.get(key) as Span));
         const what = depth === 1 ? 'ID or key' : 'key';
         throw invalid(
-          openly(this.#at(pair.key)),
+          publicOrigin(this.#at(pair.key)),
           `duplicate ${what} ${name}; the first is at ${first}`,
         );
       }

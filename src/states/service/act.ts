@@ -78,7 +78,7 @@ async function runJobStep(
   try {
     await runJob(connection.bus, job, deadline);
   } catch (error) {
-    // systemd does not reload a unit that has just stopped, and a new look will start it.
+    // systemd does not reload a unit that has just stopped, and the next check will start it.
     const wasTurnedDown =
       hasCode(error, 'ERR_SYSTEMD_REFUSED') || (error as SystemdError).jobResult === 'invalid';
     if (type !== 'reload' || !wasTurnedDown) throw error;

@@ -1,4 +1,4 @@
-// Looks at whether a unit starts at boot.
+// Checks whether a unit starts at boot.
 
 import { hasCode, ignoring, messageOf } from '../../base/errors.js';
 import { Deadline } from '../../base/limits.js';
@@ -38,12 +38,12 @@ async function observeLinks(
 ): Promise<Boot | string> {
   const deadline = Deadline.from(context.limits);
   // Two states would otherwise undo each other at every run.
-  const spared = (unit: string): boolean =>
+  const isExempt = (unit: string): boolean =>
     context
       .statesOf(subjectOf(scope, unit))
       .some(({ definition, wanted }) => definition.claims?.(wanted).enabled === !enabled);
   const directories = await UnitDirectories.open(bus, deadline);
-  const members = await readMembers(directories, seen.name, spared, deadline);
+  const members = await readMembers(directories, seen.name, isExempt, deadline);
   const name = members[0]?.name;
   if (!name || !directories.persistent) return 'its file is not where this process can see it';
   const unitFileState =
@@ -58,7 +58,7 @@ async function observeLinks(
   const isEnabled = unitFileState.startsWith('enabled');
   const mayHaveLinks = isEnabled || unitFileState === 'indirect' || members.length > 1;
   const differing = mayHaveLinks
-    ? await surplusLinks(directories, members, (unit) => !isEnabled && spared(unit))
+    ? await surplusLinks(directories, members, (unit) => !isEnabled && isExempt(unit))
     : [];
   return { name, unitFileState, links: { differing } };
 }

@@ -1,4 +1,4 @@
-// The service states. What talks to systemd is in cycle.ts, and loads at the first look.
+// The service states. What talks to systemd is in cycle.ts, and loads at the first check.
 
 import { hasCode } from '../../base/errors.js';
 import {

@@ -1,5 +1,5 @@
 // Compares a unit's links with those that `systemctl enable` makes and `systemctl disable` removes.
-// The word of `is-enabled` is no judge of that: any one link makes it `enabled`.
+// `is-enabled` can't tell: any one link makes it `enabled`.
 
 import type { Deadline } from '../../base/limits.js';
 import { childOf, nameOf, parentOf } from '../../base/paths.js';
@@ -27,18 +27,18 @@ async function readDropIn(path: string, deadline: Deadline): Promise<string> {
   return (await inspect(path, deadline)).type === 'file' ? readText(path, deadline) : '';
 }
 
-/** The unit, and then all that `Also=` leads to, but for those that are missing, masked or `spared`. */
+/** The unit, and then all that `Also=` leads to, but for those that are missing, masked or `isExempt`. */
 export async function readMembers(
   directories: UnitDirectories,
   unit: string,
-  spared: (unit: string) => boolean,
+  isExempt: (unit: string) => boolean,
   deadline: Deadline,
 ): Promise<Member[]> {
   const members = new Map<string, Member>();
   const names = new Set([unit]);
   for (const name of names) {
     const file = await directories.fileOf(name);
-    if (!file || members.has(file.name) || (name !== unit && spared(file.name))) continue;
+    if (!file || members.has(file.name) || (name !== unit && isExempt(file.name))) continue;
     const dropIns = await directories.dropInsOf([file.name, templateOf(file.name)]);
     const texts = await Promise.all([
       readText(file.real, deadline),
@@ -46,7 +46,7 @@ export async function readMembers(
     ]);
     const install = readInstall(file.name, texts, directories.version);
     members.set(file.name, { ...file, ...install });
-    for (const other of install.also) if (!spared(other)) names.add(other);
+    for (const other of install.also) if (!isExempt(other)) names.add(other);
   }
   return [...members.values()];
 }
@@ -98,13 +98,13 @@ export async function missingLinks(
 export async function surplusLinks(
   directories: UnitDirectories,
   members: Member[],
-  spared: (unit: string) => boolean,
+  isExempt: (unit: string) => boolean,
 ): Promise<string[]> {
   const names = new Set(members.map(({ name }) => name));
   const isSurplus = ({ path, real }: Link): boolean =>
     [nameOf(path), templateOf(nameOf(path)), nameOf(real)].some((name) => names.has(name)) &&
     real !== '/dev/null' &&
     !members.some(({ listed }) => listed === path) &&
-    !spared(nameOf(path));
+    !isExempt(nameOf(path));
   return (await directories.links()).filter(isSurplus).map(({ path }) => path);
 }

@@ -1,4 +1,4 @@
-// Looks at a unit. One that is as it should be costs a share of one round trip.
+// Observes a unit. Units that need no change share one round trip.
 
 import { Deadline } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
@@ -68,8 +68,8 @@ async function observeForJob(
 ): Promise<void> {
   const deadline = Deadline.from(context.limits);
   const { name } = observed;
-  const isFirstLook = context.done.length === 0;
-  if (isFirstLook && goal.forceReload) {
+  const isFirstCheck = context.done.length === 0;
+  if (isFirstCheck && goal.forceReload) {
     const { CanReload } = await readKnownProperties(bus, name, ['CanReload'], deadline);
     observed.canReload = CanReload === true;
   }
@@ -77,7 +77,7 @@ async function observeForJob(
   if (observed.loadState !== 'loaded' || (isUp && !triggeredJob(goal, observed, context))) return;
   [observed.isOneshot, observed.outdated] = await Promise.all([
     !isUp && isOneshot(bus, name, deadline),
-    observed.outdated || (isFirstLook && isOverridden(bus, name, deadline)),
+    observed.outdated || (isFirstCheck && isOverridden(bus, name, deadline)),
   ]);
   const wasStarted = context.done.some((step) => 'clears' in step);
   if (wasStarted && !isUp && !observed.isOneshot) throw await notUpError(bus, name, deadline);
@@ -88,13 +88,13 @@ export async function observe(goal: Goal, context: StateContext): Promise<Observ
   const connection = await connectionTo(goal.scope, context);
   const { bus } = connection;
   const done = context.done as readonly ServiceStep[];
-  const isFirstLook = done.length === 0;
-  // Disabling removes aliases, so the second look goes by the primary name.
+  const isFirstCheck = done.length === 0;
+  // Disabling removes aliases, so the second check uses the primary name.
   const unit = done.find((step) => 'unit' in step)?.unit ?? goal.unit;
-  const checksFiles = isFirstLook && goal.running !== undefined;
+  const checksFiles = isFirstCheck && goal.running !== undefined;
   const [snapshot, pendingRestarts] = await Promise.all([
     snapshotWhenIdle(connection, goal, unit, checksFiles, deadline),
-    isFirstLook && goal.running ? readPendingRestarts(goal, context) : [],
+    isFirstCheck && goal.running ? readPendingRestarts(goal, context) : [],
   ]);
   const outdated =
     pendingRestarts.some(({ unitFile }) => unitFile) ||
@@ -113,7 +113,7 @@ export async function observe(goal: Goal, context: StateContext): Promise<Observ
   if (goal.enabled !== undefined || goal.mask || goal.unmask || isMissing) {
     Object.assign(observed, await observeBoot(bus, goal, snapshot.name, context));
     // Before version 246, systemd does not look again for a unit that it once missed.
-    observed.outdated ||= isFirstLook && isMissing && observed.unitFileState !== '';
+    observed.outdated ||= isFirstCheck && isMissing && observed.unitFileState !== '';
   }
   if (goal.running) await observeForJob(bus, goal, observed, context);
   if (context.dryRun) applyForecast(goal, observed, context);

@@ -73,13 +73,16 @@ export function differsAtBoot(enabled: boolean, { links, unitFileState = '' }: B
     : unitFileState.startsWith('enabled');
 }
 
+function refuseUnloadable(goal: Goal, observed: Observed): void {
+  if (observed.willBeLoadable || removesMask(goal, observed)) return;
+  if (isMasked(observed)) refuse('masked', 'enabling', goal, observed);
+  if (!observed.unitFileState) refuse('not-found', 'enabling', goal, observed);
+  if (observed.unitFileState === 'bad') refuse('error', 'enabling', goal, observed);
+}
+
 function planEnabled(goal: Goal, observed: Observed): Part {
   const { name: unit, unitFileState = '', links, willBeEdited } = observed;
-  if (!observed.willBeLoadable && !removesMask(goal, observed)) {
-    if (isMasked(observed)) refuse('masked', 'enabling', goal, observed);
-    if (unitFileState === '') refuse('not-found', 'enabling', goal, observed);
-    if (unitFileState === 'bad') refuse('error', 'enabling', goal, observed);
-  }
+  refuseUnloadable(goal, observed);
   const differs = differsAtBoot(true, observed);
   const taken = links?.taken?.[0] && `its alias ${links.taken[0]} belongs to another unit`;
   if (!willBeEdited) {
@@ -213,7 +216,7 @@ function describe(goal: Goal, observed: Observed, steps: ServiceStep[]): string 
   const { name, loadState, activeState, subState, unitFileState } = observed;
   if (steps.length > 0) {
     const actions = [...new Set(steps.map(({ action }) => action))].join(', ');
-    // The word of `is-enabled` does not show why these need a change.
+    // `is-enabled` does not show why these need a change.
     const isPartial = unitFileState !== (goal.enabled ? 'disabled' : 'enabled');
     const links = isPartial ? observed.links?.differing.join(', ') : '';
     return `${name}: ${actions}${links ? ` (${goal.enabled ? 'missing' : 'linked as'} ${links})` : ''}`;
