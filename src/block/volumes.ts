@@ -9,11 +9,11 @@ import * as native from '../binding/block.js';
 import { type Entry, inspect } from '../fs/entries.js';
 import { atPath } from '../host/at-path.js';
 import { hostOf, mountsOf } from '../host/host.js';
-import { listKernelDirectory, readKernelFile } from '../host/kernel-file.js';
+import { exists, listKernelDirectory, readKernelFile } from '../host/kernel-file.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import { hasSysAdmin } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
-import { POOLED_TYPES } from '../mount/types/traits.js';
+import { POOLED_TYPES, superblockDirectoryOf } from '../mount/types/traits.js';
 
 export const TAGS = {
   UUID: 'UUID',
@@ -293,8 +293,7 @@ async function isVolume(devices: string[], volume: Volume, limits: CallOptions):
   return false;
 }
 
-/** Every mount of the filesystem that is on this device or image. */
-export async function mountsOfVolume(volume: Volume, limits: CallOptions): Promise<Mount[]> {
+async function knownMountsOf(volume: Volume, limits: CallOptions): Promise<Mount[]> {
   const table = await mountsOf(limits).all();
   const direct = table.onDevice(volume.device ?? '');
   if (direct.length > 0) return direct;
@@ -309,6 +308,20 @@ export async function mountsOfVolume(volume: Volume, limits: CallOptions): Promi
     if (await isVolume(await devicesOf(one, limits), volume, limits)) return table.onDevice(device);
   }
   return [];
+}
+
+/** Every mount of the filesystem that is on this device or image, oldest first. */
+export async function mountsOfVolume(volume: Volume, limits: CallOptions): Promise<Mount[]> {
+  const known = await knownMountsOf(volume, limits);
+  const table = await mountsOf(limits).all({ fresh: () => known });
+  return known.flatMap(({ id }) => table.withId(id) ?? []).sort((a, b) => a.key - b.key);
+}
+
+/** Whether the device `name` is mounted, in any namespace or in none. Undefined if its type does not show that. */
+export function hasSuperblock(name: string, fstype: string): boolean | undefined {
+  if (POOLED_TYPES.includes(fstype)) return poolMembers(name, [fstype]) !== undefined;
+  const directory = superblockDirectoryOf(fstype, name);
+  return directory === undefined ? undefined : exists(directory);
 }
 
 /** Whether `source` names what `entry` is a mount of. */

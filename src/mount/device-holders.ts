@@ -7,6 +7,7 @@ import { type DetachLoopOptions, detachIdleLoop } from '../block/loop.js';
 import { findSwapArea } from '../block/swap.js';
 import {
   deviceNamed,
+  hasSuperblock,
   holdersOfDevice,
   kernelNameOf,
   mountsOfVolume,
@@ -18,6 +19,7 @@ import {
 import { inspect } from '../fs/entries.js';
 import { escapeField } from '../host/escapes.js';
 import { mountsOf } from '../host/host.js';
+import { listKernelDirectory } from '../host/kernel-file.js';
 import { findForeignMounts, mountHolder } from './foreign.js';
 import {
   findUsers,
@@ -75,6 +77,9 @@ export async function holdersOfNode(path: string, limits: CallOptions): Promise<
     mountHolder(one, limits),
   );
   const stacked = (await Promise.all(volumes.map((one) => builtOn(one, limits)))).flat();
+  // A namespace that has no process, or a lazy unmount, keeps a filesystem where none can be listed.
+  const drivers = mounts.length === 0 ? listKernelDirectory('/sys/fs') : [];
+  const isUnlisted = drivers.some((fstype) => names.some((name) => hasSuperblock(name, fstype)));
   return toHolders(
     [
       ...holders,
@@ -83,7 +88,7 @@ export async function holdersOfNode(path: string, limits: CallOptions): Promise<
       ...stacked,
       ...(await kernelHolders(isHeld, limits)),
     ],
-    complete,
+    complete && !isUnlisted,
   );
 }
 

@@ -23,7 +23,7 @@ import {
 } from './foreign.js';
 import { placeIn } from './identity.js';
 
-/** A list of holders. `complete` is false when some processes could not be inspected. */
+/** A list of holders. `complete` is false when there may be others that can't be seen. */
 export type Holders = Holder[] & { readonly complete: boolean };
 
 const INITIAL_PID_NAMESPACE = 'pid:[4026531836]';

@@ -1,20 +1,12 @@
 // A disk's filesystem that is unmounted here, and is still mounted in another mount namespace.
 
 import type { CallOptions } from '../base/limits.js';
-import { devicesOf, kernelNameOf, poolMembers, sysfs } from '../block/volumes.js';
+import { devicesOf, hasSuperblock, kernelNameOf, sysfs } from '../block/volumes.js';
 import { mountsOf } from '../host/host.js';
-import { exists } from '../host/kernel-file.js';
 import type { Mount } from '../host/table.js';
 import { findForeignMounts, mountHolder } from './foreign.js';
 import { nameHolders, seesEveryProcess } from './holders.js';
-import { hasFreeFormSource, POOLED_TYPES, superblockDirectoryOf } from './types/traits.js';
-
-/** Whether it still has a superblock, for the types whose driver shows that. */
-function hasSuperblock(fstype: string, name: string): boolean | undefined {
-  if (POOLED_TYPES.includes(fstype)) return poolMembers(name, [fstype]) !== undefined;
-  const directory = superblockDirectoryOf(fstype, name);
-  return directory === undefined ? undefined : exists(directory);
-}
+import { hasFreeFormSource } from './types/traits.js';
 
 /** Call it before `entry` is unmounted. What it gives, called afterwards, says where its filesystem is still mounted. */
 export async function askWhereItLingers(
@@ -30,7 +22,7 @@ export async function askWhereItLingers(
   const before = name && attachment();
   return async () => {
     if (!name || (await mountsOf(limits).all()).onDevice(entry.device).length > 0) return undefined;
-    const lives = hasSuperblock(fstype, name);
+    const lives = hasSuperblock(name, fstype);
     if (lives === false || attachment() !== before) return undefined;
     const found = (await findForeignMounts({ devices: [entry.device] }, limits)).filter(
       (one) => one.fstype === fstype,

@@ -16,9 +16,7 @@ async function mountsOfDevice(device: string, limits: Deadline): Promise<Mount[]
   const volume = /^\d+:\d+$/.test(device)
     ? { path: '', device }
     : await requireVolume(device, 'list the mounts of', limits);
-  const found = await mountsOfVolume(volume, limits);
-  const table = await mountsOf(limits).all({ fresh: () => found });
-  return found.flatMap(({ id }) => table.withId(id) ?? []).sort((a, b) => a.key - b.key);
+  return mountsOfVolume(volume, limits);
 }
 
 /** Every mount of the namespace, hidden ones included, or those of `device`. It touches none of them. */

@@ -44,6 +44,31 @@ test('listDevices and identify agree with lsblk and blkid on disks and device-ma
   assert.ok((await findHolders(below, patient)).some(({ device }) => device?.includes('dm-')));
 });
 
+test('active swap is not blank once its header is wiped', async (t) => {
+  const device = disk(t, 'wiped', 'swapoff "$1"');
+  // The kernel refuses a write to an active area, but not to the file behind it.
+  sh('mkswap -q "$1"; swapon "$1"', device);
+  sh(
+    'dd if=/dev/zero of="$1" bs=4k count=1 conv=notrunc; blockdev --flushbufs "$2"',
+    `${top}/wiped`,
+    device,
+  );
+  const { state, reason } = await identify(device, patient);
+  assert.deepEqual([state, reason], ['other', 'in-use']);
+});
+
+test('the holders of a device that is mounted where no process is are not complete', async (t) => {
+  const device = disk(t, 'pinned', `umount ${top}/ns/mnt ${top}/ns`);
+  sh(
+    'mke2fs -q -t ext4 "$1"; cd "$2"; mkdir ns pinned.d; mount -t tmpfs --make-private ns ns; : >ns/mnt',
+    device,
+    top,
+  );
+  assert.equal((await findHolders(device, patient)).complete, true);
+  sh('unshare --mount="$2/ns/mnt" mount -n "$1" "$2/pinned.d"', device, top);
+  assert.equal((await findHolders(device, patient)).complete, false);
+});
+
 test('ext4 grows with its image', async (t) => {
   const [source, target] = [`${top}/ext4`, `${top}/m`];
   sh('truncate -s 32M "$1"; mke2fs -q -t ext4 -b 4096 "$1"', source);
