@@ -1,8 +1,8 @@
 // Answers placement's questions from a real host.
 import type { CallOptions } from './base/limits.js';
 import { mountsOf } from './host/host.js';
-import { isRemote } from './host/table.js';
 import { Aliases, walkAll } from './host/walks.js';
+import { isRemote } from './mount/types/traits.js';
 import type { Disk } from './placement/disk.js';
 import { watchPaths } from './states/watching/index.js';
 

@@ -1,11 +1,10 @@
 // Which calls may hang together, and so wait in one queue and cost one thread.
 
 import { parentOf } from '../base/paths.js';
-import { defaultPortOf } from '../mount/types/traits.js';
+import { defaultPortOf, isRemote } from '../mount/types/traits.js';
 import type { MountEntry } from './mountinfo.js';
 import { findValue } from './option-words.js';
-import type { Mount } from './table.js';
-import { isRemote, type MountTable } from './table.js';
+import type { Mount, MountTable } from './table.js';
 
 /** The address of the server behind an NFS or CIFS mount. */
 export function serverOf({ fstype, superOptions }: MountEntry): string | undefined {

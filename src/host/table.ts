@@ -143,8 +143,6 @@ export class MountTable {
   }
 }
 
-export { isRemote };
-
 export function liesOnRemote(path: string, table: MountTable): boolean {
   return isRemote(table.containing(path)?.fstype ?? '');
 }

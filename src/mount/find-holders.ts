@@ -5,9 +5,8 @@ import { isWithin } from '../base/paths.js';
 import { inspect } from '../fs/entries.js';
 import { realPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
-import { isRemote } from '../host/table.js';
 import { type Holders, holdersWithin } from './holders.js';
-import { holdsDeviceNodes } from './types/traits.js';
+import { holdsDeviceNodes, isRemote } from './types/traits.js';
 
 /** `major:minor` if `path`, which has no symlinks, is a block device in /dev. No other path is touched. */
 export async function deviceAt(path: string, limits: CallOptions): Promise<string | undefined> {

@@ -14,13 +14,14 @@ import { atPath, callsAwaitedOn, lookUpMount } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { remoteBehind } from '../host/lanes.js';
 import { explainNotPermitted, inUserNamespace } from '../host/privilege.js';
-import { isRemote, type Mount, type MountTable } from '../host/table.js';
+import type { Mount, MountTable } from '../host/table.js';
 import { mountsWithin } from '../host/tracker.js';
 import { deviceAt } from './find-holders.js';
 import { mountHolder } from './foreign.js';
 import { describeHolders, holdersWithin, withHolders } from './holders.js';
 import { emptyCopies, stopSpreading, wouldSpread } from './spread.js';
 import { isCrossing } from './submounts.js';
+import { isRemote } from './types/traits.js';
 import { removeFromUtab, utabLinesToGo } from './utab.js';
 
 /** How to unmount. */

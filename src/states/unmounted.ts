@@ -17,8 +17,8 @@ import { mountsOf } from '../host/host.js';
 import type { Mount } from '../host/table.js';
 import { mountsWithin } from '../host/tracker.js';
 import { bindOrigin, comesFrom, placeIn } from '../mount/identity.js';
-import { askWhereItLingers } from '../mount/lingering.js';
 import { NO_OPTIONS } from '../mount/options.js';
+import { diskOf, findRemainingMounts } from '../mount/remaining.js';
 import { redactSource } from '../mount/secrets.js';
 import {
   refuseBusyTree,
@@ -277,9 +277,9 @@ async function unmountLayer(
     await stopAutomount(automount, context);
     context.record(...gone(`automount of ${placeholder.target}`));
   }
-  const whereItLingers = await askWhereItLingers(entry, limits);
+  const disk = await diskOf(entry, limits);
   await takeOff(entry, mode, context);
-  const warning = await whereItLingers().catch(() => undefined);
+  const warning = disk && (await findRemainingMounts(disk, limits).catch(() => undefined));
   if (warning) context.warn(warning);
 }
 

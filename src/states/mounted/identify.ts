@@ -4,12 +4,13 @@ import { ignoring } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
 import { readFstab } from '../../fstab/file.js';
-import { isRemote, type Mount } from '../../host/table.js';
+import type { Mount } from '../../host/table.js';
 import { type BindOrigin, bindOrigin, comesFrom, isMountOf } from '../../mount/identity.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { hidesSource, isFuse } from '../../mount/types/fuse/rules.js';
 import { isOfType, isOnDisk } from '../../mount/types/index.js';
 import { optionalHelper } from '../../mount/types/mounters.js';
+import { isRemote } from '../../mount/types/traits.js';
 import { type HelperArguments, recall } from './record.js';
 import { optionsOf, type Wanted } from './wanted.js';
 

@@ -2,7 +2,8 @@
 
 import { HostStateError } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
-import { isRemote, type Mount } from '../../host/table.js';
+import type { Mount } from '../../host/table.js';
+import { isRemote } from '../../mount/types/traits.js';
 import { mergeIntoUtab, utabLineOf } from '../../mount/utab.js';
 import { isBootedWithSystemd } from '../shutdown.js';
 import type { Wanted } from './wanted.js';

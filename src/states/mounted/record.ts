@@ -6,13 +6,13 @@ import { kernelNameOf } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
 import { hostOf, mountsOf } from '../../host/host.js';
 import { exists, readKernelFile } from '../../host/kernel-file.js';
-import { isRemote, type Mount } from '../../host/table.js';
+import type { Mount } from '../../host/table.js';
 import { mountFlagsOf, superFlagsOf } from '../../mount/flags.js';
 import { reconfigure, wordsToMend } from '../../mount/remount.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import type { MountHistory } from '../../mount/types/filesystem.js';
 import { filesystemFor } from '../../mount/types/index.js';
-import { superblockDirectoryOf } from '../../mount/types/traits.js';
+import { isRemote, superblockDirectoryOf } from '../../mount/types/traits.js';
 import { readRecord, removeRecord, writeRecord } from '../run-records.js';
 
 /** What `mount.TYPE` was given. */

@@ -7,8 +7,9 @@ import { inspect } from '../../fs/entries.js';
 import { automountUnder } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
 import { monitorMounts } from '../../host/monitor.js';
-import { isRemote, liesOnRemote } from '../../host/table.js';
+import { liesOnRemote } from '../../host/table.js';
 import type { MountChange, MountPicker, MountTracker } from '../../host/tracker.js';
+import { isRemote } from '../../mount/types/traits.js';
 import { IdlePoints } from './idle-points.js';
 
 const MANY_PATHS = 100;
