@@ -3,6 +3,7 @@
 import { chmodSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'rolldown';
+import { lowerImports } from './lower-imports.js';
 import { root } from './run.js';
 
 const { dependencies, imports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
@@ -59,56 +60,12 @@ function chunkName({ name, facadeModuleId }) {
   return `chunks/${module?.replaceAll('/', '-') ?? name}.js`;
 }
 
-/** Sends each lazy load through `importLazily`, since Node never retries a failed import(). */
-const retriedImports = {
-  name: 'retried-imports',
-  // So that the chunk `core` exports it.
-  buildStart() {
-    this.emitFile({ type: 'chunk', id: 'src/base/require.ts', fileName: 'chunks/require.js' });
-  },
-  renderChunk(code, { fileName }) {
-    const retried = code.replaceAll(
-      /(?<![.#\w])import\(("[^"]+")\)/g,
-      'importLazily($1, () => $&)',
-    );
-    // The command's own imports come at its start, where a failure ends the process.
-    if (retried === code || fileName === 'cli.js') return null;
-    if (code.includes('function importLazily(')) return retried;
-    return `import { importLazily } from "./core.js";\n${retried}`;
-  },
-};
-
-/** A user's state module is not known when they bundle us. Without this, webpack would fail it. */
-const unbundledImports = {
-  name: 'unbundled-imports',
-  // Not in renderChunk, after which comments are dropped.
-  generateBundle(_, files) {
-    const computed = /(?<=(?:await|return) import\()(?!")/g;
-    for (const file of Object.values(files))
-      file.code = file.code.replaceAll(computed, '/* webpackIgnore: true */ ');
-  },
-};
-
-/** To import node:fs, Node first loads all that its lazy getters stand for, such as streams. */
-const builtinsWithoutImport = {
-  name: 'builtins-without-import',
-  renderChunk: (code) =>
-    code.replace(
-      /^import (\w[\w$]*)?(?:, )?(\{.*\})? from ("node:[\w/]+");$/gm,
-      (_, whole, parts, id) =>
-        [whole, parts?.replaceAll(' as ', ': ')]
-          .filter(Boolean)
-          .map((names) => `const ${names} = process.getBuiltinModule(${id});`)
-          .join(' '),
-    ),
-};
-
 export async function bundle() {
   await build({
     cwd: root,
     input: ENTRIES,
     platform: 'node',
-    plugins: [retriedImports, unbundledImports, builtinsWithoutImport],
+    plugins: [lowerImports],
     external: [...Object.keys(dependencies), 'yaml'],
     transform: { target: TARGET },
     preserveEntrySignatures: 'strict',

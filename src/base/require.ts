@@ -37,7 +37,7 @@ export function provide(id: string, module: unknown): void {
 }
 
 /**
- * What each `import('literal')` of src/ becomes in lib/chunks, by scripts/bundle.js. So the source
+ * What each `import('literal')` of src/ becomes in lib/chunks, by scripts/lower-imports.js. So the source
  * says plain `import()`, and no failure of one is lasting. `load` is that import, for bundlers.
  */
 export async function importLazily(id: string, load: () => Promise<unknown>): Promise<unknown> {
