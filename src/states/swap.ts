@@ -39,7 +39,7 @@ import {
 } from './fstab/persist.js';
 import { restartSwap, startSwap } from './guard/index.js';
 import { formatMode } from './ownership.js';
-import { watchAll, watchDevices, watchFstab, watchSwapAreas } from './watching/index.js';
+import { watchAll, watchDevices, watchSwapAreas } from './watching/index.js';
 
 /** The fields of `swap`. */
 export interface SwapFields extends CommonFields {
@@ -245,18 +245,13 @@ const definition: StateDefinition<Wanted, Observed, SwapStep> = {
   observe,
   plan,
   act,
-  watch: ({ persist, fstab }, context) =>
-    watchAll(watchDevices(context), watchSwapAreas(context), persist && watchFstab(fstab, context)),
+  watch: (_, context) => watchAll(watchDevices(context), watchSwapAreas(context)),
 };
 
-const byTag = defineState<Wanted, Observed, SwapStep, SwapFields>(definition);
-// A file comes after the mount that it lies on, and the state that makes it.
-const byPath = defineState<Wanted, Observed, SwapStep, SwapFields>({
-  ...definition,
-  place: ({ source }) => ({ path: source, role: 'entry', uses: [source] }),
-});
-
 /** Declares that a swap area is in use. It is never formatted, and never left turned off. */
-export function swap(fields: SwapFields): State {
-  return (typeof fields?.source === 'string' && fields.source[0] === '/' ? byPath : byTag)(fields);
-}
+export const swap: (fields: SwapFields) => State = defineState<
+  Wanted,
+  Observed,
+  SwapStep,
+  SwapFields
+>(definition);

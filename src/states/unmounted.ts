@@ -40,7 +40,6 @@ import {
 import { checkRemoval, remove } from './guard/index.js';
 import { forget, recall } from './mounted/record.js';
 import { takeOff } from './mounted/take-off.js';
-import { watchAll, watchEntry, watchFstab, watchMountsOver } from './watching/index.js';
 
 /** The fields of `unmounted`. */
 export interface UnmountedFields extends UnmountMode, CommonFields {
@@ -335,7 +334,6 @@ export const unmounted: (fields: UnmountedFields) => State = defineState<
     if (target === '/') throw invalidField('target', "can't be /, which is never unmounted");
   },
   name: ({ target }) => target,
-  place: ({ target }) => ({ path: target, role: 'unmount' }),
   footprint: ({ target, removeTarget, persist, fstab }, run) => ({
     unmounts: [target],
     removes: [removeTarget && target],
@@ -349,10 +347,4 @@ export const unmounted: (fields: UnmountedFields) => State = defineState<
   observe,
   plan,
   act,
-  watch: ({ target, removeTarget, persist, fstab }, context) =>
-    watchAll(
-      watchMountsOver(target, context),
-      removeTarget && watchEntry(target, context, 'directory'),
-      persist && watchFstab(fstab, context),
-    ),
 });

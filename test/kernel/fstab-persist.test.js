@@ -108,6 +108,31 @@ describe.for([
 });
 
 describe('beside a file that manages fstab', () => {
+  test.for([
+    ['no line', () => '# managed\n'],
+    ['only the line of another', () => 'tmpfs /mnt/other tmpfs size=1m 0 0\n'],
+    ['other options', (target) => `tmpfs ${target} tmpfs size=2m 0 0\n`],
+  ])('contents with %s are a contradiction', async ([, contents]) => {
+    const { run, dir, fstab, readFstab } = site();
+    const target = dir('t');
+    const states = [
+      file({ path: fstab, contents: contents(target) }),
+      tmpfs(target, { options: 'size=1m' }),
+    ];
+    await expect(run(states)).rejects.toThrow(/contradict/);
+    expect([readFstab(), await mountsAt(target)]).toEqual(['', []]);
+  });
+
+  test('so are contents with a line that is to go', async () => {
+    const { run, dir, fstab } = site();
+    const contents = `tmpfs ${dir('t')} tmpfs defaults 0 0\n`;
+    const states = [
+      file({ path: fstab, contents }),
+      unmounted({ target: dir('t'), persist: true }),
+    ];
+    await expect(run(states)).rejects.toThrow(/contradict/);
+  });
+
   test('a source that lacks the line fails the mount, and is not undone', async () => {
     const { run, dir, root, fstab, readFstab } = site();
     writeFileSync(`${root}/source`, '# managed\n');

@@ -65,6 +65,16 @@ describe('another namespace', () => {
     expect([await ends(tree(`${top}/app`)), fs.existsSync(`${top}/app`)]).toEqual([REMOVED, false]);
   });
 
+  test.for([
+    ['mount -n -t tmpfs t app/vol', 'app/vol'],
+    ['mount -n --bind app/z other', 'other'],
+  ])('with a copy of our own `%s` blocks nothing', async ([command, point]) => {
+    const { top, ends, neighbour } = siteWith(`${APP}; ${command}`);
+    await neighbour();
+    const unmount = h.unmounted({ target: `${top}/${point}`, removeTarget: true });
+    expect(await ends(unmount, tree(`${top}/app`, { requires: [unmount] }))).toEqual(REMOVED);
+  });
+
   test('keeps what it has mounted on a file that would be replaced', async () => {
     const { top, ends, neighbour } = siteWith(`${APP}; echo theirs >other/f`);
     const path = `${top}/app/conf`;

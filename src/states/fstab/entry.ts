@@ -135,12 +135,6 @@ const definition: StateDefinition<Lines, Observed, LineStep> = {
       createsParents: choices.some(createsTarget),
     };
   },
-  place({ choices }) {
-    const { target: path } = choices[0] as Wanted;
-    return path === '/'
-      ? { path, role: 'entry' }
-      : { path, role: 'mount', uses: choices.flatMap(pathsUsedBy) };
-  },
 };
 
 /** One state for `choices`, which are `mounted` states of one target. */

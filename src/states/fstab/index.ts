@@ -23,7 +23,6 @@ import { type OptionWords, optionsField } from '../../mount/options.js';
 import { redactSource } from '../../mount/secrets.js';
 import { defineState } from '../define.js';
 import { expectedMountId } from '../expected-mount.js';
-import { watchAll, watchEntry, watchFstab } from '../watching/index.js';
 import {
   checkLine,
   type FstabColumn,
@@ -36,6 +35,7 @@ import { obstaclesOnHost } from './obstacles.js';
 import {
   actOnFstab,
   type FstabStep,
+  filesOfLine,
   keepsLine,
   lacksLine,
   observeForget,
@@ -43,7 +43,6 @@ import {
   type PersistLook,
   planForget,
   planPersist,
-  watchLine,
 } from './persist.js';
 import { resolvePath } from './probes.js';
 
@@ -157,15 +156,10 @@ const present: StateDefinition<Wanted, Observed, PresentStep> = {
   plan,
   act: (_, step, context) =>
     step.action === 'fstab' ? actOnFstab(step, context) : createPoint(step, context),
-  watch: (wanted, context) =>
-    watchAll(
-      watchLine(wanted, context),
-      wanted.createTarget && watchEntry(wanted.target, context, 'directory'),
-    ),
-  footprint: ({ fstab, target, createTarget }, run) => ({
-    edits: [fstab ?? run.fstab],
-    directories: [createTarget && target],
-    createsParents: createTarget,
+  footprint: (wanted, run) => ({
+    edits: filesOfLine(wanted, run),
+    directories: [wanted.createTarget && wanted.target],
+    createsParents: wanted.createTarget,
   }),
   contradicts: (wanted, writer) => (wanted.update ? lacksLine(wanted, writer) : undefined),
 };
@@ -174,7 +168,6 @@ const lineOnly = defineState<Wanted, Observed, PresentStep, FstabPresentFields>(
 const lineAndMountPoint = defineState<Wanted, Observed, PresentStep, FstabPresentFields>({
   ...present,
   fields: present.fields && { ...present.fields, target: absolutePath },
-  place: ({ target }) => ({ path: target, role: 'entry' }),
 });
 
 /** fstab has this line. */
@@ -198,5 +191,4 @@ export const fstabAbsent: (fields: FstabAbsentFields) => State = defineState<
   contradicts: keepsLine,
   plan: ({ source }, look) => planForget(source, look),
   act: (_, step, context) => actOnFstab(step, context),
-  watch: ({ fstab }, context) => watchFstab(fstab, context),
 });

@@ -3,7 +3,7 @@
 import { pathFromBytes } from '../../base/bytes.js';
 import { HostStateError, messageOf, racedError } from '../../base/errors.js';
 import { cleanPath } from '../../base/paths.js';
-import type { Change, Plan, State, StateContext, Step, WatchContext } from '../../engine/state.js';
+import type { Change, Plan, State, StateContext, Step } from '../../engine/state.js';
 import type { tryReadFstab } from '../../fstab/file.js';
 import {
   type FstabEntry,
@@ -15,7 +15,6 @@ import type { FstabText } from '../../fstab/text.js';
 import type { Mount } from '../../host/table.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { editFstab } from '../guard/index.js';
-import { type Disarm, watchAll, watchEntry, watchFstab } from '../watching/index.js';
 import {
   type CredentialsWrite,
   credentialsOf,
@@ -237,7 +236,8 @@ export async function actOnFstab(step: FstabStep, context: StateContext): Promis
   }
 }
 
-export function watchLine(line: FstabLine, context: WatchContext): Promise<Disarm> {
-  const secrets = loginOf(line, line.fstab ?? context.fstab).secrets;
-  return watchAll(watchFstab(line.fstab, context), !!secrets && watchEntry(secrets.path, context));
+/** For a footprint: fstab, and the line's credentials file if it has one. */
+export function filesOfLine(line: FstabLine, run: { fstab: string }): (string | undefined)[] {
+  const path = line.fstab ?? run.fstab;
+  return [path, loginOf(line, path).secrets?.path];
 }

@@ -3,15 +3,9 @@ import type { State, StateDefinition, WatchContext } from '../../engine/state.js
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { defineState } from '../define.js';
 import { meaningOfOptions } from '../fstab/find-line.js';
-import { lacksLine, watchLine } from '../fstab/persist.js';
+import { filesOfLine, lacksLine } from '../fstab/persist.js';
 import { ownershipClaims } from '../ownership.js';
-import {
-  type Disarm,
-  watchAll,
-  watchDevices,
-  watchEntry,
-  watchMountsOver,
-} from '../watching/index.js';
+import { type Disarm, watchAll, watchDevices, watchEntry } from '../watching/index.js';
 import { act } from './act.js';
 import { pathsUsedBy } from './check.js';
 import type { Observed } from './found.js';
@@ -28,11 +22,9 @@ import {
 } from './wanted.js';
 
 function watch(wanted: Wanted, context: WatchContext): Promise<Disarm> {
-  const { target, fstype, options, persist } = wanted;
+  const { target, fstype, options } = wanted;
   return watchAll(
-    watchMountsOver(target, context),
     !!rootOwnership(fstype, options) && watchEntry(target, context, 'directory'),
-    persist && watchLine(lineOf(wanted), context),
     wanted.grow && watchDevices(context, 'RESIZE=1'),
   );
 }
@@ -57,11 +49,10 @@ export const mountedKind: StateDefinition<Wanted, Observed, MountedStep> = {
   fields: wantedFields as Fields<Wanted>,
   validate: validateWanted,
   name: ({ target }) => target,
-  place: (wanted) => ({ path: wanted.target, role: 'mount', uses: pathsUsedBy(wanted) }),
   footprint: (wanted, run) => ({
     mounts: [wanted.target],
     reads: pathsUsedBy(wanted),
-    edits: [wanted.persist && (wanted.fstab ?? run.fstab)],
+    edits: wanted.persist ? filesOfLine(lineOf(wanted), run) : [],
     createsParents: createsTarget(wanted),
   }),
   contradicts: (wanted, writer) => lacksLine(lineOf(wanted), writer),

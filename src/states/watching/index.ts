@@ -94,10 +94,6 @@ export function watchPaths(paths: DeclaredPath[], context: WatchContext): Promis
   return watchAll(...paths.map((path) => watchPath(path, context)));
 }
 
-export function watchFstab(fstab: string | undefined, context: WatchContext): Promise<Disarm> {
-  return watchInode(fstab ?? context.fstab, context, 'file');
-}
-
 /** One monitor for all the states that name this key. */
 function shareMonitor(
   key: string,
