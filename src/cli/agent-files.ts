@@ -4,6 +4,7 @@ import { HostStateError, messageOf } from '../base/errors.js';
 import { anyPath } from '../base/fields.js';
 import { pendingWork, serialize } from '../base/serialize.js';
 import type { Sources } from '../sls/sources.js';
+import type { WatchEvent } from '../watch/events.js';
 import { type Watcher, watch } from '../watch/watcher.js';
 
 // Long enough for an editor or a sync tool to finish with a set of files.
@@ -50,7 +51,9 @@ export class SourceFiles {
   follow(sources: Sources, readAt: number): Promise<void> {
     this.#filled = new Set(sources.byContents().filled);
     this.#known = sources.paths;
-    const paths = new Set([...sources.paths].map((file) => anyPath(file, 'file')));
+    const paths = new Set(
+      [...sources.paths, ...sources.searched].map((file) => anyPath(file, 'file')),
+    );
     const attempt = async (isFirst: boolean): Promise<void> => {
       clearTimeout(this.#retry);
       try {
@@ -82,7 +85,9 @@ export class SourceFiles {
         allowMissing: true,
         poll: 'never',
       });
-      this.#watcher.on('events', () => this.#changed());
+      const counts = ({ path, isDirectory }: WatchEvent): boolean =>
+        this.#paths.has(path) || path.endsWith('.sls') || isDirectory;
+      this.#watcher.on('events', (batch) => batch.some(counts) && this.#changed());
     }
     const added = [...paths].filter((path) => !this.#paths.has(path));
     await this.#watcher.add(added);

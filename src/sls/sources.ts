@@ -21,6 +21,8 @@ function isBlank(contents: Buffer): boolean {
 export class Sources {
   /** The absolute path of every file that was read, as it was named and without symlinks. */
   readonly paths = new Set<string>();
+  /** The directories that were searched for SLS files that match a glob. */
+  readonly searched = new Set<string>();
   /** What the load has to say that belongs to no state. */
   readonly warnings = new Set<string>();
   /** Whether this pillar or grains file, by its absolute name, is accepted with nothing in it. */

@@ -104,12 +104,15 @@ export class Tree {
 
   /** The name of every file, sorted. */
   list(): string[] {
-    const below = (root: string, name: string): string[] =>
-      fs.readdirSync(paths.join(root, name), { withFileTypes: true }).flatMap((entry) => {
+    const below = (root: string, name: string): string[] => {
+      const directory = paths.join(root, name);
+      this.#sources.searched.add(directory);
+      return fs.readdirSync(directory, { withFileTypes: true }).flatMap((entry) => {
         const child = paths.join(name, entry.name);
         if (entry.name === '.git' || entry.name === 'node_modules') return [];
         return entry.isDirectory() ? below(root, child) : [child];
       });
+    };
     return [...new Set(this.#roots.flatMap(({ real }) => below(real, '')))].sort();
   }
 

@@ -111,3 +111,13 @@ test('a file that is broken from the start exits 2', () => {
     stderr: expect.stringContaining('a.sls:'),
   });
 });
+
+test('loads a new file that only a glob matches', async () => {
+  const { root, dir } = site();
+  writeFileSync(`${dir('tree/apps')}/a.sls`, directorySls(`${root}/a`, 750));
+  writeFileSync(`${root}/tree/site.sls`, 'include:\n  - apps.*\n');
+  await startAgent(`${root}/tree/site.sls`, '--run-dir', `${root}/run`);
+  await soon(() => existsSync(`${root}/a`)).toBe(true);
+  writeFileSync(`${root}/tree/apps/b.sls`, directorySls(`${root}/b`, 750));
+  await soon(() => existsSync(`${root}/b`)).toBe(true);
+});

@@ -120,3 +120,29 @@ test('adds and removes give the graph of the whole list, and refuse what it woul
   fc.assert(property, { seed, numRuns: runs(300) });
   expect(Math.min(...Object.values(seen))).toBeGreaterThan(0);
 });
+
+test("a file's states run one at a time, in an order that respects their paths", () => {
+  const listed = fc.array(fc.record({ path, role: fc.constantFrom('entry', 'mount') }), {
+    maxLength: 12,
+  });
+  const property = fc.property(listed, (specs) => {
+    const states = specs.map((fields, at) =>
+      relate(thing({ ...fields, id: `${at}`, on: [] }), { after: at > 0 ? [`${at - 1}`] : [] }),
+    );
+    const graph = newGraph();
+    graph.add(states);
+    const order = [...graph.nodes].sort((a, b) => a.rank - b.rank);
+    for (const [at, node] of order.entries()) {
+      if (at > 0) expect([...node.before].map(({ from }) => from)).toContain(order[at - 1]);
+      const { path: own } = node.state.wanted;
+      const isAbove = ({ state: { wanted } }) =>
+        wanted.role === 'mount' &&
+        own !== wanted.path &&
+        `${own}/`.startsWith(wanted.path.replace(/\/?$/, '/'));
+      expect(order.slice(at).filter(isAbove)).toEqual([]);
+    }
+    const isApart = specs.every((one) => one.path.length === 6 && one.role === 'entry');
+    if (isApart) expect(order.map(({ index }) => index)).toEqual([...specs.keys()]);
+  });
+  fc.assert(property, { seed, numRuns: runs(300) });
+});
