@@ -10,6 +10,8 @@ static Napi::Object registerAddon(Napi::Env env, Napi::Object exports) {
   hoststate::exportMountTable(env, exports);
   hoststate::exportMountHost(env, exports);
   hoststate::exportWatch(env, exports);
+  hoststate::exportTail(env, exports);
+  hoststate::exportPipe(env, exports);
   hoststate::exportSystemd(env, exports);
   return exports;
 }

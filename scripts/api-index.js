@@ -63,6 +63,7 @@ const SECTIONS = {
   ],
   'systemd.md#the-journal': ['journal'],
   'systemd.md#the-manager': ['connect'],
+  'tail.md#tail': ['tail'],
   'watching.md#watch': ['watch'],
   'watching.md#watchchanges': ['watchChanges'],
 };

@@ -24,7 +24,7 @@ const ENTRY_FILES = new Set(Object.values(ENTRIES).map((path) => join(root, path
 // A module goes into the first chunk that matches it or imports it. The rest is split by use.
 const CHUNKS = {
   // With the watcher in it, `hoststate/watch` is two files; parsing it costs the others less than one.
-  core: /^src\/(base\/|binding\/(call|failure|load|locate)\.ts|watch\/(?!changes\/)|systemd\/unit-name)/,
+  core: /^src\/(base\/|binding\/(call|failure|load|locate)\.ts|watch\/(?!(changes|tail)\/)|systemd\/unit-name)/,
   systemd: /^src\/systemd\//,
   // What only some filesystems need stays out, and is imported lazily.
   mount:

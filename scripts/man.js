@@ -61,7 +61,7 @@ function usage(text) {
 
 export async function writeManPage() {
   const { version, description } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-  const { COMMANDS, COMMON_FLAGS, EXIT, sentence } = await importSource(
+  const { COMMANDS, COMMON_FLAGS, EXIT, RUNS, sentence } = await importSource(
     'cli/commands.ts',
     'cli/command.ts',
     'cli/invocation.ts',
@@ -76,9 +76,10 @@ export async function writeManPage() {
 
   const commands = [];
   for (const [name, [summary, load]] of Object.entries(COMMANDS)) {
-    const { operands, flags } = (await load()).command;
+    const { operands, flags, runs } = (await load()).command;
     commands.push(`.SS "${usage(`hoststate ${name} ${operands}`.trimEnd())}"`);
     commands.push(roff(sentence(summary)), ...flagItems(flags));
+    if (runs) commands.push(...item(usage(RUNS), sentence(runs)));
   }
 
   const sections = {

@@ -11,6 +11,8 @@ void exportMount(Napi::Env env, Napi::Object exports);
 void exportMountTable(Napi::Env env, Napi::Object exports);
 void exportMountHost(Napi::Env env, Napi::Object exports);
 void exportWatch(Napi::Env env, Napi::Object exports);
+void exportTail(Napi::Env env, Napi::Object exports);
+void exportPipe(Napi::Env env, Napi::Object exports);
 void exportSystemd(Napi::Env env, Napi::Object exports);
 
 }  // namespace hoststate

@@ -16,6 +16,8 @@ export interface Flag {
 /** A parsed command line. `--json`, `--debug` and `--help` belong to every command. */
 export interface Invocation {
   operands: string[];
+  /** The program after `--` and its arguments, for a command that `runs` one. */
+  argv: string[];
   json: boolean;
   /** What `hostFlags` name, once the command runs. */
   host?: Host | undefined;
@@ -29,6 +31,8 @@ export interface Command {
   operands: string;
   /** The fewest and the most operands. */
   arity: [number, number];
+  /** The help for `-- COMMAND`, if that may follow the operands. */
+  runs?: string;
   flags: Record<string, Flag>;
   /** Resolves to the exit status. A thrown error is printed; bad input exits 2, and all else 1. */
   run(invocation: Invocation): Promise<number>;
@@ -58,6 +62,19 @@ export function durationFlag(invocation: Invocation, flag: string): number | und
   if (!(ms > 0))
     throw usageError(`--${flag} takes a time such as 500ms, 30s or 2m, not "${given}"`);
   return ms;
+}
+
+/** A flag that takes one of a few words. */
+export function choiceFlag<Word extends string>(
+  invocation: Invocation,
+  flag: string,
+  choices: readonly Word[],
+): Word | undefined {
+  const given = invocation.value(flag);
+  const word = choices.find((choice) => choice === given);
+  if (given === word) return word;
+  const words = `${choices.slice(0, -1).join(', ')} or ${choices.at(-1)}`;
+  throw usageError(`--${flag} takes ${words}, not "${given}"`);
 }
 
 /** From `--timeout` and `hostFlags`. */

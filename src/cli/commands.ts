@@ -15,6 +15,7 @@ export const COMMANDS: CommandTable = {
   pillar: ['print the pillar that templates see', () => import('./salt/pillar.js')],
   import: ['print states for what is mounted', () => import('./import.js')],
   watch: ['print file events', () => import('./watch.js')],
+  tail: ['print the lines that are added to logs', () => import('./tail.js')],
   mounts: ['list the mounts', () => import('./mounts.js')],
   devices: ['list the block devices', () => import('./devices.js')],
   holders: ['show what keeps a mount or a device busy', () => import('./holders.js')],

@@ -9,6 +9,8 @@ export const COMMON_FLAGS: Record<string, Flag> = {
   help: { help: "print the command's flags" },
 };
 
+export const RUNS = '-- COMMAND…';
+
 /** A summary or a flag's help, to stand by itself. */
 export function sentence(text: string): string {
   return `${text[0]?.toUpperCase()}${text.slice(1)}.`;
@@ -18,8 +20,24 @@ export function commandHelp(name: string, summary: string, command: Command): st
   const rows = Object.entries({ ...command.flags, ...COMMON_FLAGS }).map(
     ([flag, { value, help }]) => `  ${`--${flag} ${value ?? ''}`.padEnd(24)} ${help}`,
   );
+  if (command.runs) rows.push(`  ${RUNS.padEnd(24)} ${command.runs}`);
   const usage = `Usage: hoststate ${name} ${command.operands}`.trimEnd();
-  return [`${usage} [FLAG…]`, '', sentence(summary), '', ...rows].join('\n');
+  return [
+    `${usage} [FLAG…]${command.runs ? ` [${RUNS}]` : ''}`,
+    '',
+    sentence(summary),
+    '',
+    ...rows,
+  ].join('\n');
+}
+
+/** Removes what follows `--` from the operands. Before the first operand, `--` only ends the flags. */
+function takeArgv({ runs }: Command, tokens: { kind: string }[], operands: string[]): string[] {
+  const end = tokens.findIndex(({ kind }) => kind === 'option-terminator');
+  const before = tokens.slice(0, end).filter(({ kind }) => kind === 'positional').length;
+  if (!runs || end < 0 || before === 0) return [];
+  if (!operands[before]) throw usageError('-- needs a command after it');
+  return operands.splice(before);
 }
 
 export function parseInvocation(name: string, command: Command, args: string[]): Invocation {
@@ -53,12 +71,14 @@ export function parseInvocation(name: string, command: Command, args: string[]):
     given.set(token.name, token.value === undefined ? values : [...values, token.value]);
   }
 
+  const argv = takeArgv(command, tokens, positionals);
   const [fewest, most] = command.arity;
   if (!given.has('help') && (positionals.length < fewest || positionals.length > most)) {
     throw usageError(`usage: hoststate ${name} ${command.operands}`);
   }
   return {
     operands: positionals,
+    argv,
     json: given.has('json'),
     has: (flag) => given.has(flag),
     value: (flag) => given.get(flag)?.[0],

@@ -40,7 +40,8 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
   return EXIT.ok;
 }
 
-function report(error: unknown, args: string[]): number {
+function report(error: unknown, all: string[]): number {
+  const args = all.includes('--') ? all.slice(0, all.indexOf('--')) : all;
   const code = error instanceof HostStateError ? error.code : 'ERR_UNEXPECTED';
   const stack = args.includes('--debug') && error instanceof Error && error.stack;
   printError(stack || messageOf(error));

@@ -7,16 +7,18 @@ import { EVENT_TYPES, type WatchEvent, type WatchEventType } from '../watch/even
 import { readRoots, type WatchOptions } from '../watch/options.js';
 import { watchChanges } from '../watch/watch-changes.js';
 import { type Watcher, watch } from '../watch/watcher.js';
+import { asJson, deliverBatches, write } from './batches.js';
 import {
   type Command,
   callOptions,
+  choiceFlag,
   durationFlag,
   EXIT,
   hostFlags,
   type Invocation,
   usageError,
 } from './command.js';
-import { printable, printError, printJson, stdout } from './output.js';
+import { printable, printError, printJson } from './output.js';
 
 const POLL_CHOICES = ['auto', 'always', 'never'] as const;
 
@@ -43,32 +45,20 @@ function asText(item: WatchEvent | FileChange): string {
     'kind' in item ? { isDirectory: item.kind === 'directory' } : item;
   const slash = isDirectory && path !== '/' ? '/' : '';
   const other = from === undefined ? to && `\tto ${shown(to)}` : `\tfrom ${shown(from)}`;
-  return `${type.padEnd(13)} ${shown(path)}${slash}${other ?? ''}${synthetic ? '\tsynthetic' : ''}`;
-}
-
-// JSON leaves some characters as they are that a terminal would act on.
-function asJson(event: WatchEvent | FileChange): string {
-  return printable(JSON.stringify(event).replaceAll('\x7f', '\\u007f'));
-}
-
-/** Resolves when the text is out, or with the reason why it never will be. */
-function write(text: string): Promise<NodeJS.ErrnoException | null | undefined> {
-  return new Promise((resolve) => stdout().write(text, resolve));
+  const unsettled = 'settled' in item && item.settled === false ? '\tunsettled' : '';
+  return `${type.padEnd(13)} ${shown(path)}${slash}${other ?? ''}${synthetic ? '\tsynthetic' : unsettled}`;
 }
 
 function scopeFlags(invocation: Invocation): WatchOptions & WatchChangesOptions {
   const depth = invocation.values('depth').at(-1);
   if (depth !== undefined && !/^\d+$/.test(depth))
     throw usageError(`--depth takes a whole number, not "${depth}"`);
-  const given = invocation.values('poll').at(-1);
-  const poll = POLL_CHOICES.find((choice) => choice === given);
-  if (given !== poll) throw usageError(`--poll takes auto, always or never, not "${given}"`);
   return {
     ignore: invocation.values('ignore'),
     gitignore: invocation.has('gitignore'),
     followSymlinks: invocation.has('follow-symlinks'),
     depth: depth === undefined ? undefined : Number(depth),
-    poll,
+    poll: choiceFlag(invocation, 'poll', POLL_CHOICES),
     pollMs: durationFlag(invocation, 'poll-interval'),
     initial: invocation.has('initial'),
     allowMissing: invocation.has('allow-missing'),
@@ -81,16 +71,20 @@ function open(invocation: Invocation): Promise<Watcher | ChangeWatcher> {
   const options = scopeFlags(invocation);
   const recursive = !invocation.has('no-recursive');
   if (!invocation.has('changes')) {
-    const stray = ['snapshot', 'settle'].find((flag) => invocation.has(flag));
+    const stray = ['snapshot', 'settle', 'max-wait'].find((flag) => invocation.has(flag));
     if (stray) throw usageError(`--${stray} needs --changes`);
+    if (invocation.argv.length > 0) throw usageError('a command after -- needs --changes');
     return watch(invocation.operands, { ...options, events: eventsFlag(invocation), recursive });
   }
   if (invocation.has('events')) throw usageError("--events can't go with --changes");
+  if (invocation.has('max-wait') && !invocation.has('settle'))
+    throw usageError('--max-wait needs --settle');
   return watchChanges(invocation.operands, {
     ...options,
     depth: recursive ? options.depth : 0,
     snapshot: invocation.values('snapshot').at(-1),
     settleMs: durationFlag(invocation, 'settle'),
+    maxWaitMs: durationFlag(invocation, 'max-wait'),
   });
 }
 
@@ -112,44 +106,39 @@ async function run(invocation: Invocation): Promise<number> {
   (watcher as EventEmitter).on('error', (error: HostStateError) =>
     printError(printable(error.message)),
   );
-  // What happened before the signal is still printed. A second signal ends the process at once.
-  const stop = (): void => {
+  // What happened before a signal is still handed over.
+  const catchUp = (): Promise<void> =>
     watcher
       .sync({ timeoutMs: callOptions(invocation).timeoutMs })
       .catch(ignoring('ERR_WATCHER_CLOSED'))
-      .catch(({ message }: Error) => printError(`events may be missing: ${printable(message)}`))
-      .finally(() => watcher.close());
-  };
-  process.once('SIGINT', stop).once('SIGTERM', stop);
-
-  if ('commit' in watcher && watcher.snapshotState === 'missing') {
+      .catch(({ message }: Error) => printError(`events may be missing: ${printable(message)}`));
+  const remembering = 'commit' in watcher && watcher.snapshotState ? watcher : undefined;
+  if (remembering?.snapshotState === 'missing')
     printError('there is no snapshot yet, so everything is reported as added');
-  }
-  if (invocation.json) await write('{"type":"ready"}\n');
-  else process.stderr.write('hoststate: watching\n');
-  const format = invocation.json ? asJson : asText;
-  try {
-    for await (const batch of watcher) {
-      const failure = await write(`${batch.map(format).join('\n')}\n`);
-      if (failure?.code === 'EPIPE') break;
-      if (failure) throw failure;
-      // After a signal it may be closed by now, and the next run prints this batch again.
-      if ('commit' in watcher) await watcher.commit().catch(ignoring('ERR_WATCHER_CLOSED'));
-    }
-  } finally {
-    await watcher.close();
-  }
-  return EXIT.ok;
+  const asLine = invocation.json ? asJson : asText;
+  return deliverBatches<(WatchEvent | FileChange)[]>(
+    watcher,
+    {
+      format: (batch) => `${batch.map(asLine).join('\n')}\n`,
+      argv: invocation.argv,
+      commit: remembering && (() => remembering.commit()),
+      catchUp,
+    },
+    () =>
+      invocation.json ? write('{"type":"ready"}\n') : process.stderr.write('hoststate: watching\n'),
+  );
 }
 
 export const command: Command = {
   operands: 'PATH…',
   arity: [1, Infinity],
+  runs: 'with --changes: run this for each batch, which it gets on its input',
   flags: {
     ...hostFlags,
     changes: { help: 'print net changes: added, changed, removed and moved' },
-    snapshot: { value: 'FILE', help: 'with --changes: start from what the last run printed' },
+    snapshot: { value: 'FILE', help: 'with --changes: start from what the last run handled' },
     settle: { value: 'TIME', help: 'with --changes: wait until a file is quiet and closed' },
+    'max-wait': { value: 'TIME', help: 'with --settle: wait no longer than this for a file' },
     events: {
       value: 'A,B',
       choices: EVENT_TYPES,
@@ -157,7 +146,7 @@ export const command: Command = {
       help: 'the types to print, such as close_write',
     },
     ignore: { value: 'GLOB', multiple: true, help: 'leave out these paths; may be repeated' },
-    gitignore: { help: 'leave out what .gitignore files name' },
+    gitignore: { help: 'leave out what git ignores' },
     depth: { value: 'N', help: 'enter only this many levels of directories' },
     'follow-symlinks': { help: 'report a symlink as what it leads to' },
     poll: {

@@ -12,6 +12,7 @@ export type {
 } from './changes/types.js';
 export type { ChangeWatcher, ChangeWatcherEvents } from './changes/watcher.js';
 export type { WatchEvent, WatchEventType } from './events.js';
+export { tail } from './load-tail.js';
 export type {
   IgnoreFunction,
   IgnorePattern,
@@ -19,5 +20,7 @@ export type {
   ScopeOptions,
   WatchOptions,
 } from './options.js';
+export type { Tail, TailEvents } from './tail/tail.js';
+export type { TailLine, TailOptions } from './tail/types.js';
 export { changesSince, watchChanges, writeSnapshot } from './watch-changes.js';
 export { type Watcher, type WatcherEvents, watch } from './watcher.js';

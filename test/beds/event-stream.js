@@ -9,7 +9,7 @@ import { directory, file, keep } from 'hoststate';
 import { watchDevices } from 'hoststate/block';
 import { watchMounts } from 'hoststate/mount';
 import { connect } from 'hoststate/systemd';
-import { watch, watchChanges } from 'hoststate/watch';
+import { tail, watch, watchChanges } from 'hoststate/watch';
 
 const [name, subject] = process.argv.slice(2);
 let count = 0;
@@ -19,6 +19,7 @@ const writeFile = () => writeFileSync(`${subject}/${count}`, '');
 const STREAMS = {
   watch: ['events', () => watch(subject, { events: ['create'] }), writeFile],
   watchChanges: ['changes', () => watchChanges(subject), writeFile],
+  tail: ['lines', () => tail(`${subject}/*`), () => writeFileSync(`${subject}/${count}`, 'line\n')],
   watchMounts: [
     'events',
     watchMounts,

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { projectRoot } from '../beds/kernel.js';
 import { loopDevice, site } from '../beds/mounts.js';
 
-test.for(['watch', 'watchChanges', 'watchMounts', 'watchDevices', 'keep'])(
+test.for(['watch', 'watchChanges', 'tail', 'watchMounts', 'watchDevices', 'keep'])(
   '%s gives an emitter that holds events, closes with its loop, and has ref and unref',
   async (name, context) => {
     const { dir, image } = site();

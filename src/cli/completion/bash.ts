@@ -3,14 +3,14 @@ import { type CommandGrammar, PROGRAM_FLAGS, type Slot } from './grammar.js';
 
 const slotText = ({ kind, choices }: Slot): string => `'${[kind, ...choices].join(' ')}'`;
 
-function branch({ name, flags, operands, repeats }: CommandGrammar): string {
+function branch({ name, flags, operands, repeats, runs }: CommandGrammar): string {
   const values = flags.flatMap((flag) =>
     flag.slot ? `[${flag.name}]=${slotText(flag.slot)}` : [],
   );
   return `    ${name})
       flags='${flags.map((flag) => flag.name).join(' ')}'
       values=(${values.join(' ')})
-      operands=(${operands.map(slotText).join(' ')})${repeats ? ' repeats=1' : ''} ;;`;
+      operands=(${operands.map(slotText).join(' ')})${repeats ? ' repeats=1' : ''}${runs ? ' runs=1' : ''} ;;`;
 }
 
 export function bashScript(commands: CommandGrammar[]): string {
@@ -23,6 +23,7 @@ _hoststate_offer() {
     # Readline completes paths, since it knows how to quote them.
     file) compopt -o default; return ;;
     directory) compopt -o dirnames; return ;;
+    program) mapfile -t COMPREPLY < <(compgen -c -- "$2"); return ;;
     list\\ *) earlier=\${2%"\${2##*,}"} ;;
     word\\ *) ;;
     *) return ;;
@@ -35,7 +36,7 @@ _hoststate_offer() {
 }
 
 _hoststate() {
-  local line=$COMP_LINE word flags= flag= repeats= flags_ended= position=0 slot
+  local line=$COMP_LINE word flags= flag= repeats= runs= flags_ended= position=0 slot
   local -a words=() operands=()
   local -A values=()
   COMPREPLY=()
@@ -68,7 +69,7 @@ ${commands.map(branch).join('\n')}
     elif [[ $flags_ended || $word != -* ]]; then
       position=$((position + 1))
     elif [[ $word == -- ]]; then
-      flags_ended=1
+      flags_ended=$position
     elif [[ \${values[$word]-} ]]; then
       flag=$word
     fi
@@ -77,6 +78,8 @@ ${commands.map(branch).join('\n')}
   word=\${words[-1]}
   if [[ $flag ]]; then
     slot=\${values[$flag]}
+  elif [[ $runs && $flags_ended && $flags_ended != 0 && $flags_ended == "$position" ]]; then
+    slot=program
   elif [[ ! $flags_ended && $word == --*=* ]]; then
     slot=\${values[\${word%%=*}]-}
   elif [[ ! $flags_ended && $word == -* ]]; then

@@ -18,6 +18,8 @@ export interface CommandGrammar {
   operands: Slot[];
   /** Whether the last operand may be repeated. */
   repeats: boolean;
+  /** Whether a program may follow `--`. */
+  runs: boolean;
 }
 
 /** The flags that stand in place of a command. */
@@ -48,13 +50,14 @@ function operandsOf(usage: string): Slot[] {
 export async function grammarOf(table: CommandTable): Promise<CommandGrammar[]> {
   const commands: CommandGrammar[] = [];
   for (const [name, [summary, load]] of Object.entries(table)) {
-    const { flags, operands } = (await load()).command;
+    const { flags, operands, runs } = (await load()).command;
     commands.push({
       name,
       summary,
       flags: flagsOf({ ...flags, ...COMMON_FLAGS }),
       operands: operandsOf(operands),
       repeats: operands.includes('…'),
+      runs: runs !== undefined,
     });
   }
   const help: CommandGrammar = {
@@ -63,6 +66,7 @@ export async function grammarOf(table: CommandTable): Promise<CommandGrammar[]> 
     flags: [],
     operands: [slotOf('COMMAND', Object.keys(table))],
     repeats: false,
+    runs: false,
   };
   return [...commands, help];
 }

@@ -22,12 +22,12 @@ function flagSpec({ name, help, multiple, slot }: CommandGrammar['flags'][number
   return slot ? `${start}=${description}:${slotText(slot)}` : `${start}${description}`;
 }
 
-function branch({ name, flags, operands, repeats }: CommandGrammar): string {
+function branch({ name, flags, operands, repeats, runs }: CommandGrammar): string {
   const operandSpecs = operands.map(
     (slot, index) => `${repeats && index === operands.length - 1 ? '*' : ''}:${slotText(slot)}`,
   );
   const specs = [...flags.map(flagSpec), ...operandSpecs].map(quoted);
-  return `    ${name})\n      ${['_arguments -S', ...specs].join(' \\\n        ')} ;;`;
+  return `    ${name})\n      ${runs ? '_hoststate_program || ' : ''}${['_arguments -S', ...specs].join(' \\\n        ')} ;;`;
 }
 
 /** The items of an array for `_describe`. */
@@ -38,6 +38,16 @@ function described(entries: [string, string][]): string {
 export function zshScript(commands: CommandGrammar[]): string {
   return `#compdef hoststate
 # Completion for hoststate, printed by \`hoststate completion zsh\`.
+
+# What follows -- is a command line of its own.
+_hoststate_program() {
+  local end=\${words[(i)--]}
+  (( end > 2 && end < CURRENT )) || return 1
+  shift $end words
+  (( CURRENT -= end ))
+  _normal
+  return 0
+}
 
 _hoststate() {
   if (( CURRENT == 2 )); then

@@ -1,0 +1,213 @@
+// Open log files. Calls that are made together on one mount become one call of the addon.
+import { hasCode, SystemError } from '../../base/errors.js';
+import type { CallOptions } from '../../base/limits.js';
+import { serializeShared } from '../../base/serialize.js';
+import { call } from '../../binding/call.js';
+import type { PathCall } from '../../binding/fs.js';
+import * as native from '../../binding/tail.js';
+import { atPath } from '../../host/at-path.js';
+import { Listing } from './names.js';
+
+/** How much of its start tells one file from another. */
+export const HEAD_BYTES = 256;
+/** Closing waits no longer for a mount that does not answer. */
+const CLOSE_TIMEOUT_MS = 2000;
+
+export interface Read {
+  /** Fewer than were asked for only at the end of the file. */
+  bytes: Buffer;
+  /** The first bytes of the file, as Latin-1. */
+  head: string;
+  size: number;
+  mtimeMs: number;
+  isDeleted: boolean;
+  /** Undefined if that was not asked, or can't be told. */
+  hasWriter: boolean | undefined;
+}
+
+/** Which file it is, and where it was found. */
+export interface FileInfo extends Omit<native.OpenedLog, 'file'> {
+  /** Without symlinks. */
+  path: string;
+  /** The mount point of its filesystem. */
+  mount: string;
+  lane: string;
+}
+
+export interface LogFile {
+  readonly info: FileInfo;
+  /** Its `size` is then right only modulo 4 GiB. */
+  readonly isCompressed: boolean;
+  read(offset: number, length: number, asksForWriter?: boolean): Promise<Read>;
+  close(): void;
+}
+
+interface Request {
+  file: native.HeldFile;
+  path: string;
+  range: number[];
+  resolve(read: Read): void;
+  reject(error: unknown): void;
+}
+
+function answer(requests: Request[], { statuses, failures, bytes }: native.Reads): void {
+  let start = 0;
+  for (const [index, { path, resolve, reject }] of requests.entries()) {
+    const status = (name: keyof typeof native.READ_STATUS): number =>
+      statuses[index * native.READ_STATUS.count + native.READ_STATUS[name]] as number;
+    const failure = failures[index];
+    if (failure) {
+      reject(new SystemError({ ...failure, path }));
+      continue;
+    }
+    const end = start + status('length');
+    const next = end + status('headLength');
+    resolve({
+      bytes: bytes.subarray(start, end),
+      head: bytes.toString('latin1', end, next),
+      size: status('size'),
+      mtimeMs: status('mtimeMs'),
+      isDeleted: status('links') === 0,
+      hasWriter: status('hasWriter') < 0 ? undefined : status('hasWriter') === 1,
+    });
+    start = next;
+  }
+}
+
+/** Gives the list that collects for `key`. `send` gets it once the pending promises have run. */
+function collect<T>(lists: Map<string, T[]>, key: string, send: (list: T[]) => unknown): T[] {
+  const known = lists.get(key);
+  if (known) return known;
+  const list: T[] = [];
+  lists.set(key, list);
+  process.nextTick(() => {
+    lists.delete(key);
+    send(list);
+  });
+  return list;
+}
+
+let lastId = 0;
+
+export class Files {
+  readonly #limits: CallOptions;
+  /** With their lanes. */
+  readonly #held = new Map<native.HeldFile, string>();
+  readonly #reads = new Map<string, Request[]>();
+  readonly #closes = new Map<string, native.HeldFile[]>();
+  readonly #closing = new Set<Promise<unknown>>();
+  readonly #id = ++lastId;
+  #isClosed = false;
+
+  constructor(limits: CallOptions) {
+    this.#limits = limits;
+  }
+
+  async open(path: string): Promise<LogFile> {
+    const { value, ...place } = await this.#hold(path, native.openLog, 'opening');
+    const { file, ...opened } = value;
+    this.#keep(file, place.lane);
+    const info = { ...opened, ...place };
+    return {
+      info,
+      isCompressed: false,
+      read: (offset, length, asksForWriter = false) =>
+        new Promise((resolve, reject) => {
+          const range = [offset, length, Number(asksForWriter)];
+          const send = (requests: Request[]): unknown => this.#read(requests, info.lane);
+          collect(this.#reads, info.lane, send).push({ file, path, range, resolve, reject });
+        }),
+      close: () => this.#close(file),
+    };
+  }
+
+  /** Holds a lock on the file until `close`. */
+  async lock(path: string): Promise<void> {
+    const { value, lane } = await this.#hold(path, native.lockFile, 'locking');
+    this.#keep(value, lane);
+  }
+
+  /** A listing that starts after this call. Those who ask at about the same time share one. */
+  list(directory: string): Promise<Listing> {
+    return serializeShared(`tail ${this.#id} ${directory}`, () => this.#list(directory));
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const file of this.#held.keys()) this.#close(file);
+    await new Promise(process.nextTick);
+    await Promise.all(this.#closing);
+  }
+
+  async #hold<Value>(
+    start: string,
+    opening: PathCall<object, Value>,
+    doing: string,
+  ): Promise<{ value: Value; path: string; mount: string; lane: string }> {
+    const place = { mount: '/', lane: '' };
+    const found = await atPath(
+      start,
+      {
+        call: opening,
+        doing,
+        args: () => ({}),
+        queue(_, mount, lane) {
+          Object.assign(place, { mount: mount?.target ?? '/', lane });
+          return { lane };
+        },
+      },
+      this.#limits,
+    );
+    return { ...found, ...place };
+  }
+
+  #keep(file: native.HeldFile, lane: string): void {
+    this.#held.set(file, lane);
+    if (this.#isClosed) this.#close(file);
+  }
+
+  async #list(directory: string): Promise<Listing> {
+    const request = { call: native.listWithInodes, doing: 'listing', args: () => ({}) };
+    try {
+      const { value } = await atPath(directory, request, this.#limits);
+      return new Listing(value.names, value.inodes);
+    } catch (error) {
+      if (!hasCode(error, 'ENOENT', 'ENOTDIR', 'EACCES')) throw error;
+      return new Listing('', new Float64Array());
+    }
+  }
+
+  async #read(requests: Request[], lane: string): Promise<void> {
+    const args = {
+      files: requests.map(({ file }) => file),
+      ranges: Float64Array.from(requests.flatMap(({ range }) => range)),
+      headLength: HEAD_BYTES,
+    };
+    const others = requests.length > 1 ? ` and ${requests.length - 1} more` : '';
+    const what = `reading ${requests[0]?.path}${others}`;
+    try {
+      answer(requests, await call(native.readLogs, args, { what, lane }, this.#limits));
+    } catch (error) {
+      for (const { reject } of requests) reject(error);
+    }
+  }
+
+  #close(file: native.HeldFile): void {
+    const lane = this.#held.get(file);
+    if (lane === undefined) return;
+    this.#held.delete(file);
+    collect(this.#closes, lane, (files) => {
+      const limits = { host: this.#limits.host, timeoutMs: CLOSE_TIMEOUT_MS };
+      // If this call never runs, the files are closed when their handles are collected.
+      const closing: Promise<unknown> = call(
+        native.closeFiles,
+        { files },
+        { what: 'closing logs', lane },
+        limits,
+      )
+        .catch(() => {})
+        .then(() => this.#closing.delete(closing));
+      this.#closing.add(closing);
+    }).push(file);
+  }
+}
