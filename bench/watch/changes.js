@@ -66,6 +66,24 @@ function scale(base, directories) {
   ];
 }
 
+/** What globs add to a start, and what `changesSince` adds to the syscalls that it has to make. */
+export async function compareOverheads(base, root, snapshot, medians) {
+  const source = fileURLToPath(new URL('bare-stat.c', import.meta.url));
+  execFileSync('cc', ['-O2', '-o', `${base}/bare-stat`, source]);
+  const { plain, globs, since, bare } = await medians(9, () => ({
+    plain: call('ready', root).ms,
+    globs: call('readyWithGlobs', root).ms,
+    since: call('since', root, snapshot).cpuMs,
+    bare: Number(execFileSync(`${base}/bare-stat`, [root], { encoding: 'utf8' })),
+  }));
+  const row = (label, own, floor) => [label, formatMs(own), formatMs(floor), `${figure(own / floor)}x`];
+  return [
+    ['100,000 files in 10,000 directories', 'time', 'the floor', 'ratio'],
+    row('start of `watchChanges` with ten globs, against none', globs, plain),
+    row('CPU of `changesSince`, against a bare C walk with statx', since, bare),
+  ];
+}
+
 export async function compareChanges(base, root, medians) {
   const [ours, theirs] = [`${base}/ours.snapshot`, `${base}/theirs.snapshot`];
   // In turns, so that both meet the same load.
@@ -94,6 +112,7 @@ export async function compareChanges(base, root, medians) {
         ['`watchChanges` is ready', formatMs(ready.ms), '', ofWatchman(({ ms }) => formatMs(ms))],
         ['its memory', megabytes(ready.bytes), '', ofWatchman(({ bytes }) => megabytes(bytes))],
       ],
+      await compareOverheads(base, root, ours, medians),
       [
         [
           'files, 100 a directory',
