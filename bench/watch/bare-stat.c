@@ -12,7 +12,8 @@ static void walk(int parent, const char* name) {
   for (struct dirent* entry; (entry = readdir(directory));) {
     if (entry->d_name[0] == '.') continue;
     struct statx stats;
-    statx(dirfd(directory), entry->d_name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &stats);
+    statx(dirfd(directory), entry->d_name, AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME,
+          &stats);
     if (S_ISDIR(stats.stx_mode)) walk(dirfd(directory), entry->d_name);
   }
   closedir(directory);

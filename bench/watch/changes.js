@@ -76,7 +76,12 @@ export async function compareOverheads(base, root, snapshot, medians) {
     since: call('since', root, snapshot).cpuMs,
     bare: Number(execFileSync(`${base}/bare-stat`, [root], { encoding: 'utf8' })),
   }));
-  const row = (label, own, floor) => [label, formatMs(own), formatMs(floor), `${figure(own / floor)}x`];
+  const row = (label, own, floor) => [
+    label,
+    formatMs(own),
+    formatMs(floor),
+    `${figure(own / floor)}x`,
+  ];
   return [
     ['100,000 files in 10,000 directories', 'time', 'the floor', 'ratio'],
     row('start of `watchChanges` with ten globs, against none', globs, plain),

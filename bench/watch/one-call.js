@@ -40,5 +40,7 @@ const { user, system } = process.cpuUsage(cpuBefore);
 const cpuMs = (user + system) / 1000;
 const bytes = process.memoryUsage.rss() - before;
 await sleep(15);
-console.log(JSON.stringify({ ms, cpuMs, bytes, blockedMs: delay.max / 1e6, count: result?.length ?? 0 }));
+console.log(
+  JSON.stringify({ ms, cpuMs, bytes, blockedMs: delay.max / 1e6, count: result?.length ?? 0 }),
+);
 process.exit();

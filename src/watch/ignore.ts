@@ -113,20 +113,34 @@ export class IgnoreRules {
       const crosses = other !== undefined && this.isIgnored(other, isDirectory) !== isIgnored;
       if (!crosses) {
         if (!isIgnored && type !== 'carried') keep(event as WatchEvent);
-      } else if (isIgnored) {
-        // What went along into an ignored directory is already gone with it.
-        if (type === 'carried' && !this.isIgnored(parentOf(path), true)) {
-          keep({ type: 'delete', path, isDirectory, synthetic: true });
-        }
       } else {
-        if (type === 'carried') keep({ type: 'create', path, isDirectory, synthetic: true });
-        else keep({ type, path, isDirectory });
-        if (from !== undefined && !isDirectory && !special) {
-          keep({ type: 'close_write', path, isDirectory, synthetic: true });
-        }
+        this.#crossing(event, isIgnored, special).forEach(keep);
       }
     }
     return events;
+  }
+
+  /** What stands for half a move, or for a carried path, of which one end is ignored. */
+  #crossing(
+    { type, path, isDirectory, from }: RawEvent,
+    isIgnored: boolean,
+    special?: true,
+  ): WatchEvent[] {
+    const synthetic = (made: WatchEventType): WatchEvent => ({
+      type: made,
+      path,
+      isDirectory,
+      synthetic: true,
+    });
+    // What went along into an ignored directory is already gone with it.
+    if (isIgnored)
+      return type === 'carried' && !this.isIgnored(parentOf(path), true)
+        ? [synthetic('delete')]
+        : [];
+    const first = type === 'carried' ? synthetic('create') : { type, path, isDirectory };
+    return from !== undefined && !isDirectory && !special
+      ? [first, synthetic('close_write')]
+      : [first];
   }
 
   #isTooDeep(relative: string): boolean {

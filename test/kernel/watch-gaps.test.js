@@ -1,5 +1,6 @@
 // What `watch` once missed or got wrong, and the options that it shares with `watchChanges`.
 import fs from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { scratch, sh } from '../beds/kernel.js';
 import { flood } from './watch/disk.js';
@@ -81,4 +82,38 @@ test('a hard link is heard under the name that was written, and rescan finds the
   expect(await take()).toEqual(['close_write a/f']);
   await watcher.rescan(`${root}/b`);
   expect(await take()).toContain('close_write b/g *');
+});
+
+test('a file that is linked in from O_TMPFILE gets its close_write, once it is closed', async () => {
+  const root = scratch();
+  const { take, lines } = await observe(root, root, { events: ['close_write'] });
+  const O_TMPFILE = 0o20000000 | fs.constants.O_DIRECTORY;
+  const fd = fs.openSync(root, O_TMPFILE | fs.constants.O_WRONLY);
+  fs.writeSync(fd, 'x');
+  run(root, `ln -L /proc/${process.pid}/fd/${fd} draft; mv draft f`);
+  expect(await take()).toEqual([]);
+  fs.closeSync(fd);
+  await until(lines).toEqual(['close_write f *']);
+});
+
+test('among thousands of files that come at once, those that are open get no close_write', async () => {
+  const base = scratch();
+  run(base, 'mkdir r d; touch d/f{1..6000}');
+  const { take } = await observe(base, `${base}/r`, { events: ['close_write'] });
+  const fds = [1, 1500, 3000, 4500, 5999].map((i) => fs.openSync(`${base}/d/f${i}`, 'w'));
+  run(base, 'mv d r');
+  expect(await take()).toHaveLength(6000 - fds.length);
+  for (const fd of fds) fs.closeSync(fd);
+  expect(await take()).toHaveLength(fds.length);
+});
+
+test('an empty root that is removed while it is held open is reported with no sync', async () => {
+  const base = scratch();
+  run(base, 'mkdir r');
+  const { lines } = await observe(base, `${base}/r`);
+  const fd = fs.openSync(`${base}/r`);
+  await sleep(200);
+  fs.rmdirSync(`${base}/r`);
+  await until(lines).toContainEqual(expect.stringMatching(/^delete r\//));
+  fs.closeSync(fd);
 });

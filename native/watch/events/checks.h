@@ -10,6 +10,8 @@ namespace hoststate::watch::events {
 
 // A name that must be scanned.
 struct Check {
+  static constexpr uint64_t kUnawaited = UINT64_MAX;  // a round that no sync waits for
+
   uint64_t round = 0;       // when its cause was read; a sync waits for the rounds before it
   uint64_t scan = 0;        // the last scan that took it
   uint64_t againRound = 0;  // of a cause that came after that began

@@ -84,6 +84,12 @@ void Tree::applyToEntry(Node* node, const Event& event) {
     if (event.mask & IN_CLOSE_WRITE) node->listedInPass = ++pass_;
     return;
   }
+  if (event.mask & (IN_MODIFY | IN_CLOSE_WRITE)) {
+    entry.clear(Entry::kWritten);
+    if (!created_.empty() && created_.back().second == event.name &&
+        created_.back().first == event.wd)
+      created_.pop_back();
+  }
   if (event.mask & IN_MODIFY) entry.set(Entry::kOpen);
   if (event.mask & IN_CLOSE_WRITE)
     entry.clear(Entry::kOpen | Entry::kUninspected | Entry::kHasWriter);
@@ -201,7 +207,7 @@ void Tree::arrive(Node* parent, const Event& event) {
     mayHaveMovedMounts |= enter && !isCreate;
     ++layout_;
   } else if (isCreate) {
-    parent->entries.add(event.name, Entry::kOpen);
+    noteCreated(parent, parent->entries.add(event.name, Entry::kOpen | Entry::kWritten));
   } else {
     parent->entries.add(event.name, Entry::kUninspected);
     if (settings_.wanted & IN_CLOSE_WRITE) check(parent, event.name);
@@ -221,6 +227,7 @@ bool Tree::move(Node* source, const Event& from, Node* target, const Event& to,
   uint8_t flags = entry.flags();
   NodePtr node = source->entries.erase(entry);
   checks_.erase(source, from.name);
+  if (source->root && source->entries.empty()) emptiedRoots_.insert(source->root);
   watches_.dropRoute(source, from.name);
   removeReplaced(target, to);
   const std::string oldPath = childPath(pathOf(source), from.name);
@@ -252,7 +259,7 @@ bool Tree::move(Node* source, const Event& from, Node* target, const Event& to,
   if (mayBeExchange || mayBeOther || mayHaveMissedEvents_ || (flags & Entry::kHasWriter)) {
     flags |= Entry::kUninspected | Entry::kTouched;
   }
-  target->entries.add(to.name, flags);
+  noteCreated(target, target->entries.add(to.name, flags));
   const bool isCloseOwed = (flags & Entry::kUninspected) && (settings_.wanted & IN_CLOSE_WRITE);
   if (isCloseOwed || settings_.scope.followSymlinks) check(target, to.name);
   return true;

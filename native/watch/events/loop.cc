@@ -26,9 +26,10 @@ class EventWatches final : public WatchSource {
       : inotify_(inotify), ancestors_(ancestors), mask_(mask) {}
 
   int watch(const Fd& inode, Interest interest) override {
-    if (interest == Interest::kAncestor) {
+    if (interest == Interest::kAncestor || interest == Interest::kParent) {
       const std::shared_ptr<Ancestors> ancestors = ancestors_.lock();
-      return ancestors && ancestors->mark(inode) ? Step::kCovered : -ENOTSUP;
+      return ancestors && ancestors->mark(inode, interest == Interest::kParent) ? Step::kCovered
+                                                                                : -ENOTSUP;
     }
     const std::shared_ptr<const Fd> inotify = inotify_.lock();
     if (!inotify) return -ECANCELED;
@@ -82,11 +83,13 @@ class EventLoop final : public Watcher::Loop {
   // Returns whether it went to the disk, during which more may have come.
   bool catchUp(std::unique_lock<std::mutex>& lock) {
     const uint64_t round = tree_.nextRound();
-    if (requests_.takeNewSync()) {
+    const bool isSync = requests_.takeNewSync();
+    if (isSync) {
       mountsChanged_ = true;
       tree_.checkUnannounced();
     }
     readEvents(lock);
+    if (isSync || Clock::now() >= idleAt_) tree_.checkCreated(isSync);
     if (Clock::now() >= idleAt_) {
       idleAt_ = kNever;
       tree_.checkWhenIdle();

@@ -11,6 +11,7 @@ using Kind = ScanResult::Kind;
 using State = Node::State;
 
 constexpr size_t kDirectoriesPerDrain = 8;
+constexpr Stamp kRecentWrite = 60 * kSecond;
 // Some filesystems round stamps down to one second or two.
 constexpr Stamp kCoarsestTick = 2 * kSecond;
 
@@ -77,9 +78,6 @@ class NameBuilder final : public TreeBuilder {
       scan_.drainQueue();
     Node& node = nodeOf(*listing.visit);
     if (!listing.isListed) return endUnlisted(listing, node);
-    const std::string newest = std::exchange(newestUnprobed_, {}).second;
-    if (!newest.empty() && hasWriter(*listing.fd, newest.c_str()).value_or(false))
-      entries_.find(newest).set(Entry::kHasWriter);
     if (struct stat status;
         (settings_.wanted & IN_ATTRIB) && fstat(listing.fd->get(), &status) == 0)
       node.access = static_cast<uint32_t>(hashOf({status.st_mode, status.st_uid, status.st_gid}));
@@ -153,13 +151,12 @@ class NameBuilder final : public TreeBuilder {
   }
 
   uint8_t probeWithinBudget(const Listing& listing, const Found& found) {
-    if (settings_.probes->take()) {
-      ++scan_.progress;
-      return probe(listing, found);
-    }
-    if (found.inode >= newestUnprobed_.first)
-      newestUnprobed_ = {found.inode, std::string(found.name)};
-    return 0;
+    ++scan_.progress;
+    if (settings_.probes->take()) return probe(listing, found);
+    struct stat status;
+    const bool isRecent = fstatat(listing.fd->get(), found.name.data(), &status, kStatFlags) == 0 &&
+                          toStamp(status.st_ctim) > readClock() - kRecentWrite;
+    return isRecent ? probe(listing, found) : 0;
   }
 
   void* addNamed(const Listing& listing, Found& found, Lookup& lookup) {
@@ -170,6 +167,7 @@ class NameBuilder final : public TreeBuilder {
       result.kind = found.type == DT_DIR ? Kind::kDirectory : Kind::kFile;
       result.flags = flagsOf(found, lookup.changedSince);
       result.fingerprint = fingerprintOf(found);
+      result.hasContents = found.type == DT_REG && found.stats && found.stats->size > 0;
       if (found.type == DT_REG && lookup.probeSince != kNoStamp && (!isRoot || isPolled_))
         result.flags |= probe(listing, found);
     } else if (found.state == Found::State::kIgnored) {
@@ -245,8 +243,6 @@ class NameBuilder final : public TreeBuilder {
   Entries entries_;
   bool isPolled_ = false;  // the directory in hand
   size_t ended_ = 0;
-  // By inode number, which mostly rises. A program that fills a directory has only that one open.
-  std::pair<uint64_t, std::string> newestUnprobed_;
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ struct ScanResult {
   };
   Kind kind = Kind::kUnreachable;
   uint8_t flags = 0;  // as of an `Entry`
+  bool hasContents = false;
   uint64_t fingerprint = 0;
   NodePtr node;  // a directory with all below it, or a file that is a root
   std::optional<Failure> failure;

@@ -23,8 +23,9 @@ class Entry {
     kSpecial = 2,      // known to be no regular file
     kOpen = 4,         // made or written, and not yet closed
     kUninspected = 8,  // arrived from where its writes could not be seen
-    kWritten = 16,     // a scan found that its contents may have changed
-    kTouched = 32,     // its attributes may have changed; in the tree, it may be another inode
+    kWritten =
+        16,  // a scan found that its contents may have changed; with kOpen, see `mayBeLinked`
+    kTouched = 32,  // its attributes may have changed; in the tree, it may be another inode
     kErased = 64,
     kHasWriter = 128,  // a scan found it open for writing, so a real close is to come
   };
@@ -37,6 +38,8 @@ class Entry {
   void set(int added) { at_[0] = static_cast<char>(flags() | added); }
   void clear(int removed) { at_[0] = static_cast<char>(flags() & ~removed); }
   bool isDirectory() const { return has(kDirectory); }
+  // It was created and no write was heard of, so link(2) may have given a name to a written file.
+  bool mayBeLinked() const { return has(kOpen) && has(kWritten); }
   std::string_view name() const { return {at_ + kHeaderBytes, nameBytes()}; }
 
   // Of the stats of a file that is polled, or of the watch of one that has its own. Otherwise 0.

@@ -146,11 +146,8 @@ void Tree::checkPolled() {
 
 void Tree::checkWhenIdle() {
   recheckWriters();
-  // The kernel sends no event for a removed directory for as long as a process is inside it.
   for (const Root* root : std::exchange(emptiedRoots_, {})) {
-    if (!root->route->isAnchored && root->node && root->node->entries.empty()) {
-      check(nullptr, root->path);
-    }
+    if (!root->route->isAnchored && root->isEmpty()) check(nullptr, root->path);
   }
   if (!std::exchange(watchesFreed_, false)) return;
   for (Node* node : failed_) {
@@ -229,7 +226,7 @@ void Tree::applyRootResult(Root& root, ScanResult& result) {
 
   const bool mayHavePassed = std::exchange(root.mayHavePassed, false);
   if (result.kind == Kind::kAbsent) {
-    // A keeper may have made it, and seen it there, before we could look.
+    // A keeper may have made it, and seen it there, before we could scan.
     if (mayHavePassed && settings_.scope.passive && !root.node) {
       root.node = std::make_unique<Node>(nullptr, "");
       root.node->root = &root;
@@ -268,6 +265,7 @@ void Tree::replaceRootNode(Root& root, ScanResult& result) {
   emit(root.node.get(), {}, root.arrivedBy ? root.arrivedBy : IN_CREATE, arrival);
   emitChanged(root.node.get(), {}, root.flags | Entry::kWritten | (flags & Entry::kHasWriter));
   adopt(root.node.get());
+  if (root.isEmpty()) emptiedRoots_.insert(&root);
 }
 
 void Tree::failRoot(Root& root, const Failure& failure) {

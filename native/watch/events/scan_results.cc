@@ -10,6 +10,7 @@ using State = Node::State;
 // How long a check waits for an event to explain why the disk differs.
 constexpr auto kExplainingEventWait = std::chrono::milliseconds(30);
 constexpr auto kRetryTime = std::chrono::milliseconds(2);
+constexpr auto kLinkedWriterPause = std::chrono::milliseconds(500);
 constexpr uint32_t kFewestDeferrals = 3;
 // How much longer than its pause a poll is taken to need.
 constexpr Stamp kPollSlack = 5 * kSecond;
@@ -141,9 +142,21 @@ bool Tree::applyChildResult(const Place& place, ScanResult& result) {
   return true;
 }
 
+void Tree::applyLinkedResult(Node* parent, Entry entry, const ScanResult& result) {
+  if (result.hasContents && (result.flags & Entry::kHasWriter)) {
+    // Its close will make no event.
+    checks_.add(parent, entry.name(), Check::kUnawaited).dueAt = Clock::now() + kLinkedWriterPause;
+    created_.emplace_back(parent->wd, entry.name());
+    return;
+  }
+  entry.clear(Entry::kWritten | (result.hasContents ? Entry::kOpen : 0));
+  if (result.hasContents) entry.set(Entry::kUninspected);
+}
+
 void Tree::applyFileResult(Node* parent, Entry entry, const ScanResult& result) {
   const uint8_t flags = result.flags | changeBetween(entry.fingerprint(), result.fingerprint);
   entry = parent->entries.setFingerprint(entry, result.fingerprint);
+  if (entry.mayBeLinked()) applyLinkedResult(parent, entry, result);
   const bool isOwed = entry.has(Entry::kUninspected | Entry::kHasWriter);
   if (!isOwed && !(flags & (Entry::kWritten | Entry::kTouched))) return;
   const bool isStillOpen = entry.has(flags & Entry::kHasWriter) && !(flags & Entry::kWritten);
@@ -317,7 +330,7 @@ void Tree::mergeEntry(Node* known, Entry entry, Entry now, const Node* found) {
     emit(known, now.name(), IN_CREATE, eventFlags(flags) | Batch::kSynthetic);
   }
   emitChanged(known, now.name(), flags | (entry.has(kOwed) ? Entry::kOpen : 0));
-  entry.clear(kOwed | Entry::kSpecial | Entry::kTouched);
+  entry.clear(kOwed | Entry::kWritten | Entry::kSpecial | Entry::kTouched);
   entry.set(flags & (Entry::kSpecial | Entry::kHasWriter));
 }
 

@@ -95,6 +95,7 @@ ScanScheduler::Running ScanScheduler::collect(std::set<Lane>& done, bool& hasMor
       scan.tasks.push_back(tree_.taskFor(parent));
       scan.lookups.emplace_back();
     }
+    if (!parent) scan.scope.marksParents |= tree_.findRoot(name)->isEmpty();
     scan.tasks.back().names.push_back(name);
     scan.lookups.back().push_back(tree_.lookupFor(parent, name, check, lane.second));
     check.scan = running.id;

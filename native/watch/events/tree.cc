@@ -96,6 +96,29 @@ void Tree::recheckWriters() {
   }
 }
 
+void Tree::noteCreated(const Node* parent, Entry entry) {
+  constexpr size_t kMostCreated = 4096;
+  if (!entry.mayBeLinked() || !(settings_.wanted & IN_CLOSE_WRITE)) return;
+  created_.emplace_back(parent->wd, entry.name());
+  if (created_.size() % kMostCreated == 0) checkCreated(false);
+}
+
+// A file that got its name from link(2), as one opened with O_TMPFILE does, has no events under it.
+void Tree::checkCreated(bool isSync) {
+  for (const auto& [wd, name] : std::exchange(created_, {})) {
+    for (Node* node : nodesOf(wd)) {
+      const Entry entry = node->entries.find(name);
+      if (!entry || !entry.mayBeLinked()) continue;
+      const Check* pending = checks_.find(node, name);
+      if (isSync || !pending || pending->round != Check::kUnawaited) {
+        check(node, name);
+      } else {
+        created_.emplace_back(wd, name);
+      }
+    }
+  }
+}
+
 void Tree::emitAllBelow(Node* top) {
   if (!emitsEvents(rootOf(top))) return;
   forEachNode(top, [this](Node* node) {

@@ -13,6 +13,10 @@
 namespace hoststate::watch::events {
 
 struct Root {
+  // The kernel sends no event for a removed directory for as long as a process is inside it. Only
+  // an empty one can be removed.
+  bool isEmpty() const { return node && node->entries.empty(); }
+
   std::string path;
   const Route* route = nullptr;  // in the table of watches
   NodePtr node;                  // null while nothing is there
@@ -53,6 +57,7 @@ class Tree {
 
   // tree.cc
   std::string realPathOf(const Node* node);
+  void checkCreated(bool isSync);
   void reportStall(const std::string& path);
 
   // roots.cc
@@ -114,6 +119,7 @@ class Tree {
   void emitChanged(const Node* node, std::string_view name, uint8_t entryFlags);
   void noteWriter(const Node* node, std::string_view name);
   void recheckWriters();
+  void noteCreated(const Node* parent, Entry entry);
   void emitAllBelow(Node* top);
   void report(Failure failure);
   void reportOnce(const Failure& failure);
@@ -152,6 +158,7 @@ class Tree {
 
   // scan_results.cc
   bool applyChildResult(const Place& place, ScanResult& result);
+  void applyLinkedResult(Node* parent, Entry entry, const ScanResult& result);
   void applyFileResult(Node* parent, Entry entry, const ScanResult& result);
   void defer(const Place& place, bool isUnreachable);
   void handOver(const Place& place, const std::string& mount);
@@ -182,6 +189,7 @@ class Tree {
   std::unordered_map<int, Arrival> arrivals_;         // by watch
   Check applying_;                                    // whose result is being applied
   std::vector<std::pair<int, std::string>> writers_;  // by watch and name
+  std::vector<std::pair<int, std::string>> created_;
   // Released nodes live until the event or result is done with, since it may still point to them.
   std::vector<NodePtr> released_;
 

@@ -3,28 +3,38 @@
 #include <fcntl.h>
 #include <sys/fanotify.h>
 
+#include <cstring>
+
 namespace hoststate::watch::inotify {
 namespace {
 
 // The oldest headers that we build with lack these.
 constexpr unsigned kReportFileIds = 0x200;
+constexpr unsigned kDelete = 0x200;
 constexpr unsigned kMoveSelf = 0x800;
 
 }  // namespace
 
-bool Ancestors::mark(const Fd& directory) {
+bool Ancestors::mark(const Fd& directory, bool hearsRemovals) {
   std::call_once(opened_, [this] {
     fd_.reset(fanotify_init(FAN_CLOEXEC | FAN_NONBLOCK | kReportFileIds, O_RDONLY));
     number_ = fd_.get();
   });
-  return fd_ &&
-         fanotify_mark(fd_.get(), FAN_MARK_ADD, kMoveSelf | FAN_ONDIR, directory.get(), ".") == 0;
+  return fd_ && fanotify_mark(fd_.get(), FAN_MARK_ADD,
+                              kMoveSelf | (hearsRemovals ? kDelete : 0) | FAN_ONDIR,
+                              directory.get(), ".") == 0;
 }
 
 bool Ancestors::takeMoved() {
   char events[4096];
   bool hasMoved = false;
-  while (fd() >= 0 && read(fd(), events, sizeof events) > 0) hasMoved = true;
+  for (ssize_t bytes; fd() >= 0 && (bytes = read(fd(), events, sizeof events)) > 0;) {
+    fanotify_event_metadata event;
+    for (ssize_t offset = 0; offset < bytes; offset += event.event_len) {
+      std::memcpy(&event, events + offset, sizeof event);
+      hasMoved |= event.mask != kDelete;  // not just a file
+    }
+  }
   return hasMoved;
 }
 

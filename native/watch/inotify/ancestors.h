@@ -12,7 +12,8 @@ namespace hoststate::watch::inotify {
 class Ancestors {
  public:
   // For a scan's thread. Returns false where the kernel or the filesystem can't.
-  bool mark(const Fd& directory);
+  // With `hearsRemovals`, removing a directory in it counts too.
+  bool mark(const Fd& directory, bool hearsRemovals);
 
   // -1 until there is a mark.
   int fd() const { return number_; }

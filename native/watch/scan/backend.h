@@ -28,8 +28,8 @@ struct Hint {
 // Where watches come from. A watch is a number of its choosing, the same for one inode.
 class WatchSource {
  public:
-  // `kAncestor` is only for `Scope::marksAncestors`, and gives `Step::kCovered` if it works.
-  enum class Interest { kDirectory, kNamesInDirectory, kFile, kAncestor };
+  // The last two are only for `Scope::marksAncestors`, and give `Step::kCovered` if they work.
+  enum class Interest { kDirectory, kNamesInDirectory, kFile, kAncestor, kParent };
 
   virtual ~WatchSource() = default;
 

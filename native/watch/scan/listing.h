@@ -48,8 +48,7 @@ struct Found {
 
   std::string_view name;  // with a NUL after it
   uint32_t target;
-  uint8_t type;    // DT_*
-  uint64_t inode;  // as listed
+  uint8_t type;  // DT_*
   State state = State::kPresent;
   const Stats* stats = nullptr;
   Route* route = nullptr;        // of a root, a symlink that may be followed, or a mounted file

@@ -75,7 +75,7 @@ void Scanner::scan(std::vector<Visit>& visits, std::vector<Visit>& children) {
   scan_.setCurrentPath(this, {});
 }
 
-void Scanner::addName(const Opened& opened, std::string_view name, uint8_t type, uint64_t inode) {
+void Scanner::addName(const Opened& opened, std::string_view name, uint8_t type) {
   // The rules may treat a directory otherwise than a file.
   if (type == DT_UNKNOWN && ignoresAny() && !opened.visit->path.empty()) {
     Stats stats;
@@ -86,7 +86,7 @@ void Scanner::addName(const Opened& opened, std::string_view name, uint8_t type,
       type = IFTODT(stats.mode);
     }
   }
-  names_.push_back({text_.size(), inode, static_cast<uint32_t>(name.size()), type});
+  names_.push_back({text_.size(), static_cast<uint32_t>(name.size()), type});
   text_.append(name.data(), name.size() + 1);
 }
 
@@ -106,7 +106,7 @@ void Scanner::openTask(Opened& opened) {
   }
   opened.isListed = error == 0;
   if (!opened.isListed) return;
-  for (const std::string& name : task.names) addName(opened, name, DT_UNKNOWN, 0);
+  for (const std::string& name : task.names) addName(opened, name, DT_UNKNOWN);
 }
 
 void Scanner::list(Opened& opened) {
@@ -133,8 +133,7 @@ void Scanner::list(Opened& opened) {
     opened.info.watch = scan_.watch(*opened.fd, Interest::kDirectory);
   if (!builder_->shouldList(opened)) return;
   const auto [error, parts] = reader_.read(
-      *opened.fd,
-      [&](const char* text, uint8_t type, uint64_t inode) { addName(opened, text, type, inode); },
+      *opened.fd, [&](const char* text, uint8_t type) { addName(opened, text, type); },
       [this] { ++scan_.progress; });
   opened.info.error = error;
   opened.isListed = error == 0;
@@ -174,8 +173,7 @@ void Scanner::build(Opened& opened) {
   for (uint32_t i = 0; i < opened.size && !scan_.isAbandoned; ++i) {
     if (isRemote_ || i % 256 == 255) ++scan_.progress;
     Name& name = names_[opened.first + i];
-    Found found{textOf(name), visit.level == 0 ? i : visit.target, name.type, name.inode,
-                name.state};
+    Found found{textOf(name), visit.level == 0 ? i : visit.target, name.type, name.state};
     if (isSnapshot(opened, found.name)) found.state = State::kIgnored;
     if (found.state != State::kPresent) {
       add(opened, found);
@@ -245,6 +243,7 @@ Result<Located> Scanner::findRoute(const std::string& start, bool isRoot, Route&
   // A tree's own watch tells when it moves or goes, and a mark when a directory above it does.
   if (isRoot && scope_.marksAncestors) {
     options.watch = [&](const Fd& directory, const std::string& next) {
+      if (scope_.marksParents && next == start) return scan_.watch(directory, Interest::kParent);
       // The top of a mount can't be renamed.
       const std::string_view above = parentPath(next);
       const bool isFixed = above == "/" || scan_.mounts->has(above);

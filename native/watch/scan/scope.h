@@ -34,6 +34,7 @@ struct Scope {
   bool passive = false;  // finding a root triggers no automount
   // A plain directory that is a root gets no watches on the way to it, if `kAncestor` works there.
   bool marksAncestors = false;
+  bool marksParents = false;  // then a root's own directory is marked for removals too
   Filter filter;
   std::string snapshot;  // left out, or each commit would be a change
   uint32_t depth = UINT32_MAX;
