@@ -53,6 +53,9 @@ class Draws {
 
   constructor(random, tree, isSalt) {
     Object.assign(this, random, { tree, isSalt });
+    // States often come near what other programs use.
+    for (const [what, path] of tree)
+      if (/^their|written/.test(what)) this.use(parentOf(`/${path}`).slice(1) || path);
   }
 
   sometimes(count, value) {

@@ -142,7 +142,7 @@ const symlink = {
     const type = d.pick(['directory', 'directory', 'file']);
     const path = d.path(d.pick(['link', 'link', type]));
     const start = d.oneIn(2) ? `${ROOT}/` : '../'.repeat(path.split('/').length - 1);
-    const target = start + d.path(type);
+    const target = start + (d.oneIn(8) ? path : d.path(type));
     return { path, target, replace: d.sometimes(2, true), parents: d.sometimes(3, true) };
   },
   holds({ path, target }, host) {
