@@ -127,7 +127,7 @@ export function drawCase(seed, kinds, given = {}) {
   const errno = random.pick(['EIO', 'ENOSPC', 'ENOMEM']);
   const drawn = (share >= 94 && errno) || (share === 93 && 'SIGKILL') || undefined;
   const fault = way === 'apply' ? (given.fault ?? drawn) : undefined;
-  const tree = drawTree(random);
+  const tree = drawTree(random).filter(([what]) => what !== given.without);
   const draws = new Draws(random, tree, way === 'sls');
   const states = Array.from({ length: 2 + random.below(4) }, () => drawState(draws, kinds));
   return { tree, states, way, fault };
@@ -197,7 +197,10 @@ function* simplerCases(one) {
   if (one.way !== 'apply') yield { ...one, way: 'apply' };
   for (const index of states.length > 1 ? states.keys() : [])
     yield { ...one, states: states.toSpliced(index, 1) };
-  for (const index of tree.keys()) yield { ...one, tree: tree.toSpliced(index, 1) };
+  // Most of a tree has no part in a failure, so it goes in large pieces first.
+  for (const size of [32, 8, 3, 1])
+    for (let index = 0; index < tree.length; index += size)
+      yield { ...one, tree: tree.toSpliced(index, size) };
   for (const [index, state] of states.entries())
     for (const simpler of simplerStates(state))
       yield { ...one, states: states.with(index, simpler) };

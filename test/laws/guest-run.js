@@ -14,13 +14,13 @@ const [lists, seed] = process.argv.slice(2).map(Number);
 execFileSync('mount', ['-t', 'tmpfs', 'laws', '/mnt']);
 const { file, absent, symlink } = kinds;
 const trials = new Trials({ file, absent, symlink, ...guestKinds });
-// Under emulation it takes too long to shrink a list, or to start a process again.
+// Under emulation it takes too long to shrink a list, start a process again or outwait a writer.
 const found = await search(trials, {
   lists,
   seed,
   shrinks: 0,
   keepGoing: true,
-  given: { fault: false },
+  given: { fault: false, without: 'written' },
 });
 await trials.close();
 execFileSync('swapoff', ['--all']);

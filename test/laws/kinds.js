@@ -81,7 +81,7 @@ const file = {
     const contents = d.pick([
       () => ({ contents: `text ${d.number()}\n`, mode: d.sometimes(3, d.pick([0o644, 0o600])) }),
       () => ({ contents: `text ${d.number()}\n`, replace: d.sometimes(4, false) }),
-      () => ({ contents: d.secret(), mode: 0o600, showChanges: false }),
+      () => ({ contents: `${d.secret()}\n`, mode: 0o600, showChanges: false }),
       () => ({ source: d.path('file') }),
       () => ({ source: d.path('file'), inPlace: d.sometimes(4, true) }),
       () => ({ mode: d.pick([0o640, 0o600]), create: d.sometimes(4, false) }),
@@ -111,7 +111,6 @@ const file = {
       mode: octal(mode),
       makedirs: parents,
       dir_mode: parents && '0755',
-      contents_newline: same.contents && false,
       show_changes: showChanges,
       in_place: inPlace,
     },

@@ -98,7 +98,10 @@ export class Snapshot {
   fstabLines(reference = this) {
     const real = (path) => (path?.startsWith(ROOT) ? reference.resolve(path).real : path);
     return this.#linesOf(FSTAB).map((line) => {
-      const [source, target, ...rest] = line.split(/\s+/);
+      const withContents = line.replace(/(?<=credentials=)[^,\s]+/, (path) =>
+        JSON.stringify(this.resolve(path).entry?.data),
+      );
+      const [source, target, ...rest] = withContents.split(/\s+/);
       const key = rest[0] === 'swap' ? real(source) : real(target);
       return { key, source: real(source), text: [real(source), real(target), ...rest].join(' ') };
     });
@@ -126,7 +129,8 @@ export class Snapshot {
     for (const [at, entry] of this.entries) {
       const { type, mode, uid, gid, data } = entry;
       const shown = at === fstab || at === conf || data === undefined ? '' : data.slice(0, 200);
-      add(at, {
+      // As its line is, a credentials file is named after the path as it was spelled.
+      add(at.replace(/(?<=fstab\.credentials\/)[^.].*/, 'FILE'), {
         what: 'entry',
         at,
         entry,

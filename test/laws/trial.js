@@ -55,8 +55,8 @@ export class Trials {
   /** Resolves to the first `{ name, words, states, report }` of each name. */
   async judge(one, { everyFault = false } = {}) {
     const hasWriter = one.tree.some(([what]) => what === 'written');
-    if (one.way === 'host') await this.subjects.away.ask('kinds');
     for (const timeoutMs of hasWriter ? TIMEOUTS_WITH_WRITER_MS : [PATIENCE_MS]) {
+      if (one.way === 'host') await this.subjects.away.ask('kinds');
       this.#findings = new Map();
       const trial = { ...one, ...expand(one, this.kinds), timeoutMs, everyFault };
       try {
@@ -65,7 +65,6 @@ export class Trials {
       } catch (error) {
         if (!(error instanceof TimedOut)) throw error;
         this.#note([['a state times out', error.message]], { report: { results: [] } });
-        await Promise.all(Object.values(this.subjects).map((subject) => subject.kill()));
       }
     }
     return [...this.#findings.values()];
@@ -100,7 +99,11 @@ export class Trials {
       options: { fstab: FSTAB, runDir: RUN_DIR, timeoutMs: trial.timeoutMs, ...more },
     });
     const late = report?.results.find(({ error }) => error?.code === 'ERR_TIMEOUT');
-    if (late) throw new TimedOut(late.comment);
+    if (late) {
+      // Its syscall could still land on the next tree.
+      await subject.kill();
+      throw new TimedOut(late.comment);
+    }
     if (report) return report;
     const ended = { hasEnded: true, results: [] };
     if (this.#crash) this.#note([['the process crashes', this.#crash]], { report: ended });
