@@ -37,11 +37,10 @@ export async function search(trials, { lists, seed, shrinks = 1, keepGoing, give
     const one = drawCase(seed + tried, trials.kinds, given);
     const findings = await trials.judge(one);
     const tally = new Map(trials.tally);
-    for (const finding of findings) {
-      found.set(finding.name, (found.get(finding.name) ?? 0) + 1);
-      if (found.get(finding.name) <= shrinks) await printShrunk(trials, one, finding, seed + tried);
-      else if (found.get(finding.name) === 1) print(finding, one, trials.kinds, seed + tried);
-    }
+    for (const { name } of findings) found.set(name, (found.get(name) ?? 0) + 1);
+    const shown = findings.find(({ name }) => found.get(name) <= Math.max(shrinks, 1));
+    if (shown && shrinks > 0) await printShrunk(trials, one, shown, seed + tried);
+    else if (shown) print(shown, one, trials.kinds, seed + tried);
     trials.tally = tally;
   }
   console.log(
