@@ -18,7 +18,7 @@ import { parentOf } from '../base/paths.js';
 import type { StateContext } from '../engine/state.js';
 import { type FileEntry, MAX_FILE_BYTES, readFile } from '../fs/contents.js';
 import type { Absent, Attributes, Entry } from '../fs/entries.js';
-import * as fs from '../fs/entries.js';
+import { inspect, makeDirectories, makeDirectory } from '../fs/entries.js';
 import { notFound } from './entry-errors.js';
 import { expectedMountId } from './expected-mount.js';
 import * as guard from './guard/index.js';
@@ -95,7 +95,7 @@ export async function inspectEntry(
 ): Promise<Entry | Absent> {
   checkContext(context);
   const mode = readFields<typeof options>(options, { noFollow: optional(boolean) });
-  const entry = await fs.inspect(absolutePath(path, 'path'), context.limits, {
+  const entry = await inspect(absolutePath(path, 'path'), context.limits, {
     ...mode,
     askLeftover: true,
   });
@@ -144,13 +144,13 @@ export async function createDirectory(
   const mountId = await expectedMountId(seen.path, context);
   await requireParent(seen, context);
   const onPartial = (): void => context.record({ field: 'exists', from: false, to: true });
-  await fs
-    .makeDirectory(seen.path, { ...checked, mountId, onPartial }, context.limits)
-    .catch((error) => {
+  await makeDirectory(seen.path, { ...checked, mountId, onPartial }, context.limits).catch(
+    (error) => {
       if (!hasCode(error, 'EEXIST')) throw error;
       // Someone was quicker, or the mount went stale: either way, looking tells the truth.
       throw racedError(`${seen.path} keeps appearing and vanishing`, { path: seen.path });
-    });
+    },
+  );
 }
 
 /** Sets the mode or owner of an entry that `inspectEntry` returned. */
@@ -203,6 +203,5 @@ export async function createParents(
   const mountId = await expectedMountId(seen.path, context);
   const onPartial = (): void => context.record({ field: 'parents', from: null, to: seen.missing });
   const request = { ...attributes, mountId, onPartial };
-  if ((await fs.makeDirectories(parentOf(seen.path), request, context.limits)).length > 0)
-    onPartial();
+  if ((await makeDirectories(parentOf(seen.path), request, context.limits)).length > 0) onPartial();
 }

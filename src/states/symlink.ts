@@ -30,7 +30,7 @@ import {
   ownershipClaims,
   ownershipFields,
 } from './ownership.js';
-import { predictRemoved } from './removal.js';
+import { predictRemoved } from './predict-removed.js';
 
 type Owner = Omit<OwnershipFields, 'mode'>;
 

@@ -192,6 +192,15 @@ describe('a writer', () => {
     expect((await removal).status).toBe('changed');
   });
 
+  test('that is waited for hides no mount that comes meanwhile', async () => {
+    const { top, one, neighbour } = siteWith(APP);
+    const writer = await holdOpen(`${top}/app/z/f`);
+    const removal = one(tree(`${top}/app`));
+    await neighbour('mount -n -t tmpfs t app/vol');
+    await writer.stop();
+    expect((await removal).error.holders).toMatchObject([{ kind: 'submount' }]);
+  });
+
   test('is found where there are no leases', async (context) => {
     needsRealRoot(context);
     const { top } = siteWith(`${APP}; chown -R 7 app; touch -d '1 minute ago' app/z/f`);

@@ -22,7 +22,7 @@ import {
   ownershipClaims,
   ownershipFields,
 } from '../ownership.js';
-import { predictRemoved } from '../removal.js';
+import { predictRemoved } from '../predict-removed.js';
 import {
   modeChangeOf,
   observeTree,

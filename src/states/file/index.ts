@@ -20,7 +20,7 @@ import {
   ownershipClaims,
   ownershipFields,
 } from '../ownership.js';
-import { predictRemoved } from '../removal.js';
+import { predictRemoved } from '../predict-removed.js';
 import {
   type Contents,
   compareContents,

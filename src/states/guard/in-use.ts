@@ -150,11 +150,12 @@ export async function refuseOtherUsers(
   act: Destruction,
   entry: Entry,
   context: StateContext,
+  notBefore: number = context.since,
 ): Promise<Pick<Verdict, 'hasClearingLoop'>> {
   const { limits } = context;
   const askedAt = now();
   const pauses = [...CLEARING_PAUSES_MS];
-  for (let { since } = context; ; since = now()) {
+  for (let since = notBefore; ; since = now()) {
     const table = await mountsOf(limits).all();
     const found = await survey(table.containing(entry.path)?.device ?? '', since, context);
     const verdict = await judge(act, entry, found, table, context);

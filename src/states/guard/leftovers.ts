@@ -33,7 +33,7 @@ export async function removeDraft(step: LeftoverStep, context: StateContext): Pr
 
 /** For a file that many states edit, such as fstab, and whose draft is no state's own. */
 export function removeDraftAfterRun(path: string, context: StateContext): void {
-  if (context.dryRun) return;
+  if (context.dryRun || context.repairing) return;
   context.afterRun(`draft of ${path}`, async (limits) => void (await removeLeftover(path, limits)));
 }
 

@@ -1,9 +1,11 @@
 // Removing an entry, or a tree.
 
 import { hasCode, ignoring, predictedError, SystemError } from '../../base/errors.js';
+import { now } from '../../base/limits.js';
 import type { Change, StateContext } from '../../engine/state.js';
 import { type Entry, isEmptyDirectory, tryRemoveEntry } from '../../fs/entries.js';
 import { checkRemovable, emptyDirectory } from '../../fs/removal.js';
+import { isBeingWritten } from '../../fs/writers.js';
 import { expectedMountId } from '../expected-mount.js';
 import { changeTree, refuseIfStopped } from './act.js';
 import { refuseKeptSource, refuseOtherUsers, refuseOwnMounts, whenUnwritten } from './in-use.js';
@@ -24,15 +26,21 @@ async function refuseOwnUsers(entry: Entry, how: Removal, context: StateContext)
   await refuseOwnMounts(entry, context);
 }
 
-/** Gives the number of entries below it. */
+/** Gives the number of entries below it, and the time before which a wait has outdated all checks. */
 async function whenRemovable(
   entry: Entry,
   mindsWriters: boolean,
   context: StateContext,
-): Promise<number> {
-  const check = (): Promise<number> => checkRemovable(entry, mindsWriters, context.limits);
+): Promise<{ count: number; since: number }> {
+  let { since } = context;
+  let tries = 0;
+  const check = (): Promise<number> => {
+    if (tries++ > 0) since = now();
+    return checkRemovable(entry, mindsWriters, context.limits);
+  };
   try {
-    return await whenUnwritten('remove', entry, check, context);
+    const count = await whenUnwritten('remove', entry, check, context);
+    return { count, since };
   } catch (error) {
     if (!(error instanceof SystemError) || error.code !== 'EPERM' || !error.detail) throw error;
     throw error.explain(`can't remove ${error.path}: ${error.detail}; see chattr(1)`);
@@ -85,21 +93,33 @@ async function removeContents(
 
 /** Removes the entry that a look found, unless it has changed or something at or below it is in use. */
 export function remove(entry: Entry, context: StateContext, how: Removal = {}): Promise<void> {
-  return inBatch(context, async () => {
-    const { limits } = context;
-    const isTree = how.recursive && entry.type === 'directory';
+  const { limits } = context;
+  const isTree = how.recursive && entry.type === 'directory';
+  /** Gives the mount that the act must land on. */
+  const clear = async (since: number): Promise<number | undefined> => {
     await refuseOwnUsers(entry, how, context);
-    if (entry.type !== 'symlink') await refuseOtherUsers('remove', entry, context);
-    const count = isTree ? await whenRemovable(entry, true, context) : 0;
+    if (entry.type !== 'symlink') await refuseOtherUsers('remove', entry, context, since);
     const mountId = how.mountId ?? (await expectedMountId(entry.path, context));
     refuseIfStopped(`removing ${entry.path}`, context);
-    if (count > 0) await removeContents(entry, count, mountId, context);
+    return mountId;
+  };
+  const onPartial = (): void => context.record({ field: 'exists', from: true, to: false });
 
-    const onPartial = (): void => context.record({ field: 'exists', from: true, to: false });
-    const attempt = (): Promise<void> => tryRemoveEntry(entry, { mountId, onPartial }, limits);
-    await whenUnwritten('remove', entry, attempt, context).catch((error: unknown) => {
-      if (!isTree || !hasCode(error, 'ENOTEMPTY')) throw error;
-      throw error.explain(`something keeps being put into ${entry.path}`, { raced: true });
-    });
+  return inBatch(context, async () => {
+    let mountId = await clear(context.since);
+    if (isTree) {
+      const { count, since } = await whenRemovable(entry, true, context);
+      mountId = await clear(since);
+      if (count > 0) await removeContents(entry, count, mountId, context);
+    }
+    try {
+      await tryRemoveEntry(entry, { mountId, onPartial }, limits);
+    } catch (error) {
+      if (isTree && hasCode(error, 'ENOTEMPTY'))
+        throw error.explain(`something keeps being put into ${entry.path}`, { raced: true });
+      if (!isBeingWritten(error)) throw error;
+      await whenRemovable(entry, true, context);
+      throw error.explain(`${entry.path} keeps being written`, { raced: true });
+    }
   });
 }

@@ -1,3 +1,4 @@
+// biome-ignore lint/style/noRestrictedImports: a file of /proc/sys holds no data to lose
 import { readFile, writeFile } from 'node:fs/promises';
 import { pathFromBytes } from '../../base/bytes.js';
 import { HostStateError, racedError, throwIfUnknown } from '../../base/errors.js';
