@@ -112,3 +112,14 @@ test('recurse stops at maxDepth, and childrenOnly spares the top', async () => {
   );
   expect(sh('cd "$1"; find . -perm 700 | sort', dir('top'))).toBe('./a\n./a/file\n./file\n');
 });
+
+test.for([
+  [{ fileMode: 0o600 }, '600 0:0'],
+  [{ fileMode: 0o600, mode: false }, '644 0:0'],
+])('recurse with %j leaves directories their mode', async ([recurse, ofFile]) => {
+  const { dir, one } = site();
+  const path = dir('d');
+  sh('cd "$1"; mkdir -m 751 in; touch in/f; chmod 644 in/f', path);
+  await one(directory({ path, mode: 0o700, recurse }));
+  expect([describe(`${path}/in`), describe(`${path}/in/f`)]).toEqual(['751 0:0', ofFile]);
+});

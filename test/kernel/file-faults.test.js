@@ -1,10 +1,10 @@
 // A change to files that fails or is killed half way. The disk is the judge of the report.
 import { spawnSync } from 'node:child_process';
 import * as fs from 'node:fs';
-import { absent, file, symlink, sysctl } from 'hoststate';
+import { absent, file, symlink, sysctl, unmounted } from 'hoststate';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
-import { scriptArgs, site } from '../beds/mounts.js';
+import { holdOpen, scriptArgs, site } from '../beds/mounts.js';
 
 const read = (path) => fs.readFileSync(path, 'utf8');
 const namesIn = (path) => sh('find "$1" -mindepth 1 -printf "%P\\n" | sort | xargs', path).trim();
@@ -141,6 +141,18 @@ describe('a failure', () => {
       status: 'failed',
       changes: [change],
     });
+  });
+
+  test('to unmount a tree lists the submounts that are gone', async () => {
+    const { top, one } = siteWith(
+      'mkdir m; mount -n -t tmpfs t m; mkdir m/in; mount -n -t tmpfs t m/in',
+    );
+    await holdOpen(`${top}/m/f`);
+    const { error, changes } = await one(
+      unmounted({ target: `${top}/m`, recursive: true, force: true }),
+    );
+    expect([error.code, sh('findmnt -rnRo TARGET "$1/m"', top)]).toEqual(['EBUSY', `${top}/m\n`]);
+    expect(changes).toContainEqual({ field: `mounted of ${top}/m/in`, from: true, to: false });
   });
 
   test('is foreseen for inPlace on a full btrfs', async (context) => {

@@ -18,7 +18,7 @@ export interface RecurseFields {
   user?: boolean | undefined;
   group?: boolean | undefined;
   mode?: boolean | undefined;
-  /** The mode for files. The directory's by default. */
+  /** The mode for files, unless `mode` is false. With `mode: true` it is the directory's by default. */
   fileMode?: number | string | undefined;
   /** Bits to add to each mode, as chmod takes them: `'g+rwX'`. */
   addMode?: string | undefined;
@@ -58,13 +58,11 @@ export function modeChangeOf(recurse: Recurse | undefined): TreeRule['modeChange
 
 function treeRule(recurse: Recurse, { mode, uid, gid }: Attributes): TreeRule {
   const owner = { uid: recurse.user ? uid : undefined, gid: recurse.group ? gid : undefined };
-  const withMode = (wanted?: number): Attributes => ({
-    ...owner,
-    mode: recurse.mode ? wanted : undefined,
-  });
+  const directoryMode = recurse.mode ? mode : undefined;
+  const fileMode = recurse.mode === false ? undefined : (recurse.fileMode ?? directoryMode);
   return {
-    directories: recurse.directories === false ? {} : withMode(mode),
-    files: recurse.files === false ? {} : withMode(recurse.fileMode ?? mode),
+    directories: recurse.directories === false ? {} : { ...owner, mode: directoryMode },
+    files: recurse.files === false ? {} : { ...owner, mode: fileMode },
     maxDepth: recurse.maxDepth,
     modeChange: modeChangeOf(recurse),
   };
