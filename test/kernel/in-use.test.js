@@ -3,6 +3,7 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import * as fs from 'node:fs';
 import * as h from 'hoststate';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { soon } from '../beds/agent.js';
 import { needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { background, holdOpen, loopDevice, runScript, site } from '../beds/mounts.js';
 
@@ -26,6 +27,15 @@ function siteWith(script) {
       cwd: top,
     });
   return { ...place, top, ends, neighbour };
+}
+
+/** A list that gains each call of the addon once it has ended. */
+function traceCalls() {
+  const calls = [];
+  const note = (call) => call.outcome && calls.push(call);
+  subscribe('hoststate:syscall', note);
+  onTestFinished(() => unsubscribe('hoststate:syscall', note));
+  return calls;
 }
 
 const REMOVED = ['would-change', 'changed'];
@@ -112,15 +122,13 @@ describe('another namespace', () => {
   test('is read once for a batch of removals', async () => {
     const { top, run, neighbour } = siteWith('seq 1000 | xargs touch');
     await Promise.all(Array.from({ length: 40 }, () => neighbour()));
-    let calls = 0;
-    const count = (message) => (calls += JSON.stringify(message).includes('findForeignMounts'));
-    subscribe('hoststate:syscall', count);
-    onTestFinished(() => unsubscribe('hoststate:syscall', count));
+    const calls = traceCalls();
     await run(fs.readdirSync(top).map((name) => h.absent({ path: `${top}/${name}` })));
     expect(namesIn(top)).toBe('');
     // A reading is three calls.
-    expect(calls).toBeGreaterThan(0);
-    expect(calls).toBeLessThan(300);
+    const readings = calls.filter(({ name }) => name === 'findForeignMounts').length / 3;
+    expect(readings).toBeGreaterThan(0);
+    expect(readings).toBeLessThan(100);
   });
 });
 
@@ -195,7 +203,9 @@ describe('a writer', () => {
   test('that is waited for hides no mount that comes meanwhile', async () => {
     const { top, one, neighbour } = siteWith(APP);
     const writer = await holdOpen(`${top}/app/z/f`);
+    const calls = traceCalls();
     const removal = one(tree(`${top}/app`));
+    await soon(() => calls.some(({ outcome }) => outcome.startsWith('EBUSY'))).toBe(true);
     await neighbour('mount -n -t tmpfs t app/vol');
     await writer.stop();
     expect((await removal).error.holders).toMatchObject([{ kind: 'submount' }]);
