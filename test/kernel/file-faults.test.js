@@ -34,7 +34,7 @@ function siteWith(script) {
   return { ...place, top, state, injected };
 }
 
-describe('after kill -9', () => {
+describe('drafts', () => {
   // The first unlinkat clears the draft's name, the second removes the draft, and the third the lock.
   const KINDS = [
     ['absent', { path: 'key' }, 'link'],
@@ -44,7 +44,7 @@ describe('after kill -9', () => {
   const cases = KINDS.flatMap((kind) => [1, 2, 3].map((nth) => [nth, ...kind]));
 
   test.for(cases)(
-    'at unlink %i of %s, the next run finishes it',
+    'after kill -9 at unlink %i of %s, the next run finishes it',
     async ([nth, kind, fields, left], context) => {
       const { top, injected, state, one } = siteWith('echo secret >key; ln -s old link');
       expect(injected(context, `unlinkat:signal=KILL:when=${nth}`, kind, fields)).toBe('killed');
@@ -55,6 +55,12 @@ describe('after kill -9', () => {
       expect([status, namesIn(top)]).toEqual([nth === 3 ? 'unchanged' : 'changed', left]);
     },
   );
+
+  test.for(KINDS)('a lock that %s fails to unlink goes too', ([kind, fields, left], context) => {
+    const { top, injected } = siteWith('echo secret >key; ln -s old link');
+    const { status } = injected(context, 'unlinkat:error=EIO:when=3', kind, fields);
+    expect([status, namesIn(top)]).toEqual(['changed', left]);
+  });
 
   test('the draft of a file that many states edit goes too', async () => {
     const { top, one } = siteWith('touch .conf.hoststate-{new,lock}');

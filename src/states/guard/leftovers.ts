@@ -16,14 +16,19 @@ export async function leftoverSteps(
   context: StateContext,
 ): Promise<LeftoverStep[]> {
   const { path } = seen;
-  // What the second look finds is another process's.
-  if (context.done.length > 0 || context.forecast.removalOver(path)) return [];
+  if (context.forecast.removalOver(path)) return [];
   const isLeft =
     seen.type === 'absent'
       ? seen.missing === path && (await hasLeftover(path, context.limits))
       : seen.hasLeftover;
+  if (!isLeft) return [];
+  // After the state's own change it is a lock that could not be unlinked, and no drift.
+  if (context.done.length > 0) {
+    removeDraftAfterRun(path, context);
+    return [];
+  }
   const changes = [{ field: 'draft', from: true, to: false }];
-  return isLeft ? [{ action: 'remove draft', path, changes, effects: { triggers: false } }] : [];
+  return [{ action: 'remove draft', path, changes, effects: { triggers: false } }];
 }
 
 export async function removeDraft(step: LeftoverStep, context: StateContext): Promise<void> {
