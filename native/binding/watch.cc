@@ -3,6 +3,7 @@
 #include "binding/runtime.h"
 #include "watch/changes/tracker.h"
 #include "watch/events/loop.h"
+#include "watch/fanotify/backend.h"
 #include "watch/inotify/hints.h"
 
 namespace hoststate {
@@ -70,6 +71,7 @@ void readShared(const Napi::CallbackInfo& info, watch::Filter::Asks asks,
   if (!arguments.flag("trustsAnyLink")) scope.trustedLinkOwners = toOwners(arguments);
   scope.followSymlinks = arguments.flag("followSymlinks");
   scope.gitignore = arguments.flag("gitignore");
+  if (scope.gitignore) scope.gitConfig = watch::GitConfig::fromEnvironment();
   if (arguments.flag("filtered"))
     scope.filter = {asks, arguments.texts("nameParts"), arguments.texts("pathParts")};
   settings.initial = arguments.flag("initial");
@@ -107,7 +109,12 @@ Result<Watcher::MakeLoop> prepareChanges(const Napi::CallbackInfo& info) {
   if (settings.poll == watch::Poll::kAlways) return watch::Tracker::prepare(settings, nullptr);
   const auto backend = watch::inotify::openBackend();
   if (!backend && settings.poll == watch::Poll::kNever) return backend.failure();
-  return watch::Tracker::prepare(settings, backend ? *backend : nullptr);
+  const std::shared_ptr<watch::Backend> inotify = backend ? *backend : nullptr;
+  const std::string choice = arguments.text("backend");
+  if (choice == "inotify") return watch::Tracker::prepare(settings, inotify);
+  const auto combined = watch::fanotify::openBackend(inotify, choice == "fanotify");
+  if (!combined && choice == "fanotify") return combined.failure();
+  return watch::Tracker::prepare(settings, combined ? *combined : inotify);
 }
 
 Napi::Value openWatcher(const Napi::CallbackInfo& info, Result<Watcher::MakeLoop> makeLoop) {

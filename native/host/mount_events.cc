@@ -1,10 +1,9 @@
 #include "host/mount_events.h"
 
-#include <fcntl.h>
-#include <sys/fanotify.h>
-
 #include <cerrno>
 #include <cstring>
+
+#include "base/fanotify.h"
 
 namespace hoststate::host {
 namespace {
@@ -25,10 +24,11 @@ struct Event {
 Fd openMountEvents(const RootPtr& root) {
   const Fd own(root ? -1 : open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC));
   const Fd& space = root ? root->mountNamespace : own;
-  Fd events(space ? fanotify_init(kReportMounts | FAN_CLOEXEC | FAN_NONBLOCK, O_RDONLY) : -1);
-  const bool isMarked = events && fanotify_mark(events.get(), FAN_MARK_ADD | kMarkNamespace,
+  if (!space) return {};
+  Result<Fd> events = openFanotify(kReportMounts);
+  const bool isMarked = events && fanotify_mark(events->get(), FAN_MARK_ADD | kMarkNamespace,
                                                 kAttach | kDetach, space.get(), nullptr) == 0;
-  return isMarked ? std::move(events) : Fd();
+  return isMarked ? std::move(*events) : Fd();
 }
 
 bool readMountEvents(const Fd& events, std::vector<uint64_t>& ids) {

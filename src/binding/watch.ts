@@ -40,6 +40,7 @@ export interface NativeChangeSettings extends NativeSharedSettings {
   moves: boolean;
   poll: number;
   coalesceMs: number;
+  backend: 'auto' | 'inotify' | 'fanotify';
   snapshotUse: number;
   snapshot: string;
 }

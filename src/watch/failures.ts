@@ -25,6 +25,16 @@ function describeLimit(resource: 'watches' | 'instances'): string {
   return `the sysctl ${sysctl} is ${Number.isNaN(host) ? 'too low' : host}`;
 }
 
+const TAKES_NO_MARK = 'its filesystem does not support that';
+const WHY_NO_FANOTIFY: Record<string, string> = {
+  EPERM: 'that needs CAP_SYS_ADMIN',
+  EINVAL: 'that needs Linux 5.9',
+  ENOTSUP: TAKES_NO_MARK,
+  EOPNOTSUPP: TAKES_NO_MARK,
+  ENODEV: TAKES_NO_MARK,
+  EXDEV: 'it is in a btrfs subvolume',
+};
+
 function whyNotFollowed({ path, owner, leadsElsewhere }: NativeSymlink): string {
   if (leadsElsewhere) return `the symlink ${path} ${LEADS_ELSEWHERE}`;
   return `the symlink ${path} belongs to uid ${owner}, and only those of root or of this user are followed`;
@@ -39,12 +49,17 @@ export function watchError(failure: NativeFailure, watchesNeeded = 0): HostState
   }
   if (code === 'ENOMEDIUM' && syscall === 'mount') {
     const mount = failure.detail;
-    const message = `${path} was on the filesystem at ${mount}, which is not mounted now. Nothing is reported for it until that is back; if it has gone for good, start without the snapshot`;
+    const message = `${path} was on the filesystem at ${mount}, which is not mounted now. Nothing is reported for it until that is back; if it has gone for good, ignore that path or start without the snapshot`;
     return new HostStateError('ERR_NOT_MOUNTED', message, { retryable: true, path, mount });
   }
   if (code === 'ETIME') {
     const message = `can't watch ${path}: earlier scans of a mount on or below it have not returned. Bring its server back, or unmount it`;
     return new HostStateError('ERR_TIMEOUT', message, { retryable: true, path });
+  }
+  if (syscall?.startsWith('fanotify_')) {
+    const why = failure.detail || WHY_NO_FANOTIFY[code] || description;
+    const message = `can't watch ${path ? `${path} ` : ''}with fanotify: ${why}. Use the back end 'auto'`;
+    return new SystemError(failure, message);
   }
   if (code === 'ENOSPC') {
     const message = `can't watch ${path}: this watcher needs ${watchesNeeded} inotify watches, but ${describeLimit('watches')}, for all of this user's processes together. Raise it, or ignore some directories`;
@@ -54,7 +69,10 @@ export function watchError(failure: NativeFailure, watchesNeeded = 0): HostState
     const message = `can't start a watcher: it needs 1 more inotify instance, but ${describeLimit('instances')} and this user's processes hold them all. Raise it, or give one watcher several paths`;
     return new SystemError(failure, message);
   }
-  return new SystemError(failure, `can't watch ${path || 'anything'}: ${description}`);
+  return new SystemError(
+    failure,
+    `can't watch ${path || 'anything'}: ${failure.detail || description}`,
+  );
 }
 
 export function snapshotError(failure: NativeFailure): HostStateError {

@@ -9,6 +9,10 @@ namespace hoststate::watch {
 
 inline Directory*& nextAlias(Directory& directory) { return ScanInfo::of(directory)->nextAlias; }
 
+inline int watchOf(const Directory& directory) {
+  return directory.ownerData ? ScanInfo::of(directory)->watch : -ENOTSUP;
+}
+
 // Which watch speaks for which part of the tree, and which parts have none.
 class Coverage : public WatchTable<Directory, Place> {
  public:

@@ -21,6 +21,8 @@ Tracker::Lanes::value_type& Tracker::laneNamed(std::string_view name) {
 }
 
 Tracker::Lane& Tracker::mark(const Place& place, bool isDeep, const std::string* name) {
+  // The route to git's rules for a directory.
+  if (place.name.empty()) return mark({place.directory->parent, place.directory->name}, true, name);
   const ScanInfo* info = ScanInfo::of(*place.directory);
   // A directory that only the snapshot knows has to be reached from above.
   if (!info && !place.directory->isTop()) {
@@ -86,15 +88,16 @@ void Tracker::apply(const Hint& hint, uint32_t unreadBatch) {
     handled_ = std::max(handled_, static_cast<uint32_t>(hint.watch));
     return;
   }
-  pids_.note(hint);
+  if (!hint.name.empty()) pids_.note(hint);
   const bool isOfName =
       hint.kind == Kind::kCame || hint.kind == Kind::kLeft || hint.kind == Kind::kEnded;
   coverage_.forEachPlace(hint, [&](const Place& place, bool isOnTheWay) {
     mark(place, isOfName);
-    if (settings_.scope.gitignore && place.name == ".gitignore") {
+    if (settings_.scope.gitignore && GitRules::isSource(place.name)) {
       mark({place.directory->parent, place.directory->name}, true);
     }
-    if (isOnTheWay && !hint.name.empty()) return;
+    if (isOnTheWay && (!hint.name.empty() || place.name.empty())) return;
+    if (hint.name.empty()) pids_.note({hint.kind, watchOf(*place.directory), place.name, hint.pid});
     if (isOfName) writers_.noteReplaced(place);
     if (hint.kind == Kind::kWritten || hint.kind == Kind::kClosed)
       noteWrite(place, hint.kind == Kind::kWritten, unreadBatch);

@@ -27,11 +27,6 @@ std::string realPathOf(const Directory& directory) {
   return path;
 }
 
-int watchOf(const Directory& directory) {
-  const ScanInfo* info = ScanInfo::of(directory);
-  return info ? info->watch : -1;
-}
-
 bool hasPlaceIn(const std::map<Place, bool>& marks, Directory* directory) {
   const auto first = marks.lower_bound({directory, {}});
   return first != marks.end() && first->first.directory == directory;
@@ -253,6 +248,7 @@ void Tracker::judgeRoots(Directory& found) {
       mark(place, true);
     } else {
       doubtedRoots_.erase(root);
+      if (now && !now->directory) requireMark(root, route.steps.back().watch);
       // Without a snapshot to protect, a mount on top of a root may come and go like any other.
       const bool isPassing = settings_.snapshotUse == Use::kNone && !home.empty() &&
                              isWithin(mount, home) && mounts_.has(home);
@@ -261,6 +257,12 @@ void Tracker::judgeRoots(Directory& found) {
       haveMountsMoved_ = true;
     }
   }
+}
+
+// With `backend: 'fanotify'`, inotify may stand in below a root, but not for one.
+void Tracker::requireMark(const std::string& root, int watch) {
+  const int code = backend_ && opening_.count(root) ? backend_->whyUnmarked(watch) : 0;
+  if (code != 0) failOrReport({&top_, root}, {code, "fanotify_mark", root}, true);
 }
 
 void Tracker::takeDetails(Directory& known, ScanInfo& info) {
@@ -352,6 +354,7 @@ void Tracker::noteScanned(Directory& known, Directory& found) {
     takeDetails(known, info);
   }
   if (&known == &found) known.omitted = {};
+  if (known.parent->isTop()) requireMark(known.name, info.watch);
 
   const bool isRefused = info.watch < 0 && info.watch != -ENOTSUP && settings_.poll == Poll::kNever;
   const int code = info.error != 0 ? info.error : isRefused ? -info.watch : 0;

@@ -26,6 +26,11 @@ class StatsBuilder final : public TreeBuilder {
       below = addEntry(listing, found);
     } else if (found.state == Found::State::kUnknown) {
       directory_->omitted.emplace_back(found.name, Why::kUnknown);
+    } else if (found.isIgnoredByGit) {
+      // A name that a hint gave has no type if it is gone.
+      if (found.type != DT_UNKNOWN)
+        directory_->omitted.emplace_back(
+            found.name, found.type == DT_DIR ? Why::kGitIgnoredDirectory : Why::kGitIgnoredFile);
     } else if (found.state != Found::State::kGone) {
       directory_->omitted.emplace_back(
           found.name, found.type == DT_DIR ? Why::kIgnoredDirectory : Why::kIgnoredFile);

@@ -122,6 +122,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   void abandonScan(Lane& lane);
   void finishScan(const std::string& name, Lane& lane);
   void judgeRoots(Directory& found);
+  void requireMark(const std::string& root, int watch);
   void takeDetails(Directory& known, ScanInfo& info);
   void failOrReport(const Place& place, const Failure& failure, bool failsOpening);
   bool isBaseline(Directory& directory, const Entry& found) override;

@@ -41,12 +41,11 @@ void Tree::apply(const PairedEvent& change) {
 
 // Not at each write, or a file that is being saved would ignore nothing for a moment.
 void Tree::applyToRules(const Event& event) {
-  if (!(event.mask & (kNameEvents | IN_CLOSE_WRITE)) || event.name != ".gitignore") return;
+  if (!(event.mask & (kNameEvents | IN_CLOSE_WRITE)) || !GitRules::isSource(event.name)) return;
   for (Node* node : nodesOf(event.wd)) check(node).isDeep = true;
 }
 
 bool Tree::isIgnored(const Node* parent, const Event& event) {
-  if (settings_.scope.gitignore && event.name == ".git") return true;
   const GitRules* rules = parent->info ? parent->info->inherited.gitRules.get() : nullptr;
   return rules && rules->ignores(childPath(pathOf(parent), event.name), event.isDirectory());
 }

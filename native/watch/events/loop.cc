@@ -35,6 +35,7 @@ class EventWatches final : public WatchSource {
     if (!inotify) return -ECANCELED;
     // A mounted file lives on when its own name is removed.
     if (interest == Interest::kFile) return addWatch(*inotify, inode, mask_, false);
+    if (interest == Interest::kRuleFile) return addWatch(*inotify, inode, IN_CLOSE_WRITE, false);
     const uint32_t mask =
         interest == Interest::kDirectory ? mask_ | IN_EXCL_UNLINK : kNameEvents | IN_ATTRIB;
     return addWatch(*inotify, inode, mask, true);

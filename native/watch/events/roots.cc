@@ -167,7 +167,9 @@ void Tree::applyToRoutes(const Event& event) {
        watches_.routedThrough(event.wd, isEnded ? std::nullopt : std::optional(event.name))) {
     // An earlier one may have taken it along.
     if (!watches_.routes().count(place)) continue;
-    if (!place.directory && !isEnded) {
+    if (place.name.empty()) {
+      if (!(event.mask & (kReadEvents | IN_MODIFY))) check(place.directory, place.name);
+    } else if (!place.directory && !isEnded) {
       applyToRootRoute(*findRoot(place.name), event);
     } else if (isEnded || !event.name.empty() ||
                (event.mask & (IN_DELETE_SELF | IN_MOVE_SELF | IN_UNMOUNT))) {

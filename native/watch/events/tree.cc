@@ -144,7 +144,11 @@ void Tree::reportStall(const std::string& path) {
 }
 
 Check& Tree::check(Node* parent, std::string_view name) {
-  return checks_.add(parent, name, round_);
+  if (!name.empty()) return checks_.add(parent, name, round_);
+  // The route to git's rules for a directory.
+  Check& whole = check(parent);
+  whole.isDeep = true;
+  return whole;
 }
 
 Check& Tree::check(Node* node) {

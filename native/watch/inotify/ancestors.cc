@@ -1,7 +1,6 @@
 #include "watch/inotify/ancestors.h"
 
-#include <fcntl.h>
-#include <sys/fanotify.h>
+#include "base/fanotify.h"
 
 #include <cstring>
 
@@ -17,7 +16,7 @@ constexpr unsigned kMoveSelf = 0x800;
 
 bool Ancestors::mark(const Fd& directory, bool hearsRemovals) {
   std::call_once(opened_, [this] {
-    fd_.reset(fanotify_init(FAN_CLOEXEC | FAN_NONBLOCK | kReportFileIds, O_RDONLY));
+    if (Result<Fd> group = openFanotify(kReportFileIds)) fd_ = std::move(*group);
     number_ = fd_.get();
   });
   return fd_ && fanotify_mark(fd_.get(), FAN_MARK_ADD,

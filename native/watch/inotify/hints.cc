@@ -32,10 +32,10 @@ class InotifyBackend final : public Backend {
     if (!instance) return -ECANCELED;
     const uint32_t writes =
         interest == Interest::kNamesInDirectory ? 0 : IN_MODIFY | IN_CLOSE_WRITE;
+    const bool isDirectory = interest != Interest::kFile && interest != Interest::kRuleFile;
     // A mounted file lives on when its own name is removed.
-    const uint32_t mask =
-        kNameEvents | IN_ATTRIB | writes | (interest == Interest::kFile ? 0 : IN_EXCL_UNLINK);
-    return addWatch(*instance, inode, mask, interest != Interest::kFile);
+    const uint32_t mask = kNameEvents | IN_ATTRIB | writes | (isDirectory ? IN_EXCL_UNLINK : 0);
+    return addWatch(*instance, inode, mask, isDirectory);
   }
 
   void rest() override { leaveDirectory(); }

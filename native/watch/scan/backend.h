@@ -29,7 +29,8 @@ struct Hint {
 class WatchSource {
  public:
   // The last two are only for `Scope::marksAncestors`, and give `Step::kCovered` if they work.
-  enum class Interest { kDirectory, kNamesInDirectory, kFile, kAncestor, kParent };
+  // `kRuleFile` is a file of git's, which is not reported.
+  enum class Interest { kDirectory, kNamesInDirectory, kFile, kRuleFile, kAncestor, kParent };
 
   virtual ~WatchSource() = default;
 
@@ -48,6 +49,8 @@ class Backend : public WatchSource {
   virtual std::vector<Hint> read() = 0;
   // Puts a marker after the hints of all that has happened so far. Any thread may call it.
   virtual void mark(int value) = 0;
+  // If fanotify was asked for and this watch stands in for it: the errno that says why.
+  virtual int whyUnmarked(int) { return 0; }
   // Ends every watch, though a scan that is stuck may keep this object alive.
   virtual void close() = 0;
 };

@@ -31,8 +31,9 @@ void Scanner::ignore(const Opened& opened, Name* first, size_t count, Question& 
     if (hasNestedRoots_ || scope_.gitignore) {
       const std::string path = childPath(visit.path, text);
       // A root below another is reported once, as a root.
-      if ((hasNestedRoots_ && scan_.roots->count(path)) || (scope_.gitignore && text == ".git") ||
-          (rules && rules->ignores(path, isDirectory))) {
+      const bool isRoot = hasNestedRoots_ && scan_.roots->count(path);
+      name->isIgnoredByGit = !isRoot && rules && rules->ignores(path, isDirectory);
+      if (isRoot || name->isIgnoredByGit) {
         name->state = Found::State::kIgnored;
         continue;
       }

@@ -55,6 +55,7 @@ struct Found {
   const Fd* followed = nullptr;  // where `route` leads, if `type` and `stats` are of that
   Failure* failure = nullptr;
   std::string_view otherMount = {};  // the remote mount whose lane must scan it
+  bool isIgnoredByGit = false;
 };
 
 // What a scan learns of a directory, beside its entries.

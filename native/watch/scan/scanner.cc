@@ -4,8 +4,7 @@
 
 #include <algorithm>
 
-#include "fs/contents.h"
-#include "fs/walk.h"
+#include "watch/scan/git_sources.h"
 #include "watch/scan/stats.h"
 
 namespace hoststate::watch {
@@ -16,7 +15,6 @@ using Needs = TreeBuilder::Needs;
 using State = Found::State;
 
 constexpr size_t kMostOpenRoots = 16;
-constexpr size_t kMostGitignoreBytes = 1 << 20;
 
 bool isLoop(const Visit& visit, const std::string& target) {
   for (const LinkTrail* link = visit.inherited.trail.get(); link; link = link->earlier.get()) {
@@ -149,22 +147,23 @@ void Scanner::list(Opened& opened) {
 }
 
 void Scanner::readGitRules(Opened& opened) {
-  const auto isRules = [this](const Name& name) { return textOf(name) == ".gitignore"; };
-  if (std::none_of(names_.begin() + opened.first, names_.end(), isRules)) return;
-  const Fd inode(openat(opened.fd->get(), ".gitignore", O_PATH | O_NOFOLLOW | O_CLOEXEC));
-  Stats stats;
-  if (!inode || readStats(inode, "", isRemote_, stats) != 0 || !S_ISREG(stats.mode)) return;
-  const Result<Fd> file = fs::reopen(inode, O_RDONLY, {});
-  const Result<std::string> text =
-      file ? fs::readAll(*file, kMostGitignoreBytes, {}) : file.failure();
-  if (!text) {
-    Failure failure = text.failure();
-    failure.path = childPath(opened.visit->path, ".gitignore");
-    opened.info.details().failures.emplace_back(".gitignore", std::move(failure));
-    return;
-  }
-  auto& rules = opened.visit->inherited.gitRules;
-  rules = std::make_shared<const GitRules>(*text, opened.visit->path, rules);
+  Visit& visit = *opened.visit;
+  const auto has = [&](std::string_view text) {
+    return std::any_of(names_.begin() + opened.first, names_.end(),
+                       [&](const Name& name) { return textOf(name) == text; });
+  };
+  const auto addWatch = [this](const Fd& inode, Interest interest) {
+    return scan_.watch(inode, interest);
+  };
+  GitReading reading =
+      watch::readGitRules({*opened.fd, visit.path, visit.realPath, has(".git"), has(".gitignore"),
+                           scope_.gitConfig, scope_.trustedLinkOwners, addWatch},
+                          visit.inherited.gitRules);
+  visit.inherited.gitRules = std::move(reading.rules);
+  if (!reading.steps.empty())
+    opened.info.details().routes.emplace_back("", Route()).second.steps = std::move(reading.steps);
+  for (auto& failure : reading.failures)
+    opened.info.details().failures.push_back(std::move(failure));
 }
 
 void Scanner::build(Opened& opened) {
@@ -174,6 +173,7 @@ void Scanner::build(Opened& opened) {
     if (isRemote_ || i % 256 == 255) ++scan_.progress;
     Name& name = names_[opened.first + i];
     Found found{textOf(name), visit.level == 0 ? i : visit.target, name.type, name.state};
+    found.isIgnoredByGit = name.isIgnoredByGit;
     if (isSnapshot(opened, found.name)) found.state = State::kIgnored;
     if (found.state != State::kPresent) {
       add(opened, found);
@@ -221,6 +221,7 @@ void Scanner::examine(Opened& opened, Name& name, Found& found) {
     ignore(opened, &name, 1, question);
     ask(question);
     found.state = name.state;
+    found.isIgnoredByGit = name.isIgnoredByGit;
   }
   // A write to a mounted file makes no event in the directory that it is mounted in.
   const bool hasRoute =

@@ -20,6 +20,7 @@ class Scanner {
     uint32_t bytes;
     uint8_t type;
     Found::State state = Found::State::kPresent;
+    bool isIgnoredByGit = false;
   };
   struct Opened : Listing {
     size_t first = 0;  // in `names_`

@@ -7,6 +7,7 @@
 
 #include "host/mount_table.h"
 #include "watch/model/clock.h"
+#include "watch/scan/git_config.h"
 
 namespace hoststate::watch {
 
@@ -30,6 +31,7 @@ struct Scope {
   std::vector<uid_t> trustedLinkOwners;  // empty for anyone
   bool followSymlinks = false;
   bool gitignore = false;
+  GitConfig gitConfig;
   bool recursive = true;
   bool passive = false;  // finding a root triggers no automount
   // A plain directory that is a root gets no watches on the way to it, if `kAncestor` works there.

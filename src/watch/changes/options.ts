@@ -4,6 +4,7 @@ import {
   callFields,
   type Fields,
   invalidField,
+  oneOf,
   optional,
   readFields,
   withDefault,
@@ -29,6 +30,7 @@ export interface ChangeSettings extends SnapshotSettings, PollSettings {
   settleMs: number;
   maxWaitMs: number | undefined;
   coalesceMs: number;
+  backend: NonNullable<WatchChangesOptions['backend']>;
 }
 
 function snapshotPath(value: unknown, name: string, on?: CallOptions): string {
@@ -52,6 +54,7 @@ const FIELDS: Fields<ChangeSettings> = {
   settleMs: withDefault(window, 0),
   maxWaitMs: optional(window),
   coalesceMs: withDefault(window, 20),
+  backend: withDefault(oneOf('auto', 'inotify', 'fanotify'), 'auto'),
 };
 
 export function readChangeSettings(options: WatchChangesOptions): ChangeSettings {
@@ -65,6 +68,8 @@ export function readChangeSettings(options: WatchChangesOptions): ChangeSettings
   if (settings.maxWaitMs !== undefined && settings.maxWaitMs < settings.settleMs) {
     throw invalidField('maxWaitMs', `must be at least settleMs, which is ${settings.settleMs}`);
   }
+  if (settings.backend !== 'auto' && settings.poll === 'always')
+    throw invalidField('backend', "can't go with poll: 'always', which uses none");
   return settings;
 }
 

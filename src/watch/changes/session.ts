@@ -54,6 +54,7 @@ export function openChanges(
             maxWaitMs: Math.ceil(settings.maxWaitMs ?? 0),
             poll: POLL_MODES[settings.poll ?? 'auto'],
             coalesceMs: Math.ceil(settings.coalesceMs),
+            backend: settings.backend,
             snapshotUse: SNAPSHOT_USES[use],
             snapshot,
             moves,

@@ -58,4 +58,9 @@ export interface WatchChangesOptions extends SnapshotOptions, PollOptions {
   maxWaitMs?: number | undefined;
   /** How long after the first sign of a change a batch is worked out. 20 by default. */
   coalesceMs?: number | undefined;
+  /**
+   * What tells of changes. `'auto'`, the default, is inotify, and past its limits fanotify where
+   * that is allowed. `'fanotify'` needs CAP_SYS_ADMIN, and gives each change its `pid`.
+   */
+  backend?: 'auto' | 'inotify' | 'fanotify' | undefined;
 }

@@ -132,6 +132,7 @@ export const letStampsAge = () => sleep(25);
 /** The options of `watchChanges` for each way that it learns of changes. */
 export const BACK_ENDS = {
   inotify: {},
+  fanotify: { backend: 'fanotify' },
   polling: { poll: 'always', pollMs: 600_000 },
 };
 
