@@ -94,16 +94,24 @@ class Edges {
     for (const entry of this.#nearest(branch, 'entry')) {
       if (!mustOutlast || entry.use !== 'remove') this.#follow(entry);
     }
+    if (mustOutlast) this.#precedeLoss(branch);
+  }
+
+  #precedeLoss(branch: Branch): void {
+    const { main } = this.placed;
     let isRemounted = false;
-    for (let at: Branch | undefined = branch; at && mustOutlast; at = at.parent) {
-      // An unmount then only clears the way for the mount that is read.
+    for (let at: Branch | undefined = branch; at; at = at.parent) {
+      // A removal or an unmount then only clears the way for the mount that is read.
       isRemounted ||= at.acts.some(
         ({ use, owner }) => use === 'mount' && !owner.isConditional && owner !== this.placed,
       );
-      for (const { use, owner } of at.acts) {
-        const isFinal = !isRemounted || !!owner.node.undoing;
-        if ((use === 'remove' || use === 'unmount') && isFinal)
+      for (const { use, owner, path } of at.acts) {
+        if (use !== 'remove' && use !== 'unmount') continue;
+        // A state that itself lies below an unmount is about what is underneath.
+        const isUnderneath = use === 'unmount' && !!main && isWithin(main.path, path);
+        if (owner.node.undoing || !(isRemounted || isUnderneath))
           this.#link(this.#node, owner.node, 'needs', true);
+        else if (!isRemounted) this.#link(owner.node, this.#node, 'needs');
       }
     }
   }

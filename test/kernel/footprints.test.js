@@ -127,6 +127,15 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect([read(`${root}/stage/key`), read(`${root}/usb/key`)]).toEqual(['k\n', 'k\n']);
   });
 
+  test('a copy within an unmounted path is made underneath', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir m; echo under >m/key; mount -t tmpfs x m; echo over >m/key', root);
+    const copy = file({ path: `${root}/m/copy`, source: `${root}/m/key` });
+    const { results } = await run(ordered([unmounted({ target: `${root}/m` }), copy]));
+    expect(results.map(({ status }) => status)).toEqual(['changed', 'changed']);
+    expect(read(`${root}/m/copy`)).toBe('under\n');
+  });
+
   test('a dry run does not judge by where a link leads now', async () => {
     const { root, run } = site();
     sh(
