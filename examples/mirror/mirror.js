@@ -1,14 +1,16 @@
 // A sync daemon: keeps TARGET equal to SOURCE, through restarts and kill -9.
-//   node mirror.js SOURCE TARGET SNAPSHOT [auto|always]
+//   node mirror.js SOURCE TARGET SNAPSHOT [POLL [BACKEND]]
 import fs from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { pathToBytes, watchChanges } from 'hoststate/watch';
 
 const [source, target, snapshot] = process.argv.slice(2, 5).map((path) => resolve(path));
+const [poll, backend] = process.argv.slice(5);
 await fs.mkdir(target, { recursive: true });
 const top = await fs.realpath(target);
 const mirrored = (path) => top + path.slice(source.length);
-const { O_NOFOLLOW, O_NONBLOCK } = fs.constants;
+const { O_NOFOLLOW, O_NONBLOCK, R_OK, W_OK, X_OK } = fs.constants;
+const MOVED_ON = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ENOTEMPTY', 'ELOOP', 'EINVAL', 'ENXIO'];
 
 async function copy({ path, kind, stats }, to) {
   if (kind === 'symlink') {
@@ -17,9 +19,9 @@ async function copy({ path, kind, stats }, to) {
   }
   const file = await fs.open(pathToBytes(path), O_NOFOLLOW | O_NONBLOCK);
   try {
-    if ((await file.stat()).ino !== stats.ino) return false;
-    await fs.copyFile(`/proc/self/fd/${file.fd}`, to);
-    return true;
+    const now = await file.stat();
+    if (!now.isFile() || now.ino !== stats.ino) return false;
+    return await fs.copyFile(`/proc/self/fd/${file.fd}`, to).then(() => true);
   } finally {
     await file.close();
   }
@@ -37,6 +39,7 @@ async function handle(change) {
   } else if (type !== 'removed' && kind === 'directory') {
     await fs.mkdir(to, { recursive: true });
     await fs.chmod(to, stats.mode);
+    await fs.access(to, R_OK | W_OK | X_OK).catch(() => fs.chmod(to, stats.mode | 0o700));
   } else {
     await fs.rm(to, { recursive: true, force: true });
     if (type !== 'removed' && kind !== 'other') return await copy(change, to);
@@ -44,14 +47,13 @@ async function handle(change) {
   return true;
 }
 
-function ifGone(error) {
-  if (!['ENOENT', 'ENOTDIR', 'ELOOP', 'EINVAL'].includes(error.code)) throw error;
-}
-
-const changes = await watchChanges(source, { snapshot, poll: process.argv[5], pollMs: 100 });
+const changes = await watchChanges(source, { snapshot, poll, backend, pollMs: 100 });
 for await (const batch of changes) {
   for (const change of batch) {
-    if (!(await handle(change).catch(ifGone))) changes.retry(change.path);
+    const outcome = await handle(change).catch((error) => error);
+    if (!outcome || MOVED_ON.includes(outcome.code)) changes.retry(change.path);
+    else if (outcome.code === 'EACCES') console.error(outcome.message);
+    else if (outcome !== true) throw outcome;
   }
   await changes.commit();
 }
