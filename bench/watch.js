@@ -7,6 +7,7 @@ import { compareChanges } from './watch/changes.js';
 import { compareIdleCosts } from './watch/mount-events.js';
 import { peers } from './watch/peers.js';
 import { arm, burst, copy, latency, makeTree, stopped } from './watch/scenarios.js';
+import { compareTail } from './watch/tail.js';
 
 requireNamespace();
 const fromProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
@@ -61,6 +62,7 @@ for (const name of names) {
 const bareMs = (await medians(5, () => bare(`${base}/large`))).ms;
 
 const changes = await compareChanges(base, `${base}/large`, medians);
+const tails = await compareTail(base, medians);
 
 const idle = await compareIdleCosts(base);
 
@@ -112,11 +114,13 @@ publish('watch', {
     ],
     scaling,
     ...changes.tables,
+    tails.table,
     idle,
   ],
   ratios: [
     againstBest('arm a watcher', (r) => r.arm.ms),
     againstBest('CPU in a burst of files', (r) => r.burst.cpuMs),
     changes.ratios,
+    tails.ratios,
   ].flat(),
 });
