@@ -20,7 +20,7 @@ export default defineConfig({
   resolve: {
     alias: [
       { find: /^hoststate$/, replacement: source('index.ts') },
-      { find: /^hoststate\/(\w+)$/, replacement: source('$1/index.ts') },
+      { find: /^hoststate\/([\w-]+)$/, replacement: source('$1/index.ts') },
     ],
   },
   test: {

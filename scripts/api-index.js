@@ -68,6 +68,12 @@ const SECTIONS = {
   'watching.md#watchchanges': ['watchChanges'],
 };
 
+// These have another package's names, so one section covers each.
+const DROP_INS = {
+  'hoststate/chokidar': 'other-watchers.md#chokidar',
+  'hoststate/parcel-watcher': 'other-watchers.md#parcelwatcher',
+};
+
 // The kinds of state are constants that hold a function, so the model calls them variables.
 const TABLES = {
   function: ['Function', 'Variable'],
@@ -99,12 +105,13 @@ function sectionOf(name) {
   return section;
 }
 
-function table(heading, members) {
+function table(heading, members, section) {
   const rows = members
     .filter(({ overloadIndex = 1 }) => overloadIndex === 1)
     .sort((a, b) => a.name.localeCompare(b.name, 'en'))
     .map(({ name, docComment }) => {
-      const cell = heading === 'function' ? `[\`${name}\`](${sectionOf(name)})` : `\`${name}\``;
+      const cell =
+        heading === 'function' ? `[\`${name}\`](${section ?? sectionOf(name)})` : `\`${name}\``;
       return `| ${cell} | ${firstSentence(docComment).replaceAll('|', '\\|')} |`;
     });
   return rows.length === 0 ? [] : [`| ${heading} | summary |\n| --- | --- |\n${rows.join('\n')}`];
@@ -119,6 +126,7 @@ function entryPointSection({ specifier, model }) {
     table(
       heading,
       members.filter(({ kind }) => kinds.includes(kind)),
+      DROP_INS[specifier],
     ),
   );
   return [`## ${specifier}`, ...tables].join('\n\n');

@@ -14,6 +14,8 @@ const ENTRIES = {
   mount: 'src/mount/index.ts',
   block: 'src/block/index.ts',
   watch: 'src/watch/index.ts',
+  chokidar: 'src/chokidar/index.ts',
+  'parcel-watcher': 'src/parcel-watcher/index.ts',
   systemd: 'src/systemd/index.ts',
   sls: 'src/sls/index.ts',
   cli: 'src/cli/main.ts',

@@ -21,6 +21,7 @@ import {
 import { printable, printError, printJson } from './output.js';
 
 const POLL_CHOICES = ['auto', 'always', 'never'] as const;
+const BACKENDS = ['auto', 'inotify', 'fanotify'] as const;
 
 function eventsFlag(invocation: Invocation): WatchEventType[] | undefined {
   if (!invocation.has('events')) return undefined;
@@ -71,7 +72,9 @@ function open(invocation: Invocation): Promise<Watcher | ChangeWatcher> {
   const options = scopeFlags(invocation);
   const recursive = !invocation.has('no-recursive');
   if (!invocation.has('changes')) {
-    const stray = ['snapshot', 'settle', 'max-wait'].find((flag) => invocation.has(flag));
+    const stray = ['snapshot', 'settle', 'max-wait', 'backend'].find((flag) =>
+      invocation.has(flag),
+    );
     if (stray) throw usageError(`--${stray} needs --changes`);
     if (invocation.argv.length > 0) throw usageError('a command after -- needs --changes');
     return watch(invocation.operands, { ...options, events: eventsFlag(invocation), recursive });
@@ -84,6 +87,7 @@ function open(invocation: Invocation): Promise<Watcher | ChangeWatcher> {
     depth: recursive ? options.depth : 0,
     snapshot: invocation.values('snapshot').at(-1),
     settleMs: durationFlag(invocation, 'settle'),
+    backend: choiceFlag(invocation, 'backend', BACKENDS),
     maxWaitMs: durationFlag(invocation, 'max-wait'),
   });
 }
@@ -139,6 +143,11 @@ export const command: Command = {
     snapshot: { value: 'FILE', help: 'with --changes: start from what the last run handled' },
     settle: { value: 'TIME', help: 'with --changes: wait until a file is quiet and closed' },
     'max-wait': { value: 'TIME', help: 'with --settle: wait no longer than this for a file' },
+    backend: {
+      value: 'NAME',
+      choices: BACKENDS,
+      help: 'with --changes: auto, inotify or fanotify',
+    },
     events: {
       value: 'A,B',
       choices: EVENT_TYPES,

@@ -89,6 +89,7 @@ test.each([
   [['--changes', '--'], 'needs a command'],
   [['--changes', '--initial', '--', 'echo a | wc'], 'no shell is used'],
   [['--changes', '--max-wait', '1s'], 'needs --settle'],
+  [['--changes', '--backend', 'dnotify'], 'auto, inotify or fanotify'],
 ])('watch %j is bad usage', (args, message) => {
   const { status, stderr } = hoststate(['watch', twentyFiles().root, ...args]);
   expect([status, stderr]).toEqual([2, expect.stringContaining(message)]);
