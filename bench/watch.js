@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { figure, formatMs, median, publish, requireNamespace } from './report.js';
 import { compareChanges } from './watch/changes.js';
+import { compareIdleTrees } from './watch/idle-tree.js';
 import { compareIdleCosts } from './watch/mount-events.js';
 import { peers } from './watch/peers.js';
 import { arm, burst, copy, latency, makeTree, stopped } from './watch/scenarios.js';
@@ -65,6 +66,7 @@ const changes = await compareChanges(base, `${base}/large`, medians);
 const tails = await compareTail(base, medians);
 
 const idle = await compareIdleCosts(base);
+const idleTrees = compareIdleTrees(base);
 
 const watchLimit = Number(fs.readFileSync('/proc/sys/fs/inotify/max_user_watches', 'utf8'));
 const scaling = [
@@ -116,6 +118,7 @@ publish('watch', {
     ...changes.tables,
     tails.table,
     idle,
+    idleTrees,
   ],
   ratios: [
     againstBest('arm a watcher', (r) => r.arm.ms),

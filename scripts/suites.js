@@ -99,7 +99,7 @@ const ON_DEBIAN_13 = [
   'systemd/service-races',
   'systemd/transports',
 ].map((name) => `test/${name}.test.js`);
-const REBOOTS = 'test/guest/reboot.test.js';
+const REBOOTS = ['test/guest/reboot.test.js', 'test/guest/watch-reboot.test.js'];
 
 // The guest uses Node's own runner: under software emulation it starts in a fraction of vitest's time.
 function runInOneGuest(files, node, env) {
@@ -132,10 +132,11 @@ export function runGuest({ files, node = ['node'] } = {}) {
   const releaseOf = (file) => only || (ON_DEBIAN_13.includes(file) ? '13' : '12');
   const chosen = files ?? testFiles('guest', 'systemd');
   for (const GUEST_RELEASE of new Set(chosen.map(releaseOf))) {
-    const own = chosen.filter((file) => file !== REBOOTS && releaseOf(file) === GUEST_RELEASE);
+    const own = chosen.filter(
+      (file) => !REBOOTS.includes(file) && releaseOf(file) === GUEST_RELEASE,
+    );
     runInOneGuest(own, node, { GUEST_RELEASE });
   }
-  if (chosen.includes(REBOOTS)) {
-    runInOneGuest([REBOOTS], node, { GUEST_RELEASE: releaseOf(REBOOTS), GUEST_REBOOT: '1' });
-  }
+  const reboots = REBOOTS.filter((file) => chosen.includes(file));
+  runInOneGuest(reboots, node, { GUEST_RELEASE: releaseOf(REBOOTS[0]), GUEST_REBOOT: '1' });
 }

@@ -1,8 +1,8 @@
 #include "watch/inotify/ancestors.h"
 
-#include "base/fanotify.h"
-
 #include <cstring>
+
+#include "base/fanotify.h"
 
 namespace hoststate::watch::inotify {
 namespace {

@@ -1,20 +1,23 @@
-// Runs examples/mirror, and judges it by the disk.
+// Runs examples/mirror, and judges it by the disk. The guest uses this too, so it leaves vitest out.
+import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
 import { pathToBytes } from 'hoststate/watch';
-import { expect, onTestFinished } from 'vitest';
-import { projectRoot } from '../../beds/kernel.js';
 import { listTree } from './disk.js';
 
-/** Each path with its kind, mode, and contents or target. */
+const script = fileURLToPath(new URL('../../../examples/mirror/mirror.js', import.meta.url));
+
+/** Each path with its kind, mode, and the hash of its contents or its target. */
 export function describeTree(root) {
   return listTree(root).map((listed) => {
     const path = pathToBytes(listed);
     const stats = fs.lstatSync(path);
     const body = stats.isFile()
-      ? fs.readFileSync(path, 'latin1')
+      ? createHash('sha1').update(fs.readFileSync(path)).digest('hex')
       : stats.isSymbolicLink()
         ? fs.readlinkSync(path)
         : '';
@@ -22,13 +25,20 @@ export function describeTree(root) {
   });
 }
 
-/** Mirrors `base/root` in `base/copy`. */
-export function startMirror(base, poll) {
+/** The mirror's last arguments, for each way to learn of changes. */
+export const MIRROR_MODES = {
+  inotify: ['auto', 'inotify'],
+  fanotify: ['auto', 'fanotify'],
+  polling: ['always'],
+};
+
+/** Mirrors `base/root` in `base/copy`, until the function that `after` is given is called. */
+export function startMirror(base, mode, after) {
   let child;
   let said = '';
   const start = () => {
     const paths = ['root', 'copy', 'snapshot'].map((name) => `${base}/${name}`);
-    child = spawn(process.execPath, [`${projectRoot}/examples/mirror/mirror.js`, ...paths, poll]);
+    child = spawn(process.execPath, [script, ...paths, ...MIRROR_MODES[mode]]);
     child.stderr.on('data', (text) => {
       said += text;
     });
@@ -54,11 +64,19 @@ export function startMirror(base, poll) {
       await sleep(20);
       got = copied();
     }
-    expect(said).toBe('');
-    expect(got).toEqual(wanted);
+    assert.equal(said, '');
+    assert.deepEqual(got, wanted);
     return wanted.length;
   };
-  onTestFinished(kill);
+  /** Starts it, and gives what it said when it gave up. */
+  const expectRefusal = async () => {
+    start();
+    await once(child, 'close');
+    const text = said;
+    said = '';
+    return text;
+  };
+  after(kill);
   start();
-  return { start, kill, expectEqual, child: () => child };
+  return { start, kill, expectEqual, expectRefusal, child: () => child };
 }

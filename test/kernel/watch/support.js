@@ -70,14 +70,14 @@ export async function observeChanges(base, options = {}, paths = base) {
 }
 
 /** Gives a function that makes so many random changes in `base/root`. */
-export function startMutator(base, seed) {
+export function startMutator(base, seed, ...more) {
   execFileSync('cc', [
     '-O1',
     '-o',
     `${base}/mutator`,
     fileURLToPath(new URL('mutator.c', import.meta.url)),
   ]);
-  const mutator = spawn(`${base}/mutator`, [String(seed)], { cwd: base });
+  const mutator = spawn(`${base}/mutator`, [String(seed), ...more], { cwd: base });
   onTestFinished(() => mutator.kill('SIGKILL'));
   return (count) => {
     mutator.stdin.write(`${count}\n`);
