@@ -6,7 +6,7 @@ import type { CallOptions } from '../base/limits.js';
 import { readVolumeContents, type VolumeContents } from '../binding/block.js';
 import { inspect } from '../fs/entries.js';
 import { atPath } from '../host/at-path.js';
-import { findLoops } from './loop.js';
+import { attachedLoops, findLoops } from './loop.js';
 import { findSwapArea } from './swap.js';
 import {
   holdersOfDevice,
@@ -59,10 +59,13 @@ const PRIVATE_MAPPING = /^(LVM-.*-.|stratis-1-private|CRYPT-SUBDEV)/;
 
 // A loop device does not claim the device that it shows, and nothing claims a file.
 async function isInUse({ path, device }: Volume, limits: CallOptions): Promise<boolean> {
-  if (device !== undefined && holdersOfDevice(device).length > 0) return true;
-  if ((await findLoops(path, limits)).length > 0) return true;
-  const entry = device === undefined ? await inspect(path, limits) : undefined;
-  return entry?.type === 'file' && (await findSwapArea(entry, limits)) !== undefined;
+  const hasLoop = async (): Promise<boolean> => (await findLoops(path, limits)).length > 0;
+  if (device !== undefined) {
+    if (holdersOfDevice(device).length > 0) return true;
+    return attachedLoops().some(({ file }) => file.includes('/dev/')) && hasLoop();
+  }
+  const entry = await inspect(path, limits);
+  return (entry.type === 'file' && !!(await findSwapArea(entry, limits))) || hasLoop();
 }
 
 async function withoutSignature(

@@ -18,10 +18,11 @@ import type { Growth } from '../binding/block.js';
 import * as native from '../binding/block.js';
 import { inspect } from '../fs/entries.js';
 import { atPath, realPath } from '../host/at-path.js';
-import { listKernelDirectory } from '../host/kernel-file.js';
+import { hostOf } from '../host/host.js';
+import { exists, listKernelDirectory, readKernelFile } from '../host/kernel-file.js';
 import { laneApart } from '../host/lanes.js';
 import { explainNotPermitted } from '../host/privilege.js';
-import { deviceNamed, isFileOfLoop, loopImageOf } from './volumes.js';
+import { deviceNamed, isFileOfLoop } from './volumes.js';
 
 /** The options of `attachLoop`. */
 export interface AttachLoopOptions extends CallOptions {
@@ -82,19 +83,33 @@ export async function attachLoop(file: string, options: AttachLoopOptions = {}):
   return (await atPath(found.path, request, limits).catch(failing(action))).value.device;
 }
 
+interface AttachedLoop {
+  name: string;
+  /** As the kernel spells it. */
+  file: string;
+}
+
+export function attachedLoops(): AttachedLoop[] {
+  return listKernelDirectory('/sys/block').flatMap((name) => {
+    const path = `/sys/block/${name}/loop/backing_file`;
+    // Most are not attached, and a failed read is slow.
+    const file = name.startsWith('loop') && exists(path) && readKernelFile(path);
+    return file ? { name, file: file.slice(0, -1) } : [];
+  });
+}
+
 /** Lists the paths of the loop devices that are backed by any part of `file`, or were before it was deleted. */
 export async function findLoops(file: string, options?: CallOptions): Promise<string[]> {
   const limits = readDeadline(options);
   const found = await inspect(anyPath(file, 'file', limits), limits);
-  const ask = async (name: string): Promise<string[]> => {
+  const ask = async ({ name, file: spelled }: AttachedLoop): Promise<string[]> => {
+    const shown = hostOf(limits).fromKernel(spelled);
+    if (found.type === 'absent') return shown === `${found.path} (deleted)` ? [`/dev/${name}`] : [];
+    if (found.links <= 1 && nameOf(shown) !== nameOf(found.path)) return [];
     const { path, device } = deviceNamed(name);
-    const shown = device && loopImageOf(device, limits)?.path;
-    if (found.type === 'absent') return shown === `${found.path} (deleted)` ? [path] : [];
-    const mayFit = shown && (found.links > 1 || nameOf(shown) === nameOf(found.path));
-    return mayFit && (await isFileOfLoop(device, shown, found, limits)) ? [path] : [];
+    return device && (await isFileOfLoop(device, shown, found, limits)) ? [path] : [];
   };
-  const names = listKernelDirectory('/sys/block').filter((name) => name.startsWith('loop'));
-  return (await Promise.all(names.map(ask))).flat();
+  return (await Promise.all(attachedLoops().map(ask))).flat();
 }
 
 /** `detachLoop`, with no search for the holders of a busy one. */
