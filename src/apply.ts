@@ -12,6 +12,7 @@ import { type Settings, settingsFields } from './engine/session.js';
 import type { State } from './engine/state.js';
 import { mountsOf } from './host/host.js';
 import { Placement, type PlacementSettings, placementFields } from './placement/index.js';
+import { removeDraftsOfRecords } from './states/guard/index.js';
 
 /** The options of `apply`. `timeoutMs` is the limit for each state. */
 export interface ApplyOptions extends CallOptions {
@@ -69,7 +70,8 @@ async function runWith(
   if (reading) await undefined;
   await graph.fill(states);
   if (reading) await reading;
-  return applyGraph(graph, settings, start);
+  const sweep = removeDraftsOfRecords(settings);
+  return applyGraph(graph, settings, start).finally(() => sweep);
 }
 
 /**

@@ -7,6 +7,7 @@ import type { Keeper } from './engine/keeper.js';
 import type { Report } from './engine/report.js';
 import type { State } from './engine/state.js';
 import { Placement } from './placement/index.js';
+import { removeDraftsOfRecords } from './states/guard/index.js';
 import { isShuttingDown } from './states/shutdown.js';
 
 /** The options of `keep`. Aborting `signal` closes the keeper. */
@@ -32,6 +33,7 @@ export async function startKeeper(
   const settings = readFields(options, { ...applyFields, ...engine.keeperFields });
   const newPlugin = (): Placement => new Placement(settings, diskOf(settings), true);
   const onClose = (close: () => unknown): (() => void) => onHostClose(settings, close);
+  await removeDraftsOfRecords(settings);
   return engine.Keeper.start(states, settings, { newPlugin, isShuttingDown, onClose });
 }
 

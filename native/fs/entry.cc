@@ -71,6 +71,18 @@ Result<Opened> makeDirectoryIn(const Fd& parent, const std::string& name,
   return withStatus(std::move(made), path);
 }
 
+// The directories that one call has made. Unless it succeeds, those that are empty go again.
+struct MadeSoFar {
+  Progress& progress;
+  std::vector<Entry> entries = {};
+
+  ~MadeSoFar() {
+    for (auto at = entries.rbegin(); at != entries.rend(); ++at) {
+      if (unlinkat(at->directory.get(), at->name.c_str(), AT_REMOVEDIR) == 0) --progress.entries;
+    }
+  }
+};
+
 }  // namespace
 
 Inspection describe(const Opened& entry) {
@@ -174,6 +186,7 @@ Result<std::vector<Made>> makeDirectories(const std::string& path, const Attribu
   if (!first) return lostSight(first.failure());
 
   Fd parent = std::move(first->directory);
+  MadeSoFar undo{progress};
   for (size_t start = missing.rfind('/') + 1; start < path.size();) {
     const size_t end = std::min(path.find('/', start), path.size());
     const std::string name = path.substr(start, end - start);
@@ -183,7 +196,9 @@ Result<std::vector<Made>> makeDirectories(const std::string& path, const Attribu
     if (Status placed = requireMount(parent, mountId, "mkdir", reached); !placed) {
       return placed.failure();
     }
+    const uint64_t before = progress.entries;
     Result<Opened> next = makeDirectoryIn(parent, name, attributes, reached, progress);
+    if (progress.entries > before) undo.entries.push_back({std::move(parent), name});
     if (next) {
       made.push_back({reached, describe(*next)});
       parent = std::move(next->fd);
@@ -195,6 +210,7 @@ Result<std::vector<Made>> makeDirectories(const std::string& path, const Attribu
     if (!theirs) return lostSight(theirs.failure());
     parent = std::move(*theirs);
   }
+  undo.entries.clear();
   return made;
 }
 

@@ -11,7 +11,6 @@ import { makeDirectories, removeEntry } from '../fs/entries.js';
 import { isBeingWritten } from '../fs/writers.js';
 import { hostOf } from '../host/host.js';
 import { isTrustedOwner } from '../host/trust.js';
-import { removeDraftsIn } from './guard/index.js';
 
 const FORMAT_VERSION = 1;
 const MAX_RECORD_BYTES = 2 ** 20;
@@ -19,8 +18,6 @@ const MAX_RECORD_BYTES = 2 ** 20;
 export interface RecordContext {
   runDir: string;
   limits: CallOptions;
-  /** With `false`, what a killed process left beside the records is removed. */
-  dryRun?: boolean;
 }
 
 // 64-bit FNV-1a. It is part of the stored format: every release must find a record under one name.
@@ -69,7 +66,6 @@ export async function readRecord(
   context: RecordContext,
 ): Promise<unknown> {
   const path = recordPath(kind, key, context);
-  await removeDraftsIn(parentOf(path), context);
   return dataOf(await readStored(path, context).catch(ignoring(...UNREADABLE)), key);
 }
 
@@ -81,7 +77,6 @@ export async function writeRecord(
   seen?: Replacement['seen'],
 ): Promise<void> {
   const path = recordPath(kind, key, context);
-  await removeDraftsIn(parentOf(path), context);
   const contents = `${JSON.stringify({ version: FORMAT_VERSION, key, data })}\n`;
   await makeDirectories(parentOf(path), { mode: 0o755 }, context.limits);
   await replaceFile(path, { contents, mode: 0o600, seen }, context.limits);
@@ -107,7 +102,6 @@ export async function updateRecord(
   context: RecordContext,
 ): Promise<void> {
   const path = recordPath(kind, key, context);
-  await removeDraftsIn(parentOf(path), context);
   const delayMs = (error: unknown, tries: number): number | undefined =>
     isRaced(error) || isBeingWritten(error) ? jitter(tries) : undefined;
   await retry({ delayMs }, async () => {

@@ -62,6 +62,16 @@ describe('drafts', () => {
     expect([status, namesIn(top)]).toEqual(['changed', left]);
   });
 
+  test('those of run records go, whatever the next run declares', async () => {
+    const { root, top, one } = siteWith(
+      'mkdir -p ../run/mounts; touch ../run/mounts/{a.json,.a.json.hoststate-{new,lock}}',
+    );
+    await one(absent({ path: `${top}/x` }), { dryRun: true });
+    expect(fs.readdirSync(`${root}/run/mounts`)).toHaveLength(3);
+    await one(absent({ path: `${top}/x` }));
+    expect(namesIn(`${root}/run/mounts`)).toBe('a.json');
+  });
+
   test('the draft of a file that many states edit goes too', async () => {
     const { top, one } = siteWith('touch .conf.hoststate-{new,lock}');
     const [name, config] = ['net.ipv4.ip_default_ttl', `${top}/conf`];
@@ -123,12 +133,6 @@ describe('a failure', () => {
     ],
     ['fsync:error=EIO', 'file', { path: 'a/b/f', parents: true }, { field: 'parents' }],
     [
-      'mkdirat:error=EIO:when=2',
-      'directory',
-      { path: 'a/b/c', parents: true },
-      { field: 'parents' },
-    ],
-    [
       'symlinkat:error=EIO',
       'symlink',
       { path: 'a/l', target: 'x', parents: true },
@@ -147,6 +151,15 @@ describe('a failure', () => {
       status: 'failed',
       changes: [change],
     });
+  });
+
+  test('to make a parent leaves none of them', (context) => {
+    const { top, injected } = siteWith(':');
+    const result = injected(context, 'mkdirat:error=EIO:when=2', 'directory', {
+      path: 'a/b/c',
+      parents: true,
+    });
+    expect([result.status, result.changes, namesIn(top)]).toEqual(['failed', [], '']);
   });
 
   test('to unmount a tree lists the submounts that are gone', async () => {

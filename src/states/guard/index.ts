@@ -8,6 +8,7 @@ export {
   removeDraft,
   removeDraftAfterRun,
   removeDraftsIn,
+  removeDraftsOfRecords,
 } from './leftovers.js';
 export { editFstab, unmount } from './mounts.js';
 export { checkRemoval, remove } from './removal.js';

@@ -1,7 +1,7 @@
 // The draft and the lock that a process leaves beside an entry if it is killed while changing that.
 
-import type { CallOptions } from '../../base/limits.js';
-import { childOf } from '../../base/paths.js';
+import { type CallOptions, Deadline, now } from '../../base/limits.js';
+import { childOf, cleanPath } from '../../base/paths.js';
 import type { StateContext, Step } from '../../engine/state.js';
 import { type Absent, type Entry, listNames } from '../../fs/entries.js';
 import { hasLeftover, removeLeftover } from '../../fs/removal.js';
@@ -42,22 +42,39 @@ export function removeDraftAfterRun(path: string, context: StateContext): void {
   context.afterRun(`draft of ${path}`, async (limits) => void (await removeLeftover(path, limits)));
 }
 
-const sweptFolders = (): Set<string> => new Set();
-
-/** For a folder of our own files. A killed process is followed by a new one, so each does it once. */
+/** For a folder of our own files. */
 export async function removeDraftsIn(
   folder: string,
-  { dryRun, limits }: { dryRun?: boolean; limits: CallOptions },
+  { dryRun, limits }: Pick<StateContext, 'dryRun' | 'limits'>,
 ): Promise<void> {
-  const swept = hostOf(limits).slot(sweptFolders);
-  if (dryRun !== false || swept.has(folder)) return;
-  swept.add(folder);
-  try {
-    for (const name of await listNames(folder, limits)) {
-      const owner = /^\.(.+)\.hoststate-(?:new|lock)$/s.exec(name)?.[1];
-      if (owner) await removeLeftover(childOf(folder, owner), limits);
-    }
-  } catch {
-    swept.delete(folder);
+  if (dryRun) return;
+  for (const name of await listNames(folder, limits)) {
+    const file = /^\.(.+)\.hoststate-(?:new|lock)$/s.exec(name)?.[1];
+    if (file) await removeLeftover(childOf(folder, file), limits);
   }
+}
+
+const SWEEP_LIMIT_MS = 1000;
+// Runs that follow each other closely share a sweep, so that it takes little of their time.
+const REST_PER_SWEEP = 100;
+const LONGEST_REST_MS = 250;
+
+const lastSweep = (): { runDir: string; restsUntil: number } => ({ runDir: '', restsUntil: 0 });
+
+/** For the run records, which the run after a killed one may have no reason to touch. It never rejects. */
+export async function removeDraftsOfRecords(
+  run: CallOptions & { runDir: string; dryRun: boolean },
+): Promise<void> {
+  const { runDir, dryRun, signal, host } = run;
+  const limits = new Deadline({ signal, host, timeoutMs: SWEEP_LIMIT_MS });
+  const last = hostOf(limits).slot(lastSweep);
+  const startedAt = now();
+  if (dryRun || (last.runDir === runDir && startedAt < last.restsUntil)) return;
+  Object.assign(last, { runDir, restsUntil: startedAt + SWEEP_LIMIT_MS });
+
+  const top = cleanPath(`${runDir}/${hostOf(limits).recordFolder}`);
+  const sweep = (kind: string): Promise<void> =>
+    removeDraftsIn(childOf(top, kind), { dryRun, limits });
+  await Promise.allSettled((await listNames(top, limits).catch(() => [])).map(sweep));
+  last.restsUntil = now() + Math.min((now() - startedAt) * REST_PER_SWEEP, LONGEST_REST_MS);
 }
