@@ -51,7 +51,11 @@ DraftName::DraftName(const Entry& entry) : entry_(entry), name_(siblingName(entr
 DraftName::~DraftName() {
   const int directory = entry_.directory.get();
   if (!name_.empty()) unlinkat(directory, name_.c_str(), 0);
-  if (lock_) unlinkat(directory, siblingName(entry_, "lock").c_str(), 0);
+  if (!lock_) return;
+  // No caller hears of a failure here, and a shortage may have passed by a second try.
+  const std::string lock = siblingName(entry_, "lock");
+  if (unlinkat(directory, lock.c_str(), 0) < 0 && errno != ENOENT)
+    unlinkat(directory, lock.c_str(), 0);
 }
 
 // The lock is a file of its own, because anyone who can read a file can hold a lock on it.

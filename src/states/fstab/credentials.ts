@@ -8,7 +8,7 @@ import type { FstabFields } from '../../fstab/parse.js';
 import { keyOf, valueIn } from '../../host/option-words.js';
 import { isSecret, redactSource } from '../../mount/secrets.js';
 import { readContents, writeContents } from '../entries.js';
-import { remove, removeDraftsIn } from '../guard/index.js';
+import { remove } from '../guard/index.js';
 import { fileNameFor } from '../run-records.js';
 import type { Obstacle } from './line.js';
 
@@ -40,7 +40,6 @@ export async function observeCredentials(
   contents: string,
   context: StateContext,
 ): Promise<CredentialsWrite | undefined> {
-  await removeDraftsIn(parentOf(path), context);
   const seen = await readContents(path, context);
   const holds =
     seen.type !== 'absent' && !(seen.mode & 0o077) && seen.contents.equals(Buffer.from(contents));

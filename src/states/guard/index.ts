@@ -7,7 +7,6 @@ export {
   leftoverSteps,
   removeDraft,
   removeDraftAfterRun,
-  removeDraftsIn,
   removeDraftsOfRecords,
 } from './leftovers.js';
 export { editFstab, unmount } from './mounts.js';

@@ -43,7 +43,7 @@ export function removeDraftAfterRun(path: string, context: StateContext): void {
 }
 
 /** For a folder of our own files. */
-export async function removeDraftsIn(
+async function removeDraftsIn(
   folder: string,
   { dryRun, limits }: Pick<StateContext, 'dryRun' | 'limits'>,
 ): Promise<void> {
