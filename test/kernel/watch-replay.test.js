@@ -12,7 +12,7 @@ const seed = Number(process.env.SEED ?? 1);
 const operations = Number(process.env.WATCH_OPERATIONS ?? (process.env.CI ? 15_000 : 5000));
 const helper = (name) => fileURLToPath(new URL(`watch/${name}`, import.meta.url));
 
-test.for(['plain', 'coalesced', 'ignoring'])(
+test.for(['plain', 'coalesced', 'ignoring', 'gitignore', 'following', 'polled'])(
   `the replay equals the disk, with one watch a directory: %s, seed ${seed}`,
   { timeout: 400_000 + operations * 5 },
   async (variant, context) => {
@@ -48,7 +48,11 @@ test.for(['plain', 'coalesced', 'ignoring'])(
       done += steps * count;
       replayer.send('compare');
       const [{ problems, overflows, paths }] = await answer();
-      expect({ round, problems, overflows }).toEqual({ round, problems: [], overflows: floods });
+      expect({ round, problems, overflows }).toEqual({
+        round,
+        problems: [],
+        overflows: variant === 'polled' ? 0 : floods,
+      });
       largest = Math.max(largest, paths);
     }
     expect(floods).toBeGreaterThan(0);

@@ -1,17 +1,30 @@
 // Watches a tree and replays its events. Each message asks it to sync and say what is wrong.
 //   replayer.js ROOT VARIANT
-import { lstatSync, readFileSync, readlinkSync } from 'node:fs';
+import {
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  writeFileSync,
+} from 'node:fs';
 import { watch } from 'hoststate/watch';
 import { kernelWatches, listTree } from './disk.js';
 
 const [root, variant] = process.argv.slice(2);
 const options = {
   plain: {},
+  following: { followSymlinks: true },
+  polled: { poll: 'always', pollMs: 20 },
+  // The rules are in the root, as a file that the mutator leaves alone.
+  gitignore: { gitignore: true, initial: true },
   coalesced: { coalesceMs: 5 },
   ignoring: { ignore: ['f', 'a/b', '**/c/*/d', /\/e\/e$/] },
 }[variant];
+if (variant === 'gitignore') writeFileSync(`${root}/.gitignore`, 'f\n/a/b\n**/c/*/d\n**/e/e\n');
 const isIgnored = (path) =>
-  variant === 'ignoring' && /\/f$|^\/a\/b$|\/c\/.\/d$|\/e\/e$/.test(path.slice(root.length));
+  ['ignoring', 'gitignore'].includes(variant) &&
+  /\/f$|^\/a\/b$|\/c\/.\/d$|\/e\/e$/.test(path.slice(root.length));
 
 const top = { children: new Map() };
 const problems = [];
@@ -56,6 +69,28 @@ function listReplay(node, path) {
   );
 }
 
+function resolved(path) {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return undefined;
+  }
+}
+
+// Which of the links behind a link are followed is the watcher's choice.
+function listFollowing(directory, isBehindLink) {
+  return readdirSync(directory, { withFileTypes: true }).flatMap((entry) => {
+    const path = `${directory}/${entry.name}`;
+    const target = entry.isSymbolicLink() && resolved(path);
+    const isFollowed =
+      target &&
+      lstatSync(target).isDirectory() &&
+      (isBehindLink ? locate(path).node?.children : !`${directory}/`.startsWith(`${target}/`));
+    if (!isFollowed && !entry.isDirectory()) return path;
+    return [`${path}/`, ...listFollowing(path, isBehindLink || isFollowed)];
+  });
+}
+
 function compare(what, wanted, got) {
   const [left, right] = [new Set(wanted), new Set(got)];
   for (const path of left) if (!right.has(path)) problems.push(`${what} lacks ${path}`);
@@ -66,14 +101,15 @@ function compare(what, wanted, got) {
 function compareState(path) {
   const { node } = locate(path);
   if (!node) return;
-  const stats = lstatSync(path);
+  const isLink = variant === 'following' && lstatSync(path).isSymbolicLink();
+  const stats = lstatSync((isLink && resolved(path)) || path);
   const { mode } = stats;
   const target = stats.isSymbolicLink() ? readlinkSync(path) : undefined;
   const contents = stats.isFile() ? readFileSync(path, 'utf8') : undefined;
   const isRewritten = stats.isFile() && node.isClosed;
   if (stats.isFile() && contents !== (node.contents ?? '') && !isRewritten)
     problems.push(`no close_write for ${path}`);
-  if (node.mode !== undefined && !isRewritten) {
+  if (node.mode !== undefined && !isRewritten && !isLink) {
     if (target !== node.target) problems.push(`no event for the kind or target of ${path}`);
     if (mode !== node.mode && !node.isTouched) problems.push(`no attrib for ${path}`);
   }
@@ -86,7 +122,7 @@ watcher.on('error', (error) => problems.push(error.message));
 process.on('disconnect', () => watcher.close());
 process.on('message', async () => {
   await watcher.sync();
-  const disk = listTree(root, isIgnored);
+  const disk = variant === 'following' ? listFollowing(root) : listTree(root, isIgnored);
   const directories = [`${root}/`, ...disk.filter((path) => path.endsWith('/'))];
   compare('the replay', disk, listReplay(top, root));
   compare(
@@ -96,7 +132,8 @@ process.on('message', async () => {
   );
   for (const path of disk) compareState(path.replace(/\/$/, ''));
   const held = kernelWatches();
-  if (held !== directories.length)
+  // Links and git's rules have watches of their own.
+  if (held !== directories.length && !['following', 'polled', 'gitignore'].includes(variant))
     problems.push(`${held} watches for ${directories.length} directories`);
   process.send({ problems, overflows, paths: disk.length });
 });
