@@ -130,6 +130,28 @@ test('trying a dead mount again and again piles up no threads or instances', LIM
   await watcher.close();
 });
 
+test('a polled mount that hangs holds up no event, and is caught up with', LIMIT, async (t) => {
+  const { tree, dead, hang, revive } = await makeBed(t);
+  const { watcher, heard, hearsNewFile } = await observe(t, [], {
+    poll: 'auto',
+    pollMs: 100,
+    timeoutMs: 2000,
+  });
+  await watcher.add(tree, { timeoutMs: Infinity });
+  const reported = once(watcher, 'error');
+  await hang();
+  fs.writeFileSync(`${tree}/../source/d0/behind`, '');
+  const [error] = await reported;
+  assert.deepEqual([error.code, error.path], ['ERR_TIMEOUT', dead]);
+  await hearsNewFile(`${tree}/f`);
+  revive();
+  await until(() => heard.has(`create ${dead}/d0/behind`));
+  assert.deepEqual(
+    [...heard].filter((line) => line.startsWith('delete')),
+    [],
+  );
+});
+
 test('a process with a stuck scan exits by itself', LIMIT, async (t) => {
   const { tree, hang } = await makeBed(t);
   await hang();

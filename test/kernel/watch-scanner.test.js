@@ -1,8 +1,9 @@
 // What both watchers get from the scanner: mounted files, linked packages, and few fds.
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
+import { release } from 'node:os';
 import { describe, expect, test } from 'vitest';
-import { projectRoot, scratch, sh } from '../beds/kernel.js';
+import { needsRealRoot, projectRoot, scratch, sh } from '../beds/kernel.js';
 import { observe, observeChanges } from './watch/support.js';
 
 const run = (root, script) => sh(`cd "$1"; ${script}`, root);
@@ -42,6 +43,29 @@ describe.each([
       expect(await takePlain()).toEqual([written('r/e/f')]);
     },
   );
+
+  test('a mount elsewhere does not have the table of mounts read again', async (context) => {
+    needsRealRoot(context);
+    const [major, minor] = release().split('.').map(Number);
+    context.skip(major * 100 + minor < 615, 'the kernel names no mount in an event before 6.15');
+    const base = scratch();
+    run(base, 'mkdir r 0 passing; mount -n -t tmpfs one 0');
+    run(base, 'for n in $(seq 12); do mkdir 0/$n; mount -n --rbind 0 0/$n; done');
+    const tableBytes = fs.readFileSync('/proc/self/mountinfo').length;
+    const { take } = await open(base, `${base}/r`);
+    // Of each thread, since the process's own count takes in its children's.
+    const bytesRead = () =>
+      fs
+        .readdirSync('/proc/self/task')
+        .map((task) => Number(fs.readFileSync(`/proc/self/task/${task}/io`, 'utf8').match(/\d+/)))
+        .reduce((sum, bytes) => sum + bytes);
+    const before = bytesRead();
+    for (let i = 0; i < 10; i++) {
+      run(base, i % 2 ? 'umount -n passing' : 'mount -n -t tmpfs two passing');
+      expect(await take()).toEqual([]);
+    }
+    expect(bytesRead() - before).toBeLessThan(tableBytes);
+  });
 
   function linkPackages(base, count) {
     for (let i = 0; i < count; i++) {
