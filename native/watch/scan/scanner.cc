@@ -207,7 +207,7 @@ void Scanner::examine(Opened& opened, Name& name, Found& found) {
   }
   if (isMounted) scan_.setCurrentPath(this, realPath);
   Stats stats;
-  if (const int code = readStats(*opened.fd, found.name.data(), isRemote_, stats)) {
+  if (const int code = readStats(*opened.fd, found.name.data(), asksServer(opened), stats)) {
     Failure failure{code, "stat", childPath(visit.path, found.name)};
     found.state = isGone(code) ? State::kGone : State::kUnknown;
     if (!isGone(code)) found.failure = &failure;
@@ -289,7 +289,8 @@ void Scanner::follow(Opened& opened, Found found) {
   found.route = &route;
 
   Stats stats;
-  const int code = target ? readStats(target->inode, "", isRemote_, stats) : target.failure().code;
+  const int code =
+      target ? readStats(target->inode, "", asksServer(opened), stats) : target.failure().code;
   if (code != 0) {
     Failure failure = target ? Failure{code, "stat"} : target.failure();
     failure.path = path;

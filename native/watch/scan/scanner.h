@@ -45,6 +45,10 @@ class Scanner {
   void ask(Question& question);
   bool isSnapshot(const Opened& opened, std::string_view name) const;
 
+  // Otherwise the client's cache will do.
+  bool asksServer(const Opened& opened) const {
+    return isRemote_ && opened.needs == TreeBuilder::Needs::kStatsToCompare;
+  }
   bool isOtherMount(const Opened& opened, std::string_view name) const;
   void examine(Opened& opened, Name& name, Found& found);
   void follow(Opened& opened, Found found);
