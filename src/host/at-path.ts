@@ -224,6 +224,7 @@ export async function realPath(path: string, options?: CallOptions): Promise<str
   // The kernel's own paths hold no symlinks.
   if ((await mounts.all({ mayLag: true })).at(path)) return path;
   const { path: real, value: mountId } = await atPath(path, RESOLVE, options);
+  if (mounts.table.containing(real)?.id === mountId) return real;
   // The table does not know that a mount is here if a directory above it was renamed.
   const table = await mounts.all();
   const found = table.withId(mountId);
@@ -239,14 +240,15 @@ export interface MountLookup {
   mount: Mount | undefined;
 }
 
-/** As `lookUpMount`, but a name on an idle automount is taken as it is, and not triggered. */
+/** As `lookUpMount`, but a name on an idle automount is taken as it is, and not triggered. `known` is the mount that it lies on, if that was just asked. */
 export function lookUpPoint(
   target: string,
   limits: CallOptions,
   absent: readonly string[],
   since?: number,
+  known?: Mount,
 ): Promise<MountLookup> {
-  return lookUpMount(target, limits, absent, since, true);
+  return lookUpMount(target, limits, absent, since, true, known);
 }
 
 /** What the kernel said of it at `since` or later. Errors with the `absent` codes mean "no mount". */
@@ -256,13 +258,15 @@ export async function lookUpMount(
   absent: readonly string[],
   since?: number,
   leavesIdle = false,
+  given?: Mount,
 ): Promise<MountLookup> {
   const mounts = mountsOf(limits);
-  const known = await mounts.one(target, since);
+  const known = given ?? (await mounts.one(target, since));
   if (known?.target === target) return { path: target, mount: known };
   const isIdle = leavesIdle && idlePointOn(known, target) === target;
   const path = isIdle ? undefined : await realPath(target, limits).catch(ignoring(...absent));
   if (path === undefined) return { path: target, mount: undefined };
-  const mount = await mounts.one(path, since);
+  const isAsKnown = path === target && !mounts.table.at(path);
+  const mount = isAsKnown ? undefined : await mounts.one(path, since);
   return { path, mount: mount?.target === path ? mount : undefined };
 }

@@ -107,17 +107,17 @@ export class MountTracker {
     return mayLag && now() < this.#mayLagUntil ? this.table : this.#sync(false);
   }
 
-  /** As `one`, for a mount at exactly `target`, but undefined where that would have to wait. */
+  /** As `one`, but undefined where that would have to wait. */
   peek(target: string, since: number): Mount | undefined {
     const time = now();
     const isKnown =
       this.#wholeAt >= since && !this.#applying && time - this.#polledAt < RECENT_POLL_MS;
-    if (isKnown) return this.table.at(target);
+    if (isKnown) return this.table.at(target) ?? this.table.containing(target);
     const table = this.#picked((known) => [known.containing(target)], since);
     // Whoever then waits meets the same failure.
     if (table instanceof Promise) return void table.catch(() => {});
     this.#polledAt = time;
-    return table.at(target);
+    return table.at(target) ?? table.containing(target);
   }
 
   /** Whether the latest announcement came with a mount event, and so need not be of a remount. */

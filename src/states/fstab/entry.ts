@@ -95,7 +95,7 @@ async function observe(lines: Lines, context: StateContext): Promise<Observed> {
   const mounted: Choice[] = [];
   let other: Mount | undefined;
   for (const line of choices) {
-    const { found } = await look(line, context);
+    const found = await look(line, context);
     if (found.is === 'other') other = found.entry;
     else if (found.is === 'idle' && found.mounts === 'other') other = found.placeholder;
     else if (found.is === 'present' || found.is === 'idle')

@@ -56,8 +56,9 @@ export async function checkSource(wanted: Wanted, context: StateContext): Promis
 
 /** The paths, other than its target, that a mount is made from. */
 export function pathsUsedBy({ source, fstype, options }: Wanted): string[] {
-  const named = (options && filesystemFor(fstype).pathsIn?.(options.data)) ?? [];
-  return [source ?? '', ...named].filter(
+  const named = options && filesystemFor(fstype).pathsIn?.(options.data);
+  if (!named && source?.[0] !== '/') return [];
+  return [source ?? '', ...(named ?? [])].filter(
     (path) => path.startsWith('/') && !path.startsWith('//') && ownFdOf(path) === undefined,
   );
 }

@@ -17,9 +17,11 @@ import { MS, PER_SUPERBLOCK } from '../../mount/words.js';
 import { type Ownership, observeOwnership } from '../ownership.js';
 import type { Found, Present } from './found.js';
 import { type Identity, identify } from './identify.js';
-import { compareOptions, compareWithHelper } from './meaning.js';
+import { compareOptions, compareWithHelper, isKnownMatch } from './meaning.js';
 import { rootOwnership, sourceOf, type Wanted } from './wanted.js';
 import { warnOfDoubts, warnOfWritableBind } from './warnings.js';
+
+const NONE: readonly never[] = [];
 
 function whyReadOnly(entry: Mount, limits: CallOptions): Present['readOnlyBy'] {
   if (entry.superOptions.some((word) => word === 'emergency_ro' || word === 'shutdown'))
@@ -136,59 +138,83 @@ async function readRoot(present: Present, wanted: Ownership, limits: CallOptions
     present.root = { entry, ownership: await observeOwnership(wanted, entry, limits) };
 }
 
-/** Fills in `present` for a mount whose options are managed. */
-async function readOptions(
+/** Reads what only some mounts need, once their options are compared. Most need nothing. */
+function readRest(
   present: Present,
-  wanted: Wanted,
+  options: MountOptions,
   { helped }: Identity,
   context: StateContext,
-): Promise<Present> {
+): Present | Promise<Present> {
   const { entry } = present;
-  const options = wanted.options as MountOptions;
+  const { limits } = context;
+  const reading: Promise<void>[] = [];
   if (options.bind === 'rbind' || options.propagation.at(-1)?.recursive)
-    await readSubmounts(present, options, context);
-  if (options.bind) return warnOfWritableBind(present, options, context).then(() => present);
-  if (helped) compareWithHelper(present, options, helped.given);
-  else await compareOptions(present, wanted, context);
+    reading.push(readSubmounts(present, options, context));
+  if (options.bind)
+    return Promise.all([...reading, warnOfWritableBind(present, options, context)]).then(
+      () => present,
+    );
   warnOfDoubts(present, context);
-  const part = filesystemFor(entry.fstype).unnamedPart?.(entry, options.data, context.limits);
-  const doubt = part && (await part)?.warning;
-  if (doubt) context.warn(doubt);
+  present.readOnlyBy = whyReadOnly(entry, limits);
+  const part = filesystemFor(entry.fstype).unnamedPart?.(entry, options.data, limits);
+  if (part) reading.push(part.then((doubt) => doubt && context.warn(doubt.warning)));
   const hasSameFlags = superFlagsOf(entry) === (options.flags & (PER_SUPERBLOCK | MS.RDONLY));
   if (present.differences.length > 0 || !hasSameFlags)
-    await readSiblings(present, options, context);
-  present.readOnlyBy = whyReadOnly(entry, context.limits);
+    reading.push(readSiblings(present, options, context));
   const ownership = !helped && rootOwnership(entry.fstype, options);
-  if (ownership) await readRoot(present, ownership, context.limits);
-  return present;
+  if (ownership) reading.push(readRoot(present, ownership, limits));
+  return reading.length > 0 ? Promise.all(reading).then(() => present) : present;
 }
 
-export async function lookAtMount(
+function compare(
   wanted: Wanted,
   entry: Mount,
+  identity: Identity | undefined,
   context: StateContext,
-): Promise<Found> {
-  const { limits } = context;
-  const canGoStale = isRemote(entry.fstype);
-  const staleBind =
-    canGoStale && wanted.options?.bind && (await lookAtStaleBind(entry, sourceOf(wanted), context));
-  if (staleBind) return staleBind;
-  const identity = await identify(wanted, entry, context);
-  if (!identity) return { is: 'other', entry, image: loopImageOf(entry.device, limits)?.path };
-  if (identity.helped?.warning) context.warn(identity.helped.warning);
-  const error = canGoStale && (await staleness(entry, limits));
-  if (error) return { is: 'stale', entry, error };
-
+): Found | Promise<Found> {
+  if (!identity)
+    return { is: 'other', entry, image: loopImageOf(entry.device, context.limits)?.path };
+  const { origin, helped } = identity;
+  const { options } = wanted;
+  if (helped?.warning) context.warn(helped.warning);
   const present: Present = {
     is: 'present',
     entry,
-    origin: identity.origin,
-    siblings: [],
-    submounts: [],
-    copies: [],
-    data: [],
-    differences: [],
+    origin,
+    siblings: NONE,
+    submounts: NONE,
+    copies: NONE,
+    data: options?.data ?? NONE,
+    differences: NONE,
+    readOnlyBy: undefined,
   };
-  if (!wanted.options || context.recovering) return present;
-  return await readOptions(present, wanted, identity, context);
+  if (!options || context.recovering) return present;
+  if (helped) compareWithHelper(present, options, helped.given);
+  else if (!options.bind && !isKnownMatch(entry, options.data, context.since))
+    return compareOptions(present, wanted, context).then(() =>
+      readRest(present, options, identity, context),
+    );
+  return readRest(present, options, identity, context);
+}
+
+async function lookAtRemote(wanted: Wanted, entry: Mount, context: StateContext): Promise<Found> {
+  const staleBind =
+    wanted.options?.bind && (await lookAtStaleBind(entry, sourceOf(wanted), context));
+  if (staleBind) return staleBind;
+  const identity = await identify(wanted, entry, context);
+  const error = identity && (await staleness(entry, context.limits));
+  return error ? { is: 'stale', entry, error } : compare(wanted, entry, identity, context);
+}
+
+/** There is no promise where the mount table has told all. */
+export function lookAtMount(
+  wanted: Wanted,
+  entry: Mount,
+  context: StateContext,
+): Found | Promise<Found> {
+  if (isRemote(entry.fstype)) return lookAtRemote(wanted, entry, context);
+  const identity = identify(wanted, entry, context);
+  return identity instanceof Promise
+    ? identity.then((known) => compare(wanted, entry, known, context))
+    : compare(wanted, entry, identity, context);
 }

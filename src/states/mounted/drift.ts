@@ -212,10 +212,11 @@ function oddPropagation(
   { propagation }: MountOptions,
 ): Mount | undefined {
   const to = propagation.at(-1);
+  if (!to) return undefined;
   // A mount with nothing to be a slave of stays private.
   const fits = (one: Mount): boolean =>
-    one.propagation === to?.type || (to?.type === 'slave' && one.propagation !== 'shared');
-  return to && [entry, ...(to.recursive ? submounts : [])].find((one) => !fits(one));
+    one.propagation === to.type || (to.type === 'slave' && one.propagation !== 'shared');
+  return [entry, ...(to.recursive ? submounts : [])].find((one) => !fits(one));
 }
 
 function mendPropagation(present: Present, options: MountOptions): MendStep[] {
@@ -283,8 +284,8 @@ export function hasDrift(wanted: Wanted, found: Found): boolean {
     return true;
   if (options.bind)
     return boundMounts(found, options).some(([mount, flags]) => flags !== mountFlagsOf(mount));
-  const { mountFlags, superFlags } = wantedFlags(found, options);
-  return mountFlags !== mountFlagsOf(entry) || superFlags !== superFlagsOf(entry);
+  const { mountFlags, superFlags, isDamaged } = wantedFlags(found, options);
+  return isDamaged || mountFlags !== mountFlagsOf(entry) || superFlags !== superFlagsOf(entry);
 }
 
 /** Whether only an unmount can make way for the declared mount. */

@@ -18,11 +18,11 @@ export interface Present {
   entry: Mount;
   origin: BindOrigin | undefined;
   /** The other mounts of its superblock, if that may have to change. */
-  siblings: Mount[];
+  siblings: readonly Mount[];
   /** What is mounted below it, if its propagation is declared for those too. */
-  submounts: Mount[];
+  submounts: readonly Mount[];
   /** For an rbind: each submount of its source, and the copy of that if it has one. */
-  copies: { original: Mount; copy: Mount | undefined }[];
+  copies: readonly { original: Mount; copy: Mount | undefined }[];
   /** The declared data as the kernel would get it, and how the live mount differs. */
   data: readonly string[];
   differences: readonly Difference[];

@@ -92,10 +92,10 @@ async function isDeclaredRemote(
   return given === undefined ? looksSo : given === redactSource(source);
 }
 
-/** Undefined if `entry` is another mount. It may be hidden by one on top of it. */
-export async function identify(
+async function identifyFurther(
   wanted: Wanted,
   entry: Mount,
+  looksSo: boolean | Promise<boolean> | undefined,
   context: StateContext,
 ): Promise<Identity | undefined> {
   const { source, fstype, helpers } = wanted;
@@ -107,9 +107,25 @@ export async function identify(
   }
   const helped = helpers && (await asHelped(wanted, entry, context));
   if (helped || fitsPattern) return helped || PLAIN;
-  let isIt = isMountOf(entry, { source, fstype, options }, context.limits);
-  if (isRemote(entry.fstype)) isIt = isDeclaredRemote(wanted, entry, await isIt, context);
-  if (isIt === true || (await isIt)) return PLAIN;
+  const isIt = await (looksSo ?? isMountOf(entry, { source, fstype, options }, context.limits));
+  if (isRemote(entry.fstype) ? await isDeclaredRemote(wanted, entry, isIt, context) : isIt)
+    return PLAIN;
   // To see that a helper's mount holds, none has to run.
   return helpers ? undefined : asHelped(wanted, entry, context);
+}
+
+/** Undefined if `entry` is another mount. It may be hidden. There is no promise where its names decide. */
+export function identify(
+  wanted: Wanted,
+  entry: Mount,
+  context: StateContext,
+): Identity | Promise<Identity | undefined> {
+  const { source, fstype } = wanted;
+  const options = optionsOf(wanted);
+  const isPlain =
+    !options.bind && !wanted.helpers && !wanted.sourcePatterns && !isRemote(entry.fstype);
+  const looksSo = isPlain
+    ? isMountOf(entry, { source, fstype, options }, context.limits)
+    : undefined;
+  return looksSo === true ? PLAIN : identifyFurther(wanted, entry, looksSo, context);
 }

@@ -1,7 +1,9 @@
 // How the options of a live filesystem differ from the declared ones, and what a remount would take.
+
 import { release } from 'node:os';
 import type { StateContext } from '../../engine/state.js';
 import { hostOf, mountsOf } from '../../host/host.js';
+import type { Mount } from '../../host/table.js';
 import { kernelData } from '../../mount/kernel-data.js';
 import { type MountOptions, parseWords } from '../../mount/options.js';
 import { wordsToMend } from '../../mount/remount.js';
@@ -61,6 +63,23 @@ async function ask(
   return asking;
 }
 
+/** By declared words: what a mount that had no difference showed, and in which pass. */
+const matches = new WeakMap<readonly string[], { entry: Mount; since: number }>();
+
+/** Where the kernel shows every option, the words alone decide, and most mounts have the same few. */
+export function isKnownMatch(
+  { fstype, superOptions }: Mount,
+  data: readonly string[],
+  since: number,
+): boolean {
+  const match = matches.get(data);
+  if (match?.since !== since || match.entry.fstype !== fstype) return false;
+  const known = match.entry.superOptions;
+  return (
+    known.length === superOptions.length && known.every((word, at) => word === superOptions[at])
+  );
+}
+
 /** Fills in `data`, `implicit`, `history`, `differences`, `unseen` and `remountData`. */
 export async function compareOptions(
   present: Present,
@@ -80,7 +99,10 @@ export async function compareOptions(
     present.history = await recall('history', entry, context);
   }
   const found = filesystem.compare(data, entry, present.history, implicit, table);
-  if (found.length === 0) return;
+  if (found.length === 0) {
+    if (!keepsHistory(entry)) matches.set(data, { entry, since: context.since });
+    return;
+  }
 
   const mayAsk = filesystem.scratchWords && found.some(({ certainty }) => certainty);
   const dropped = found.filter(({ to }) => to === undefined);
@@ -109,6 +131,7 @@ export function compareWithHelper(
   options: MountOptions,
   given: HelperArguments | undefined,
 ): void {
+  present.data = [];
   const declared = redactWords(options.data);
   const had = redactWords(given?.data ?? declared);
   const fixed = { from: undefined, to: undefined, remountWith: undefined, separates: true };

@@ -28,13 +28,7 @@ import { checkReplace } from './loss.js';
 import { declaresNetdev, lacksNetdev } from './netdev.js';
 import { lineOf, optionsOf, sourceOf, type Wanted } from './wanted.js';
 
-/** `path` is the target without symlinks. */
-interface Look {
-  path: string;
-  found: Found;
-}
-
-async function lookAtVacant(target: string, context: StateContext): Promise<Look> {
+async function lookAtVacant(target: string, context: StateContext): Promise<Found> {
   const point = await inspect(target, context.limits);
   const under = mountsOf(context.limits).table.containing(point.path);
   // The table may have changed since it was asked.
@@ -42,36 +36,57 @@ async function lookAtVacant(target: string, context: StateContext): Promise<Look
   // A declared mount that came back meanwhile may go again, and leave us on what `under` names.
   const held = (await expectedMountId(point.path, context)) ?? under?.key;
   if (held !== under?.key) throw racedError(`the mount under ${target} has just changed`);
-  return { path: point.path, found: { is: 'vacant', point, mountId: under?.key } };
+  return { is: 'vacant', point, mountId: under?.key };
 }
 
-export async function look(wanted: Wanted, context: StateContext): Promise<Look> {
+/** `known` is the mount that the target lies on as it is spelled, if that was just asked. */
+async function lookUp(
+  wanted: Wanted,
+  known: Mount | undefined,
+  context: StateContext,
+): Promise<Found> {
   const { target } = wanted;
   const { limits, since } = context;
-  const mounts = mountsOf(limits);
-  if (context.forecast.covers(target) && !context.repairing) {
-    // Its own early pass may have forecast the recovery that this pass is about to plan.
-    const recovers = wanted.onStale === 'remount' && (await mounts.all()).at(target);
-    if (!recovers) return { path: target, found: { is: 'unknown' } };
-  }
-  const { flags, bind } = optionsOf(wanted);
-  // Only mountinfo shows this flag.
-  if (flags & MS.MANDLOCK) await mounts.all({ fresh: true, since });
-  const known = mounts.peek(target, since);
-  const { path, mount } = known
-    ? { path: target, mount: known }
-    : await lookUpPoint(target, limits, ['ENOENT'], since);
-  const top = mount ?? mounts.table.containing(path);
+  const { path, mount } = await lookUpPoint(target, limits, ['ENOENT'], since, known);
+  const top = mount ?? mountsOf(limits).table.containing(path);
   if (top && idlePointOn(top, path) === path && !isPlaceholder(wanted.fstype)) {
-    if (context.recovering) return { path, found: { is: 'unknown' } };
+    if (context.recovering) return { is: 'unknown' };
     const { lookAtIdlePoint } = await import('../automount/idle.js');
-    return { path, found: await lookAtIdlePoint(wanted, top, path, context) };
+    return lookAtIdlePoint(wanted, top, path, context);
   }
   if (!mount) return lookAtVacant(target, context);
   // A bind outlives the automount that it was made from, and can be traced only to a mounted source.
-  if (bind && !isWithin(sourceOf(wanted), path))
+  if (optionsOf(wanted).bind && !isWithin(sourceOf(wanted), path))
     await triggerOver(sourceOf(wanted), Deadline.from(limits));
-  return { path, found: await lookAtMount(wanted, mount, context) };
+  return lookAtMount(wanted, mount, context);
+}
+
+async function lookUnderForecast(wanted: Wanted, context: StateContext): Promise<Found> {
+  // Its own early pass may have forecast the recovery that this pass is about to plan.
+  const recovers =
+    wanted.onStale === 'remount' && (await mountsOf(context.limits).all()).at(wanted.target);
+  return recovers ? lookUp(wanted, undefined, context) : { is: 'unknown' };
+}
+
+export function look(wanted: Wanted, context: StateContext): Found | Promise<Found> {
+  const { target } = wanted;
+  const { since } = context;
+  if (context.forecast.covers(target) && !context.repairing)
+    return lookUnderForecast(wanted, context);
+  const mounts = mountsOf(context.limits);
+  const { flags, bind } = optionsOf(wanted);
+  // Only mountinfo shows this flag.
+  if (flags & MS.MANDLOCK)
+    return mounts.all({ fresh: true, since }).then(() => lookUp(wanted, undefined, context));
+  const known = mounts.peek(target, since);
+  const isThere = known?.target === target && !bind && !isAutomount(known);
+  return isThere ? lookAtMount(wanted, known, context) : lookUp(wanted, known, context);
+}
+
+/** The target without symlinks. */
+function pathOf(found: Found, { target }: Wanted): string {
+  if ('entry' in found) return found.entry.target;
+  return found.is === 'vacant' ? found.point.path : found.is === 'idle' ? found.path : target;
 }
 
 /** Where its unit does not settle it, an idle point is triggered and the real mount is judged. */
@@ -88,7 +103,7 @@ async function lookPastIdle(wanted: Wanted, idle: Idle, context: StateContext): 
   // A keeper would undo each idle timeout. It looks again when someone else has triggered it.
   if (context.dryRun || context.repairing) return idle;
   await triggerOver(path, Deadline.from(context.limits));
-  const { found } = await look(wanted, context);
+  const found = await look(wanted, context);
   if (found.is !== 'idle') return found;
   const message = `the automounter of ${idle.placeholder.target} mounts nothing at ${path}; see its map`;
   throw new HostStateError('ERR_NOT_MOUNTED', message, { path, retryable: true });
@@ -119,7 +134,8 @@ async function observeObstruction(
 /** What would keep a new mount from being made at `path`. */
 async function observeNewMount(
   wanted: Wanted,
-  { path, found }: Look,
+  path: string,
+  found: Found,
   context: StateContext,
 ): Promise<Pick<Observed, 'isBoundToAbsentDisk'>> {
   const { limits } = context;
@@ -150,7 +166,8 @@ function whileMountStays(path: string, limits: CallOptions): () => Promise<void>
 // Whoever is writing fstab may take long, so a mount that has drifted does not wait for that.
 async function observeLine(
   wanted: Wanted,
-  { path, found }: Look,
+  path: string,
+  found: Found,
   context: StateContext,
 ): Promise<NonNullable<Observed['fstab']>> {
   const live = found.is === 'present' ? found.entry : undefined;
@@ -167,10 +184,14 @@ async function observeLine(
   }
 }
 
-export async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
-  const seen = await look(wanted, context);
-  if (seen.found.is === 'idle') seen.found = await lookPastIdle(wanted, seen.found, context);
-  const { path, found } = seen;
+async function observeRest(
+  wanted: Wanted,
+  looking: Found | Promise<Found>,
+  context: StateContext,
+): Promise<Observed> {
+  let found = await looking;
+  if (found.is === 'idle') found = await lookPastIdle(wanted, found, context);
+  const path = pathOf(found, wanted);
   const { limits, recovering } = context;
   // What was found says nothing if the source was looked for underneath its mount.
   if (!recovering && found.is !== 'idle' && pathsUsedBy(wanted).length > 0)
@@ -178,13 +199,23 @@ export async function observe(wanted: Wanted, context: StateContext): Promise<Ob
   context.resolvedTo(path);
   const observed: Observed = { found };
   if (context.done.length === 0 && takesNewMount(wanted, found, context))
-    Object.assign(observed, await observeNewMount(wanted, seen, context));
+    Object.assign(observed, await observeNewMount(wanted, path, found, context));
   if (recovering) return observed;
-  if (wanted.persist) observed.fstab = await observeLine(wanted, seen, context);
+  if (wanted.persist) observed.fstab = await observeLine(wanted, path, found, context);
   if ('entry' in found && needsUnmount(wanted, found))
     observed.obstruction = await observeObstruction(wanted, found, context);
   if (found.is !== 'present') return observed;
   if (declaresNetdev(wanted)) found.lacksNetdev = await lacksNetdev(found.entry, limits);
   if (wanted.grow) found.growth = await measureGrowth(wanted, found.entry, limits);
   return observed;
+}
+
+export function observe(wanted: Wanted, context: StateContext): Observed | Promise<Observed> {
+  const found = look(wanted, context);
+  const asksMore =
+    wanted.persist || wanted.grow || declaresNetdev(wanted) || pathsUsedBy(wanted).length > 0;
+  if (asksMore || found instanceof Promise || found.is !== 'present' || needsUnmount(wanted, found))
+    return observeRest(wanted, found, context);
+  context.resolvedTo(found.entry.target);
+  return { found };
 }

@@ -8,7 +8,7 @@ import { redactSource } from '../../mount/secrets.js';
 import { MS } from '../../mount/words.js';
 import { notFound } from '../entry-errors.js';
 import { type FstabStep, planPersist } from '../fstab/persist.js';
-import { describeChange, type MendStep, planMending, remountAsItIs } from './drift.js';
+import { describeChange, hasDrift, type MendStep, planMending, remountAsItIs } from './drift.js';
 import type { Found, Idle, Observed, Present } from './found.js';
 import { createsTarget, optionsOf, sourceOf, type Wanted } from './wanted.js';
 
@@ -149,9 +149,9 @@ function planIdle(wanted: Wanted, idle: Idle, { dryRun }: PlanInput): MountPlan 
   }
 }
 
-function missingSubmounts({ entry, copies }: Present): string[] {
+function missingSubmounts({ entry, copies }: Present): string[] | undefined {
+  if (copies.every(({ copy }) => copy)) return undefined;
   const missing = copies.flatMap(({ original, copy }) => (copy ? [] : original.target));
-  if (missing.length === 0) return [];
   const named = `${missing.slice(0, 5).join(', ')}${missing.length > 5 ? ' and more' : ''}`;
   return [
     `the rbind at ${entry.target} does not show what is mounted at ${named}; unmount it to have it bound anew`,
@@ -163,8 +163,9 @@ function planPresent(wanted: Wanted, present: Present, input: PlanInput): MountP
   const { entry } = present;
   const isForced =
     input.done.length === 0 && wanted.remountOn.some((trigger) => input.changed(trigger));
-  if (!options)
-    return { steps: isForced && wanted.remountsUnmanaged ? [inPlace(remountAsItIs(entry))] : [] };
+  if (!isForced && !hasDrift(wanted, present))
+    return { steps: [], warnings: missingSubmounts(present) };
+  if (!options) return { steps: wanted.remountsUnmanaged ? [inPlace(remountAsItIs(entry))] : [] };
   // A trigger's remount is meant to bring new options, so it is not drift.
   const mayMend = wanted.onDrift === 'mend' || isForced;
   const mending = planMending(present, options, isForced);
