@@ -22,6 +22,8 @@ export interface Footprint {
   unmounts?: Paths;
   /** Files such as fstab, in which many states change a line each, at the same time. */
   edits?: Paths;
+  /** It only speaks of them, as an fstab line does of its mount point. Only the links on the way count. */
+  names?: Paths;
   /** It creates the directories that are missing above what it writes or mounts. */
   createsParents?: boolean;
 }
@@ -59,12 +61,13 @@ const USES = {
   trees: 'tree',
   reads: 'read',
   edits: 'edit',
+  names: 'name',
 } as const;
 const LISTS = Object.keys(USES) as (keyof typeof USES)[];
 
 /** Whether a state changes what is at a path that it uses so, as its only manager. */
 export function isAct(use: Use): boolean {
-  return use !== 'read' && use !== 'edit' && use !== 'need';
+  return use !== 'read' && use !== 'edit' && use !== 'need' && use !== 'name';
 }
 
 function invalid(id: string, problem: string): HostStateError {

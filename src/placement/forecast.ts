@@ -93,11 +93,11 @@ export class DryRunForecast {
 
   #changeUnder(touch: Touch): string | undefined {
     const { use, path } = touch;
-    for (const at of [...linksOf(touch), path]) {
+    for (const at of use === 'name' ? linksOf(touch) : [...linksOf(touch), path]) {
       const covered = over(at, this.#covered);
       if (covered !== undefined) return covered;
     }
-    if (use === 'unmount' || use === 'need') return undefined;
+    if (use === 'unmount' || use === 'need' || use === 'name') return undefined;
     if (use === 'remove') return this.#supplied.has(path) ? path : undefined;
     for (const name of this.#namesOf(path)) {
       const isWritten = (!isAct(use) || name !== path) && this.#written.has(name);

@@ -82,7 +82,8 @@ export class Placement implements Plugin, Layout {
   }
 
   subjectOf(node: Node): string | undefined {
-    return placedOf(node).main?.path;
+    const { main, touches } = placedOf(node);
+    return (main ?? touches.find(({ use }) => use === 'name'))?.path;
   }
 
   add(node: Node): void {
@@ -94,7 +95,8 @@ export class Placement implements Plugin, Layout {
   #index({ touches }: Placed): void {
     for (const touch of touches) {
       this.tree.add(touch);
-      if (roleOf(touch) === 'entry' && touch.use !== 'edit') this.disk?.note(touch.path);
+      if (roleOf(touch) === 'entry' && touch.use !== 'edit' && touch.use !== 'name')
+        this.disk?.note(touch.path);
     }
   }
 

@@ -38,6 +38,7 @@ class Edges {
     const own = this.tree.at(path);
     for (const link of linksOf(touch))
       this.#addUse(this.tree.at(link), use === 'read' || use === 'need');
+    if (use === 'name') return;
     if (!isAct(use)) {
       for (const name of [path, ...((use === 'read' && this.disk?.aliasesOf(path)) || NONE)])
         this.#addUse(this.tree.closest(name), use !== 'edit');

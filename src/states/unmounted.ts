@@ -29,6 +29,7 @@ import {
 } from '../mount/unmount.js';
 import type { AutomountUnit } from './automount/unit.js';
 import { defineState } from './define.js';
+import { claimsOfNoLine } from './fstab/claims.js';
 import type { FstabLook } from './fstab/look.js';
 import {
   actOnFstab,
@@ -340,9 +341,10 @@ export const unmounted: (fields: UnmountedFields) => State = defineState<
     edits: [persist && (fstab ?? run.fstab)],
   }),
   contradicts: keepsLine,
-  claims: ({ source, removeTarget }) => ({
+  claims: ({ source, removeTarget, persist, fstab }) => ({
     [source === undefined ? 'mounted' : `mounted from ${redactSource(source)}`]: false,
     exists: removeTarget ? false : undefined,
+    ...(persist && claimsOfNoLine({ fstab, source })),
   }),
   observe,
   plan,

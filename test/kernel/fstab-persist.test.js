@@ -1,6 +1,6 @@
 // A persisted line beside links, other states and the flags of its source. mount(8) is the judge.
 import { symlinkSync, writeFileSync } from 'node:fs';
-import { file, mounted, unmounted } from 'hoststate';
+import { file, mounted, symlink, unmounted } from 'hoststate';
 import { parseFstab } from 'hoststate/mount';
 import { loadStates } from 'hoststate/sls';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -154,6 +154,39 @@ describe('beside a file that manages fstab', () => {
     );
     expect((await run(states)).ok).toBe(true);
     expect([(await run(states)).changed, readFstab()]).toEqual([false, contents]);
+  });
+});
+
+describe("Salt's line for a mount point behind a link", () => {
+  async function salted(name) {
+    const place = site();
+    const target = place.dir('real/t');
+    const fields = [{ fs_file: `${place.root}/up/t` }];
+    if (name === 'present') fields.push({ fs_vfstype: 'tmpfs' }, { mount: false });
+    writeFileSync(
+      `${place.root}/a.json`,
+      JSON.stringify({ a: { [`mount.fstab_${name}`]: fields } }),
+    );
+    return { ...place, target, line: (await loadStates(`${place.root}/a.json`))[0] };
+  }
+
+  test.for([
+    ['present', (target) => tmpfs(target, { source: 'b' })],
+    ['present', (target) => unmounted({ target, persist: true })],
+    ['absent', (target) => tmpfs(target, { source: 'a' })],
+  ])('%s contradicts a state that would undo it', async ([name, other]) => {
+    const { run, root, target, line } = await salted(name);
+    symlinkSync('real', `${root}/up`);
+    await expect(run([line, other(target)])).rejects.toThrow(/contradict/);
+  });
+
+  test('follows the state of that link, also in a dry run', async () => {
+    const { run, root, target, line, fstab, readFstab } = await salted('absent');
+    writeFileSync(fstab, `a ${target} tmpfs defaults 0 0\n`);
+    const states = [line, symlink({ path: `${root}/up`, target: 'real' })];
+    const { results } = await run(states, { dryRun: true });
+    expect(results.map(({ status }) => status)).toEqual(['would-change', 'would-change']);
+    expect([(await run(states)).ok, readFstab()]).toEqual([true, '']);
   });
 });
 

@@ -77,6 +77,8 @@ export async function bindWords(
   const cause =
     `this host's mount(8) can't give ${flags.join()} to the submounts of ${source}, which takes util-linux 2.39; ` +
     'declare a bind for each of them instead';
-  const obstacles = (await setsFlagsRecursively(limits)) ? [] : [{ cause, isFatal: true }];
-  return { words: [...inherited, ...recursive], obstacles };
+  if (await setsFlagsRecursively(limits))
+    return { words: [...inherited, ...recursive], obstacles: [] };
+  // Data that was to be read-only could be lost. For the other flags, a refusal would cost the mount.
+  return { words: inherited, obstacles: [{ cause, isFatal: !!(options.flags & MS.RDONLY) }] };
 }

@@ -27,10 +27,12 @@ function plainSource(source: string): string {
 }
 
 /** A line whose UUID is in the wrong case is the one for that device, though it does not work. */
+export function foldedSource(source: string): string {
+  return plainSource(source).replace(/^(PART)?UUID=.*/s, (tag) => tag.toUpperCase());
+}
+
 export function isSameSource(a: string, b: string): boolean {
-  const folded = (source: string): string =>
-    plainSource(source).replace(/^(PART)?UUID=.*/s, (tag) => tag.toUpperCase());
-  return a === b || folded(a) === folded(b);
+  return a === b || foldedSource(a) === foldedSource(b);
 }
 
 /** One text for all lists of words that mean the same. */

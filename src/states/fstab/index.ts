@@ -23,6 +23,7 @@ import { type OptionWords, optionsField } from '../../mount/options.js';
 import { redactSource } from '../../mount/secrets.js';
 import { defineState } from '../define.js';
 import { expectedMountId } from '../expected-mount.js';
+import { claimsOfLine, claimsOfNoLine } from './claims.js';
 import {
   checkLine,
   type FstabColumn,
@@ -159,8 +160,10 @@ const present: StateDefinition<Wanted, Observed, PresentStep> = {
   footprint: (wanted, run) => ({
     edits: filesOfLine(wanted, run),
     directories: [wanted.createTarget && wanted.target],
+    names: [wanted.target[0] === '/' && wanted.target],
     createsParents: wanted.createTarget,
   }),
+  claims: (wanted) => (wanted.update ? claimsOfLine(wanted) : {}),
   contradicts: (wanted, writer) => (wanted.update ? lacksLine(wanted, writer) : undefined),
 };
 
@@ -187,7 +190,11 @@ export const fstabAbsent: (fields: FstabAbsentFields) => State = defineState<
   name: nameOf,
   observe: async (wanted, context) =>
     observeForget(wanted, (await resolvePath(wanted.target, context.limits)).path, context),
-  footprint: ({ fstab }, run) => ({ edits: [fstab ?? run.fstab] }),
+  footprint: ({ fstab, target }, run) => ({
+    edits: [fstab ?? run.fstab],
+    names: [target[0] === '/' && target],
+  }),
+  claims: claimsOfNoLine,
   contradicts: keepsLine,
   plan: ({ source }, look) => planForget(source, look),
   act: (_, step, context) => actOnFstab(step, context),

@@ -9,7 +9,7 @@ import { setMountFlags, setPropagation } from '../../mount/syscalls.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { mountOnceUnbound } from '../fstab/bound-unit.js';
 import { actOnFstab } from '../fstab/persist.js';
-import { createAndMount, mountAsWanted } from './create.js';
+import { mountNew } from './create.js';
 import { grow } from './grow.js';
 import { markNetdev } from './netdev.js';
 import type { MountedStep } from './plan.js';
@@ -41,11 +41,10 @@ async function remount(
 export async function act(wanted: Wanted, step: MountedStep, context: StateContext): Promise<void> {
   const { limits } = context;
   switch (step.action) {
-    case 'mount': {
-      const mount = (): Promise<void> =>
-        (step.create ? createAndMount : mountAsWanted)(wanted, step.path, step.mountId, context);
-      return step.unbinds ? mountOnceUnbound(step, context, mount) : mount();
-    }
+    case 'mount':
+      return step.unbinds
+        ? mountOnceUnbound(step, context, () => mountNew(wanted, step, context))
+        : mountNew(wanted, step, context);
     case 'replace':
       return replaceMount(wanted, step, context);
     case 'flags':

@@ -16,8 +16,12 @@ import { filesystemFor } from '../../mount/types/index.js';
 import { unmount } from '../guard/index.js';
 import { holdSources } from './check.js';
 import { helperOf } from './identify.js';
+import type { NewMountStep } from './plan.js';
 import { keepsHistory, recordMount, remember } from './record.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
+
+// Within the second that a state gets after its timeout.
+const AFTERMATH_MS = 300;
 
 /** mount(2) does not say which mount it made, so one is ours to undo only if it looks like ours. */
 async function undo(wanted: Wanted, made: Mount, context: StateContext): Promise<boolean> {
@@ -117,17 +121,32 @@ export async function mountAsWanted(
   await record(wanted, made, context);
 }
 
-/** The same, after making the mount point. What was made goes again if the mount fails. */
-export async function createAndMount(
-  wanted: Wanted,
-  path: string,
-  mountId: number | undefined,
+/** Records what a step that has failed could not take back. */
+async function recordRemains(
+  { path, mountId, create }: NewMountStep,
   context: StateContext,
 ): Promise<void> {
+  const limits = new Deadline({ timeoutMs: AFTERMATH_MS }, context.limits);
+  const there = await mountsOf(limits).one(path);
+  const isMounted = there?.target === path && there.key !== mountId;
+  if (create && (isMounted || (await inspect(create, limits)).type !== 'absent'))
+    context.record({ field: 'created', from: null, to: create });
+  if (isMounted) context.record({ field: 'mounted', from: false, to: true });
+}
+
+/** Makes the mount, and first its mount point if the step says so. That goes again if the mount fails. */
+export async function mountNew(
+  wanted: Wanted,
+  step: NewMountStep,
+  context: StateContext,
+): Promise<void> {
+  const { path, mountId, create } = step;
+  const mount = (): Promise<void> => mountAsWanted(wanted, path, mountId, context);
   const request = { source: sourceOf(wanted), target: path, mountId, options: optionsOf(wanted) };
-  await withMountPoint(
-    request,
-    () => mountAsWanted(wanted, path, mountId, context),
-    context.limits,
-  );
+  try {
+    await (create ? withMountPoint(request, mount, context.limits) : mount());
+  } catch (error) {
+    if (!isRaced(error)) await recordRemains(step, context).catch(() => {});
+    throw error;
+  }
 }

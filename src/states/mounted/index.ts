@@ -2,6 +2,7 @@ import type { Fields } from '../../base/fields.js';
 import type { State, StateDefinition, WatchContext } from '../../engine/state.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { defineState } from '../define.js';
+import { claimsOfLine } from '../fstab/claims.js';
 import { meaningOfOptions } from '../fstab/find-line.js';
 import { filesOfLine, lacksLine } from '../fstab/persist.js';
 import { ownershipClaims } from '../ownership.js';
@@ -29,7 +30,8 @@ function watch(wanted: Wanted, context: WatchContext): Promise<Disarm> {
   );
 }
 
-function claims({ source, fstype, options }: Wanted): Record<string, string | boolean | undefined> {
+function claims(wanted: Wanted): Record<string, string | number | boolean | undefined> {
+  const { source, fstype, options } = wanted;
   const root = rootOwnership(fstype, options);
   return {
     exists: true,
@@ -41,6 +43,7 @@ function claims({ source, fstype, options }: Wanted): Record<string, string | bo
     fstype: fstype === 'auto' || options?.bind ? undefined : fstype,
     options: options && meaningOfOptions(redactWords(options.words), fstype),
     ...(root && ownershipClaims(root)),
+    ...(wanted.persist && claimsOfLine(lineOf(wanted))),
   };
 }
 

@@ -21,7 +21,8 @@ export interface NewMountStep extends Step {
   action: 'mount';
   path: string;
   mountId: number | undefined;
-  create: boolean;
+  /** The highest directory that has to be created for the mount point, or that itself. */
+  create?: string | undefined;
   /** systemd must first be made to let go of the mount point, after these edits of fstab. */
   unbinds?: FstabStep[];
 }
@@ -67,7 +68,7 @@ function conflictError(
   });
 }
 
-function mountStep(path: string, mountId?: number, create = false): MountPlan {
+function mountStep(path: string, mountId?: number, create?: string): MountPlan {
   const changes = [{ field: 'mounted', from: false, to: true }];
   return { steps: [{ action: 'mount', path, mountId, create, changes }] };
 }
@@ -88,7 +89,7 @@ function planNew(wanted: Wanted, found: Found & { is: 'vacant' }, input: PlanInp
       'create it first, or set createTarget (mkmnt in an SLS file, X-mount.mkdir in fstab)';
     throw notFound(point.path, `can't mount on ${wanted.target}: it does not exist; ${cure}`);
   }
-  const planned = mountStep(point.path, mountId, create);
+  const planned = mountStep(point.path, mountId, create ? point.missing : undefined);
   // systemd starts no automount on a mount point.
   const isForBoot = wanted.persist && optionsOf(wanted).userspace.includes('x-systemd.automount');
   const comment = 'it is mounted at once, and becomes an automount point at the next boot';
@@ -113,7 +114,7 @@ function planIdle(wanted: Wanted, idle: Idle, { dryRun }: PlanInput): MountPlan 
   const { path, placeholder } = idle;
   const comment = 'it is an idle automount point, and is mounted when it is used';
   const mountOver = (change: Change): MountedStep[] => [
-    { action: 'mount', path, mountId: placeholder.key, create: false, changes: [change] },
+    { action: 'mount', path, mountId: placeholder.key, changes: [change] },
   ];
   switch (idle.mounts) {
     case 'declared':

@@ -82,6 +82,8 @@ function watchPath({ use, path }: DeclaredPath, context: WatchContext): Promise<
     case 'directory':
     case 'tree':
       return watchEntry(path, context, 'directory');
+    case 'name':
+      return watchAll();
     case 'edit':
       return watchInode(path, context, 'file');
     default:

@@ -69,7 +69,9 @@ export function sharedFstab(site) {
         linesOf(cat(path))
           .map(fieldsOf)
           .filter((fields) => fields[1] === target)
-          .map((fields) => fields.slice(0, 4).join(' '));
+          .map((fields) => fields.slice(0, 4).join(' '))
+          // Where mount(8) knows it, the line of an rbind repeats each flag so.
+          .map((line) => line.replace(/,\w+=recursive/g, ''));
     },
     check,
     moves: {

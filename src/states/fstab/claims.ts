@@ -1,0 +1,46 @@
+// What a state says of the lines for its mount point, so that two which would undo each other are refused.
+
+import { redactSource, redactWords } from '../../mount/secrets.js';
+import { foldedSource, meaningOfOptions } from './find-line.js';
+import type { FstabLine } from './line.js';
+import { isOpenType } from './resolve.js';
+
+type Claims = Record<string, string | number | boolean | undefined>;
+
+const lineIn = (fstab: string | undefined): string => `the line in ${fstab ?? 'fstab'}`;
+const named = (source: string): string => redactSource(foldedSource(source));
+
+export function claimsOfLine({
+  fstab,
+  source,
+  fstype,
+  options,
+  dump,
+  pass,
+  matchOn,
+}: FstabLine): Claims {
+  const line = lineIn(fstab);
+  const exists = { [line]: true, [`${line} for ${named(source)}`]: true };
+  // Found by more than its mount point, it may be one of several.
+  if (matchOn?.some((column) => column !== 'target')) return exists;
+  return {
+    ...exists,
+    [`the source of ${line}`]: named(source),
+    [`the type of ${line}`]: options?.bind || isOpenType(fstype) ? undefined : fstype,
+    [`the options of ${line}`]: options && meaningOfOptions(redactWords(options.words), fstype),
+    [`the dump of ${line}`]: dump,
+    [`the pass of ${line}`]: pass,
+  };
+}
+
+export function claimsOfNoLine({
+  fstab,
+  source,
+}: {
+  fstab: string | undefined;
+  source: string | undefined;
+}): Claims {
+  return {
+    [source === undefined ? lineIn(fstab) : `${lineIn(fstab)} for ${named(source)}`]: false,
+  };
+}
