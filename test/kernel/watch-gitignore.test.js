@@ -139,6 +139,26 @@ test('an index that is cut short anywhere is an error that names it', async (con
   }
 });
 
+test.for(['--index-version 4', '--split-index'])(
+  'an index with any byte changed is read or refused: %s',
+  async (flag, context) => {
+    const { base, byScan } = makeBed(context, `git init -q; ${TRACKED}; git update-index ${flag}`);
+    const path = `${base}/r/.git/index`;
+    const whole = fs.readFileSync(path);
+    const outcomes = new Set();
+    for (let at = seed % 2; at < whole.length; at += 2) {
+      fs.writeFileSync(path, whole.with(at, whole[at] ^ 0xff));
+      outcomes.add(
+        await byScan().then(
+          () => 'read',
+          ({ code }) => code,
+        ),
+      );
+    }
+    expect([...outcomes].sort()).toEqual(['EBADMSG', 'read']);
+  },
+);
+
 test('watch follows the index and the rules above its root', async (context) => {
   const { base, run } = makeBed(context, 'git init -q; mkdir d; echo "*.o" >.gitignore; : >d/a.o');
   const { take } = await observe(`${base}/r/d`, undefined, {

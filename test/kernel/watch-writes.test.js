@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { changesSince, watchChanges, writeSnapshot } from 'hoststate/watch';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { needsPrograms, projectRoot, scratch, sh } from '../beds/kernel.js';
+import { needsPrograms, needsRealRoot, projectRoot, scratch, sh } from '../beds/kernel.js';
 import { flood } from './watch/disk.js';
 import {
   BACK_ENDS,
@@ -213,4 +213,24 @@ test('settleMs waits for a writer however long ago it last wrote, and sync does 
     { type: 'added', stats: { size: fs.statSync(`${root}/d/upload`).size } },
   ]);
   expect(changes[0]).not.toHaveProperty('settled');
+});
+
+test('without a lease, settleMs holds a file back from a write until its close', async (context) => {
+  needsPrograms(context, 'setpriv');
+  needsRealRoot(context);
+  const root = scratch();
+  const fd = fs.openSync(`${root}/upload`, 'w');
+  fs.fchownSync(fd, 1000, 1000);
+  const { events } = await startCommand(
+    [root, '--changes', '--settle', '20ms'],
+    ['setpriv', '--bounding-set=-all', '--inh-caps=-all'],
+  );
+  const lines = () => events().map((change) => describeChange(change, root));
+  fs.writeSync(fd, 'x');
+  for (const name of ['a', 'b']) {
+    fs.writeFileSync(`${root}/${name}`, '');
+    await until(() => lines().at(-1)).toBe(`added ${name}`);
+  }
+  fs.closeSync(fd);
+  await until(lines).toEqual(['added a', 'added b', 'changed upload']);
 });
