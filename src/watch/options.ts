@@ -31,7 +31,7 @@ export interface ScopeOptions {
   ignore?: IgnorePattern | IgnoreFunction | readonly (IgnorePattern | IgnoreFunction)[] | undefined;
   /** As `ignore`, but plain paths: absolute, or below a root. */
   ignorePaths?: string | readonly string[] | undefined;
-  /** Leave out `.git`, and what the `.gitignore` files at and below a root name. */
+  /** Leave out `.git`, and what git ignores. */
   gitignore?: boolean | undefined;
   /** How many levels of directories to enter below a root. With 0, only its children count. */
   depth?: number | undefined;
