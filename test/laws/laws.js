@@ -47,15 +47,23 @@ export class Run {
   #placesOf({ path, was, is, kind }) {
     if (!path) return [undefined];
     if (kind.role === 'unmount' || !kind.role) return [is, was];
-    const isUnmet = (other) => /mount/.test(other.kind.role) && this.#didNotHappen(other);
-    // A bind's own source has to be made first.
-    const isSourceOf = ({ sources }) =>
-      sources.some((one) => this.after.resolve(one).route.includes(is.at));
-    const isAbove = (other) => isBelow(is.real, other.is.real) && !isSourceOf(other);
-    if (this.states.some((other) => isUnmet(other) && isAbove(other))) return [];
+    const hiding = this.states.filter((other) => this.#hidesItsOwn(other));
+    const isUnmet = (other) =>
+      /mount/.test(other.kind.role) && !hiding.includes(other) && this.#didNotHappen(other);
+    if (this.states.some((other) => isUnmet(other) && isBelow(is.real, other.is.real))) return [];
+    const places = [is];
     // The list may remove a link after it was followed.
-    const isCut = was.links.some((at) => this.after.entries.get(at)?.type !== 'symlink');
-    return isCut ? [is, was] : [is];
+    if (was.links.some((at) => this.after.entries.get(at)?.type !== 'symlink')) places.push(was);
+    if (hiding.length === 0) return places;
+    const earlier = this.after.without(hiding.map((other) => other.was.real));
+    return [...places, earlier.resolve(path, { follow: !kind.isOfLink })];
+  }
+
+  /** A mount that covers its own source, or a link to its target, needs what is underneath it first. */
+  #hidesItsOwn({ kind, sources, was }) {
+    if (kind.role !== 'mount') return false;
+    const needed = [...was.links, ...sources.flatMap((path) => this.before.resolve(path).route)];
+    return needed.some((at) => isBelow(at, was.at));
   }
 
   #didNotHappen(state) {
@@ -87,10 +95,7 @@ export class Run {
     const isOnRoute = (paths) =>
       routesOf(paths).some((at) => at === state.was.point || at === state.is.point);
     const { role } = state.kind;
-    // A bind over its own source hides it.
-    if (role === 'mount' && other === state)
-      return state.sources.some((path) => isBelow(this.before.resolve(path).real, state.was.real));
-    if (other === state) return false;
+    if (other === state) return this.#hidesItsOwn(state);
     const isMade = other.kind.role === 'entry' || other.kind.role === 'mount';
     if (role === 'absent' || state.fields.removeTarget) {
       if (isMade && isOnRoute([other.kind.isOfLink ? parentOf(other.path) : other.path]))

@@ -33,7 +33,7 @@ export class Snapshot {
    * that the second namespace made, and `values` what is not on a disk, such as sysctls.
    */
   constructor({ entries, table, labels, theirs, values }) {
-    Object.assign(this, { entries, table, theirs, values });
+    Object.assign(this, { entries, table, labels, theirs, values });
     this.mounts = table.all.filter(({ target }) => isWithin(target, ROOT));
     for (const mount of this.mounts)
       mount.shows = `${labels.get(mount.device)}:${mount.root.replace(/^\/$|\/\/deleted$/, '')}`;
@@ -43,6 +43,15 @@ export class Snapshot {
       mount.covers = below && below.shows + mount.target.slice(below.target.length);
     }
     for (const mount of this.mounts) mount.point = this.#pointOf(mount);
+  }
+
+  /** The same host without the top mount at each of these real paths. */
+  without(targets) {
+    const gone = targets.map((target) => this.table.at(target));
+    const all = this.table.all
+      .filter((mount) => !gone.includes(mount))
+      .map((mount) => ({ ...mount }));
+    return new Snapshot({ ...this, table: Object.assign(Object.create(this.table), { all }) });
   }
 
   /** The location that a mount, or the stack that it is part of, covers. */

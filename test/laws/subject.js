@@ -85,7 +85,8 @@ const calls = {
     try {
       return await ways[way](await declare(list), options);
     } catch (error) {
-      if (error.code !== 'ERR_INVALID_STATE') throw error;
+      // A fault may also meet the reading of an SLS file.
+      if (error.code !== 'ERR_INVALID_STATE' && !error.path?.startsWith(scratch)) throw error;
       return { refused: error.message, results: [] };
     }
   },
