@@ -52,8 +52,9 @@ export class Run {
       /mount/.test(other.kind.role) && !hiding.includes(other) && this.#didNotHappen(other);
     if (this.states.some((other) => isUnmet(other) && isBelow(is.real, other.is.real))) return [];
     const places = [is];
-    // The list may remove a link after it was followed.
-    if (was.links.some((at) => this.after.entries.get(at)?.type !== 'symlink')) places.push(was);
+    // The list may remove a link after it was followed, and a link's path may lead through itself.
+    const isCut = (at) => this.after.entries.get(at)?.type !== 'symlink' || at === was.at;
+    if (was.links.some(isCut)) places.push(was);
     if (hiding.length === 0) return places;
     const earlier = this.after.without(hiding.map((other) => other.was.real));
     return [...places, earlier.resolve(path, { follow: !kind.isOfLink })];
@@ -95,7 +96,8 @@ export class Run {
     const isOnRoute = (paths) =>
       routesOf(paths).some((at) => at === state.was.point || at === state.is.point);
     const { role } = state.kind;
-    if (other === state) return this.#hidesItsOwn(state);
+    if (other === state)
+      return this.#hidesItsOwn(state) || !!state.was?.links.includes(state.was.at);
     const isMade = other.kind.role === 'entry' || other.kind.role === 'mount';
     if (role === 'absent' || state.fields.removeTarget) {
       if (isMade && isOnRoute([other.kind.isOfLink ? parentOf(other.path) : other.path]))
