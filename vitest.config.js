@@ -36,6 +36,7 @@ export default defineConfig({
       project('kernel', inNamespace),
       project('lifecycle', inNamespace),
       project('interference', inNamespace),
+      project('laws', inNamespace),
       // They build in the checkout, and each build takes every core.
       project('package', {
         fileParallelism: false,

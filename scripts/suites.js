@@ -60,7 +60,7 @@ export function testFiles(...folders) {
   });
 }
 
-const NEEDS_NAMESPACE = /^test\/(kernel|lifecycle|interference)\//;
+const NEEDS_NAMESPACE = /^test\/(kernel|lifecycle|interference|laws)\//;
 
 /** Runs these files in one vitest, so that no suite waits for the last file of another. */
 export function runVitest(chosen, env) {
@@ -131,6 +131,8 @@ export function runGuest({ files, node = ['node'] } = {}) {
   const only = process.env.GUEST_RELEASE || (files && '12');
   const releaseOf = (file) => only || (ON_DEBIAN_13.includes(file) ? '13' : '12');
   const chosen = files ?? testFiles('guest', 'systemd');
+  // The guest has no compiler.
+  if (chosen.includes('test/guest/laws.test.js')) attempt('node', ['test/laws/programs.js']);
   for (const GUEST_RELEASE of new Set(chosen.map(releaseOf))) {
     const own = chosen.filter(
       (file) => !REBOOTS.includes(file) && releaseOf(file) === GUEST_RELEASE,

@@ -3,7 +3,7 @@
 // GUEST_RELEASE=11, 12 or 13 runs all of the guest's tests on that Debian.
 import { finish, runGuest, runVitest, testFiles } from './suites.js';
 
-const QUICK = ['unit', 'kernel', 'lifecycle', 'interference'];
+const QUICK = ['unit', 'kernel', 'lifecycle', 'interference', 'laws'];
 const SUITES = [...QUICK, 'package', 'guest'];
 
 const named = process.argv.slice(2);
