@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "binding/modules.h"
@@ -41,8 +42,18 @@ Napi::Value readsToJs(Napi::Env env, const std::shared_ptr<tail::Reads>& reads) 
   Napi::Object object = Napi::Object::New(env);
   object.Set("statuses", statuses);
   object.Set("failures", failures);
-  object.Set("bytes", Napi::Buffer<char>::Copy(env, reads->bytes.get(), reads->length));
+  object.Set("bytes", toHandle(env, reads));
+  object.Set("length", static_cast<double>(reads->length));
   return object;
+}
+
+// `info` is (the bytes of a read, a Buffer). JS brings the Buffer, so that it can use one again.
+void moveBytes(const Napi::CallbackInfo& info) {
+  tail::Reads& reads = *fromHandle<tail::Reads>(info[0]);
+  auto into = info[1].As<Napi::Uint8Array>();
+  const size_t length = std::min(std::exchange(reads.length, 0), into.ByteLength());
+  if (length > 0) std::memcpy(into.Data(), reads.bytes.get(), length);
+  reads = {};
 }
 
 Napi::Value openedToJs(Napi::Env env, const tail::OpenedLog& opened) {
@@ -69,7 +80,8 @@ Napi::Value namesToJs(Napi::Env env, const std::vector<tail::Name>& names) {
 
 }  // namespace
 
-void exportTail(Napi::Env, Napi::Object exports) {
+void exportTail(Napi::Env env, Napi::Object exports) {
+  exports.Set("moveBytes", Napi::Function::New(env, moveBytes));
   exportCall(
       exports, "openLog",
       [](const Arguments& args) {

@@ -2,6 +2,7 @@
 import type { NativeCall } from './call.js';
 import type { NativeFailure } from './failure.js';
 import type { PathCall } from './fs.js';
+import { addonFunction } from './load.js';
 
 /** `HeldFile` in native/tail/log_file.h. All calls on one must run in the same lane. */
 export interface HeldFile {
@@ -33,7 +34,13 @@ export interface Reads {
   /** By the index of the file. */
   failures: Record<number, NativeFailure | undefined>;
   /** For each file the bytes that were asked for, and then its first bytes. */
-  bytes: Buffer;
+  bytes: { readonly readBytes: unique symbol };
+  length: number;
+}
+
+/** Copies the bytes of `reads` to the start of `into`, and frees them. */
+export function moveBytes({ bytes }: Reads, into: Buffer): void {
+  addonFunction<(bytes: Reads['bytes'], into: Buffer) => void>('moveBytes')(bytes, into);
 }
 
 export const openLog: PathCall<object, OpenedLog> = { name: 'openLog' };

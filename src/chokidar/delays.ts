@@ -7,6 +7,8 @@ export type EventName = 'add' | 'addDir' | 'change' | 'unlink' | 'unlinkDir';
 type Emit = (event: EventName, path: string, stats?: Stats) => void;
 
 const ATOMIC_MS = 100;
+/** A file that has just been emptied is most often about to be written. */
+const TRUNCATED_MS = 50;
 
 export class Delays {
   readonly #options: FSWInstanceOptions;
@@ -26,7 +28,8 @@ export class Delays {
     if (earlier === 'unlink' && event === 'addDir') this.#emit('unlink', path);
     const isReplaced = earlier === 'unlink' && event === 'add';
     const merged = isReplaced ? 'change' : earlier === 'add' ? 'add' : event;
-    const delayMs = this.#delayOf(merged);
+    const delayMs =
+      this.#delayOf(merged) || (merged === 'change' && stats?.size === 0 ? TRUNCATED_MS : 0);
     const emit = (): void => {
       this.#held.delete(path);
       this.#emit(merged, path, stats);

@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { watch } from 'hoststate/watch';
+import { tail, watch } from 'hoststate/watch';
 import { kernelWatches } from '../kernel/watch/disk.js';
 
 const LIMIT = { timeout: 180_000 };
@@ -160,4 +160,36 @@ test('a process with a stuck scan exits by itself', LIMIT, async (t) => {
   const child = spawn(process.execPath, ['--input-type=module', '-e', script]);
   const [said, exit] = await Promise.all([once(child.stdout, 'data'), once(child, 'exit')]);
   assert.deepEqual([String(said), exit], ['ERR_TIMEOUT\n', [0, null]]);
+});
+
+test('a log on a dead mount holds up neither the other logs nor close()', LIMIT, async (t) => {
+  const { tree, dead, live, hang, revive } = await makeBed(t);
+  const source = `${tree}/../source/log`;
+  for (const path of [source, `${live}/log`]) fs.writeFileSync(path, '');
+  const lines = await tail([`${dead}/log`, `${live}/log`], { timeoutMs: 5000, pollMs: 100 });
+  t.after(() => lines.close());
+  const [heard, errors] = [[], []];
+  lines.on('lines', (batch) => heard.push(...batch.map(({ line }) => line)));
+  lines.on('error', ({ code }) => errors.push(code));
+  // The rotated file has a writer, so it is read again and again.
+  const writer = fs.openSync(`${dead}/log`, 'a');
+  fs.writeSync(writer, 'before\n');
+  await until(() => heard.length === 1);
+  fs.renameSync(`${dead}/log`, `${dead}/log.1`);
+  fs.writeFileSync(`${dead}/log`, 'new\n');
+  await until(() => heard.length === 2);
+
+  await hang();
+  await until(() => errors.includes('ERR_TIMEOUT'));
+  await fs.promises.appendFile(`${live}/log`, 'live\n');
+  await until(() => heard.length === 3);
+  fs.appendFileSync(source, 'after\n');
+  revive();
+  await until(() => heard.length === 4);
+  assert.deepEqual(heard, ['before', 'new', 'live', 'after']);
+
+  await hang();
+  await lines.close();
+  revive();
+  fs.closeSync(writer);
 });

@@ -12,6 +12,10 @@ import { Listing } from './names.js';
 export const HEAD_BYTES = 256;
 /** Closing waits no longer for a mount that does not answer. */
 const CLOSE_TIMEOUT_MS = 2000;
+const SPARE_BYTES = 2 ** 20;
+const MOST_SPARE = 4;
+
+const STATUS = native.READ_STATUS;
 
 export interface Read {
   /** Fewer than were asked for only at the end of the file. */
@@ -23,6 +27,8 @@ export interface Read {
   isDeleted: boolean;
   /** Undefined if that was not asked, or can't be told. */
   hasWriter: boolean | undefined;
+  /** Lets the memory of `bytes` be used again. Call it at most once. */
+  release(): void;
 }
 
 /** Which file it is, and where it was found. */
@@ -50,25 +56,49 @@ interface Request {
   reject(error: unknown): void;
 }
 
-function answer(requests: Request[], { statuses, failures, bytes }: native.Reads): void {
+/** Touching fresh memory costs more than the read itself, so large buffers are used again. */
+class Buffers {
+  readonly #spare: Buffer[] = [];
+
+  take(length: number): Buffer {
+    if (length < SPARE_BYTES / 8 || length > SPARE_BYTES) return Buffer.allocUnsafe(length);
+    return this.#spare.pop() ?? Buffer.allocUnsafeSlow(SPARE_BYTES);
+  }
+
+  give(buffer: Buffer): void {
+    if (buffer.length === SPARE_BYTES && this.#spare.length < MOST_SPARE) this.#spare.push(buffer);
+  }
+}
+
+function answer(requests: Request[], reads: native.Reads, buffers: Buffers): void {
+  const { statuses, failures } = reads;
+  const bytes = buffers.take(reads.length);
+  native.moveBytes(reads, bytes);
+  let users = requests.length;
+  const release = (): void => {
+    if (--users === 0) buffers.give(bytes);
+  };
   let start = 0;
   for (const [index, { path, resolve, reject }] of requests.entries()) {
-    const status = (name: keyof typeof native.READ_STATUS): number =>
-      statuses[index * native.READ_STATUS.count + native.READ_STATUS[name]] as number;
+    const at = index * STATUS.count;
     const failure = failures[index];
     if (failure) {
       reject(new SystemError({ ...failure, path }));
       continue;
     }
-    const end = start + status('length');
-    const next = end + status('headLength');
+    const end = start + (statuses[at + STATUS.length] as number);
+    const next = end + (statuses[at + STATUS.headLength] as number);
     resolve({
       bytes: bytes.subarray(start, end),
       head: bytes.toString('latin1', end, next),
-      size: status('size'),
-      mtimeMs: status('mtimeMs'),
-      isDeleted: status('links') === 0,
-      hasWriter: status('hasWriter') < 0 ? undefined : status('hasWriter') === 1,
+      size: statuses[at + STATUS.size] as number,
+      mtimeMs: statuses[at + STATUS.mtimeMs] as number,
+      isDeleted: (statuses[at + STATUS.links] as number) === 0,
+      hasWriter:
+        (statuses[at + STATUS.hasWriter] as number) < 0
+          ? undefined
+          : (statuses[at + STATUS.hasWriter] as number) === 1,
+      release,
     });
     start = next;
   }
@@ -96,6 +126,7 @@ export class Files {
   readonly #reads = new Map<string, Request[]>();
   readonly #closes = new Map<string, native.HeldFile[]>();
   readonly #closing = new Set<Promise<unknown>>();
+  readonly #buffers = new Buffers();
   readonly #id = ++lastId;
   #isClosed = false;
 
@@ -178,15 +209,18 @@ export class Files {
   }
 
   async #read(requests: Request[], lane: string): Promise<void> {
+    const ranges = new Float64Array(requests.length * 3);
+    for (const [index, { range }] of requests.entries()) ranges.set(range, index * 3);
     const args = {
       files: requests.map(({ file }) => file),
-      ranges: Float64Array.from(requests.flatMap(({ range }) => range)),
+      ranges,
       headLength: HEAD_BYTES,
     };
     const others = requests.length > 1 ? ` and ${requests.length - 1} more` : '';
     const what = `reading ${requests[0]?.path}${others}`;
     try {
-      answer(requests, await call(native.readLogs, args, { what, lane }, this.#limits));
+      const reads = await call(native.readLogs, args, { what, lane }, this.#limits);
+      answer(requests, reads, this.#buffers);
     } catch (error) {
       for (const { reject } of requests) reject(error);
     }

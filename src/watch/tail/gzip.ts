@@ -40,7 +40,7 @@ export class GzipFile implements LogFile {
     return serialize(this, async () => {
       this.#status ??= await this.#readStatus();
       const bytes = length === 0 ? EMPTY : await this.#readBytes(offset, length);
-      return { ...this.#status, bytes };
+      return { ...this.#status, bytes, release() {} };
     });
   }
 

@@ -1,4 +1,5 @@
 // From the bytes of a log to its lines.
+import { isAscii } from 'node:buffer';
 import { pathFromBytes } from '../../base/bytes.js';
 import type { TailLine } from './types.js';
 
@@ -30,7 +31,7 @@ export function completeLength(bytes: Buffer, maxLineBytes: number): number {
   return end;
 }
 
-/** For text with one character to each byte, in which no line is too long. */
+/** For ASCII in which no line is too long. */
 function splitText(text: string, { path, offset }: Chunk, lines: TailLine[]): number {
   let start = 0;
   for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', start)) {
@@ -75,12 +76,20 @@ function splitBytes(chunk: Chunk, from: number, maxLineBytes: number, lines: Tai
   }
 }
 
+/** Where to cut a chunk so that its first part has about `most` bytes, and whole lines. */
+export function cutAfterLine({ bytes }: Chunk, most: number): number {
+  if (bytes.length <= most) return bytes.length;
+  return bytes.lastIndexOf(LF, most) + 1 || bytes.indexOf(LF, most) + 1 || bytes.length;
+}
+
 /** Appends the lines of a chunk. */
 export function decodeChunk(chunk: Chunk, maxLineBytes: number, lines: TailLine[]): void {
+  const { bytes } = chunk;
   let done = 0;
-  if (chunk.bytes.length <= maxLineBytes) {
-    const text = pathFromBytes(chunk.bytes);
-    done = (text.length === chunk.bytes.length ? splitText : splitWideText)(text, chunk, lines);
+  if (bytes.length <= maxLineBytes) {
+    done = isAscii(bytes)
+      ? splitText(bytes.toString('latin1'), chunk, lines)
+      : splitWideText(pathFromBytes(bytes), chunk, lines);
   }
   splitBytes(chunk, done, maxLineBytes, lines);
 }

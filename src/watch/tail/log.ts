@@ -5,7 +5,7 @@ import { type Chunk, completeLength } from './lines.js';
 /** How many of the bytes before a position show that a file still has the same contents. */
 const ANCHOR_BYTES = 128;
 const LEAST_READ_BYTES = 1024;
-const MOST_READ_BYTES = 2 ** 18;
+const MOST_READ_BYTES = 2 ** 19;
 const BYTE_ORDER_MARK = Buffer.from('\ufeff');
 
 export interface Position {

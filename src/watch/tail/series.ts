@@ -19,6 +19,8 @@ export interface Progress {
   chunk: Chunk;
   log: Log;
   position: Position;
+  /** For when the chunk has been decoded. */
+  release?(): void;
 }
 
 export interface Context extends Surroundings {
@@ -127,7 +129,7 @@ export class Series {
       file.isCompressed || (isLeft && (log.record.path === this.path || read.isDeleted));
     const chunk = log.advance(read, length, isFinal, this.#context.maxLineBytes);
     if (isLeft && !log.isDirty && (file.isCompressed || quietMs >= LINGER_MS)) this.#retire(log);
-    return { chunk, log, position: log.cursor };
+    return { chunk, log, position: log.cursor, release: read.release };
   }
 
   /** Skips the rest of a compressed file that is damaged. */

@@ -12,13 +12,16 @@ import { type Checkpoint, readCheckpoint, writeCheckpoint } from './checkpoint.j
 import { Files } from './files.js';
 import { Follower, rotatedFrom } from './follower.js';
 import { Globs } from './globs.js';
-import { decodeChunk } from './lines.js';
+import { cutAfterLine, decodeChunk } from './lines.js';
+import { positionIn } from './log.js';
 import { readTailSettings, type TailSettings } from './options.js';
 import type { Progress } from './series.js';
 import type { TailLine, TailOptions } from './types.js';
 
-/** A batch takes no more chunks once it has this much. */
-const BATCH_BYTES = 2 ** 18;
+/** How much is decoded at once. V8 maps fresh memory for a string of 128 KiB or more. */
+const PART_BYTES = 96 * 1024;
+/** Small batches are cheaper to collect, but with a checkpoint each may cost an fsync. */
+const BATCH_BYTES = { plain: 2 ** 16, committed: 2 ** 20 };
 /** What a chunk costs to keep, beside its bytes. */
 const CHUNK_BYTES = 1024;
 
@@ -44,7 +47,7 @@ export class Tail extends EventStream<TailLine[], TailEvents> {
   readonly #waiting: Progress[] = [];
   #waitingBytes = 0;
   /** What the batch that is on offer was made of. */
-  #offered: Progress[] = [];
+  readonly #offered: Pick<Progress, 'log' | 'position'>[] = [];
   #isWanted = false;
   #isOfferDue = false;
   #isCommitted = true;
@@ -134,7 +137,7 @@ export class Tail extends EventStream<TailLine[], TailEvents> {
       allowMissing: true,
       followSymlinks: true,
       moves: false,
-      coalesceMs: 1,
+      coalesceMs: 10,
       ...{ pollMs, signal, timeoutMs, host },
     });
     this.#watcher = watcher.unref().on('error', (error) => this.#report(error));
@@ -181,28 +184,48 @@ export class Tail extends EventStream<TailLine[], TailEvents> {
     this.#isOfferDue = true;
     setImmediate(() => {
       this.#isOfferDue = false;
-      if (!this.isClosed) this.#offer();
+      this.#offer();
     });
   }
 
+  /** Hands over batches for as long as they are taken at once. */
   #offer(): void {
+    while (this.#isWanted && this.#waiting.length > 0 && !this.isClosed) {
+      const lines = this.#nextBatch();
+      this.#follower?.read();
+      if (lines.length === 0) this.#markDelivered();
+      else {
+        this.#isWanted = false;
+        this.push(lines);
+      }
+    }
+  }
+
+  #nextBatch(): TailLine[] {
     const lines: TailLine[] = [];
-    let [count, bytes] = [0, 0];
-    for (const { chunk } of this.#waiting) {
-      decodeChunk(chunk, this.#settings.maxLineBytes, lines);
-      count++;
-      bytes += chunk.bytes.length + CHUNK_BYTES;
-      if (bytes >= BATCH_BYTES) break;
+    let room = BATCH_BYTES[this.#settings.checkpoint === undefined ? 'plain' : 'committed'];
+    while (room > 0 && this.#waiting.length > 0) {
+      const { chunk, log, position, release } = this.#waiting[0] as Progress;
+      const { bytes, offset } = chunk;
+      const end = cutAfterLine(chunk, PART_BYTES);
+      const isWhole = end === bytes.length;
+      const part = isWhole ? chunk : { ...chunk, bytes: bytes.subarray(0, end), isCut: false };
+      decodeChunk(part, this.#settings.maxLineBytes, lines);
+      this.#offered.push({
+        log,
+        position: isWhole ? position : positionIn(bytes, end, offset + end),
+      });
+      const cost = end + (isWhole ? CHUNK_BYTES : 0);
+      this.#waitingBytes -= cost;
+      room -= end;
+      if (!isWhole) {
+        Object.assign(chunk, { bytes: bytes.subarray(end), offset: offset + end });
+        continue;
+      }
+      this.#waiting.shift();
+      release?.();
     }
-    this.#offered = this.#waiting.splice(0, count);
-    this.#waitingBytes -= bytes;
-    this.#follower?.read();
-    if (lines.length > 0) {
-      this.push(lines);
-      return;
-    }
-    this.#markDelivered();
-    this.#offerSoon();
+    return lines;
   }
 
   #markDelivered(): void {
