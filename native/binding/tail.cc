@@ -89,6 +89,20 @@ void exportTail(Napi::Env env, Napi::Object exports) {
       },
       openedToJs);
   exportCall(
+      exports, "openLogs",
+      [](const Arguments& args) {
+        return [paths = args.texts("paths")]() -> Result<std::vector<Result<tail::OpenedLog>>> {
+          std::vector<Result<tail::OpenedLog>> opened;
+          for (const std::string& path : paths) opened.push_back(tail::openLog(path));
+          return opened;
+        };
+      },
+      [](Napi::Env env, const std::vector<Result<tail::OpenedLog>>& opened) {
+        return toArray(env, opened, [](Napi::Env env, const Result<tail::OpenedLog>& one) {
+          return one ? openedToJs(env, *one) : env.Undefined();
+        });
+      });
+  exportCall(
       exports, "lockFile",
       [](const Arguments& args) {
         return [path = args.text("path")] { return tail::lockFile(path); };

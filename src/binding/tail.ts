@@ -44,6 +44,10 @@ export function moveBytes({ bytes }: Reads, into: Buffer): void {
 }
 
 export const openLog: PathCall<object, OpenedLog> = { name: 'openLog' };
+/** Undefined for each that `openLog` would fail for. */
+export const openLogs: NativeCall<{ paths: string[] }, (OpenedLog | undefined)[]> = {
+  name: 'openLogs',
+};
 export const lockFile: PathCall<object, HeldFile> = { name: 'lockFile' };
 /** `ranges` has three numbers a file: the offset, the length, and 1 to ask if it has a writer. */
 export const readLogs: NativeCall<

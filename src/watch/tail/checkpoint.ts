@@ -73,7 +73,9 @@ function parse(text: string): Checkpoint {
   const { format, version, ...rest } = Object(JSON.parse(text)) as Record<string, unknown>;
   if (format !== FORMAT) throw new Error('it is some other file');
   if (version !== VERSION)
-    throw new Error(`it has version ${version}, and this release reads version ${VERSION}`);
+    throw new Error(
+      `it has version ${JSON.stringify(version)}, and this release reads version ${VERSION}`,
+    );
   const checkpoint = readFields(rest, FIELDS, 'checkpoint');
   if (checkpoint.logs.some(({ files }) => files.some((file) => file.anchor.length > file.offset)))
     throw new Error('an offset is less than the length of its anchor');

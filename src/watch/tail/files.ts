@@ -6,6 +6,9 @@ import { call } from '../../binding/call.js';
 import type { PathCall } from '../../binding/fs.js';
 import * as native from '../../binding/tail.js';
 import { atPath } from '../../host/at-path.js';
+import { idlePointOn } from '../../host/automounts.js';
+import { mountsOf } from '../../host/host.js';
+import { laneOf } from '../../host/lanes.js';
 import { Listing } from './names.js';
 
 /** How much of its start tells one file from another. */
@@ -46,6 +49,16 @@ export interface LogFile {
   readonly isCompressed: boolean;
   read(offset: number, length: number, asksForWriter?: boolean): Promise<Read>;
   close(): void;
+}
+
+interface Held<Value> extends Pick<FileInfo, 'path' | 'mount' | 'lane'> {
+  value: Value;
+}
+
+interface Opening {
+  path: string;
+  resolve(opened: native.OpenedLog | undefined): void;
+  reject(error: unknown): void;
 }
 
 interface Request {
@@ -117,12 +130,17 @@ function collect<T>(lists: Map<string, T[]>, key: string, send: (list: T[]) => u
   return list;
 }
 
+function describe(files: { path: string }[]): string {
+  return `${files[0]?.path}${files.length > 1 ? ` and ${files.length - 1} more` : ''}`;
+}
+
 let lastId = 0;
 
 export class Files {
   readonly #limits: CallOptions;
   /** With their lanes. */
   readonly #held = new Map<native.HeldFile, string>();
+  readonly #openings = new Map<string, Opening[]>();
   readonly #reads = new Map<string, Request[]>();
   readonly #closes = new Map<string, native.HeldFile[]>();
   readonly #closing = new Set<Promise<unknown>>();
@@ -135,7 +153,8 @@ export class Files {
   }
 
   async open(path: string): Promise<LogFile> {
-    const { value, ...place } = await this.#hold(path, native.openLog, 'opening');
+    const { value, ...place } =
+      (await this.#openWithOthers(path)) ?? (await this.#hold(path, native.openLog, 'opening'));
     const { file, ...opened } = value;
     this.#keep(file, place.lane);
     const info = { ...opened, ...place };
@@ -170,11 +189,35 @@ export class Files {
     await Promise.all(this.#closing);
   }
 
+  /** Undefined if the path needs more than an open: a symlink, an automount, or an error message. */
+  async #openWithOthers(path: string): Promise<Held<native.OpenedLog> | undefined> {
+    const table = await mountsOf(this.#limits).all({ mayLag: true });
+    const mount = table.containing(path);
+    if (path.includes('/..') || idlePointOn(mount, path)) return undefined;
+    const lane = laneOf(mount, table);
+    const value = await new Promise<native.OpenedLog | undefined>((resolve, reject) => {
+      const send = (openings: Opening[]): unknown => this.#openAll(openings, lane);
+      collect(this.#openings, lane, send).push({ path, resolve, reject });
+    });
+    return value && { value, path, mount: mount?.target ?? '/', lane };
+  }
+
+  async #openAll(openings: Opening[], lane: string): Promise<void> {
+    const paths = openings.map(({ path }) => path);
+    const placement = { what: `opening ${describe(openings)}`, lane };
+    try {
+      const opened = await call(native.openLogs, { paths }, placement, this.#limits);
+      for (const [index, { resolve }] of openings.entries()) resolve(opened[index]);
+    } catch (error) {
+      for (const { reject } of openings) reject(error);
+    }
+  }
+
   async #hold<Value>(
     start: string,
     opening: PathCall<object, Value>,
     doing: string,
-  ): Promise<{ value: Value; path: string; mount: string; lane: string }> {
+  ): Promise<Held<Value>> {
     const place = { mount: '/', lane: '' };
     const found = await atPath(
       start,
@@ -216,8 +259,7 @@ export class Files {
       ranges,
       headLength: HEAD_BYTES,
     };
-    const others = requests.length > 1 ? ` and ${requests.length - 1} more` : '';
-    const what = `reading ${requests[0]?.path}${others}`;
+    const what = `reading ${describe(requests)}`;
     try {
       const reads = await call(native.readLogs, args, { what, lane }, this.#limits);
       answer(requests, reads, this.#buffers);
