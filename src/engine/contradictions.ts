@@ -1,5 +1,7 @@
 // States that say different things of one subject.
+
 import { addTo, invalidStates, type Node } from './node.js';
+import type { Plugin } from './plugin.js';
 import type { State } from './state.js';
 
 // A state that runs only on a condition may undo another on purpose.
@@ -46,11 +48,16 @@ function refuseUnlessInTurn(
   );
 }
 
-export function refuseContradictions(subject: string, group: Node[], runsOnce: boolean): void {
+export function refuseContradictions(
+  subject: string,
+  group: Node[],
+  runsOnce: boolean,
+  run: Plugin['settings'],
+): void {
   const claimed = new Map<string, Map<unknown, Claim[]>>();
   for (const node of group.filter(({ state }) => !isConditional(state))) {
     const { definition, wanted } = node.state;
-    for (const [key, value] of Object.entries(definition.claims?.(wanted) ?? {})) {
+    for (const [key, value] of Object.entries(definition.claims?.(wanted, run) ?? {})) {
       if (value === undefined) continue;
       const byValue = claimed.get(key) ?? new Map<unknown, Claim[]>();
       claimed.set(key, byValue);

@@ -110,7 +110,7 @@ export class Graph {
       });
       yield* each(nodes, (node) => this.#linkDeclared(node));
       for (const subject of sharedSubjects)
-        refuseContradictions(subject, this.#groupOf(subject), this.runsOnce);
+        refuseContradictions(subject, this.#groupOf(subject), this.runsOnce, this.plugin.settings);
       yield* each(nodes, (node) => this.plugin.check(node));
       // No state that was there can refer to these, so a declared cycle lies among them alone.
       refuseCycles(nodes);
@@ -146,7 +146,7 @@ export class Graph {
   /** Throws if a state has come to contradict another since the list was accepted. */
   refuseLateContradiction({ hasMoved, subject }: Node): void {
     if (hasMoved && subject !== undefined)
-      refuseContradictions(subject, this.#groupOf(subject), this.runsOnce);
+      refuseContradictions(subject, this.#groupOf(subject), this.runsOnce, this.plugin.settings);
   }
 
   /** Throws, and removes none, if a state that stays refers to one of them for more than order. */

@@ -179,7 +179,10 @@ export interface StateDefinition<Wanted, Observed, S extends Step = Step> {
   /** What it manages; its path by default. States of one subject take turns. */
   subject?(wanted: Wanted): string;
   /** What it says of its subject. Two states that give one key different values are refused. */
-  claims?(wanted: Wanted): Record<string, string | number | boolean | undefined>;
+  claims?(
+    wanted: Wanted,
+    run?: Pick<RunContext, 'fstab'>,
+  ): Record<string, string | number | boolean | undefined>;
   /** States that it requires, and whose changes it reacts to through `context.changed`. */
   triggers?(wanted: Wanted): readonly StateRef[];
   /**

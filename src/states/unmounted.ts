@@ -341,10 +341,10 @@ export const unmounted: (fields: UnmountedFields) => State = defineState<
     edits: [persist && (fstab ?? run.fstab)],
   }),
   contradicts: keepsLine,
-  claims: ({ source, removeTarget, persist, fstab }) => ({
+  claims: ({ source, removeTarget, persist, fstab }, run) => ({
     [source === undefined ? 'mounted' : `mounted from ${redactSource(source)}`]: false,
     exists: removeTarget ? false : undefined,
-    ...(persist && claimsOfNoLine({ fstab, source })),
+    ...(persist && claimsOfNoLine({ fstab, source }, run)),
   }),
   observe,
   plan,

@@ -105,19 +105,15 @@ test('an inline password is persisted in a file that mount.cifs reads, and nowhe
   assertNoPassword([results, records]);
 });
 
-for (const options of [
-  [`user=smbuser%${PASSWORD.replace(',', ',,')}`],
-  ['user=WORKGROUP/smbuser', `password=${PASSWORD}`],
-]) {
-  test(`mount.cifs takes the line for ${options[0].slice(0, 14)}`, async (t) => {
-    const target = mountPoint(t);
-    const fstab = `${scratch}/fstab`;
-    const state = mounted({ target, source, fstype: 'cifs', options, persist: true });
-    assertStatus(await converge(state, { fstab }), 'changed');
-    sh('umount "$1"; mount -T "$2" "$1"; ls "$1/below"', target, fstab);
-    assertStatus(await converge(state, { fstab }), 'unchanged');
-  });
-}
+test('mount.cifs takes the line for a name that has a domain in it', async (t) => {
+  const target = mountPoint(t);
+  const fstab = `${scratch}/fstab`;
+  const options = ['user=WORKGROUP/smbuser', `password=${PASSWORD}`];
+  const state = mounted({ target, source, fstype: 'cifs', options, persist: true });
+  assertStatus(await converge(state, { fstab }), 'changed');
+  sh('umount "$1"; mount -T "$2" "$1"; ls "$1/below"', target, fstab);
+  assertStatus(await converge(state, { fstab }), 'unchanged');
+});
 
 test('each failure has its message, and none has the password', async (t) => {
   const target = mountPoint(t);

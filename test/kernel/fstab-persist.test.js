@@ -161,7 +161,7 @@ describe("Salt's line for a mount point behind a link", () => {
   async function salted(name) {
     const place = site();
     const target = place.dir('real/t');
-    const fields = [{ fs_file: `${place.root}/up/t` }];
+    const fields = [{ fs_file: `${place.root}/up/t` }, { config: place.fstab }];
     if (name === 'present') fields.push({ fs_vfstype: 'tmpfs' }, { mount: false });
     writeFileSync(
       `${place.root}/a.json`,

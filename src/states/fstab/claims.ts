@@ -5,21 +5,18 @@ import { foldedSource, meaningOfOptions } from './find-line.js';
 import type { FstabLine } from './line.js';
 import { isOpenType } from './resolve.js';
 
+type Run = { fstab: string } | undefined;
 type Claims = Record<string, string | number | boolean | undefined>;
 
-const lineIn = (fstab: string | undefined): string => `the line in ${fstab ?? 'fstab'}`;
+const lineIn = (fstab: string | undefined, run: Run): string =>
+  `the line in ${fstab ?? run?.fstab ?? '/etc/fstab'}`;
 const named = (source: string): string => redactSource(foldedSource(source));
 
-export function claimsOfLine({
-  fstab,
-  source,
-  fstype,
-  options,
-  dump,
-  pass,
-  matchOn,
-}: FstabLine): Claims {
-  const line = lineIn(fstab);
+export function claimsOfLine(
+  { fstab, source, fstype, options, dump, pass, matchOn }: FstabLine,
+  run?: Run,
+): Claims {
+  const line = lineIn(fstab, run);
   const exists = { [line]: true, [`${line} for ${named(source)}`]: true };
   // Found by more than its mount point, it may be one of several.
   if (matchOn?.some((column) => column !== 'target')) return exists;
@@ -33,14 +30,18 @@ export function claimsOfLine({
   };
 }
 
-export function claimsOfNoLine({
-  fstab,
-  source,
-}: {
-  fstab: string | undefined;
-  source: string | undefined;
-}): Claims {
+export function claimsOfNoLine(
+  {
+    fstab,
+    source,
+  }: {
+    fstab: string | undefined;
+    source: string | undefined;
+  },
+  run?: Run,
+): Claims {
   return {
-    [source === undefined ? lineIn(fstab) : `${lineIn(fstab)} for ${named(source)}`]: false,
+    [source === undefined ? lineIn(fstab, run) : `${lineIn(fstab, run)} for ${named(source)}`]:
+      false,
   };
 }

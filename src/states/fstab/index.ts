@@ -163,7 +163,7 @@ const present: StateDefinition<Wanted, Observed, PresentStep> = {
     names: [wanted.target[0] === '/' && wanted.target],
     createsParents: wanted.createTarget,
   }),
-  claims: (wanted) => (wanted.update ? claimsOfLine(wanted) : {}),
+  claims: (wanted, run) => (wanted.update ? claimsOfLine(wanted, run) : {}),
   contradicts: (wanted, writer) => (wanted.update ? lacksLine(wanted, writer) : undefined),
 };
 

@@ -30,7 +30,10 @@ function watch(wanted: Wanted, context: WatchContext): Promise<Disarm> {
   );
 }
 
-function claims(wanted: Wanted): Record<string, string | number | boolean | undefined> {
+function claims(
+  wanted: Wanted,
+  run?: { fstab: string },
+): Record<string, string | number | boolean | undefined> {
   const { source, fstype, options } = wanted;
   const root = rootOwnership(fstype, options);
   return {
@@ -43,7 +46,7 @@ function claims(wanted: Wanted): Record<string, string | number | boolean | unde
     fstype: fstype === 'auto' || options?.bind ? undefined : fstype,
     options: options && meaningOfOptions(redactWords(options.words), fstype),
     ...(root && ownershipClaims(root)),
-    ...(wanted.persist && claimsOfLine(lineOf(wanted))),
+    ...(wanted.persist && claimsOfLine(lineOf(wanted), run)),
   };
 }
 
