@@ -347,11 +347,19 @@ Status makeSymlink(const std::string& path, const std::string& target, const Att
   const Result<Opened> old = openIn(directory, entry->name, path);
   if (!old) return lostSight(old.failure());
   if (Status same = requireSeen(*old, seen, "symlink", path); !same) return same;
+  std::optional<ReadLease> lease;
+  if (S_ISREG(old->status.st_mode)) {
+    lease.emplace(*old, path);
+    if (Status same = requireUnwritten(*old, *lease, seen, "symlink", path); !same) return same;
+  }
   if (!renameIn(directory, name.get(), entry->name, kExchange)) {
-    if (lacksRenameFlag() && renameIn(directory, name.get(), entry->name, 0)) return Done{};
+    if (!lacksRenameFlag()) return lostSight(lastFailure("rename", path));
+    // SMB does not rename over a file that is open.
+    lease.reset();
+    if (renameIn(directory, name.get(), entry->name, 0)) return Done{};
     return lostSight(lastFailure("rename", path));
   }
-  if (isNamed(old->fd, directory, name.get())) {
+  if (isNamed(old->fd, directory, name.get()) && (!lease || lease->isUndisturbed())) {
     progress.contents = true;
     return name.discard(path);
   }

@@ -33,7 +33,7 @@ Status overwriteFile(const std::string& path, const Replacement& replacement, Pr
 // unlink(2), or rmdir(2).
 Status removeEntry(const std::string& path, bool isDirectory, const Seen& seen, Progress& progress);
 
-// symlink(2). If `seen` has an identity, it takes the place of that link in one step.
+// symlink(2). If `seen` has an identity, it takes the place of that link or file in one step.
 Status makeSymlink(const std::string& path, const std::string& target, const Attributes& owner,
                    const Seen& seen, Progress& progress);
 

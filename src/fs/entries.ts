@@ -181,7 +181,8 @@ export async function makeSymlink(
   link: native.Attributes & native.OnMount & Reporting & { target: string },
   options?: CallOptions,
 ): Promise<void> {
-  const args = { ...link, identity: seen.type === 'absent' ? undefined : seen.identity };
+  const identity = seen.type === 'absent' ? undefined : seen.identity;
+  const args = { ...link, identity, version: seen.type === 'file' ? seen.version : undefined };
   await changeAt(
     seen.path,
     { call: native.makeSymlink, doing: 'linking', args: () => args },

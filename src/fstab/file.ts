@@ -157,8 +157,13 @@ async function write(path: string, edits: QueuedEdit[], limits: Deadline): Promi
   const replacement = old
     ? { contents, seen: old, expected: old.contents }
     : { contents, seen: { type: 'absent' } as const, mode: 0o644 };
-  await replaceFile(path, replacement, limits).catch((error: unknown) => {
-    throw explain(error, path, old !== undefined);
+  let isInPlace = false;
+  const onPartial = (): void => {
+    isInPlace = true;
+  };
+  await replaceFile(path, { ...replacement, onPartial }, limits).catch((error: unknown) => {
+    // Only the old file's removal failed. That is tried again, as for any draft.
+    if (!isInPlace) throw explain(error, path, old !== undefined);
   });
 }
 

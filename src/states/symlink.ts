@@ -130,10 +130,13 @@ function plan(
     const lacksParent = entry.missing !== entry.path && !context.forecast.supplies(parentOf(path));
     if (lacksParent && !parents) throw missingParent(path, entry);
   } else if (!link) {
+    const type: Change = { field: 'type', from: entry.type, to: 'symlink' };
+    if (entry.type !== 'directory')
+      return { steps: [{ action: 'link', entry, owner, changes: [type, ...changes] }] };
     const gone: Absent = { type: 'absent', path: entry.path, missing: entry.path };
     return {
       steps: [
-        { action: 'remove', entry, changes: [{ field: 'type', from: entry.type, to: 'symlink' }] },
+        { action: 'remove', entry, changes: [type] },
         { action: 'link', entry: gone, owner, changes },
       ],
     };
@@ -150,6 +153,8 @@ async function act(
   if (step.action === 'remove draft') return guard.removeDraft(step, context);
   if (step.action === 'remove') return guard.remove(step.entry, context, { isReplaced: true });
   const { entry, owner } = step;
+  if (entry.type !== 'absent' && entry.type !== 'symlink')
+    return guard.remove(entry, context, { isReplaced: true, link: { ...owner, target } });
   if (parents)
     await createParents(entry, { ...(parentsInherit && owner), mode: parentsMode }, context);
   await guard.link(entry, { ...owner, target }, context);

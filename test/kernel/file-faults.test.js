@@ -18,7 +18,7 @@ function siteWith(script) {
   /** Applies the state in a process whose syscalls are tampered with, as strace's --inject says. */
   function injected(context, faults, kind, fields) {
     needsPrograms(context, 'strace');
-    const declared = JSON.stringify({ ...fields, path: `${top}/${fields.path}` });
+    const declared = JSON.stringify({ ...fields, path: fields.path && `${top}/${fields.path}` });
     const code = `const { results } = await h.apply([h.${kind}(${declared})], { runDir: '${place.root}/run' });
       console.log(JSON.stringify(results[0]));`;
     const trace = [
@@ -60,6 +60,21 @@ describe('drafts', () => {
     const { top, injected } = siteWith('echo secret >key; ln -s old link');
     const { status } = injected(context, 'unlinkat:error=EIO:when=3', kind, fields);
     expect([status, namesIn(top)]).toEqual(['changed', left]);
+  });
+
+  test('a file stays if the symlink that is to replace it cannot be made', (context) => {
+    const { top, injected } = siteWith('echo only >key');
+    const fields = { path: 'key', target: 'new', replace: true };
+    const { status, changes } = injected(context, 'symlinkat:error=ENOSPC', 'symlink', fields);
+    expect([status, changes, namesIn(top)]).toEqual(['failed', [], 'key']);
+    expect(read(`${top}/key`)).toBe('only\n');
+  });
+
+  test('an edit of fstab is reported, though the old file is not unlinked at once', (context) => {
+    const { top, injected } = siteWith('echo "a $PWD/m tmpfs defaults" >fstab');
+    const fields = { target: `${top}/m`, persist: true, fstab: `${top}/fstab` };
+    const { status } = injected(context, 'unlinkat:error=EIO:when=2', 'unmounted', fields);
+    expect([status, read(`${top}/fstab`), namesIn(top)]).toEqual(['changed', '', 'fstab']);
   });
 
   test('those of run records go, whatever the next run declares', async () => {

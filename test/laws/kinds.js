@@ -151,7 +151,10 @@ const symlink = {
   allows(fields, difference, place, { after }) {
     if (fields.parents && isNewParent(difference, place)) return true;
     const { what, from, to } = difference;
-    if (what !== 'entry' || !isAt(difference, place) || to?.entry.type !== 'symlink') return false;
+    if (what !== 'entry' || !isAt(difference, place)) return false;
+    // No call trades a directory for a link, so a fault may come between the two steps.
+    if (!to) return fields.replace && from.entry.type === 'directory';
+    if (to.entry.type !== 'symlink') return false;
     // Nobody means to give a file for a link that leads through itself.
     const isLoop = after.resolve(fields.path).links.filter((at) => at === place.at).length > 1;
     return isKept(difference) || (fields.replace && !(isLoop && from.entry.type === 'file'));

@@ -3,7 +3,13 @@
 import { hasCode, ignoring, predictedError, SystemError } from '../../base/errors.js';
 import { now } from '../../base/limits.js';
 import type { Change, StateContext } from '../../engine/state.js';
-import { type Entry, isEmptyDirectory, tryRemoveEntry } from '../../fs/entries.js';
+import {
+  type Attributes,
+  type Entry,
+  isEmptyDirectory,
+  makeSymlink,
+  tryRemoveEntry,
+} from '../../fs/entries.js';
 import { checkRemovable, emptyDirectory } from '../../fs/removal.js';
 import { isBeingWritten } from '../../fs/writers.js';
 import { expectedMountId } from '../expected-mount.js';
@@ -17,6 +23,8 @@ export interface Removal {
   recursive?: boolean | undefined;
   /** Something takes its place, so that those who read the path still can. */
   isReplaced?: boolean | undefined;
+  /** The symlink that takes its place, in one step. A directory can't be replaced so. */
+  link?: (Attributes & { target: string }) | undefined;
   /** The mount that it must lie on, if not the one that the state expects. */
   mountId?: number | undefined;
 }
@@ -103,7 +111,11 @@ export function remove(entry: Entry, context: StateContext, how: Removal = {}): 
     refuseIfStopped(`removing ${entry.path}`, context);
     return mountId;
   };
-  const onPartial = (): void => context.record({ field: 'exists', from: true, to: false });
+  const { link } = how;
+  const change: Change = link
+    ? { field: 'type', from: entry.type, to: 'symlink' }
+    : { field: 'exists', from: true, to: false };
+  const onPartial = (): void => context.record(change);
 
   return inBatch(context, async () => {
     let mountId = await clear(context.since);
@@ -113,7 +125,8 @@ export function remove(entry: Entry, context: StateContext, how: Removal = {}): 
       if (count > 0) await removeContents(entry, count, mountId, context);
     }
     try {
-      await tryRemoveEntry(entry, { mountId, onPartial }, limits);
+      if (link) await makeSymlink(entry, { ...link, mountId, onPartial }, limits);
+      else await tryRemoveEntry(entry, { mountId, onPartial }, limits);
     } catch (error) {
       if (isTree && hasCode(error, 'ENOTEMPTY'))
         throw error.explain(`something keeps being put into ${entry.path}`, { raced: true });
