@@ -20,6 +20,7 @@ struct Check {
   bool isOverdue = false;
   bool isDeep = false;  // what is ignored or followed below it may have changed
   bool isPoll = false;
+  bool isNewDirectory = false;
   bool isParked = false;          // behind a scan that has not ended
   Stamp changedSince = kNoStamp;  // events below it have been lost since
   std::string lane;               // the mount that a scan handed it over to

@@ -201,7 +201,7 @@ void Tree::arrive(Node* parent, const Event& event) {
     const bool enter = settings_.scope.recursive && settings_.autoAdd;
     const auto state = enter ? Node::State::kUnarmed : Node::State::kSkipped;
     parent->entries.add(event.name, 0, std::make_unique<Node>(parent, event.name, state));
-    if (enter) check(parent, event.name);
+    if (enter) check(parent, event.name).isNewDirectory = isCreate;
     mayHaveMissedEvents_ |= enter;
     mayHaveMovedMounts |= enter && !isCreate;
     ++layout_;

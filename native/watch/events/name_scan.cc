@@ -78,6 +78,9 @@ class NameBuilder final : public TreeBuilder {
       scan_.drainQueue();
     Node& node = nodeOf(*listing.visit);
     if (!listing.isListed) return endUnlisted(listing, node);
+    const std::string newest = std::exchange(newestUnprobed_, {}).second;
+    if (!newest.empty() && hasWriter(*listing.fd, newest.c_str()).value_or(false))
+      entries_.find(newest).set(Entry::kHasWriter);
     if (struct stat status;
         (settings_.wanted & IN_ATTRIB) && fstat(listing.fd->get(), &status) == 0)
       node.access = static_cast<uint32_t>(hashOf({status.st_mode, status.st_uid, status.st_gid}));
@@ -142,7 +145,7 @@ class NameBuilder final : public TreeBuilder {
         if (enter) entered = node.get();
       } else if (found.type == DT_REG && lookup.probeSince != kNoStamp &&
                  (!found.stats || isNewer(*found.stats, lookup.probeSince))) {
-        flags |= probeWithinBudget(listing, found);
+        flags |= probeWithinBudget(listing, found, lookup);
       }
       entries_.add(found.name, flags, std::move(node), fingerprintOf(found));
     }
@@ -150,9 +153,14 @@ class NameBuilder final : public TreeBuilder {
     return entered;
   }
 
-  uint8_t probeWithinBudget(const Listing& listing, const Found& found) {
+  uint8_t probeWithinBudget(const Listing& listing, const Found& found, const Lookup& lookup) {
     ++scan_.progress;
     if (settings_.probes->take()) return probe(listing, found);
+    if (lookup.isNewDirectory) {
+      if (found.inode >= newestUnprobed_.first)
+        newestUnprobed_ = {found.inode, std::string(found.name)};
+      return 0;
+    }
     struct stat status;
     const bool isRecent = fstatat(listing.fd->get(), found.name.data(), &status, kStatFlags) == 0 &&
                           toStamp(status.st_ctim) > readClock() - kRecentWrite;
@@ -243,6 +251,9 @@ class NameBuilder final : public TreeBuilder {
   Entries entries_;
   bool isPolled_ = false;  // the directory in hand
   size_t ended_ = 0;
+  // By inode number, which mostly rises. A program that fills a directory has only that one open,
+  // and probing each file of a fast copy would take three times the CPU of all else.
+  std::pair<uint64_t, std::string> newestUnprobed_;
 };
 
 }  // namespace

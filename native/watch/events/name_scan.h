@@ -33,6 +33,7 @@ struct ScanResult {
 struct Lookup {
   int knownWd = -1;
   bool enter = true;
+  bool isNewDirectory = false;  // made a moment ago, and not moved here
   bool listIfSame = false;
   bool listIfOther = true;
   Stamp changedSince = kNoStamp;  // flag what changed since

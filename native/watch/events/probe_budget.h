@@ -7,7 +7,7 @@
 namespace hoststate::watch::events {
 
 // Asking whether a file has a writer costs several times all else that a new file does. So in a
-// storm of them, only so many are asked about that were not written lately.
+// storm of them, only so many are asked about, and past that only the likely ones.
 class ProbeBudget {
  public:
   bool take() {

@@ -41,6 +41,7 @@ Lookup Tree::lookupFor(Node* parent, const std::string& name, const Check& check
   const Entry entry = parent ? parent->entries.find(name) : Entry();
   const Node* node = !parent ? root.node.get() : entry ? entry.node() : nullptr;
   Lookup lookup;
+  lookup.isNewDirectory = check.isNewDirectory;
   lookup.knownWd = node ? node->wd : -1;
   lookup.changedSince = parent ? check.changedSince : root.lostSince;
   lookup.listIfSame = check.isDeep || lookup.changedSince != kNoStamp;

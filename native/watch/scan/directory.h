@@ -36,7 +36,7 @@ class NameReader {
     int parts;  // with more than one, a name may have come twice
   };
 
-  // Calls `visit(name, d_type)` for all but "." and "..", and `progress()` after each part.
+  // Calls `visit(name, d_type, d_ino)` for all but "." and "..", and `progress()` after each part.
   template <typename Visit, typename Progress>
   Outcome read(const Fd& directory, Visit visit, Progress progress) {
     int parts = 0;
@@ -49,7 +49,7 @@ class NameReader {
         const auto* raw = reinterpret_cast<const RawEntry*>(&buffer_[offset]);
         const char* name = &buffer_[offset + offsetof(RawEntry, name)];
         const bool isDots = name[0] == '.' && (!name[1] || (name[1] == '.' && !name[2]));
-        if (!isDots) visit(name, raw->type);
+        if (!isDots) visit(name, raw->type, raw->inode);
         isLast = raw->offset == INT64_MAX || raw->offset == INT32_MAX;
         offset += raw->bytes;
       }

@@ -48,7 +48,8 @@ struct Found {
 
   std::string_view name;  // with a NUL after it
   uint32_t target;
-  uint8_t type;  // DT_*
+  uint8_t type;    // DT_*
+  uint64_t inode;  // as listed
   State state = State::kPresent;
   const Stats* stats = nullptr;
   Route* route = nullptr;        // of a root, a symlink that may be followed, or a mounted file

@@ -73,7 +73,7 @@ void Scanner::scan(std::vector<Visit>& visits, std::vector<Visit>& children) {
   scan_.setCurrentPath(this, {});
 }
 
-void Scanner::addName(const Opened& opened, std::string_view name, uint8_t type) {
+void Scanner::addName(const Opened& opened, std::string_view name, uint8_t type, uint64_t inode) {
   // The rules may treat a directory otherwise than a file.
   if (type == DT_UNKNOWN && ignoresAny() && !opened.visit->path.empty()) {
     Stats stats;
@@ -84,7 +84,7 @@ void Scanner::addName(const Opened& opened, std::string_view name, uint8_t type)
       type = IFTODT(stats.mode);
     }
   }
-  names_.push_back({text_.size(), static_cast<uint32_t>(name.size()), type});
+  names_.push_back({text_.size(), inode, static_cast<uint32_t>(name.size()), type});
   text_.append(name.data(), name.size() + 1);
 }
 
@@ -131,7 +131,8 @@ void Scanner::list(Opened& opened) {
     opened.info.watch = scan_.watch(*opened.fd, Interest::kDirectory);
   if (!builder_->shouldList(opened)) return;
   const auto [error, parts] = reader_.read(
-      *opened.fd, [&](const char* text, uint8_t type) { addName(opened, text, type); },
+      *opened.fd,
+      [&](const char* text, uint8_t type, uint64_t inode) { addName(opened, text, type, inode); },
       [this] { ++scan_.progress; });
   opened.info.error = error;
   opened.isListed = error == 0;
@@ -172,7 +173,8 @@ void Scanner::build(Opened& opened) {
   for (uint32_t i = 0; i < opened.size && !scan_.isAbandoned; ++i) {
     if (isRemote_ || i % 256 == 255) ++scan_.progress;
     Name& name = names_[opened.first + i];
-    Found found{textOf(name), visit.level == 0 ? i : visit.target, name.type, name.state};
+    Found found{textOf(name), visit.level == 0 ? i : visit.target, name.type, name.inode,
+                name.state};
     found.isIgnoredByGit = name.isIgnoredByGit;
     if (isSnapshot(opened, found.name)) found.state = State::kIgnored;
     if (found.state != State::kPresent) {

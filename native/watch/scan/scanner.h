@@ -17,6 +17,7 @@ class Scanner {
  private:
   struct Name {
     size_t offset;  // in `text_`
+    uint64_t inode;
     uint32_t bytes;
     uint8_t type;
     Found::State state = Found::State::kPresent;
@@ -33,7 +34,7 @@ class Scanner {
   };
 
   std::string_view textOf(const Name& name) const { return {&text_[name.offset], name.bytes}; }
-  void addName(const Opened& opened, std::string_view name, uint8_t type);
+  void addName(const Opened& opened, std::string_view name, uint8_t type, uint64_t inode = 0);
   void openTask(Opened& opened);
   void list(Opened& opened);
   void readGitRules(Opened& opened);
