@@ -24,8 +24,8 @@ export async function writeSnapshot(
   file: string,
   options: SnapshotOptions = {},
 ): Promise<void> {
-  const { lookOnce } = await loadChanges();
-  await lookOnce('write', paths, file, options);
+  const { scanOnce } = await loadChanges();
+  await scanOnce('write', paths, file, options);
 }
 
 /** Lists what has changed since the snapshot in `file`, without updating the snapshot. */
@@ -34,6 +34,6 @@ export async function changesSince(
   file: string,
   options: SnapshotOptions = {},
 ): Promise<ChangeList> {
-  const { lookOnce } = await loadChanges();
-  return await lookOnce('compare', paths, file, options);
+  const { scanOnce } = await loadChanges();
+  return await scanOnce('compare', paths, file, options);
 }

@@ -13,7 +13,7 @@ inline int watchOf(const Directory& directory) {
   return directory.ownerData ? ScanInfo::of(directory)->watch : -ENOTSUP;
 }
 
-// Which watch speaks for which part of the tree, and which parts have none.
+// Which watch covers which part of the tree, and which parts have none.
 class Coverage : public WatchTable<Directory, Place> {
  public:
   using WatchTable::WatchTable;

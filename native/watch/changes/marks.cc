@@ -9,7 +9,7 @@ namespace {
 using Kind = Hint::Kind;
 
 constexpr auto kReadPause = std::chrono::milliseconds(4);
-// Past these it is cheaper to look at everything than to remember what to look at.
+// Past these it is cheaper to scan everything than to remember what to scan.
 constexpr size_t kMostMarks = 200'000;
 constexpr size_t kMostHints = 200'000;
 
@@ -69,11 +69,11 @@ void Tracker::readHints() {
     }
     if (lane.marks.size() <= kMostMarks) continue;
     for (const auto& [place, isDeep] : std::exchange(lane.marks, {})) writers_.forget(place);
-    doubtAll();
+    markEverything();
   }
 }
 
-void Tracker::doubtAll() {
+void Tracker::markEverything() {
   for (Entry& root : top_.entries()) writers_.distrust(root);
   markAllRoots();
 }
@@ -82,7 +82,7 @@ void Tracker::apply(const Hint& hint, uint32_t unreadBatch) {
   if (hint.kind == Kind::kLost) {
     pids_.clear();
     settling_.noteHintsLost();
-    return doubtAll();
+    return markEverything();
   }
   if (hint.kind == Kind::kMarker) {
     handled_ = std::max(handled_, static_cast<uint32_t>(hint.watch));
@@ -116,13 +116,13 @@ void Tracker::noteWrite(const Place& place, bool isOpen, uint32_t unreadBatch) {
 void Tracker::noteLeft(const Place& place) {
   Entry* entry = place.entry();
   if (!entry || handled_ >= sent_) return;
-  const auto doubt = [this](Directory& directory, Entry& each) {
+  const auto markIfUnread = [this](Directory& directory, Entry& each) {
     if (each.toldIn > handled_ && !each.directory) markStale(directory, each);
   };
-  doubt(*place.directory, *entry);
+  markIfUnread(*place.directory, *entry);
   if (!entry->directory) return;
   forEachDirectory(*entry->directory, [&](Directory& directory) {
-    for (Entry& each : directory.entries()) doubt(directory, each);
+    for (Entry& each : directory.entries()) markIfUnread(directory, each);
   });
 }
 

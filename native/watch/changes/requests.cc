@@ -20,7 +20,7 @@ void Tracker::accept(Command command) {
       removeRoots(command.paths);
       return output_.send({Notice::Kind::kReply, id});
     case Kind::kRescan:
-      if (command.paths.empty()) doubtAll();
+      if (command.paths.empty()) markEverything();
       for (const std::string& path : command.paths) {
         const std::string_view root = nearestRoot(*roots_, path);
         if (!root.empty())
@@ -202,7 +202,7 @@ void Tracker::finishAdd(uint64_t id, const Request& request) {
     opening_.erase(path);
     if (!openingInside_.erase(path)) fresh.insert(path);
   }
-  // A root that was there from the start is no news, only what is in it.
+  // A root that was there from the start is not reported, only what is in it.
   for (Change& change : changes_) {
     if (!isStarted_ && snapshotState_ == SnapshotState::kLoaded) break;
     if (change.type == Change::Type::kAdded && change.stats.isDirectory() &&

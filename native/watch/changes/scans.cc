@@ -187,7 +187,7 @@ void Tracker::finishScan(const std::string& name, Lane& lane) {
         unreadable_.erase(place);
         if (auto failure = reported_.extract(place)) reportedBefore_.insert(std::move(failure));
       }
-      if (known->isTop()) judgeRoots(found);
+      if (known->isTop()) checkRootMounts(found);
       takeDetails(*known, *ScanInfo::of(found));
       merge.add(*known, found, task.names);
     }
@@ -221,7 +221,7 @@ void Tracker::finishScan(const std::string& name, Lane& lane) {
 }
 
 // Sets aside what must not be believed of a root, above all the bare directory under a mount.
-void Tracker::judgeRoots(Directory& found) {
+void Tracker::checkRootMounts(Directory& found) {
   ScanInfo::Details& details = ScanInfo::of(found)->details();
   for (const auto& [root, route] : details.routes) {
     const Place place{&top_, root};
@@ -242,12 +242,12 @@ void Tracker::judgeRoots(Directory& found) {
       details.failures.erase(
           std::remove_if(details.failures.begin(), details.failures.end(), isOwn),
           details.failures.end());
-    } else if (isOther && merging_->sawMountsChange && doubtedRoots_.insert(root).second) {
-      // It may have been unmounted just while it was looked at.
+    } else if (isOther && merging_->sawMountsChange && recheckedRoots_.insert(root).second) {
+      // It may have been unmounted during the scan.
       setAside(found, root);
       mark(place, true);
     } else {
-      doubtedRoots_.erase(root);
+      recheckedRoots_.erase(root);
       if (now && !now->directory) requireMark(root, route.steps.back().watch);
       // Without a snapshot to protect, a mount on top of a root may come and go like any other.
       const bool isPassing = settings_.snapshotUse == Use::kNone && !home.empty() &&
@@ -359,7 +359,7 @@ void Tracker::noteScanned(Directory& known, Directory& found) {
   const bool isRefused = info.watch < 0 && info.watch != -ENOTSUP && settings_.poll == Poll::kNever;
   const int code = info.error != 0 ? info.error : isRefused ? -info.watch : 0;
   if (code == 0 || isGone(code)) return;
-  // Past the watch limit, one directory speaks for all below it.
+  // Past the watch limit, one error covers all below a directory.
   const ScanInfo* above = ScanInfo::of(*known.parent);
   if (info.error == 0 && above && above->watch == info.watch) return;
   const bool failsOpening =

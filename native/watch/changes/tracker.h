@@ -31,7 +31,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   std::vector<std::string> watched() override;
 
  private:
-  using Marks = std::map<Place, bool>;  // with whether to look at all below it too
+  using Marks = std::map<Place, bool>;  // with whether to scan all below it too
   using Waiters = std::set<uint64_t>;   // requests
 
   struct Running {
@@ -104,7 +104,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   void apply(const Hint& hint, uint32_t unreadBatch);
   void noteWrite(const Place& place, bool isOpen, uint32_t unreadBatch);
   void noteLeft(const Place& place);
-  void doubtAll();
+  void markEverything();
   void markStale(Directory& directory, Entry& entry);
   void followMounts(bool mayHaveMoved = false);
   void markMountPoint(const std::string& point);
@@ -121,7 +121,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   void checkScan(const std::string& name, Lane& lane, bool isTick);
   void abandonScan(Lane& lane);
   void finishScan(const std::string& name, Lane& lane);
-  void judgeRoots(Directory& found);
+  void checkRootMounts(Directory& found);
   void requireMark(const std::string& root, int watch);
   void takeDetails(Directory& known, ScanInfo& info);
   void failOrReport(const Place& place, const Failure& failure, bool failsOpening);
@@ -149,7 +149,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   std::shared_ptr<RootMounts> roots_ = std::make_shared<RootMounts>();
   std::map<std::string, uint64_t, std::less<>> opening_;  // roots, with the request that adds each
   std::set<std::string, std::less<>> openingInside_;      // those that an outer root had reported
-  std::set<std::string> doubtedRoots_;
+  std::set<std::string> recheckedRoots_;
   bool areRootsShared_ = false;  // with a scan
   bool isLoading_ = false;
   bool isStarted_ = false;  // the first roots are in place

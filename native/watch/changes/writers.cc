@@ -7,12 +7,12 @@ constexpr size_t kLeastToPrune = 1024;
 
 }  // namespace
 
-void Writers::noteHint(const Place& place, bool isOpen, bool isNews) {
+void Writers::noteHint(const Place& place, bool isOpen, bool isChange) {
   Hinted& hinted = hints_[place];
-  hinted.isWritten |= isNews;
+  hinted.isWritten |= isChange;
   hinted.isOpen = isOpen;
   Entry* entry = place.entry();
-  if (entry && isNews && !replaced_.count(place)) entry->flags |= Entry::kWritten;
+  if (entry && isChange && !replaced_.count(place)) entry->flags |= Entry::kWritten;
 }
 
 void Writers::noteReplaced(const Place& place) {

@@ -10,8 +10,8 @@ namespace hoststate::watch {
 // What is known of writes apart from stats: what hints said, and which inodes may have a writer.
 class Writers {
  public:
-  // A write or a close. `isNews` is false if the consumer has yet to read the file anyway.
-  void noteHint(const Place& place, bool isOpen, bool isNews);
+  // A write or a close. `isChange` is false if the consumer has yet to read the file anyway.
+  void noteHint(const Place& place, bool isOpen, bool isChange);
   // The name may stand for another inode now, and later hints for that one.
   void noteReplaced(const Place& place);
   // Call after a scan of the place.

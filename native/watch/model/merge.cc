@@ -9,7 +9,7 @@ namespace {
 using Omission = Directory::Omission;
 using Type = Change::Type;
 
-constexpr int kDoubts = Entry::kStale | Entry::kUnsure | Entry::kMixed;
+constexpr int kMustReport = Entry::kStale | Entry::kUnsure | Entry::kMixed;
 
 bool isSame(const Entry& known, const Entry& found) {
   return known.stats.isSameInode(found.stats) && !known.has(Entry::kMixed);
@@ -18,7 +18,7 @@ bool isSame(const Entry& known, const Entry& found) {
 // Whether there is anything to tell the consumer about an entry of the same kind.
 bool hasChanged(const Entry& known, const Entry& found, bool hasMoved) {
   const Stats &before = known.stats, &now = found.stats;
-  if (known.has(kDoubts)) return true;
+  if (known.has(kMustReport)) return true;
   if (known.directory) return !before.hasSameAccess(now);
   if (!before.isSameInode(now) || !before.looksLike(now)) return true;
   if (known.has(Entry::kWritten) || found.has(Entry::kWritten)) return true;

@@ -149,22 +149,22 @@ class Replay {
   }
 
   // In the order of their paths, so a directory is there before what it holds.
-  void flagDoubts() {
-    for (const auto& [path, doubt] : doubts_) {
+  void flagUncommitted() {
+    for (const auto& [path, change] : uncommitted_) {
       const Place place = find(path);
       if (!place.directory) continue;
       Entry* entry = place.entry();
-      if (entry && !entry->stats.isSameKind(doubt.stats)) {
+      if (entry && !entry->stats.isSameKind(change.stats)) {
         place.directory->take(*entry);
         entry = nullptr;
       }
-      if (!entry) entry = &place.directory->add({place.name, doubt.stats});
-      entry->flags |= doubt.flags;
+      if (!entry) entry = &place.directory->add({place.name, change.stats});
+      entry->flags |= change.flags;
     }
   }
 
  private:
-  struct Doubt {
+  struct Uncommitted {
     Stats stats;  // a directory's, if it ever was one
     uint16_t flags;
   };
@@ -174,38 +174,38 @@ class Replay {
     return place.directory && (place.directory->isTop() || isName(place.name)) ? place : Place{};
   }
 
-  void doubt(const std::string& path, const Entry& entry, uint8_t flag) {
-    Doubt& known = doubts_.try_emplace(path, Doubt{entry.stats, 0}).first->second;
+  void note(const std::string& path, const Entry& entry, uint8_t flag) {
+    Uncommitted& known = uncommitted_.try_emplace(path, Uncommitted{entry.stats, 0}).first->second;
     known.flags |= flag | (entry.flags & Entry::kStored);
     if (!known.stats.isSameKind(entry.stats)) known.flags |= Entry::kMixed;
     if (entry.directory) known.stats = entry.stats;
   }
 
-  void doubtAll(const std::string& path, const Entry& entry) {
-    doubt(path, entry, Entry::kUnsure);
+  void noteAllBelow(const std::string& path, const Entry& entry) {
+    note(path, entry, Entry::kUnsure);
     if (!entry.directory) return;
     forEachDirectory(*entry.directory, [this](Directory& directory) {
       const std::string above = directory.path();
       for (const Entry& child : directory.entries())
-        doubt(childPath(above, child.name), child, Entry::kUnsure);
+        note(childPath(above, child.name), child, Entry::kUnsure);
     });
   }
 
   // Returns false if the change makes no sense.
-  bool apply(const Change& change, bool isInDoubt) {
+  bool apply(const Change& change, bool isUncommitted) {
     Entry next;
     if (change.type == Type::kMoved) {
       const Place source = find(change.from);
       Entry* moved = source.entry();
       if (!moved || !moved->stats.isSameKind(change.stats)) return false;
-      if (isInDoubt) doubtAll(change.from, *moved);
+      if (isUncommitted) noteAllBelow(change.from, *moved);
       next = source.directory->take(*moved);
     }
     const Place place = find(change.path);
     if (!place.directory) return false;
     const bool isPut = change.type != Type::kRemoved && change.type != Type::kForgotten;
     if (Entry* known = place.entry()) {
-      if (isInDoubt) doubt(change.path, *known, isPut ? Entry::kStale : Entry::kUnsure);
+      if (isUncommitted) note(change.path, *known, isPut ? Entry::kStale : Entry::kUnsure);
       Entry taken = place.directory->take(*known);
       if (!next.directory && change.stats.isDirectory())
         next.directory = std::move(taken.directory);
@@ -213,13 +213,13 @@ class Replay {
     if (!isPut) return true;
     const Entry& entry = place.directory->add(
         {place.name, change.stats, std::move(next.directory), 0, change.flags});
-    if (isInDoubt && change.type == Type::kMoved) doubtAll(change.path, entry);
-    if (isInDoubt && change.type == Type::kAdded) doubt(change.path, entry, Entry::kUnsure);
+    if (isUncommitted && change.type == Type::kMoved) noteAllBelow(change.path, entry);
+    if (isUncommitted && change.type == Type::kAdded) note(change.path, entry, Entry::kUnsure);
     return true;
   }
 
   Snapshot& snapshot_;
-  std::map<std::string, Doubt> doubts_;
+  std::map<std::string, Uncommitted> uncommitted_;
 };
 
 Snapshot unusable(SnapshotState state) {
@@ -277,7 +277,7 @@ bool mayBeSnapshot(std::string_view bytes) {
   return bytes.substr(0, kMagic.size()) == kMagic.substr(0, bytes.size());
 }
 
-Snapshot decodeSnapshot(std::string_view bytes, bool withDoubts) {
+Snapshot decodeSnapshot(std::string_view bytes, bool withUncommitted) {
   ByteReader file(bytes);
   file.require(file.take(kMagic.size()) == kMagic);
   const uint64_t version = file.fixed(4);
@@ -294,7 +294,7 @@ Snapshot decodeSnapshot(std::string_view bytes, bool withDoubts) {
   while (file.left() > 0) {
     const size_t start = bytes.size() - file.left();
     const bool isCommitted = start < snapshot.committed;
-    if (!isCommitted && !withDoubts) break;
+    if (!isCommitted && !withUncommitted) break;
     const uint64_t kind = file.fixed(1);
     ByteReader in(file.take(file.fixed(8)));
     file.require(file.fixed(4) == crc32c(bytes.substr(start, kRecordHeadBytes + in.left())));
@@ -314,7 +314,7 @@ Snapshot decodeSnapshot(std::string_view bytes, bool withDoubts) {
   }
   if (snapshot.treeEnd == 0 || snapshot.committed < snapshot.treeEnd)
     return unusable(SnapshotState::kDamaged);
-  replay.flagDoubts();
+  replay.flagUncommitted();
   snapshot.state = SnapshotState::kLoaded;
   return snapshot;
 }

@@ -36,8 +36,8 @@ struct Snapshot {
 // Whether it starts as a snapshot does, as far as it goes.
 bool mayBeSnapshot(std::string_view bytes);
 
-// With `withDoubts`, each path that was reported and not committed is flagged, since the consumer
-// may have handled it or not. Without, those records are left out.
-Snapshot decodeSnapshot(std::string_view bytes, bool withDoubts);
+// With `withUncommitted`, each path that was reported and not committed is flagged, since the
+// consumer may have handled it or not. Without, those records are left out.
+Snapshot decodeSnapshot(std::string_view bytes, bool withUncommitted);
 
 }  // namespace hoststate::watch

@@ -1,2 +1,2 @@
-export { lookOnce } from './one-look.js';
+export { scanOnce } from './one-scan.js';
 export { ChangeWatcher } from './watcher.js';

@@ -73,7 +73,7 @@ export function readChangeSettings(options: WatchChangesOptions): ChangeSettings
   return settings;
 }
 
-/** For one look, with no watcher. */
+/** For one scan, with no watcher. */
 export function readSnapshotSettings(file: unknown, options: SnapshotOptions): ChangeSettings {
   const snapshot = snapshotPath(file, 'file', options);
   return {

@@ -38,7 +38,7 @@ export interface ChangeList extends Array<FileChange> {
   readonly snapshotState: SnapshotState;
 }
 
-/** What `writeSnapshot` and `changesSince` look at. */
+/** What `writeSnapshot` and `changesSince` scan. */
 export interface SnapshotOptions extends ScopeOptions, CallOptions {
   /** Take a root that does not exist as empty, where the default is to reject with `ENOENT`. */
   allowMissing?: boolean | undefined;

@@ -84,7 +84,7 @@ export class ChangeWatcher extends EventStream<FileChange[], ChangeWatcherEvents
     await nextTurn();
   }
 
-  /** As `sync`, but first looks again at all that is at or below `path`, or at everything. */
+  /** As `sync`, but first scans all that is at or below `path`, or everything. */
   async rescan(path?: string, options: CallOptions = {}): Promise<void> {
     await this.#session.rescan(
       path === undefined ? [] : readRoots(path, this.#session),

@@ -5,7 +5,7 @@ import { readSnapshotSettings } from './options.js';
 import { openChanges } from './session.js';
 import type { ChangeList, FileChange, SnapshotOptions, SnapshotState } from './types.js';
 
-export async function lookOnce(
+export async function scanOnce(
   use: 'write' | 'compare',
   paths: unknown,
   file: unknown,
