@@ -216,7 +216,7 @@ describe('a restart', () => {
     await first.gets('1');
     await first.stop();
     run(`sleep 0.02; mv app.log.1 app.log.9; ${script}`);
-    return follow(`${base}/${glob}`, { checkpoint, ...options });
+    return { run, ...(await follow(`${base}/${glob}`, { checkpoint, ...options })) };
   }
 
   test.each([
@@ -307,6 +307,28 @@ describe('a restart', () => {
     await second.stop();
     run('echo 2 >>disk/a.log; mount -n --bind disk m');
     await (await open()).gets('2');
+  });
+
+  test('goes on past a gzip file that lacks lines which were read', async () => {
+    const { log, run, checkpoint } = place();
+    run('seq 2 >app.log');
+    const first = await follow(log, { checkpoint, from: 'start' });
+    await first.gets('1', '2');
+    await first.stop();
+    run('echo 1 | gzip >app.log.1.gz; rm app.log');
+    for (const line of ['a', 'b']) {
+      run(`echo ${line} >>app.log`);
+      const next = await follow(log, { checkpoint });
+      await next.gets(line);
+      await next.stop();
+    }
+  });
+
+  test('reads a rotated file that was still empty when it began', async () => {
+    const { run, gets } = await restartAfter('mv app.log app.log.2; : >app.log.1; echo 3 >app.log');
+    await gets('3');
+    run('echo 2 >>app.log.1');
+    await gets('3', '2');
   });
 
   test('reports a damaged gzip file, and goes on', async () => {

@@ -116,6 +116,8 @@ export class Series {
       if (hasCode(error, 'ESTALE')) return 'rotated';
       throw error;
     }
+    // A compressed file can't be truncated and filled again, so no survey would change anything.
+    if (file.isCompressed && !log.isIn(read)) return this.#giveUp(log, file);
     // An empty file shows no sign of having been filled and truncated.
     const { head, firstMs, size } = log.record;
     const wasFilled = isCurrent && head === '' && (read.head !== '' || read.mtimeMs !== firstMs);
@@ -132,9 +134,9 @@ export class Series {
     return { chunk, log, position: log.cursor, release: read.release };
   }
 
-  /** Skips the rest of a compressed file that is damaged. */
-  async #giveUp(log: Log, file: LogFile, error: HostStateError): Promise<Progress> {
-    this.#context.onError(error);
+  /** Skips the rest of a compressed file that is damaged, or ends before the position. */
+  async #giveUp(log: Log, file: LogFile, error?: HostStateError): Promise<Progress> {
+    if (error) this.#context.onError(error);
     log.record.size = (await file.read(0, 0)).size;
     log.cursor = { offset: Math.max(log.cursor.offset, log.record.size), anchor: '' };
     this.#retire(log);
@@ -250,7 +252,7 @@ export class Series {
       return log;
     }
     const hasMore = file.isCompressed ? !isFinishedCopy(log, found) : size > log.cursor.offset;
-    const mayGrow = isCurrent || (!log.isRetired && isSameFile(log, found));
+    const mayGrow = !file.isCompressed && (isCurrent || (!log.isRetired && isSameFile(log, found)));
     const isRead = !isShorter && (hasMore || mayGrow);
     const { identity, inode, birthMs, mount } = file.info;
     this.#unregister(log);

@@ -149,8 +149,12 @@ export class Survey {
 
   async #findUnseen(): Promise<void> {
     const paired = [...this.pairs];
+    // Until the log has been rotated, a file with such a name is some other log.
     const isUnrotated = paired.some(
-      ([log, { found }]) => found === this.current && log.cursor.offset > 0,
+      ([log, { found }]) =>
+        found === this.current &&
+        log.cursor.offset > 0 &&
+        log.record.firstMs <= this.#subject.sinceMs,
     );
     const originals = [...this.intact.values(), ...(this.current ? [this.current] : [])];
     for (const one of this.rotated) {
