@@ -203,6 +203,8 @@ function nameOfUndeclared({ what, from, to, at }, { after }) {
   const isCovered = after.mounts.some(({ point }) => isWithin(at, point));
   if (isCovered) return '4: something changes underneath a mount';
   if (!from) return '4: something undeclared is made';
+  if (from.entry.type === 'file' && to?.entry.type === 'symlink')
+    return '4: a link takes the place of a file';
   return from.entry.data === to?.entry.data && to
     ? '4: undeclared attributes differ'
     : '4: something is gone';
