@@ -3,11 +3,11 @@
 import { ignoring } from '../../base/errors.js';
 import { childOf, parentOf } from '../../base/paths.js';
 import type { StateContext } from '../../engine/state.js';
-import { type Absent, type Entry, inspect, makeDirectories } from '../../fs/entries.js';
+import { type Absent, type Entry, inspect } from '../../fs/entries.js';
 import type { FstabFields } from '../../fstab/parse.js';
 import { keyOf, valueIn } from '../../host/option-words.js';
 import { isSecret, redactSource } from '../../mount/secrets.js';
-import { readContents, writeContents } from '../entries.js';
+import { createParents, readContents, writeContents } from '../entries.js';
 import { remove } from '../guard/index.js';
 import { fileNameFor } from '../run-records.js';
 import type { Obstacle } from './line.js';
@@ -50,7 +50,7 @@ export async function writeCredentials(
   { seen, contents }: CredentialsWrite,
   context: StateContext,
 ): Promise<void> {
-  await makeDirectories(parentOf(seen.path), { mode: 0o700 }, context.limits);
+  await createParents(seen, { mode: 0o700 }, context);
   await writeContents(seen, { contents, mode: 0o600 }, context);
 }
 
