@@ -6,8 +6,7 @@ import { pathToBytes, watchChanges } from 'hoststate/watch';
 
 const [source, target, snapshot] = process.argv.slice(2, 5).map((path) => resolve(path));
 const [poll, backend] = process.argv.slice(5);
-await fs.mkdir(target, { recursive: true });
-const top = await fs.realpath(target);
+const top = await fs.mkdir(target, { recursive: true }).then(() => fs.realpath(target));
 const mirrored = (path) => top + path.slice(source.length);
 const { O_NOFOLLOW, O_NONBLOCK, R_OK, W_OK, X_OK } = fs.constants;
 const MOVED_ON = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ENOTEMPTY', 'ELOOP', 'EINVAL', 'ENXIO'];
@@ -21,7 +20,8 @@ async function copy({ path, kind, stats }, to) {
   try {
     const now = await file.stat();
     if (!now.isFile() || now.ino !== stats.ino) return false;
-    return await fs.copyFile(`/proc/self/fd/${file.fd}`, to).then(() => true);
+    await fs.writeFile(to, file.createReadStream(), { mode: 0o600 }); // copyFile hangs if it shrinks
+    return await fs.chmod(to, now.mode).then(() => true);
   } finally {
     await file.close();
   }
