@@ -50,10 +50,13 @@ Napi::Value createHost(const Napi::CallbackInfo& info) {
 Napi::Value walkEndToJs(Napi::Env env, const fs::WalkEnd& end) {
   Napi::Object object = Napi::Object::New(env);
   object.Set("index", static_cast<double>(end.index));
-  object.Set("path", toText(env, end.path));
-  if (end.symlink && !end.symlink->leadsElsewhere) {
-    object.Set("target", toText(env, end.symlink->target));
-    object.Set("owner", end.symlink->owner);
+  object.Set("path", toText(env, end.failure.path));
+  const auto& link = end.failure.symlink;
+  if (link && !link->leadsElsewhere) {
+    object.Set("target", toText(env, link->target));
+    object.Set("owner", link->owner);
+  } else if (!link && end.failure.code != ENOENT && end.failure.code != ENOTDIR) {
+    object.Set("hasFailed", true);
   }
   return object;
 }

@@ -8,11 +8,7 @@ std::vector<WalkEnd> findWalkEnds(const std::vector<std::string>& paths) {
   std::vector<WalkEnd> ends;
   for (size_t index = 0; index < paths.size(); ++index) {
     const Result<Fd> fd = openPath(paths[index]);
-    if (fd) continue;
-    const Failure& failure = fd.failure();
-    if (failure.symlink || failure.code == ENOENT) {
-      ends.push_back({index, failure.path, failure.symlink});
-    }
+    if (!fd) ends.push_back({index, fd.failure()});
   }
   return ends;
 }

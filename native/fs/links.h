@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,14 +7,13 @@
 
 namespace hoststate::fs {
 
-// Where the walk down one path of a list ended early: at a symlink, or at a missing component.
+// Where the walk down one path of a list ended early: at a symlink, a missing component or an error.
 struct WalkEnd {
   size_t index;
-  std::string path;
-  std::optional<Symlink> symlink;
+  Failure failure;
 };
 
-// Leaves out the paths that are there, and those that fail in another way.
+// Leaves out the paths that are there.
 std::vector<WalkEnd> findWalkEnds(const std::vector<std::string>& paths);
 
 }  // namespace hoststate::fs

@@ -25,6 +25,8 @@ interface NativeWalkEnd {
   path: string;
   target?: string;
   owner?: number;
+  /** An error says nothing of what is there. */
+  hasFailed?: true;
 }
 
 export const findWalkEnds: NativeCall<{ paths: string[] }, NativeWalkEnd[]> = {

@@ -240,7 +240,7 @@ export class Runner<T extends Task> {
       return;
     }
     const isAdmitted = hooks.admits?.(this.mainTask(node), node.main !== undefined) ?? true;
-    const refreshing = isAdmitted && graph.plugin.refresh(node, this.#onMoved(graph));
+    const refreshing = isAdmitted && graph.plugin.refresh(node, this.#onMoved);
     if (refreshing) {
       task.refreshing = refreshing;
       this.#update(task);
@@ -264,9 +264,11 @@ export class Runner<T extends Task> {
     else this.#release(task);
   }
 
-  #onMoved(graph: Graph): (nodes: Set<Node>) => void {
-    return (nodes) => graph === this.graph && this.reorder(graph.move(nodes).reordered);
-  }
+  readonly #onMoved = (nodes: Set<Node>): void => {
+    // The graph may have been replaced meanwhile.
+    const current = [...nodes].filter((node) => this.graph.find(node.state) === node);
+    this.reorder(this.graph.move(new Set(current)).reordered);
+  };
 
   #outcomeWithoutRun({ node, carried, fired }: Task): Outcome | undefined {
     if (carried?.result.status === 'failed') return carried;

@@ -95,15 +95,20 @@ function cycles(nodes: readonly Node[], least: number): Node[][] {
   return [...byRoot.values()].filter(({ length }) => length > 1).map((one) => one.sort(byIndex));
 }
 
-/** Keeps each edge of this strength that closes no cycle, those along the list's order first. */
+/** Keeps each edge of this strength that closes no cycle. Which those are does not depend on the list's order. */
 function dropClosingEdges(component: Node[], strength: number): void {
   const members = new Set(component);
-  const isBackward = ({ from, to }: Edge): number => +(byIndex(from, to) > 0);
+  const bySubject = ({ subject: a = '' }: Node, { subject: b = '' }: Node): number =>
+    +(a > b) - +(a < b);
   const edges = component
     .flatMap(({ before }) => [...before])
     .filter((edge) => members.has(edge.from) && strengthOf(edge) === strength)
     .sort(
-      (a, b) => isBackward(a) - isBackward(b) || byIndex(a.to, b.to) || byIndex(a.from, b.from),
+      (a, b) =>
+        bySubject(a.to, b.to) ||
+        bySubject(a.from, b.from) ||
+        byIndex(a.to, b.to) ||
+        byIndex(a.from, b.from),
     );
   for (const edge of edges) overrule(edge);
   for (const edge of edges) {

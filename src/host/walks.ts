@@ -30,9 +30,10 @@ async function walkInLane(
     const placement = { what: `looking up ${part[0]}`, lane };
     const found = await call(findWalkEnds, { paths: part }, placement, new Deadline(limits));
     for (const path of part) ends.set(path, null);
-    for (const { index, path, target, owner } of found) {
+    for (const { index, path, target, owner, hasFailed } of found) {
       const isTrusted = owner !== undefined && isTrustedOwner(owner);
-      ends.set(part[index] as string, { path, target, isTrusted });
+      if (hasFailed) ends.delete(part[index] as string);
+      else ends.set(part[index] as string, { path, target, isTrusted });
     }
   }
 }

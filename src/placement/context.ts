@@ -19,6 +19,7 @@ export interface Layout {
   readonly tree: PathTree;
   readonly forecast: DryRunForecast;
   readonly disk?: Disk | undefined;
+  confirm(placed: Placed, path: string): void;
 }
 
 /** The declared mounts that a state needs, and that were found in place. */
@@ -105,6 +106,8 @@ export class PlacedContext extends CycleContext implements StateContext {
   }
 
   resolvedTo(path: string): void {
+    const isFirstCheck = !this.dryRun && !this.recovering && this.done.length === 0;
+    if (isFirstCheck) this.#layout.confirm(this.#placed, path);
     this.realPath = path;
   }
 }

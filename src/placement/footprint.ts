@@ -3,7 +3,7 @@ import { cleanPath, isWithin } from '../base/paths.js';
 import { isConditional } from '../engine/contradictions.js';
 import { isAct, type Use } from '../engine/footprint.js';
 import type { Node } from '../engine/node.js';
-import { footprintOf, type Place, type RunContext } from '../engine/state.js';
+import { footprintOf, type Place, type RunContext, type Step } from '../engine/state.js';
 
 /** On the way down a path, `from` led to `to`: it is a symlink, or ends in `..`. */
 export interface Hop {
@@ -27,7 +27,14 @@ export interface Touch {
 
 export const NONE: readonly never[] = [];
 
-export function isUp({ from }: Hop): boolean {
+/** These declare a file or a directory. */
+export const OF_A_TYPE: ReadonlySet<Use> = new Set(['write', 'directory', 'tree']);
+
+export function creates(steps: readonly Step[]): boolean {
+  return steps.some(({ changes }) => changes?.some(({ field, to }) => field === 'exists' && to));
+}
+
+function isUp({ from }: Hop): boolean {
   return from.endsWith('/..');
 }
 
@@ -52,6 +59,10 @@ export class Placed {
   resolving: Promise<void> | undefined;
   /** It mounts, and what will then be below the mount point can't be seen yet. */
   isPending = false;
+  /** It is in the graph. */
+  isMember = false;
+  /** Where a check last found its path, if that was not as resolved. */
+  strayedTo: string | undefined;
   hasEnded = false;
   /** In a dry run, its last check said that it would change. */
   wasForecast = false;

@@ -1,9 +1,17 @@
 // In a dry run, what the states so far would have done, by real paths.
 import { isWithin, nearest, parentOf } from '../base/paths.js';
 import { isAct } from '../engine/footprint.js';
-import type { Forecast } from '../engine/state.js';
+import type { Forecast, Step } from '../engine/state.js';
 import type { Disk } from './disk.js';
-import { linksOf, NONE, type Placed, placedOf, type Touch } from './footprint.js';
+import {
+  creates,
+  linksOf,
+  NONE,
+  OF_A_TYPE,
+  type Placed,
+  placedOf,
+  type Touch,
+} from './footprint.js';
 
 function over(path: string, paths: ReadonlySet<string>): string | undefined {
   return paths.size === 0 ? undefined : nearest(path, (at) => (paths.has(at) ? at : undefined));
@@ -17,6 +25,7 @@ export class DryRunForecast {
   readonly #supplied = new Set<string>();
   readonly #covered = new Set<string>();
   readonly #removed = new Set<string>();
+  readonly #created = new Set<string>();
   readonly #written = new Set<string>();
 
   constructor(private readonly disk: Disk | undefined) {}
@@ -25,11 +34,12 @@ export class DryRunForecast {
     return this.#changing.has(placed);
   }
 
-  add(placed: Placed, changesMount: boolean): void {
+  add(placed: Placed, steps: readonly Step[], changesMount: boolean): void {
     this.#changing.set(placed, placed.touches);
     for (const { use, path, declared } of placed.touches) {
       if (!isAct(use)) continue;
       this.paths.add(path).add(declared);
+      if (creates(steps)) this.#created.add(path);
       if (use === 'link' || (changesMount && use !== 'remove')) this.#covered.add(path);
       if (use === 'write') this.#written.add(path);
       if (use === 'remove') this.#remove(path);
@@ -46,7 +56,14 @@ export class DryRunForecast {
 
   /** Under `keep`, for a state that is checked again. */
   delete(placed: Placed): void {
-    const sets = [this.paths, this.#supplied, this.#covered, this.#removed, this.#written];
+    const sets = [
+      this.paths,
+      this.#supplied,
+      this.#covered,
+      this.#removed,
+      this.#created,
+      this.#written,
+    ];
     for (const { use, path, declared } of this.#changing.get(placed) ?? NONE) {
       if (!isAct(use)) continue;
       this.paths.delete(declared);
@@ -99,6 +116,7 @@ export class DryRunForecast {
     }
     if (use === 'unmount' || use === 'need' || use === 'name') return undefined;
     if (use === 'remove') return this.#supplied.has(path) ? path : undefined;
+    if (OF_A_TYPE.has(use) && this.#created.has(path)) return path;
     for (const name of this.#namesOf(path)) {
       const isWritten = (!isAct(use) || name !== path) && this.#written.has(name);
       const changed = isWritten ? name : over(name, this.#removed);

@@ -1,5 +1,5 @@
 // The engine's plug-in for states that have a footprint: all that a run knows of paths and mounts.
-import { hasCode, isRaced } from '../base/errors.js';
+import { hasCode, isRaced, racedError } from '../base/errors.js';
 import { anyPath, boolean, type Fields, withDefault } from '../base/fields.js';
 import { isWithin } from '../base/paths.js';
 import type { CycleInput } from '../engine/context.js';
@@ -46,10 +46,10 @@ export class Placement implements Plugin, Layout {
   readonly tree = new PathTree();
   readonly forecast: DryRunForecast;
   readonly turnOf: (node: Node) => number = turnOf;
-  readonly #members = new Set<Placed>();
   /** A mount, a link or a removal has changed on the way to one of their paths. */
   readonly #stale = new Set<Placed>();
   readonly #resolvingStale = new Set<Promise<void>>();
+  #isAlone = false;
   #batch: { states: Placed[]; done: Promise<void> } | undefined;
 
   /** Without a `disk`, only the links that the states declare are known. */
@@ -71,14 +71,15 @@ export class Placement implements Plugin, Layout {
       if (placed.touches.length > 0) states.push(placed);
     });
     // One state that runs once has nothing to be ordered by.
-    const isAlone = !this.isKept && nodes.length === 1 && !nodes[0]?.state.needsMount;
-    if (states.length === 0 || isAlone) return;
+    this.#isAlone = !this.isKept && nodes.length === 1 && !nodes[0]?.state.needsMount;
+    if (states.length === 0 || this.#isAlone) return;
     const resolution = new Resolution(states, this.tree, this.disk);
     yield* resolution.run();
     for (const [at, placed] of states.entries()) {
       placed.touches = resolution.touches[at] as Touch[];
       placed.isPending = !!placed.main && resolution.isPending(placed.main);
     }
+    for (const placed of resolution.unresolved) placed.isFresh = false;
   }
 
   subjectOf(node: Node): string | undefined {
@@ -88,7 +89,8 @@ export class Placement implements Plugin, Layout {
 
   add(node: Node): void {
     const placed = placedOf(node);
-    this.#members.add(placed);
+    placed.isMember = true;
+    if (!placed.isFresh) this.#stale.add(placed);
     this.#index(placed);
   }
 
@@ -102,7 +104,7 @@ export class Placement implements Plugin, Layout {
 
   delete(node: Node): void {
     const placed = placedOf(node);
-    this.#members.delete(placed);
+    placed.isMember = false;
     this.#stale.delete(placed);
     this.forecast.delete(placed);
     placed.hasEnded = true;
@@ -150,8 +152,7 @@ export class Placement implements Plugin, Layout {
           if (placed.resolving !== done) continue;
           placed.resolving = undefined;
           placed.isFresh = true;
-          if (this.#members.has(placed))
-            this.#adopt(placed, resolution.touches[at] as Touch[], moved);
+          if (placed.isMember) this.#adopt(placed, resolution.touches[at] as Touch[], moved);
           placed.isPending = !!placed.main && resolution.isPending(placed.main);
         }
         if (moved.size > 0) onMoved(moved);
@@ -195,8 +196,19 @@ export class Placement implements Plugin, Layout {
     return new PlacedContext(input, this, node);
   }
 
+  /** Throws if a check has found the state's path elsewhere, so that it is ordered anew before it acts. */
+  confirm(placed: Placed, path: string): void {
+    const { main, strayedTo } = placed;
+    const isKnown = !main || main.use === 'entry' || path === main.path || path === strayedTo;
+    if (isKnown || this.#isAlone || !this.disk) return;
+    placed.strayedTo = path;
+    this.#stale.add(placed);
+    throw racedError(`${main.declared} has come to lead to ${path}`, { path });
+  }
+
   requisiteFor(node: Node, error: unknown): Node | undefined {
     if (!isRaced(error) && !hasCode(error, 'ERR_NOT_MOUNTED')) return undefined;
+    if (isRaced(error) && this.#stale.has(placedOf(node))) return node;
     const { mount } = error;
     if (mount === undefined) return undefined;
     const real = placedOf(node).realPathOf(mount);
@@ -234,7 +246,6 @@ export class Placement implements Plugin, Layout {
     const context = ending.context as PlacedContext | undefined;
     if (context) for (const earlier of node.undoing?.states ?? NONE) earlier.isUndone = true;
     const { main } = placed;
-    const isNews = context?.realPath !== placed.foundAt;
     if (!node.main) {
       placed.foundAt = context?.realPath;
       placed.hasEnded = true;
@@ -245,19 +256,15 @@ export class Placement implements Plugin, Layout {
     const byDefault = roleOf(main) !== 'entry';
     const changesMount = steps.some(({ effects }) => effects?.mountChanged ?? byDefault);
     const isDry = !!context?.dryRun;
-    if (isDry && steps.length > 0 && !node.main) this.forecast.add(placed, changesMount);
+    if (isDry && steps.length > 0 && !node.main) this.forecast.add(placed, steps, changesMount);
     if (!isDry && steps.length > 0) this.#markStale(placed, changesMount);
     else if (placed.isPending && hasSucceeded && steps.length === 0) this.#markStale(placed, true);
     if (hasSucceeded && !isDry && !node.main) placed.isPending = false;
-    const again = revisitsAfter(placed, this, {
-      hasChanged: steps.length > 0,
+    return revisitsAfter(placed, this, {
+      steps,
       changesMount,
       isDry,
     });
-    // A link changed between resolving and checking, so the wrong path is watched.
-    const hasStrayed =
-      isNews && !isDry && placed.foundAt !== undefined && placed.foundAt !== main.path;
-    return this.isKept && hasStrayed && main.use !== 'entry' ? [...again, node] : again;
   }
 
   #markStale(placed: Placed, changesMount: boolean): void {

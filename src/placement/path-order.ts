@@ -8,11 +8,14 @@ import { linksOf, NONE, type Placed, placedOf, roleOf, type Touch } from './foot
 import type { Branch, PathTree } from './path-tree.js';
 
 // On one path: clear it, make the mount point, mount.
-const TURN = { unmount: 0, entry: 1, mount: 2 } as const;
+const TURN = { unmount: 0, creator: 1, entry: 2, mount: 3 } as const;
+// A state waits for so many that create its parent, in case some fail. Past that, for the first.
+const MAX_CREATORS = 8;
 
 export function turnOf(node: Node): number {
-  const { main } = placedOf(node);
-  return main ? TURN[roleOf(main)] : 0;
+  const { main, createsParents } = placedOf(node);
+  const role = main ? roleOf(main) : 'unmount';
+  return TURN[role === 'entry' && createsParents ? 'creator' : role];
 }
 
 function isAlone({ acts, parent }: Branch): boolean {
@@ -154,10 +157,13 @@ class Edges {
 
   // Otherwise it would depend on timing whether its parent is there, and who has made it.
   #followCreator(touch: Touch): void {
-    for (const { firstCreator } of this.tree.missingAbove(touch)) {
-      if (!firstCreator || isWithin(firstCreator.path, touch.path)) continue;
-      this.#link(firstCreator.owner.node, this.#node, 'waits');
-      return;
+    for (const { creators, firstCreator } of this.tree.missingAbove(touch)) {
+      if (!creators || !firstCreator) continue;
+      const earlier = [...(creators.size > MAX_CREATORS ? [firstCreator] : creators)].filter(
+        ({ path }) => !isWithin(path, touch.path) && (!creators.has(touch) || path < touch.path),
+      );
+      for (const { owner } of earlier) this.#link(owner.node, this.#node, 'waits');
+      if (earlier.length > 0) return;
     }
   }
 }

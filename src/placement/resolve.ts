@@ -4,7 +4,7 @@ import { isAct, type Use } from '../engine/footprint.js';
 import { addTo } from '../engine/node.js';
 import { each, type Pieces } from '../engine/slices.js';
 import type { Disk, WalkEnd } from './disk.js';
-import { type Hop, NONE, type Placed, type Touch, take } from './footprint.js';
+import { type Hop, NONE, OF_A_TYPE, type Placed, type Touch, take } from './footprint.js';
 import type { PathTree } from './path-tree.js';
 
 const MAX_HOPS = 40;
@@ -14,8 +14,6 @@ const END = {};
 const DOT_DOT = /\/\.\.(?=\/|$)/;
 /** These act on a name, so a symlink at the end is not followed. */
 const ON_NAME: ReadonlySet<Use> = new Set(['link', 'remove', 'entry']);
-
-const OF_A_TYPE: ReadonlySet<Use> = new Set(['write', 'directory', 'tree']);
 
 export function isSameRoute(a: Touch, b: Touch): boolean {
   const isSameHop = ({ from, to }: Hop, at: number): boolean =>
@@ -31,6 +29,8 @@ function hopOf(link: string, target: string): Hop {
 export class Resolution {
   /** For each of the states, in their order. */
   readonly touches: (readonly Touch[])[];
+  /** Those with a path of which the disk has said nothing. */
+  readonly unresolved = new Set<Placed>();
   readonly #ends = new Map<string, WalkEnd | null>();
   readonly #unanswered = new Set<string>();
   #asked = new Set<string>();
@@ -38,12 +38,14 @@ export class Resolution {
   #declared = new Map<string, Touch[]>();
   #members: Set<Placed> | undefined;
   #hasMoved = false;
+  readonly #isFirst: boolean;
 
   constructor(
     private readonly states: readonly Placed[],
     private readonly tree: PathTree,
     private readonly disk: Disk | undefined,
   ) {
+    this.#isFirst = tree.isEmpty;
     this.touches = states.map(({ touches }) => touches);
   }
 
@@ -55,6 +57,7 @@ export class Resolution {
       this.#declared = new Map();
       this.#asked = new Set();
       this.#hasMoved = false;
+      this.unresolved.clear();
       yield* each(touches, (own) => this.#declare(own));
       yield* each(positions, (at) => {
         touches[at] = this.#routeAll(touches[at] as Touch[]);
@@ -84,7 +87,7 @@ export class Resolution {
       const end = ends.get(path);
       if (end === undefined) this.#unanswered.add(path);
       else this.#ends.set(path, end);
-      hasNews ||= !!end && (end.target !== undefined || end.path !== path);
+      hasNews ||= end !== null && (end?.target !== undefined || end?.path !== path);
     }
     return hasNews;
   }
@@ -102,7 +105,7 @@ export class Resolution {
 
   /** What other states declare at or above `path`, the highest first. */
   #declaredOver(path: string, self: Placed): readonly Touch[] {
-    if (this.#declared.size === 0 && this.tree.isEmpty) return NONE;
+    if (this.#declared.size === 0 && this.#isFirst) return NONE;
     const found: Touch[] = [];
     nearest(path, (at) => {
       for (const touch of this.#declared.get(at) ?? NONE) found.push(touch);
@@ -115,16 +118,20 @@ export class Resolution {
   }
 
   #routeAll(touches: readonly Touch[]): readonly Touch[] {
-    const routed = touches.map((touch) => this.#route(touch));
-    return routed.every((touch, at) => touch === touches[at]) ? touches : routed;
+    let all = touches;
+    for (let at = 0; at < touches.length; at++) {
+      const routed = this.#route(touches[at] as Touch);
+      if (routed !== touches[at]) all = all.with(at, routed);
+    }
+    return all;
   }
 
   #route(touch: Touch): Touch {
-    const hops: Hop[] = [];
+    let hops: readonly Hop[] = NONE;
     let path = touch.declared;
     let next = this.#nextOn(path, touch);
     while (next?.hop && hops.length < MAX_HOPS) {
-      hops.push(next.hop);
+      hops = [...hops, next.hop];
       path = take(path, next.hop);
       next = this.#nextOn(path, touch);
     }
@@ -161,7 +168,8 @@ export class Resolution {
     if (path === '/') return null;
     const over = this.#declaredOver(path, owner);
     // A reader goes before a removal or an unmount, so it finds what is there now.
-    const first = over.find((one) => isAct(use) || one.use === 'link' || one.use === 'mount');
+    const first =
+      over !== NONE && over.find((one) => isAct(use) || one.use === 'link' || one.use === 'mount');
     if (first) {
       const link = over.find((one) => one.use === 'link');
       if (link) return { path: link.path, target: link.target };
@@ -171,7 +179,8 @@ export class Resolution {
     }
     if (!this.disk || this.disk.mountAt(path)) return null;
     const end = this.#ends.get(path);
-    if (end === undefined && !this.#unanswered.has(path)) this.#asked.add(path);
+    if (this.#unanswered.has(path)) this.unresolved.add(owner);
+    else if (end === undefined) this.#asked.add(path);
     if (end?.target === undefined || end.isTrusted) return end;
     // The state will refuse that link, so whoever owns it has no say in the order.
     const { beneath } = owner.node.state;

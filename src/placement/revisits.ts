@@ -1,10 +1,11 @@
 // Which states must be checked again after another has ended, so that one run is enough.
 import type { Node } from '../engine/node.js';
+import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
-import { NONE, type Placed, roleOf, type Touch } from './footprint.js';
+import { creates, NONE, OF_A_TYPE, type Placed, roleOf, type Touch } from './footprint.js';
 
 interface Effect {
-  hasChanged: boolean;
+  steps: readonly Step[];
   changesMount: boolean;
   isDry: boolean;
 }
@@ -23,6 +24,16 @@ function hiddenBy(mount: Placed, { tree }: Layout): Placed[] {
       return !isBetween && (roleOf(touch) === 'entry' || !tops.has(touch.path));
     })
     .map(({ owner }) => owner);
+}
+
+/** They may have found nothing there. */
+function sharingPath(creator: Placed, { tree }: Layout): readonly Placed[] {
+  const { acts } = tree.at((creator.main as Touch).path);
+  if (acts.length === 1) return NONE;
+  return acts.flatMap(({ use, owner }) => {
+    const isDue = owner.hasEnded && !owner.isConditional && !owner.node.isUndone;
+    return isDue && OF_A_TYPE.has(use) ? owner : [];
+  });
 }
 
 /** A tree takes in what the states below it have made, once, after the last of them. */
@@ -45,13 +56,15 @@ function treesAbove(placed: Placed, { tree }: Layout, hasChanged: boolean): read
 }
 
 export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): readonly Node[] {
-  const { hasChanged, changesMount, isDry } = effect;
+  const { steps, changesMount, isDry } = effect;
+  const hasChanged = steps.length > 0;
   const { forecast, tree } = layout;
   if (placed.below?.waiting.length === 0) placed.below = undefined;
   const wasForecast = placed.wasForecast;
   placed.wasForecast = isDry && hasChanged;
   const trees = treesAbove(placed, layout, hasChanged);
   let others: readonly Placed[] = changesMount ? hiddenBy(placed, layout) : NONE;
+  if (!changesMount && creates(steps)) others = sharingPath(placed, layout);
   if (trees.length + others.length === 0 && !wasForecast) return NONE;
   others = [...others, ...trees];
   // One that would change has said so already.

@@ -180,6 +180,18 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect(statuses(report)).toEqual(['changed', 'changed']);
   });
 
+  test('a state that only sets a mode sets it on a file that the same run creates', async () => {
+    const { root, run } = site();
+    const path = `${root}/f`;
+    const states = ordered([
+      file({ id: 'mode', path, mode: 0o600, create: false }),
+      file({ path, contents: 'k' }),
+    ]);
+    expect(statuses(await run(states, { dryRun: true }))).toEqual(['would-change', 'would-change']);
+    await run(states);
+    expect(statSync(path).mode & 0o777).toBe(0o600);
+  });
+
   test('what lies below goes before the removal of a directory', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir -p a/m; touch a/f; mount -t tmpfs x a/m', root);
@@ -217,6 +229,16 @@ test('a contradiction that only a mount reveals fails, and writes nothing twice'
     file({ path: `${root}/m/link/f`, contents: 'b' }),
   ]);
   expect([results[2].error?.code, read(`${root}/real/f`)]).toEqual(['ERR_INVALID_STATE', 'a']);
+});
+
+test('a link that is turned during the run leads nothing below a failed mount', async () => {
+  const { root, run, dir } = site();
+  symlinkSync(dir('v1'), `${root}/cur`);
+  const first = directory({ path: `${root}/first` });
+  const conf = file({ path: `${root}/cur/f`, contents: 'k', requires: [first] });
+  const onResult = ({ id }) => id === first.id && sh('cd "$1"; ln -sfn m cur', root);
+  const { results } = await run([first, conf, failing(dir('m'))], { onResult });
+  expect([results[1].status, readdirSync(`${root}/m`)]).toEqual(['skipped', []]);
 });
 
 describe('an SLS file', () => {
