@@ -256,7 +256,7 @@ export class Placement implements Plugin, Layout {
     const byDefault = roleOf(main) !== 'entry';
     const changesMount = steps.some(({ effects }) => effects?.mountChanged ?? byDefault);
     const isDry = !!context?.dryRun;
-    if (isDry && steps.length > 0 && !node.main) this.forecast.add(placed, steps, changesMount);
+    if (isDry && steps.length > 0) this.forecast.add(placed, steps, changesMount);
     if (!isDry && steps.length > 0) this.#markStale(placed, changesMount);
     else if (placed.isPending && hasSucceeded && steps.length === 0) this.#markStale(placed, true);
     if (hasSucceeded && !isDry && !node.main) placed.isPending = false;

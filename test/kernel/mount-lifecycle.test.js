@@ -271,3 +271,18 @@ test('unmounted with a source leaves the bind of another directory that was unde
   await one(unmounted({ target, source: dir('b') }));
   expect(await mountsAt(target)).toMatchObject([{ root: '/a' }]);
 });
+
+test('a dry run foresees the recovery of a dead mount, also for the states that come before it', async (context) => {
+  const { run, dir } = site();
+  const [source, target] = [dir('source'), dir('t')];
+  await deadFuse(context, source, target);
+  const point = directory({ path: target, mode: 0o750 });
+  const fields = { source, target, fstype: 'fuse.bindfs', helpers: true, onStale: 'remount' };
+  const states = [
+    directory({ path: `${target}/x` }),
+    point,
+    mounted({ ...fields, requires: [point] }),
+  ];
+  const { results } = await run(states, { dryRun: true });
+  expect(results.map(({ status }) => status)).toEqual(Array(3).fill('would-change'));
+});
