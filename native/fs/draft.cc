@@ -65,15 +65,17 @@ void DraftName::tryLock() {
   const std::string name = siblingName(entry_, "lock");
   Fd lock(openat(directory, name.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC,
                  0600));
-  struct stat held;
-  if (!lock || fstat(lock.get(), &held) < 0) return;
+  if (!lock) return;
   const bool isLocked = flock(lock.get(), LOCK_EX | LOCK_NB) == 0;
+  // A stat that failed would leave the lock behind, so it is tried twice.
+  const auto isCurrent = [&] { return isNamed(lock, entry_.directory, name); };
   if (!isLocked && errno != EWOULDBLOCK) {
     unlinkat(directory, name.c_str(), 0);
-  } else if (isLocked && isNamed(lock, entry_.directory, name)) {
+  } else if (isLocked && (isCurrent() || isCurrent())) {
     lock_ = std::move(lock);
   } else {
-    isContended_ = held.st_uid == geteuid();
+    struct stat held;
+    isContended_ = fstat(lock.get(), &held) < 0 || held.st_uid == geteuid();
   }
 }
 

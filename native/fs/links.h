@@ -7,7 +7,8 @@
 
 namespace hoststate::fs {
 
-// Where the walk down one path of a list ended early: at a symlink, a missing component or an error.
+// Where the walk down one path of a list ended early: at a symlink, a missing component or an
+// error.
 struct WalkEnd {
   size_t index;
   Failure failure;

@@ -55,6 +55,11 @@ std::string firstMountOf(int proc, const std::string& name) {
   return length > 0 ? std::string(host::fieldOf(std::string_view(start, length), 0)) : "";
 }
 
+// Any other error leaves it unknown what the process has mounted.
+bool isGoneOrClosed(int code) {
+  return code == ENOENT || code == ESRCH || code == EINVAL || code == EACCES || code == EPERM;
+}
+
 }  // namespace
 
 Result<std::vector<ForeignMounts>> findForeignMounts(const MountFilter& filter, Share share) {
@@ -68,6 +73,7 @@ Result<std::vector<ForeignMounts>> findForeignMounts(const MountFilter& filter, 
     if (std::atoi(entry) <= 0) continue;
     const std::string name = entry;
     const std::string space = readLink(proc, name + "/ns/mnt");
+    if (space.empty() && !isGoneOrClosed(errno)) return lastFailure("readlink", "/proc/" + name);
     const bool isClosed = space.empty() && errno == EACCES && filter.withChildren;
     const size_t number = isClosed ? std::atoi(entry) : std::hash<std::string>()(space);
     if ((!isClosed && (space.empty() || space == filter.except)) ||
@@ -76,11 +82,13 @@ Result<std::vector<ForeignMounts>> findForeignMounts(const MountFilter& filter, 
     }
     // A process in a chroot sees only a part of its namespace.
     const std::string root = isClosed ? "/" : readLink(proc, name + "/root");
+    if (root.empty() && !isGoneOrClosed(errno)) return lastFailure("readlink", "/proc/" + name);
     const std::string view = isClosed ? firstMountOf(proc, name) : space + root;
     if (root.empty() || view.empty() || seen.count(view) > 0) continue;
     const Fd fd(openat(proc, (name + "/mountinfo").c_str(), O_RDONLY | O_CLOEXEC));
-    if (!fd && (errno == EMFILE || errno == ENFILE)) return lastFailure("open", "/proc/" + name);
+    if (!fd && !isGoneOrClosed(errno)) return lastFailure("open", "/proc/" + name);
     const Result<std::string> text = fd ? fs::readAll(fd, SIZE_MAX, name) : Failure{};
+    if (fd && !text && !isGoneOrClosed(text.failure().code)) return text.failure();
     // The process has ended; another may live in its namespace.
     if (!text) continue;
     seen.insert(view);
@@ -88,6 +96,7 @@ Result<std::vector<ForeignMounts>> findForeignMounts(const MountFilter& filter, 
     if (!lines.empty())
       found.push_back({describeProcess(proc, name, space), root, std::move(lines)});
   }
+  if (errno != 0) return lastFailure("readdir", "/proc");
   return found;
 }
 
