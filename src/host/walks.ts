@@ -1,6 +1,6 @@
 // Where many paths lead, asked with one call for each lane, and without waiting for a dead mount.
 import { type CallOptions, Deadline } from '../base/limits.js';
-import { childOf, cleanPath, nearest } from '../base/paths.js';
+import { childOf, cleanPath, nearest, parentOf } from '../base/paths.js';
 import { call } from '../binding/call.js';
 import { findWalkEnds } from '../binding/host.js';
 import { isAutomount } from './automounts.js';
@@ -64,9 +64,13 @@ export async function walkAll(
   }
   // What is wrong with a path is for its own state to report.
   await Promise.allSettled(
-    Array.from(lanes, ([lane, { groups, timeoutMs }]) =>
-      walkInLane(groups.flat(), lane, { host, signal, timeoutMs }, ends),
-    ),
+    Array.from(lanes, async ([lane, { groups, timeoutMs }]) => {
+      const [own, limits] = [groups.flat(), { host, signal, timeoutMs }];
+      await walkInLane(own, lane, limits, ends);
+      // A shortage may have passed, and other states are ordered by the answer.
+      const failed = own.filter((path) => !ends.has(path));
+      await walkInLane(failed, lane, limits, ends);
+    }),
   );
   return ends;
 }
@@ -83,7 +87,11 @@ export class Aliases {
     if (!mount) return;
     const byRoot = this.#targets.get(mount.device) ?? new Map<string, Set<string>>();
     this.#targets.set(mount.device, byRoot);
-    byRoot.set(mount.root, (byRoot.get(mount.root) ?? new Set<string>()).add(mount.target));
+    const targets = byRoot.get(mount.root) ?? new Set<string>();
+    if (targets.has(mount.target)) return;
+    byRoot.set(mount.root, targets.add(mount.target));
+    // A mount that propagates to one further up would hide the path too.
+    this.note(parentOf(mount.target));
   }
 
   of(path: string): string[] {

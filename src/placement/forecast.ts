@@ -36,10 +36,12 @@ export class DryRunForecast {
 
   add(placed: Placed, steps: readonly Step[], changesMount: boolean): void {
     this.#changing.set(placed, placed.touches);
+    // A state that could not see its path lists no changes.
+    const mayCreate = creates(steps) || steps.some(({ changes }) => !changes?.length);
     for (const { use, path, declared } of placed.touches) {
       if (!isAct(use)) continue;
       this.paths.add(path).add(declared);
-      if (creates(steps)) this.#created.add(path);
+      if (mayCreate) this.#created.add(path);
       if (use === 'link' || (changesMount && use !== 'remove')) this.#covered.add(path);
       if (use === 'write') this.#written.add(path);
       if (use === 'remove') this.#remove(path);

@@ -1,7 +1,7 @@
 // The engine's plug-in for states that have a footprint: all that a run knows of paths and mounts.
 import { hasCode, isRaced, racedError } from '../base/errors.js';
 import { anyPath, boolean, type Fields, withDefault } from '../base/fields.js';
-import { isWithin } from '../base/paths.js';
+import { isWithin, parentOf } from '../base/paths.js';
 import type { CycleInput } from '../engine/context.js';
 import { isAct } from '../engine/footprint.js';
 import { type Edge, invalidStates, type Node } from '../engine/node.js';
@@ -99,6 +99,7 @@ export class Placement implements Plugin, Layout {
       this.tree.add(touch);
       if (roleOf(touch) === 'entry' && touch.use !== 'edit' && touch.use !== 'name')
         this.disk?.note(touch.path);
+      else if (touch.use === 'mount') this.disk?.note(parentOf(touch.path));
     }
   }
 
@@ -184,12 +185,15 @@ export class Placement implements Plugin, Layout {
   affectedBy(node: Node): Node[] {
     const { tree, disk } = this;
     const tops = placedOf(node).touches.flatMap((touch) => {
-      if (!isAct(touch.use)) return [];
+      if (!isAct(touch.use)) return touch.use === 'name' ? [touch.path] : [];
       const created = isCreator(touch) ? tree.missingAbove(touch) : NONE;
       const top = created.findLast(({ firstCreator }) => firstCreator === touch)?.path;
       return [top ?? touch.path, ...(disk?.aliasesOf(touch.path) ?? NONE)];
     });
-    return tops.flatMap((top) => tree.touchesWithin(top)).map(({ owner }) => owner.node);
+    const touches = tops.flatMap((top) => tree.touchesWithin(top));
+    const { main } = placedOf(node);
+    const readers = main?.use === 'mount' ? tree.readersOver(main.path) : NONE;
+    return [...touches, ...readers].map(({ owner }) => owner.node);
   }
 
   contextFor(node: Node, input: CycleInput): PlacedContext {

@@ -27,6 +27,7 @@ function isAlone({ acts, parent }: Branch): boolean {
 class Edges {
   readonly list: Edge[] = [];
   readonly #node: Node;
+  readonly #edits: boolean;
 
   constructor(
     private readonly placed: Placed,
@@ -34,6 +35,7 @@ class Edges {
     private readonly disk: Disk | undefined,
   ) {
     this.#node = placed.node;
+    this.#edits = placed.touches.some(({ use }) => use === 'edit');
   }
 
   add(touch: Touch): void {
@@ -42,6 +44,8 @@ class Edges {
     for (const link of linksOf(touch))
       this.#addUse(this.tree.at(link), use === 'read' || use === 'need');
     if (use === 'name') return;
+    if (this.#edits && use !== 'edit') this.#followLines(own);
+    if (use === 'read' && this.placed.main?.use === 'mount') this.#followSubmounts(path);
     if (!isAct(use)) {
       for (const name of [path, ...((use === 'read' && this.disk?.aliasesOf(path)) || NONE)])
         this.#addUse(this.tree.closest(name), use !== 'edit');
@@ -49,6 +53,7 @@ class Edges {
     }
     if (use === 'unmount') this.#addUnmount(own);
     else this.#addEntry(touch, own);
+    if (use === 'tree' || (use === 'mount' && this.placed.isPending)) this.#addAliases(touch);
     // An early pass comes before all that lies on its mount.
     for (let at: Branch | undefined = own; at; at = at.parent) {
       for (const { owner } of at.acts) {
@@ -92,6 +97,33 @@ class Edges {
     this.#link(owner.node, this.#node, use === 'link' ? 'needs' : 'waits');
   }
 
+  // What a line of fstab says depends on the lines for the mount points above its paths.
+  #followLines(start: Branch): void {
+    for (let at: Branch | undefined = start; at; at = at.parent) {
+      for (const { owner } of at.names ?? NONE) this.#link(owner.node, this.#node, 'waits');
+    }
+  }
+
+  // Whether a bind shows a mount below its source depends on which of the two is made first.
+  #followSubmounts(source: string): void {
+    if (isWithin((this.placed.main as Touch).path, source)) return;
+    for (const { use, owner } of this.tree.actsWithin(source)) {
+      if (use === 'mount') this.#link(owner.node, this.#node, 'waits');
+    }
+  }
+
+  // A mount may propagate to the other names of its path, and a tree takes in what is made there.
+  #addAliases({ use, path }: Touch): void {
+    for (const alias of this.disk?.aliasesOf(path) ?? NONE) {
+      for (const other of this.tree.actsWithin(alias)) {
+        const { node } = other.owner;
+        if (isWithin(other.path, path)) continue;
+        if (use === 'tree') this.#link(node, this.#node, 'waits');
+        else if (other.use !== 'unmount') this.#link(this.#node, node, 'waits');
+      }
+    }
+  }
+
   /** For a path that must be ready, and that `mustOutlast` any removal. */
   #addUse(branch: Branch, mustOutlast: boolean): void {
     this.#needMounts(branch);
@@ -112,7 +144,7 @@ class Edges {
       for (const { use, owner, path } of at.acts) {
         if (use !== 'remove' && use !== 'unmount') continue;
         // A state that itself lies below an unmount is about what is underneath.
-        const isUnderneath = use === 'unmount' && !!main && isWithin(main.path, path);
+        const isUnderneath = owner.main?.use === 'unmount' && !!main && isWithin(main.path, path);
         if (owner.node.undoing || !(isRemounted || isUnderneath))
           this.#link(this.#node, owner.node, 'needs', true);
         else if (!isRemounted) this.#link(owner.node, this.#node, 'needs');
@@ -148,11 +180,19 @@ class Edges {
       else if (entry.owner.node.undoing) this.#link(this.#node, entry.owner.node, 'waits');
       else if (!isRemoval) this.#follow(entry);
     }
-    for (const { owner } of this.#nearest(start, 'unmount')) {
-      if (owner.node.undoing) this.#link(this.#node, owner.node, 'waits');
-      else this.#link(owner.node, this.#node, 'needs');
-    }
+    this.#needUnmounts(start, isRemoval && this.placed.main?.use === 'unmount');
     if (!isRemoval) this.#followCreator(touch);
+  }
+
+  // Unmounts run from the inside out, so the nearest is not the last that changes what is here.
+  #needUnmounts(start: Branch | undefined, isUnmounting: boolean): void {
+    for (let at = start; at && !isUnmounting; at = at.parent) {
+      for (const { use, owner } of at.acts) {
+        if (use !== 'unmount') continue;
+        if (owner.node.undoing) this.#link(this.#node, owner.node, 'waits');
+        else this.#link(owner.node, this.#node, 'needs');
+      }
+    }
   }
 
   // Otherwise it would depend on timing whether its parent is there, and who has made it.
@@ -171,7 +211,12 @@ class Edges {
 export function edgesByPath(placed: Placed, tree: PathTree, disk: Disk | undefined): Edge[] {
   const { touches, main, isPending } = placed;
   const hasPrecautions = isPending && tree.removals.size > 0;
-  const isPlain = touches.length === 1 && main?.hops.length === 0 && main.missing === undefined;
+  const isPlain =
+    touches.length === 1 &&
+    main?.hops.length === 0 &&
+    main.missing === undefined &&
+    !isPending &&
+    main.use !== 'tree';
   if (isPlain && !hasPrecautions && isAlone(tree.at(main.path))) return [];
   const edges = new Edges(placed, tree, disk);
   for (const touch of touches) edges.add(touch);

@@ -13,6 +13,8 @@ export class Branch {
   acts: readonly Touch[] = NONE;
   /** They read, edit or need it, or it is a symlink on their way. */
   users: Set<Touch> | undefined;
+  /** Those of the users that have it as the mount point of a line in fstab. */
+  names: Set<Touch> | undefined;
   /** It is missing, and they would create it on the way to their own paths. */
   creators: Set<Touch> | undefined;
   #firstCreator: Touch | undefined;
@@ -66,6 +68,7 @@ export class PathTree {
     if (isAct(touch.use))
       branch.acts = branch.acts.length === 0 ? [touch] : [...branch.acts, touch];
     else branch.users = (branch.users ?? new Set<Touch>()).add(touch);
+    if (touch.use === 'name') branch.names = (branch.names ?? new Set<Touch>()).add(touch);
     for (const path of linksOf(touch)) {
       const link = this.at(path);
       link.users = (link.users ?? new Set<Touch>()).add(touch);
@@ -81,6 +84,7 @@ export class PathTree {
       const branch = this.at(path);
       branch.acts = branch.acts.filter((other) => other !== touch);
       branch.users?.delete(touch);
+      branch.names?.delete(touch);
       this.#prune(branch);
     }
   }
@@ -111,6 +115,15 @@ export class PathTree {
   /** All that end at or below `path`, or go through a symlink there. */
   touchesWithin(path: string): Touch[] {
     return this.within(path).flatMap(({ acts, users }) => (users ? [...acts, ...users] : acts));
+  }
+
+  /** All that read a directory above `path`. */
+  readersOver(path: string): Touch[] {
+    const readers: Touch[] = [];
+    for (let at: Branch | undefined = this.closest(parentOf(path)); at; at = at.parent) {
+      for (const touch of at.users ?? NONE) if (touch.use === 'read') readers.push(touch);
+    }
+    return readers;
   }
 
   /** Makes it, and those above it, if they are not there. */

@@ -52,6 +52,38 @@ async function keeping({ root, fstab }, states, options) {
 }
 
 describe.for(ORDERS)('%s', ([, ordered]) => {
+  test('a file waits for every unmount above it, also of a mount that another hides', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir -p a/d; mount -t tmpfs inner a/d; mount -t tmpfs outer a', root);
+    const unmounts = ['a', 'a/d'].map((name) => unmounted({ target: `${root}/${name}` }));
+    await run(ordered([...unmounts, file({ path: `${root}/a/d/f`, contents: 'kept' })]));
+    expect([sh('findmnt "$1" || :', `${root}/a/d`), read(`${root}/a/d/f`)]).toEqual(['', 'kept']);
+  });
+
+  test('nothing is copied within a mount that goes with its mount point', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir m; mount -t tmpfs old m; touch m/f; mkdir peek; mount --bind m peek', root);
+    const gone = unmounted({ target: `${root}/m`, removeTarget: true });
+    await run(ordered([gone, file({ path: `${root}/m/copy`, source: `${root}/m/f` })]));
+    expect(readdirSync(`${root}/peek`)).toEqual(['f']);
+  });
+
+  test('a state waits for a mount that propagates to above its path', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mount --make-shared .; mkdir a b; mount --bind a b', root);
+    await run(ordered([tmpfs(`${root}/a`), file({ path: `${root}/b/f`, contents: 'x' })]));
+    sh('umount "$1"', `${root}/a`);
+    expect(readdirSync(`${root}/a`)).toEqual([]);
+  });
+
+  test('a bind is made after the mounts below its source', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir -p from/sub to', root);
+    const bind = mounted({ source: `${root}/from`, target: `${root}/to`, options: 'rbind' });
+    await run(ordered([bind, tmpfs(`${root}/from/sub`)]));
+    expect(sh('findmnt -no FSTYPE "$1"', `${root}/to/sub`)).toBe('tmpfs\n');
+  });
+
   test.for(['srv/data/tmp', 'other/../srv/data/tmp', 'tmp-link/../tmp'])(
     'absent of %s waits for the mount that it really lies on',
     async (spelling) => {
