@@ -4,6 +4,7 @@
 //   paths             the fields that are paths. The first is the one that the state manages.
 //   role              'entry', 'absent', 'mount' or 'unmount', if it manages a path
 //   isOfLink          whether a symlink at that path is not followed
+//   isOfMountPoint    whether it also runs before a mount on that path
 //   readsPath         whether that path is a source too
 //   holds(f, host)    whether a snapshot matches the fields
 //   allows(f, difference, place, run)   whether the fields declare that difference
@@ -44,6 +45,7 @@ function fileAllows(fields, difference, place) {
 const directory = {
   weight: 3,
   role: 'entry',
+  isOfMountPoint: true,
   paths: ['path'],
   draw(d) {
     const parents = d.sometimes(2, true);
@@ -141,7 +143,10 @@ const symlink = {
     const type = d.pick(['directory', 'directory', 'file']);
     const path = d.path(d.pick(['link', 'link', type]));
     const start = d.oneIn(2) ? `${ROOT}/` : '../'.repeat(path.split('/').length - 1);
-    const target = start + (d.oneIn(8) ? path : d.path(type));
+    // In one spelling this is plainly the link itself.
+    const file = path.replace(/[^/]+$/, 'f');
+    if (d.oneIn(8)) return { path: file, target: start + file, replace: true };
+    const target = start + d.path(type);
     return { path, target, replace: d.sometimes(2, true), parents: d.sometimes(3, true) };
   },
   holds({ path, target }, host) {

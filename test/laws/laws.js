@@ -10,6 +10,9 @@ const isBelow = (path, top) => path.startsWith(`${top}/`);
 
 /** One run of a list: the host before and after it, and its report. */
 export class Run {
+  /** The host before the run, with the links that the list declares. */
+  #linked;
+
   constructor({ states, kinds, before, after, report, written }) {
     Object.assign(this, { before, after, report, written });
     this.states = states.map((state) => {
@@ -33,6 +36,8 @@ export class Run {
         holds,
       };
     });
+    const links = this.states.filter(({ kind }) => kind === kinds.symlink);
+    this.#linked = before.withLinks(links.map(({ was, fields }) => [was.at, fields.target]));
     for (const state of this.states) state.places = this.#placesOf(state);
     // A new filesystem's root comes with its mount.
     this.differences = differences(before.facts(after), after.facts()).filter(
@@ -55,16 +60,31 @@ export class Run {
     // The list may remove a link after it was followed, and a link's path may lead through itself.
     const isCut = (at) => this.after.entries.get(at)?.type !== 'symlink' || at === was.at;
     if (was.links.some(isCut)) places.push(was);
+    // A directory on a mount point is seen to before the mount too, even if that replaces another.
+    if (kind.isOfMountPoint && was.mount && was.at !== is.at) places.push(was);
     if (hiding.length === 0) return places;
-    const earlier = this.after.without(hiding.map((other) => other.was.real));
+    const earlier = this.after.without(
+      hiding.flatMap((other) => [other.was.real, this.#linked.resolve(other.path).real]),
+    );
     return [...places, earlier.resolve(path, { follow: !kind.isOfLink })];
   }
 
-  /** A mount that covers its own source, or a link to its target, needs what is underneath it first. */
-  #hidesItsOwn({ kind, sources, was }) {
-    if (kind.role !== 'mount') return false;
-    const needed = [...was.links, ...sources.flatMap((path) => this.before.resolve(path).route)];
-    return needed.some((at) => isBelow(at, was.at));
+  /**
+   * A mount that covers its own source, or a link to its target, needs what is underneath it first.
+   * The source may lie on another of the list's mounts, which has its own source there.
+   */
+  #hidesItsOwn(state) {
+    if (state.kind.role !== 'mount') return false;
+    const { at, links } = this.#linked.resolve(state.path);
+    const needed = new Set(links);
+    const mounts = new Set([state]);
+    for (const { sources } of mounts) {
+      for (const path of sources)
+        for (const one of this.#linked.resolve(path).route) needed.add(one);
+      for (const other of this.states)
+        if (other.kind.role === 'mount' && needed.has(other.was.at)) mounts.add(other);
+    }
+    return [...needed].some((one) => isBelow(one, at));
   }
 
   #didNotHappen(state) {
@@ -73,7 +93,7 @@ export class Run {
     if (this.states.some(isOpposite)) return false;
     const { kind, was, is, result, holds } = state;
     if (kind.role === 'unmount') return Boolean(is.mount);
-    return !is.mount || (is.mount.id === was.mount?.id && result?.status === 'failed' && !holds);
+    return !is.mount || (is.at === was.at && result?.status === 'failed' && !holds);
   }
 
   /** The states that declare this difference. */

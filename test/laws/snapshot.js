@@ -45,6 +45,13 @@ export class Snapshot {
     for (const mount of this.mounts) mount.point = this.#pointOf(mount);
   }
 
+  /** The same host with more symlinks, each `[location, target]`. */
+  withLinks(links) {
+    if (links.length === 0) return this;
+    const added = links.map(([at, data]) => [at, { type: 'symlink', data }]);
+    return new Snapshot({ ...this, entries: new Map([...this.entries, ...added]) });
+  }
+
   /** The same host without the top mount at each of these real paths. */
   without(targets) {
     const gone = targets.map((target) => this.table.at(target));
@@ -110,7 +117,9 @@ export class Snapshot {
       const withContents = line.replace(/(?<=credentials=)[^,\s]+/, (path) =>
         JSON.stringify(this.resolve(path).entry?.data),
       );
-      const [source, target, ...rest] = withContents.split(/\s+/);
+      // Only a path that is spelled through a link needs this, since systemd does not follow it.
+      const plain = withContents.replace(/,x-systemd\.requires-mounts-for=[^,\s]+/g, '');
+      const [source, target, ...rest] = plain.split(/\s+/);
       const key = rest[0] === 'swap' ? real(source) : real(target);
       return { key, source: real(source), text: [real(source), real(target), ...rest].join(' ') };
     });
