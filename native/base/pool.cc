@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "base/thread.h"
 
@@ -25,7 +26,13 @@ bool removeJob(std::deque<Pool::Job>& jobs, uint64_t id) {
 bool isCancelled() { return cancelled; }
 
 Status Pool::submit(Job job) {
-  std::unique_lock lock(mutex_);
+  Status queued = enqueue(std::move(job));
+  wake();
+  return queued;
+}
+
+Status Pool::enqueue(Job job) {
+  std::lock_guard lock(mutex_);
   if (closed_) return Failure{ECANCELED, "pthread_create"};
   if (!job.lane.empty()) {
     const auto [lane, isNew] = lanes_.try_emplace(job.lane);
@@ -40,9 +47,31 @@ Status Pool::submit(Job job) {
     ready_.pop_back();
     return started;
   }
-  lock.unlock();
-  wakeup_.notify_one();
   return Done{};
+}
+
+void Pool::wake() {
+  std::unique_lock lock(mutex_);
+  unlockAndWake(lock);
+}
+
+// One thread is woken at a time, and it wakes the next before it starts a job that may hang. So
+// quick jobs are done by few threads, and no ready job waits for a running one.
+void Pool::unlockAndWake(std::unique_lock<std::mutex>& lock) {
+  const bool wakes = !ready_.empty() && sleeping_ > 0 && !std::exchange(isWaking_, true);
+  lock.unlock();
+  if (wakes) wakeup_.notify_one();
+}
+
+// False once the thread has been idle for too long, or the pool is closed.
+bool Pool::awaitJob(std::unique_lock<std::mutex>& lock) {
+  for (bool isOverdue = false; !closed_ && ready_.empty() && !isOverdue;) {
+    ++sleeping_;
+    isOverdue = wakeup_.wait_for(lock, kIdleLifetime) == std::cv_status::timeout;
+    --sleeping_;
+    isWaking_ = false;
+  }
+  return !closed_ && !ready_.empty();
 }
 
 bool Pool::cancel(uint64_t id, const std::string& lane) {
@@ -81,13 +110,12 @@ Status Pool::ensureThread() {
 void Pool::work(const RootPtr& root) {
   Status entered = enterRoot(root);
   std::unique_lock lock(mutex_);
-  while (wakeup_.wait_for(lock, kIdleLifetime, [this] { return closed_ || !ready_.empty(); }) &&
-         !closed_) {
+  while (awaitJob(lock)) {
     Job job = std::move(ready_.front());
     ready_.pop_front();
     cancelled = false;
     running_.emplace(job.id, &cancelled);
-    lock.unlock();
+    unlockAndWake(lock);
     if (!entered) entered = enterRoot(root);
     entered ? job.run() : job.refuse(entered.failure());
     job.run = nullptr;

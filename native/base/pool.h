@@ -33,6 +33,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   // Fails only when there is no thread and none can be started.
   Status submit(Job job);
+  // The same, but the job may wait for `wake`, which then costs one hand-off for a whole batch.
+  Status enqueue(Job job);
+  void wake();
   // Drops a job that has not started, and returns whether it did. One that runs sees `isCancelled`.
   bool cancel(uint64_t id, const std::string& lane);
   // Cancels every job, and lets the idle threads go.
@@ -40,6 +43,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
  private:
   Status ensureThread();
+  void unlockAndWake(std::unique_lock<std::mutex>& lock);
+  bool awaitJob(std::unique_lock<std::mutex>& lock);
   void work(const RootPtr& root);
   void advanceLane(const std::string& lane);
 
@@ -52,7 +57,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::unordered_map<std::string, std::deque<Job>> lanes_;
   // The flags of the running jobs, by id.
   std::unordered_map<uint64_t, std::atomic<bool>*> running_;
-  size_t threads_ = 0;
+  size_t threads_ = 0, sleeping_ = 0;
+  bool isWaking_ = false;
   bool closed_ = false;
 };
 

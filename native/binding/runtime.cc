@@ -1,5 +1,6 @@
 #include "binding/runtime.h"
 
+#include <algorithm>
 #include <new>
 
 #include "host/host.h"
@@ -8,8 +9,8 @@ namespace hoststate {
 namespace {
 
 // `info` starts with (id, lane, pool), and the host is at `hostAt`.
-Pool& poolOf(const Napi::CallbackInfo& info, size_t hostAt) {
-  return *fromHandle<host::Host>(info[hostAt])->pools.at(info[2].As<Napi::Number>().Uint32Value());
+const std::shared_ptr<Pool>& poolOf(const Napi::CallbackInfo& info, size_t hostAt) {
+  return fromHandle<host::Host>(info[hostAt])->pools.at(info[2].As<Napi::Number>().Uint32Value());
 }
 
 Result<Runtime::Reply> attempt(const Runtime::Work& work) {
@@ -30,8 +31,11 @@ void Runtime::install(Napi::Env env, Napi::Object exports) {
   exports.Set("hold", Napi::Function::New(env, [](const Napi::CallbackInfo& info) {
                 of(info.Env()).hold(info.Env(), info[0].ToBoolean());
               }));
+  exports.Set("wakeThreads", Napi::Function::New(env, [](const Napi::CallbackInfo& info) {
+                for (const auto& pool : std::exchange(of(info.Env()).unwoken_, {})) pool->wake();
+              }));
   exports.Set("cancel", Napi::Function::New(env, [](const Napi::CallbackInfo& info) {
-                Pool& pool = poolOf(info, 3);
+                Pool& pool = *poolOf(info, 3);
                 const int64_t id = info[0].As<Napi::Number>();
                 return Napi::Boolean::New(info.Env(), pool.cancel(id, toBytes(info[1])));
               }));
@@ -63,8 +67,9 @@ void Runtime::submit(const Napi::CallbackInfo& info, Work work) {
   const auto reply = [this, env, id, mailbox = mailbox_](Result<Reply> outcome) {
     mailbox->post([this, env, id, outcome = std::move(outcome)] { settle(env, id, outcome); });
   };
-  Pool& pool = poolOf(info, 4);
-  const Status queued = pool.submit(
+  const std::shared_ptr<Pool>& pool = poolOf(info, 4);
+  if (std::find(unwoken_.begin(), unwoken_.end(), pool) == unwoken_.end()) unwoken_.push_back(pool);
+  const Status queued = pool->enqueue(
       {id, toBytes(info[1]), [reply, work = std::move(work)] { reply(attempt(work)); }, reply});
   if (!queued) reply(queued.failure());
 }

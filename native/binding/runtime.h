@@ -5,11 +5,14 @@
 #include <functional>
 #include <memory>
 #include <unordered_map>
+#include <vector>
 
 #include "base/mailbox.h"
 #include "binding/convert.h"
 
 namespace hoststate {
+
+class Pool;
 
 // All that the addon keeps for one JS environment: the main thread's, or a Worker's.
 class Runtime {
@@ -43,6 +46,8 @@ class Runtime {
   Napi::FunctionReference onSettled_;
   std::unordered_map<uint64_t, std::function<void()>> teardowns_;
   uint64_t lastTeardownKey_ = 0;
+  // The pools that have been given calls since JS last called `wakeThreads`.
+  std::vector<std::shared_ptr<Pool>> unwoken_;
 };
 
 // Exports a call that runs on the pool. `prepare(Arguments)` runs on the JS thread and returns the

@@ -7,6 +7,7 @@ import {
   Deadline,
   formatDuration,
   type Host,
+  now,
   onLimit,
   timeoutError,
 } from '../base/limits.js';
@@ -18,6 +19,7 @@ import { addon, addonFunction } from './load.js';
 interface RuntimePart {
   onSettled(handler: (id: number, failure?: NativeFailure, value?: unknown) => void): void;
   hold(held: boolean): void;
+  wakeThreads(): void;
   cancel(id: number, lane: string, pool: number, host: NativeHost): boolean;
 }
 
@@ -62,19 +64,70 @@ export interface Placement {
 
 export type Outcome<Value> = { failure: NativeFailure } | { failure?: undefined; value: Value };
 
-const waiting = new Map<number, (outcome: Outcome<unknown>) => void>();
+type Ending = Outcome<unknown> | 'timeout' | 'abort' | 'closed';
+
+const waiting = new Map<number, { end(ending: Ending): void; endsAt: number }>();
 let lastId = 0;
+let replies = 0;
 let holds = 0;
 let connected: RuntimePart | undefined;
 
 function runtime(): RuntimePart {
   if (!connected) {
     connected = addon<RuntimePart>();
-    connected.onSettled((id, failure, value) =>
-      waiting.get(id)?.(failure ? { failure } : { value }),
-    );
+    connected.onSettled((id, failure, value) => {
+      replies++;
+      waiting.get(id)?.end(failure ? { failure } : { value });
+    });
   }
   return connected;
+}
+
+/** How many calls have returned. What was read before the latest may not show what that did. */
+export function replyCount(): number {
+  return replies;
+}
+
+// A test framework may replace it later, and calls must still start.
+const { nextTick } = process;
+let callsInBatch = 0;
+
+function endBatch(): void {
+  if (callsInBatch > 1) runtime().wakeThreads();
+  callsInBatch = 0;
+}
+
+/** The first call starts at once. The rest cross together, once all microtasks have had their turn. */
+function joinBatch(part: RuntimePart): void {
+  if (callsInBatch++ > 0) return;
+  part.wakeThreads();
+  nextTick(endBatch);
+}
+
+/** One timer serves all calls. It is set for the earliest limit. */
+let timer: { at: number; disarm(): void } | undefined;
+
+function timeOutAt(at: number): void {
+  if (at >= (timer?.at ?? Number.POSITIVE_INFINITY)) return;
+  timer?.disarm();
+  const expire = (): void => {
+    timer = undefined;
+    const time = Math.max(at, now());
+    let next = Number.POSITIVE_INFINITY;
+    for (const { end, endsAt } of waiting.values()) {
+      if (endsAt <= time) end('timeout');
+      else next = Math.min(next, endsAt);
+    }
+    timeOutAt(next);
+  };
+  timer = { at, disarm: onLimit({ timeoutMs: Math.max(0, at - now()) }, expire) };
+}
+
+function stopWaiting(id: number): void {
+  waiting.delete(id);
+  if (waiting.size > 0) return;
+  timer?.disarm();
+  timer = undefined;
 }
 
 let local: NativeHost | undefined;
@@ -140,20 +193,21 @@ export async function attemptCall<Args, Value>(
   const host = nativeHostOf(deadline);
   const ended = channels.syscall.hasSubscribers ? trace(channels.syscall, name, what) : undefined;
   addonFunction<StartCall>(name)(id, lane, POOLS[pool], args, host);
+  joinBatch(part);
 
   const release = holdEventLoop();
   let disarm: (() => void) | undefined;
   const pending = (deadline.host as CallTarget | undefined)?.pendingCalls;
   let onClosed: (() => void) | undefined;
-  const outcome = await new Promise<Outcome<unknown> | 'timeout' | 'abort' | 'closed'>(
-    (resolve) => {
-      waiting.set(id, resolve);
-      onClosed = pending && (() => resolve('closed'));
-      if (onClosed) pending?.add(onClosed);
-      disarm = onLimit(deadline, resolve);
-    },
-  );
-  waiting.delete(id);
+  const outcome = await new Promise<Ending>((end) => {
+    const { signal, endsAt } = deadline;
+    waiting.set(id, { end, endsAt });
+    timeOutAt(endsAt);
+    onClosed = pending && (() => end('closed'));
+    if (onClosed) pending?.add(onClosed);
+    disarm = signal && onLimit({ signal, timeoutMs: Number.POSITIVE_INFINITY }, end);
+  });
+  stopWaiting(id);
   if (onClosed) pending?.delete(onClosed);
   disarm?.();
   release();

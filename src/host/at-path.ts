@@ -196,7 +196,7 @@ export async function atPath<Args, Value>(
     for (let up = DOT_DOT.exec(path); up; up = DOT_DOT.exec(path))
       path = await resolveDotDot(path, up.index, walk, limits);
 
-    const mount = (await mountsOf(limits).all({ mayLag: true })).containing(path);
+    const mount = (await mountsOf(limits).recent()).containing(path);
     const point = idlePointOn(mount, path);
     if (mount && point && point !== staysIdle && (triggersAtPoint || path !== mount.target)) {
       if (!(await trigger(mount, point, limits))) staysIdle = point;
@@ -222,7 +222,7 @@ const RESOLVE: PathRequest<object, number> = {
 export async function realPath(path: string, options?: CallOptions): Promise<string> {
   const mounts = mountsOf(options);
   // The kernel's own paths hold no symlinks.
-  if ((await mounts.all({ mayLag: true })).at(path)) return path;
+  if ((await mounts.recent()).at(path)) return path;
   const { path: real, value: mountId } = await atPath(path, RESOLVE, options);
   if (mounts.table.containing(real)?.id === mountId) return real;
   // The table does not know that a mount is here if a directory above it was renamed.

@@ -3,7 +3,7 @@
 import { type CallOptions, nextTurn, now } from '../base/limits.js';
 import { isWithin, parentOf } from '../base/paths.js';
 import { serializeShared } from '../base/serialize.js';
-import { call, type NativeHost, nativeHostOf } from '../binding/call.js';
+import { call, type NativeHost, nativeHostOf, replyCount } from '../binding/call.js';
 import { monitorMounts, mountTablePart, SYNC, updateMounts } from '../binding/mount-table.js';
 import { parseMountinfoLine } from './mountinfo.js';
 import { type Mount, MountTable } from './table.js';
@@ -79,6 +79,8 @@ export class MountTracker {
   #applying: Promise<MountTable> | undefined;
   #mayLagUntil = 0;
   #polledAt = 0;
+  /** Until when the last poll stands, unless another call has returned. */
+  #quiet = { until: 0, replies: 0 };
 
   #on: CallOptions | undefined;
 
@@ -104,7 +106,17 @@ export class MountTracker {
   async all({ fresh, since, mayLag }: TableQuery = {}): Promise<MountTable> {
     if (fresh === true) return this.#whole(since ?? now());
     if (fresh) return this.#picked(fresh, since ?? now());
-    return mayLag && now() < this.#mayLagUntil ? this.table : this.#sync(false);
+    return mayLag ? this.recent() : this.#sync(false);
+  }
+
+  /** As `all` with `mayLag`, but there is no promise unless it has to wait. A batch shares one poll. */
+  recent(): Answer {
+    const time = now();
+    const isJustPolled = time < this.#quiet.until && this.#quiet.replies === replyCount();
+    if (isJustPolled || time < this.#mayLagUntil) return this.table;
+    const table = this.#sync(false);
+    if (table === this.table) this.#quiet = { until: time + RECENT_POLL_MS, replies: replyCount() };
+    return table;
   }
 
   /** As `one`, but undefined where that would have to wait. */
@@ -134,6 +146,7 @@ export class MountTracker {
   forget(): void {
     this.#wholeAt = Number.NEGATIVE_INFINITY;
     this.#announcements++;
+    this.#quiet.until = 0;
     this.#burst.count = 0;
   }
 
