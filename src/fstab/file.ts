@@ -52,39 +52,66 @@ async function inSlices<T>(items: Iterable<T>, work: (item: T) => void): Promise
 
 /** The entries of one reading, also by mount point. */
 export class FstabReading {
-  readonly entries: FstabEntry[] = [];
-  readonly problems: FstabProblem[] = [];
-  readonly #byTarget = new Map<string, FstabEntry[]>();
+  readonly entries: FstabEntry[];
+  readonly problems: FstabProblem[];
+  /** The same for readings of which one only adds lines to the other. */
+  readonly lineage: object;
+  readonly #byTarget: Map<string, readonly FstabEntry[]>;
+  #nextLine: number;
 
-  static async of(text: string): Promise<FstabReading> {
-    const reading = new FstabReading();
-    await inSlices(parseLines(text), (parsed) => {
-      if ('message' in parsed) reading.problems.push(parsed);
-      else reading.#add(parsed);
+  private constructor(start?: FstabReading) {
+    this.entries = start?.entries.slice() ?? [];
+    this.problems = start?.problems.slice() ?? [];
+    this.lineage = start?.lineage ?? {};
+    this.#byTarget = new Map(start ? start.#byTarget : []);
+    this.#nextLine = start ? start.#nextLine : 1;
+  }
+
+  /** With `start`, which must end in a newline, `text` is what follows that. */
+  static async of(text: string, start?: FstabReading): Promise<FstabReading> {
+    const reading = new FstabReading(start);
+    const owned = new Map<string, FstabEntry[]>();
+    await inSlices(parseLines(text, reading.#nextLine), (parsed) => {
+      if ('message' in parsed) return void reading.problems.push(parsed);
+      reading.entries.push(parsed);
+      const target = cleanPath(parsed.target);
+      if (!owned.get(target)?.push(parsed)) owned.set(target, [...reading.at(target), parsed]);
     });
+    for (const [target, entries] of owned) reading.#byTarget.set(target, entries);
+    reading.#nextLine += text.split('\n').length - 1;
     return reading;
   }
 
   at(target: string): readonly FstabEntry[] {
     return this.#byTarget.get(target) ?? [];
   }
-
-  #add(entry: FstabEntry): void {
-    this.entries.push(entry);
-    const target = cleanPath(entry.target);
-    if (!this.#byTarget.get(target)?.push(entry)) this.#byTarget.set(target, [entry]);
-  }
 }
 
 const lastParsed = (): Map<string, { text: string; reading: Promise<FstabReading> }> => new Map();
 
-/** An edit mostly finds the very text that the look before it has parsed. */
+/** The file is mostly as it was last parsed, or has only gained lines at its end. */
 function parse(path: string, text: string, limits: CallOptions): Promise<FstabReading> {
   const known = hostOf(limits).slot(lastParsed);
   const last = known.get(path);
-  const reading = last?.text === text ? last.reading : FstabReading.of(text);
+  if (last?.text === text) return last.reading;
+  const hasGrown = last?.text.endsWith('\n') && text.slice(0, last.text.length) === last.text;
+  const reading =
+    last && hasGrown
+      ? last.reading.then((start) => FstabReading.of(text.slice(last.text.length), start))
+      : FstabReading.of(text);
   known.set(path, { text, reading });
   return reading;
+}
+
+const lastWritten = (): Map<string, { contents: string; text: FstabText }> => new Map();
+
+/** A batch of edits mostly finds what the one before it wrote, and goes on from there. */
+async function textToEdit(path: string, contents: string, limits: CallOptions): Promise<FstabText> {
+  const known = hostOf(limits).slot(lastWritten);
+  const last = known.get(path);
+  known.delete(path);
+  if (last?.contents === contents) return last.text;
+  return new FstabText(contents, (await parse(path, contents, limits)).entries);
 }
 
 interface QueuedEdit {
@@ -150,7 +177,7 @@ function explain(error: unknown, path: string, existed: boolean): unknown {
 async function write(path: string, edits: QueuedEdit[], limits: Deadline): Promise<void> {
   const old = await read(path, limits);
   const before = textOf(old, path);
-  const text = new FstabText(before, (await parse(path, before, limits)).entries);
+  const text = await textToEdit(path, before, limits);
   await inSlices(edits, ({ edit }) => edit(text));
   const contents = text.toString();
   if (contents === before) return;
@@ -165,6 +192,7 @@ async function write(path: string, edits: QueuedEdit[], limits: Deadline): Promi
     // Only the old file's removal failed. That is tried again, as for any draft.
     if (!isInPlace) throw explain(error, path, old !== undefined);
   });
+  if (text.isOnlyExtended) hostOf(limits).slot(lastWritten).set(path, { contents, text });
 }
 
 function isAwaited({ limits }: QueuedEdit): boolean {

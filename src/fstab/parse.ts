@@ -75,12 +75,10 @@ function parseLine(text: string, line: number): FstabEntry | FstabProblem | unde
 }
 
 /** Each entry and problem in turn, so that a long file can be parsed a little at a time. */
-export function* parseLines(text: string): Generator<FstabEntry | FstabProblem> {
-  for (const [index, line] of text
-    .replace(/^\ufeff/, '')
-    .split('\n')
-    .entries()) {
-    const parsed = parseLine(line, index + 1);
+export function* parseLines(text: string, firstLine = 1): Generator<FstabEntry | FstabProblem> {
+  const lines = (firstLine === 1 ? text.replace(/^\ufeff/, '') : text).split('\n');
+  for (const [index, line] of lines.entries()) {
+    const parsed = parseLine(line, index + firstLine);
     if (parsed) yield parsed;
   }
 }

@@ -40,9 +40,9 @@ export function linesAt({ targets, reading }: FstabLook): readonly FstabEntry[] 
   return targets.flatMap((target) => reading.at(target)).sort((a, b) => a.line - b.line);
 }
 
-/** The mount points of `reading` that lead through a symlink, each with where it leads. */
+/** The mount points of `entries` that lead through a symlink, each with where it leads. */
 async function findLinked(
-  reading: FstabReading,
+  entries: readonly FstabEntry[],
   options: CallOptions,
 ): Promise<[string, string][]> {
   const { table } = mountsOf(options);
@@ -55,7 +55,7 @@ async function findLinked(
     if (parent?.isMissing) return [target, `${parent.path}${target.slice(above.length)}`];
     return [target, (await resolvePath(target, limits)).path];
   };
-  const open = [...new Set(reading.entries.map(({ target }) => target))]
+  const open = [...new Set(entries.map(({ target }) => target))]
     .filter((target) => target[0] === '/')
     .map(cleanPath)
     .filter((target) => !table.at(target) && !idlePointOver(target, table));
@@ -67,9 +67,10 @@ async function findLinked(
   });
 }
 
+/** By the lineage of a reading: what was found for its first `count` entries. */
 const linkedOf = new WeakMap<
-  FstabReading,
-  { startedAt: number; linked: Promise<[string, string][]> }
+  object,
+  { startedAt: number; count: number; linked: Promise<[string, string][]> }
 >();
 
 /** Adds the spellings by which lines reach the mount point through symlinks. */
@@ -79,11 +80,16 @@ export async function withLinkedLines(
 ): Promise<FstabLook> {
   const { reading, targets } = look;
   if (reading.entries.length === 0 || targets[0]?.[0] !== '/') return look;
-  let known = linkedOf.get(reading);
+  const { entries, lineage } = reading;
+  const count = entries.length;
+  let known = linkedOf.get(lineage);
   if (!known || known.startedAt < since) {
-    known = { startedAt: now(), linked: findLinked(reading, limits) };
-    linkedOf.set(reading, known);
+    known = { startedAt: now(), count, linked: findLinked(entries, limits) };
+  } else if (known.count < count) {
+    const parts = Promise.all([known.linked, findLinked(entries.slice(known.count), limits)]);
+    known = { startedAt: known.startedAt, count, linked: parts.then((found) => found.flat()) };
   }
+  linkedOf.set(lineage, known);
   const more = (await known.linked).flatMap(([spelled, real]) =>
     real === targets.at(-1) ? spelled : [],
   );

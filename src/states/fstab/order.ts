@@ -26,6 +26,8 @@ export function putInOrder(text: FstabText, edited: FstabEntry, uses: readonly s
     const used = entry === edited ? uses : pathsUsedBy(entry);
     return isWithin(target, base) || used.some((path) => isWithin(path, base));
   };
+  // The usual case, a new line at the end, must not cost a pass over the file.
+  if (text.suspectsOfLast(edited)?.every((entry) => !needs(entry, edited))) return;
   const { entries } = text;
   const index = entries.indexOf(edited);
   const lastNeeded = entries.slice(index + 1).findLast((other) => needs(edited, other));
