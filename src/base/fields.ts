@@ -192,11 +192,24 @@ export function fieldsReader<T>(fields: Fields<T>, name: string): (input: unknow
     hasDefault: defaults.has(check),
   }));
   const blank = Object.fromEntries(checks.map(({ key, check }) => [key, defaults.get(check)]));
+  // Looking up a key that is not there is slow, and most objects have the same few as the last.
+  let last: { keys: string[]; checks: typeof checks } | undefined;
+  const checksFor = (given: object): typeof checks => {
+    const isPlain = Object.getPrototypeOf(given) === Object.prototype;
+    const keys = isPlain ? Object.getOwnPropertyNames(given) : undefined;
+    const known = last?.keys;
+    if (last && keys && keys.length === known?.length && keys.every((key, at) => key === known[at]))
+      return last.checks;
+    refuseUnknownKeys(given, fields);
+    if (!keys) return checks;
+    const due = checks.filter(({ key, hasDefault }) => !hasDefault || keys.includes(key));
+    if (keys.every((key) => Object.hasOwn(fields, key))) last = { keys, checks: due };
+    return due;
+  };
   return (input) => {
     const given = record(input, name);
-    refuseUnknownKeys(given, fields);
     const result = { ...blank };
-    for (const { key, check, hasDefault } of checks) {
+    for (const { key, check, hasDefault } of checksFor(given)) {
       const value = given[key];
       if (value !== undefined || !hasDefault) result[key] = check(value, key);
     }

@@ -47,6 +47,10 @@ function describeSteps(steps: Step[]): string {
     .join('; ');
 }
 
+function isThenable(value: unknown): boolean {
+  return typeof (value as Partial<PromiseLike<unknown>> | undefined)?.then === 'function';
+}
+
 export function firesTriggers(steps: readonly Step[]): boolean {
   return steps.some((step) => step.effects?.triggers !== false);
 }
@@ -278,7 +282,8 @@ export class Cycle {
     const { context } = this;
     const { definition, wanted, name } = this.node.state;
     while (!this.#hasActed) {
-      const observed = await definition.observe(wanted, context);
+      const looking = definition.observe(wanted, context);
+      const observed = isThenable(looking) ? await looking : looking;
       const { steps, comment = '', isPartial } = this.#plan(observed);
       if (comment || context.done.length === 0) this.result.comment = comment;
       if (context.dryRun) return void (steps.length > 0 ? this.#record(steps) : this.#foresee());

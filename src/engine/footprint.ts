@@ -51,7 +51,7 @@ export interface DeclaredPath {
   readonly target?: string | undefined;
 }
 
-// A state's first path is its main one.
+// A state's first path is its main one. `pathsOfFootprint` has the same order.
 const USES = {
   mounts: 'mount',
   unmounts: 'unmount',
@@ -64,6 +64,7 @@ const USES = {
   names: 'name',
 } as const;
 const LISTS = Object.keys(USES) as (keyof typeof USES)[];
+const KEYS: ReadonlySet<string> = new Set([...LISTS, 'links', 'createsParents']);
 
 /** Whether a state changes what is at a path that it uses so, as its only manager. */
 export function isAct(use: Use): boolean {
@@ -80,23 +81,29 @@ export function pathsOfPlace({ path, role, uses = [] }: Place, id: string): Decl
   return [{ use: role, path }, ...uses.map((one) => ({ use: 'read' as const, path: one }))];
 }
 
+function declared(id: string, use: Use, path: unknown, target?: string): DeclaredPath {
+  if (typeof path !== 'string' || path[0] !== '/')
+    throw invalid(id, `footprint must have absolute paths, not ${String(path)}`);
+  return { use, path, target };
+}
+
 export function pathsOfFootprint(footprint: Footprint, id: string): DeclaredPath[] {
-  const paths: DeclaredPath[] = [];
-  const add = (use: Use, path: unknown, target?: string): void => {
-    if (typeof path !== 'string' || path[0] !== '/')
-      throw invalid(id, `footprint must have absolute paths, not ${String(path)}`);
-    paths.push({ use, path, target });
-  };
   for (const name in footprint) {
-    if (name in USES || name === 'links' || name === 'createsParents') continue;
-    throw invalid(id, `footprint has no "${name}"; it has ${LISTS.join(', ')} and links`);
+    if (!KEYS.has(name))
+      throw invalid(id, `footprint has no "${name}"; it has ${LISTS.join(', ')} and links`);
   }
-  for (const link of footprint.links ?? []) add('link', link?.path, link?.target);
-  for (const name of LISTS) {
-    const list = footprint[name];
+  const paths: DeclaredPath[] = [];
+  // Reading them by name is several times quicker than by a key that varies.
+  const { links, mounts, unmounts, removes, writes, directories, trees, reads, edits, names } =
+    footprint;
+  if (links) for (const link of links) paths.push(declared(id, 'link', link?.path, link?.target));
+  const lists = [mounts, unmounts, removes, writes, directories, trees, reads, edits, names];
+  for (let at = 0; at < lists.length; at++) {
+    const list = lists[at];
     if (list === undefined) continue;
+    const name = LISTS[at] as keyof typeof USES;
     if (!Array.isArray(list)) throw invalid(id, `footprint must have a list as ${name}`);
-    for (const path of list) if (path) add(USES[name], path);
+    for (const path of list) if (path) paths.push(declared(id, USES[name], path));
   }
   return paths;
 }

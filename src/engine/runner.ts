@@ -48,7 +48,8 @@ export class Runner<T extends Task> {
   readonly #leaving = new Set<Task>();
   #queue: Task[] = [];
   #next = 0;
-  #unarmed: Cycle[] = [];
+  /** Cycles leave it as they end, or a quick run would keep them all from being collected young. */
+  readonly #unarmed = new Set<Cycle>();
   /** The cycles at work, but for those that are taken to be stuck. */
   #running = 0;
   #stalledAt = Number.NEGATIVE_INFINITY;
@@ -175,7 +176,7 @@ export class Runner<T extends Task> {
 
   #armCycles(): void {
     for (const cycle of this.#unarmed) cycle.arm();
-    this.#unarmed = [];
+    this.#unarmed.clear();
   }
 
   #untilStall(): number {
@@ -295,7 +296,7 @@ export class Runner<T extends Task> {
     task.cycle = cycle;
     this.#update(task);
     this.#running++;
-    this.#unarmed.push(cycle);
+    this.#unarmed.add(cycle);
     if (onStart && !node.main && !retry) {
       const { id, kind, name } = node.state;
       callListener(onStart, { id, kind, name });
@@ -306,6 +307,7 @@ export class Runner<T extends Task> {
   #finish(task: Task, cycle: Cycle, fired: Set<string> | undefined): void {
     const { result, error, retry } = cycle;
     task.cycle = undefined;
+    this.#unarmed.delete(cycle);
     if (cycle.start.startedAt > this.#stalledAt) this.#running--;
     // A reaction that failed is still owed.
     if (fired && (retry || !hasSucceeded(result)))

@@ -23,10 +23,12 @@ export function warnOfDoubts(
     const words = redactWords(unseen).join();
     warn(`the kernel shows no sign of ${words} on ${target}, so it can't be seen to be in force`);
   }
-  const doubtful = differences.flatMap(({ to, certainty, remountWith }) =>
-    to && certainty && remountWith !== undefined ? to : [],
-  );
-  if (dryRun && doubtful.length > 0) {
+  const doubtful =
+    dryRun &&
+    differences.flatMap(({ to, certainty, remountWith }) =>
+      to && certainty && remountWith !== undefined ? to : [],
+    );
+  if (doubtful && doubtful.length > 0) {
     const way = filesystemFor(fstype).scratchWords
       ? 'the right to make a scratch mount'
       : 'a remount';
