@@ -144,7 +144,9 @@ export class Graph {
   }
 
   /** Throws if a state has come to contradict another since the list was accepted. */
-  refuseLateContradiction({ hasMoved, subject }: Node): void {
+  refuseLateContradiction(node: Node): void {
+    const { hasMoved, subject } = node;
+    this.plugin.check(node);
     if (hasMoved && subject !== undefined)
       refuseContradictions(subject, this.#groupOf(subject), this.runsOnce, this.plugin.settings);
   }

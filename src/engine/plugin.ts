@@ -23,7 +23,7 @@ export interface Plugin {
   subjectOf(node: Node): string | undefined;
   add(node: Node): void;
   delete(node: Node): void;
-  /** Throws if a node that was added can't hold beside the others. */
+  /** Throws if a node can't hold beside the others. It is asked as the node is added, and before each run. */
   check(node: Node): void;
   /**
    * Called before a state starts. If it gives a promise, the state waits for that. `onMoved` gets

@@ -30,6 +30,16 @@ export const NONE: readonly never[] = [];
 /** These declare a file or a directory. */
 export const OF_A_TYPE: ReadonlySet<Use> = new Set(['write', 'directory', 'tree']);
 
+/** Whether it takes the contents as they are at its turn, as a bind does not. */
+export function isCopied({ use, owner }: Touch): boolean {
+  return use === 'read' && owner.main?.use !== 'mount';
+}
+
+/** Whether paths are resolved through it before it is made. */
+export function isSureLink({ use, target, owner }: Touch): boolean {
+  return use === 'link' && target !== undefined && !owner.isConditional;
+}
+
 export function creates(steps: readonly Step[]): boolean {
   return steps.some(({ changes }) => changes?.some(({ field, to }) => field === 'exists' && to));
 }

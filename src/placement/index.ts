@@ -4,13 +4,14 @@ import { anyPath, boolean, type Fields, withDefault } from '../base/fields.js';
 import { isWithin, parentOf } from '../base/paths.js';
 import type { CycleInput } from '../engine/context.js';
 import { isAct } from '../engine/footprint.js';
-import { type Edge, invalidStates, type Node } from '../engine/node.js';
+import type { Edge, Node } from '../engine/node.js';
 import type { Ending, Plugin } from '../engine/plugin.js';
 import { each, inSlices, type Pieces } from '../engine/slices.js';
 import type { DeclaredPath } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
+import { refuseByPaths } from './contradictions.js';
 import type { Disk } from './disk.js';
-import { linksOf, NONE, Placed, placedOf, roleOf, type Touch } from './footprint.js';
+import { linksOf, NONE, OF_A_TYPE, Placed, placedOf, roleOf, type Touch } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
 import { edgesByPath, turnOf } from './path-order.js';
 import { isCreator, PathTree } from './path-tree.js';
@@ -30,15 +31,6 @@ function hasMoved(before: Touch, after: Touch): boolean {
   return (
     after.missing !== undefined && !(before.missing && isWithin(after.missing, before.missing))
   );
-}
-
-function refuseIfContradicted({ owner, path }: Touch, writer: Placed): void {
-  if (owner === writer || owner.isConditional || writer.isConditional) return;
-  const { definition, wanted } = owner.node.state;
-  const reason = definition.contradicts?.(wanted, writer.node.state);
-  if (reason === undefined) return;
-  const both = `${writer.node.label} and ${owner.node.label}`;
-  throw invalidStates(`${both} contradict each other about ${path}: ${reason}`);
 }
 
 export class Placement implements Plugin, Layout {
@@ -113,20 +105,15 @@ export class Placement implements Plugin, Layout {
   }
 
   check(node: Node): void {
-    const placed = placedOf(node);
-    for (const touch of placed.touches) {
-      if (touch.use !== 'edit' && touch.use !== 'write') continue;
-      const { acts, users = NONE } = this.tree.at(touch.path);
-      for (const other of touch.use === 'edit' ? acts : users) {
-        if (other.use === 'write' && touch.use === 'edit') refuseIfContradicted(touch, other.owner);
-        else if (other.use === 'edit') refuseIfContradicted(other, placed);
-      }
-    }
+    refuseByPaths(placedOf(node), this, !this.isKept);
   }
 
   refresh(node: Node, onMoved: (nodes: Set<Node>) => void): Promise<unknown> | undefined {
     const placed = placedOf(node);
     if (node.main || !this.disk || placed.touches.length === 0) return undefined;
+    // Under `keep`, a link may have been turned to what is about to be removed.
+    if (!placed.isFresh && placed.main?.use === 'remove' && !placed.resolving)
+      for (const { owner } of this.tree.linkedReaders) this.#stale.add(owner);
     const mayBeBehind = this.#stale.size > 0 || this.#resolvingStale.size > 0;
     // Before anything is removed, all who read it must be known.
     const removes = mayBeBehind && placed.touches.some((touch) => this.tree.removals.has(touch));
@@ -135,7 +122,8 @@ export class Placement implements Plugin, Layout {
       this.#stale.clear();
       if (!this.#resolvingStale.has(done)) void done.then(() => this.#resolvingStale.delete(done));
       this.#resolvingStale.add(done);
-    } else if (!placed.isFresh && !placed.resolving) this.#resolveSoon([placed], onMoved);
+    }
+    if (!placed.isFresh && !placed.resolving) this.#resolveSoon([placed], onMoved);
     return removes ? Promise.all([placed.resolving, ...this.#resolvingStale]) : placed.resolving;
   }
 
@@ -169,7 +157,11 @@ export class Placement implements Plugin, Layout {
   }
 
   #adopt(placed: Placed, touches: readonly Touch[], moved: Set<Node>): void {
-    if (!placed.touches.some((touch, at) => hasMoved(touch, touches[at] as Touch))) return;
+    if (!placed.touches.some((touch, at) => hasMoved(touch, touches[at] as Touch))) {
+      // It may lie on another mount now.
+      for (const touch of touches) if (OF_A_TYPE.has(touch.use)) this.disk?.note(touch.path);
+      return;
+    }
     for (const other of this.affectedBy(placed.node)) moved.add(other);
     for (const touch of placed.touches) this.tree.delete(touch);
     placed.touches = touches;

@@ -4,7 +4,16 @@ import { isAct } from '../engine/footprint.js';
 import type { Edge, EdgeKind, Node } from '../engine/node.js';
 import type { Place } from '../engine/state.js';
 import type { Disk } from './disk.js';
-import { linksOf, NONE, type Placed, placedOf, roleOf, type Touch } from './footprint.js';
+import {
+  isCopied,
+  isSureLink,
+  linksOf,
+  NONE,
+  type Placed,
+  placedOf,
+  roleOf,
+  type Touch,
+} from './footprint.js';
 import type { Branch, PathTree } from './path-tree.js';
 
 // On one path: clear it, make the mount point, mount.
@@ -48,7 +57,7 @@ class Edges {
     if (use === 'read' && this.placed.main?.use === 'mount') this.#followSubmounts(path);
     if (!isAct(use)) {
       for (const name of [path, ...((use === 'read' && this.disk?.aliasesOf(path)) || NONE)])
-        this.#addUse(this.tree.closest(name), use !== 'edit');
+        this.#addUse(this.tree.closest(name), use !== 'edit', isCopied(touch));
       return;
     }
     if (use === 'unmount') this.#addUnmount(own);
@@ -125,12 +134,22 @@ class Edges {
   }
 
   /** For a path that must be ready, and that `mustOutlast` any removal. */
-  #addUse(branch: Branch, mustOutlast: boolean): void {
+  #addUse(branch: Branch, mustOutlast: boolean, isCopy = false): void {
     this.#needMounts(branch);
+    if (isCopy) this.#precedeLinks(branch);
     for (const entry of this.#nearest(branch, 'entry')) {
-      if (!mustOutlast || entry.use !== 'remove') this.#follow(entry);
+      const comesLater = entry.use === 'remove' ? mustOutlast : isCopy && isSureLink(entry);
+      if (!comesLater) this.#follow(entry);
     }
     if (mustOutlast) this.#precedeLoss(branch);
+  }
+
+  // A declared link that is not on the way to a real path is yet to replace what is there.
+  #precedeLinks(branch: Branch): void {
+    for (let at: Branch | undefined = branch; at; at = at.parent) {
+      for (const { owner } of at.acts.filter(isSureLink))
+        this.#link(this.#node, owner.node, 'needs', true);
+    }
   }
 
   #precedeLoss(branch: Branch): void {
@@ -152,12 +171,15 @@ class Edges {
     }
   }
 
-  #addUnmount({ parent }: Branch): void {
+  #addUnmount({ parent, path }: Branch): void {
     for (const { owner } of this.#nearest(parent, 'unmount'))
       this.#link(this.#node, owner.node, 'waits');
     for (const { owner } of this.#nearest(parent, 'mount'))
       this.#link(owner.node, this.#node, 'waits');
     this.#precedeRemovals(parent);
+    // The source of a bind is in use until then.
+    for (const source of this.disk?.aliasesOf(path) ?? NONE)
+      this.#precedeRemovals(this.tree.closest(source));
   }
 
   #precedeRemovals(start: Branch | undefined): void {
@@ -216,7 +238,8 @@ export function edgesByPath(placed: Placed, tree: PathTree, disk: Disk | undefin
     main?.hops.length === 0 &&
     main.missing === undefined &&
     !isPending &&
-    main.use !== 'tree';
+    main.use !== 'tree' &&
+    main.use !== 'unmount';
   if (isPlain && !hasPrecautions && isAlone(tree.at(main.path))) return [];
   const edges = new Edges(placed, tree, disk);
   for (const touch of touches) edges.add(touch);

@@ -58,6 +58,8 @@ export class PathTree {
   readonly #branches = new Map<string, Branch>([['/', new Branch('/', undefined)]]);
   /** The acts that remove or unmount. */
   readonly removals = new Set<Touch>();
+  /** The reads that go through a symlink. */
+  readonly linkedReaders = new Set<Touch>();
 
   get isEmpty(): boolean {
     return this.at('/').isEmpty;
@@ -73,6 +75,7 @@ export class PathTree {
       const link = this.at(path);
       link.users = (link.users ?? new Set<Touch>()).add(touch);
     }
+    if (touch.use === 'read' && touch.hops.length > 0) this.linkedReaders.add(touch);
     if (touch.use === 'remove' || touch.use === 'unmount') this.removals.add(touch);
     if (isCreator(touch)) for (const above of this.missingAbove(touch)) above.addCreator(touch);
   }
@@ -80,6 +83,7 @@ export class PathTree {
   delete(touch: Touch): void {
     if (isCreator(touch)) for (const above of this.missingAbove(touch)) above.deleteCreator(touch);
     this.removals.delete(touch);
+    this.linkedReaders.delete(touch);
     for (const path of [touch.path, ...linksOf(touch)]) {
       const branch = this.at(path);
       branch.acts = branch.acts.filter((other) => other !== touch);

@@ -4,7 +4,16 @@ import { isAct, type Use } from '../engine/footprint.js';
 import { addTo } from '../engine/node.js';
 import { each, type Pieces } from '../engine/slices.js';
 import type { Disk, WalkEnd } from './disk.js';
-import { type Hop, NONE, OF_A_TYPE, type Placed, type Touch, take } from './footprint.js';
+import {
+  type Hop,
+  isCopied,
+  isSureLink,
+  NONE,
+  OF_A_TYPE,
+  type Placed,
+  type Touch,
+  take,
+} from './footprint.js';
 import type { PathTree } from './path-tree.js';
 
 const MAX_HOPS = 40;
@@ -33,6 +42,8 @@ export class Resolution {
   readonly unresolved = new Set<Placed>();
   readonly #ends = new Map<string, WalkEnd | null>();
   readonly #unanswered = new Set<string>();
+  /** Of the declared links that something is copied through. */
+  readonly #linkPaths = new Set<string>();
   #asked = new Set<string>();
   /** What these states declare that changes where paths lead. */
   #declared = new Map<string, Touch[]>();
@@ -87,15 +98,16 @@ export class Resolution {
       const end = ends.get(path);
       if (end === undefined) this.#unanswered.add(path);
       else this.#ends.set(path, end);
+      hasNews ||= this.#linkPaths.has(path);
       hasNews ||= end !== null && (end?.target !== undefined || end?.path !== path);
     }
     return hasNews;
   }
 
   #counts(touch: Touch): boolean {
-    const { use, target, owner } = touch;
+    const { use, owner } = touch;
     if (owner.isConditional) return false;
-    if (use === 'link') return target !== undefined;
+    if (use === 'link') return isSureLink(touch);
     return use === 'remove' || use === 'unmount' || this.isPending(touch);
   }
 
@@ -162,25 +174,37 @@ export class Resolution {
     return end && end.path !== path ? { missing: end.path } : END;
   }
 
-  /** Where a walk down `path` will end by the time that `touch` is used. Undefined if not known. */
-  #endOf(path: string, touch: Touch): WalkEnd | null | undefined {
-    const { owner, use } = touch;
-    if (path === '/') return null;
-    const over = this.#declaredOver(path, owner);
-    // A reader goes before a removal or an unmount, so it finds what is there now.
-    const first =
-      over !== NONE && over.find((one) => isAct(use) || one.use === 'link' || one.use === 'mount');
-    if (first) {
-      const link = over.find((one) => one.use === 'link');
-      if (link) return { path: link.path, target: link.target };
-      if (first.use !== 'remove')
-        return first.path === path ? null : { path: childOn(first.path, path) };
-      return { path: first.path };
-    }
-    if (!this.disk || this.disk.mountAt(path)) return null;
+  #ask(path: string, owner: Placed): WalkEnd | null | undefined {
     const end = this.#ends.get(path);
     if (this.#unanswered.has(path)) this.unresolved.add(owner);
     else if (end === undefined) this.#asked.add(path);
+    return end;
+  }
+
+  /** A reader goes before a removal, an unmount, and a link that replaces a file or directory. */
+  #precedes({ use, path }: Touch, touch: Touch): boolean {
+    if (use !== 'link') return use === 'mount' || isAct(touch.use);
+    if (!isCopied(touch) || !this.disk) return true;
+    this.#linkPaths.add(path);
+    return this.#ask(path, touch.owner) !== null;
+  }
+
+  /** Where a walk down `path` will end by the time that `touch` is used. Undefined if not known. */
+  #endOf(path: string, touch: Touch): WalkEnd | null | undefined {
+    const { owner } = touch;
+    if (path === '/') return null;
+    const declared = this.#declaredOver(path, owner);
+    const over =
+      declared === NONE ? declared : declared.filter((one) => this.#precedes(one, touch));
+    const first = over[0];
+    if (first) {
+      const link = over.find((one) => one.use === 'link');
+      if (link) return { path: link.path, target: link.target };
+      if (first.use === 'remove') return { path: first.path };
+      return first.path === path ? null : { path: childOn(first.path, path) };
+    }
+    if (!this.disk || this.disk.mountAt(path)) return null;
+    const end = this.#ask(path, owner);
     if (end?.target === undefined || end.isTrusted) return end;
     // The state will refuse that link, so whoever owns it has no say in the order.
     const { beneath } = owner.node.state;

@@ -1,8 +1,17 @@
 // Which states must be checked again after another has ended, so that one run is enough.
+import { isWithin } from '../base/paths.js';
 import type { Node } from '../engine/node.js';
 import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
-import { creates, NONE, OF_A_TYPE, type Placed, roleOf, type Touch } from './footprint.js';
+import {
+  creates,
+  isCopied,
+  NONE,
+  OF_A_TYPE,
+  type Placed,
+  roleOf,
+  type Touch,
+} from './footprint.js';
 
 interface Effect {
   steps: readonly Step[];
@@ -36,6 +45,16 @@ function sharingPath(creator: Placed, { tree }: Layout): readonly Placed[] {
   });
 }
 
+/** They have read what the link has now replaced. */
+function copiedBefore({ path }: Touch, { tree }: Layout): readonly Placed[] {
+  const isDue = (touch: Touch): boolean =>
+    isCopied(touch) && isWithin(touch.path, path) && touch.owner.hasEnded;
+  return tree
+    .touchesWithin(path)
+    .filter(isDue)
+    .map(({ owner }) => owner);
+}
+
 /** A tree takes in what the states below it have made, once, after the last of them. */
 function treesAbove(placed: Placed, { tree }: Layout, hasChanged: boolean): readonly Placed[] {
   const { path, use } = placed.main as Touch;
@@ -65,6 +84,7 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   const trees = treesAbove(placed, layout, hasChanged);
   let others: readonly Placed[] = changesMount ? hiddenBy(placed, layout) : NONE;
   if (!changesMount && creates(steps)) others = sharingPath(placed, layout);
+  if (hasChanged && placed.main?.use === 'link') others = copiedBefore(placed.main, layout);
   if (trees.length + others.length === 0 && !wasForecast) return NONE;
   others = [...others, ...trees];
   // One that would change has said so already.

@@ -20,6 +20,13 @@ export class EmptyValues {
   /** Results of expressions, up to the empty value. */
   readonly #results = new Set<string>();
 
+  /** Paths that `path_join` made, which drops an empty part and its slash. */
+  readonly #joined = new Set<string>();
+
+  addJoined(result: Value, parts: Value[]): void {
+    if (typeof result === 'string' && parts.slice(1).some(isBlankText)) this.#joined.add(result);
+  }
+
   addLine(line: string): void {
     this.#lines.add(line);
   }
@@ -34,6 +41,7 @@ export class EmptyValues {
 
   /** The start of `path` that an empty value follows in place of a component, if there is one. */
   find(path: string): string | undefined {
+    if (this.#joined.has(path)) return `${path}/`;
     return beforeEmptyComponents(path.slice(0, MAX_PATH)).find(
       (start) =>
         [...this.#lines].some((line) => line.endsWith(start)) ||

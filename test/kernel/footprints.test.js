@@ -159,6 +159,45 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect([read(`${root}/stage/key`), read(`${root}/usb/key`)]).toEqual(['k\n', 'k\n']);
   });
 
+  test('a file is copied before a link replaces it', async () => {
+    const { root, run } = site();
+    writeFileSync(`${root}/a`, 'only');
+    const link = symlink({ path: `${root}/a`, target: 'b', replace: true });
+    const states = ordered([link, file({ path: `${root}/b`, source: `${root}/a` })]);
+    expect(statuses(await run(states))).toEqual(['changed', 'changed']);
+    expect([read(`${root}/a`), (await run(states)).changed]).toEqual(['only', false]);
+  });
+
+  test.for(['ln -s old new', 'mkdir new; mount --bind old new'])(
+    'a copy onto itself does not free its source for removal: %s',
+    async (script) => {
+      const { root, run } = site();
+      sh(`cd "$1"; mkdir old; echo k >old/f; ${script}`, root);
+      const copy = file({ path: `${root}/new/f`, source: `${root}/old/f` });
+      const states = ordered([copy, absent({ path: `${root}/old`, recursive: true })]);
+      await expect(run(states)).rejects.toThrow(/are one file/);
+      expect(read(`${root}/old/f`)).toBe('k\n');
+    },
+  );
+
+  test('two names of one file contradict each other through a bind', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir a b; mount --bind a b', root);
+    const states = ['a', 'b'].map((name) => file({ path: `${root}/${name}/f`, contents: name }));
+    await expect(run(ordered(states))).rejects.toThrow(/contradict/);
+    expect((await run(ordered([...states, unmounted({ target: `${root}/b` })]))).ok).toBe(true);
+  });
+
+  test('a bind is unmounted before its source is removed', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir src view; mount --bind src view', root);
+    const states = [absent({ path: `${root}/src` }), unmounted({ target: `${root}/view` })];
+    expect(statuses(await run(ordered(states), { concurrency: 1 }))).toEqual([
+      'changed',
+      'changed',
+    ]);
+  });
+
   test('a copy within an unmounted path is made underneath', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir m; echo under >m/key; mount -t tmpfs x m; echo over >m/key', root);
@@ -305,6 +344,21 @@ describe('an SLS file', () => {
     expect(underneath(root, 'm')).toEqual([]);
   });
 
+  test('protects a local template as it does a source', async () => {
+    const { root, run } = site();
+    writeFileSync(`${root}/t`, 'SECRET {{ 1 }}', { mode: 0o600 });
+    const copy = (to) =>
+      `${root}/${to}:\n  file.managed:\n    - source: ${root}/t\n    - template: jinja\n`;
+    const failed = await run(await load(root, `${root}/t: file.absent\n${copy('no/copy')}`));
+    expect(statuses(failed)).toEqual(['skipped', 'failed']);
+    const report = await run(await load(root, copy('copy')));
+    expect([read(`${root}/copy`), statSync(`${root}/copy`).mode & 0o777]).toEqual([
+      'SECRET 1',
+      0o600,
+    ]);
+    expect(JSON.stringify(report)).not.toContain('SECRET');
+  });
+
   test('has a requisite override the order of paths', async () => {
     const { root, run, dir } = site();
     const marker = `${root}/m/not-mounted`;
@@ -371,6 +425,17 @@ describe('keep', () => {
     flip('m');
     await soon(() => keeper.status().states[0].status).toBe('skipped');
     expect(readdirSync(`${root}/m`)).toEqual([]);
+  });
+
+  test('does not remove what a link has just been turned to', async () => {
+    const place = site();
+    const { root } = place;
+    sh('cd "$1"; mkdir r1 r2; echo 1 >r1/f; ln -s r1 cur', root);
+    const copy = file({ path: `${root}/out`, source: `${root}/cur/f` });
+    const keeper = await keeping(place, [absent({ path: `${root}/r2/f` }), copy]);
+    sh('cd "$1"; ln -s r2 next; mv -T next cur; echo 2 >r2/f', root);
+    await soon(() => keeper.status().states[0].result.error?.code).toBe('ERR_INVALID_STATE');
+    expect(read(`${root}/r2/f`)).toBe('2\n');
   });
 
   test('refuses to add another spelling that contradicts', async () => {

@@ -326,3 +326,14 @@ describe('a symlink that would lead through its own path', () => {
     expect(read(path)).toBe('only\n');
   });
 });
+
+test.for(['lower', 'upper'])('the %s layer of an overlay is not removed', async (layer) => {
+  const { root, one } = site();
+  const options = 'lowerdir=$1/lower,upperdir=$1/upper,workdir=$1/work';
+  sh(
+    `cd "$1"; mkdir lower upper work m; touch {lower,upper}/f; mount -t overlay o -o ${options} m`,
+    root,
+  );
+  const { error } = await one(tree(`${root}/${layer}`));
+  expect([error?.code, fs.existsSync(`${root}/${layer}/f`)]).toEqual(['ERR_MOUNT_CONFLICT', true]);
+});

@@ -63,6 +63,8 @@ describe('an empty value in a path', () => {
     "{{ '/tenants/{}'.format(pillar.none) }}",
     "{{ ['/tenants', pillar.none] | join('/') }}",
     "{{ salt['file.join']('/tenants', pillar.none) }}",
+    "{{ '/tenants' | path_join(pillar.none) }}",
+    '/tenants/{% if pillar.none %}{{ pillar.none }}{% endif %}',
     '{% set path %}/tenants/{{ pillar.none }}{% endset %}{{ path }}',
   ])('%s is refused', async (path) => {
     await expect(absent(path)).rejects.toThrow(/^main.sls:3: .*empty value after "\/tenants\/"/);
@@ -72,6 +74,7 @@ describe('an empty value in a path', () => {
     '/tenants/ann/',
     '/tenants/ann/\n{%- if pillar.none %}{% endif %}\n# The tag strips the line break.',
     '/tenants/{{ pillar.name }}/',
+    "{{ '/tenants' | path_join(pillar.name) }}",
     '/tenants/{{ pillar.name }}{{ pillar.none }}/',
     '/tenants/{{ pillar.none }}ann',
     '{{ pillar.slashed }}/ann',

@@ -226,6 +226,8 @@ export class Evaluator {
     if (/^(d|default|length|count|first|last|traverse)$/.test(name) && !isUnknown(subject)) {
       return run([subject, ...rest], named);
     }
-    return this.#compute(at, inputs, () => run([subject, ...rest], named));
+    const result = this.#compute(at, inputs, () => run([subject, ...rest], named));
+    if (name === 'path_join') this.emptyValues.addJoined(result, inputs);
+    return result;
   }
 }

@@ -50,6 +50,10 @@ interface Frame {
 
 type Jump = 'break' | 'continue' | undefined;
 
+function isInline([first]: Statement[] = []): boolean {
+  return first?.type === 'text' ? /^\S/.test(first.text) : first?.type === 'print';
+}
+
 export class Executor {
   /** The imports, includes and macro calls that are under way, outermost first. */
   readonly trail: Origin[] = [];
@@ -111,7 +115,11 @@ export class Executor {
         return node.type;
       case 'if': {
         const taken = node.branches.find(([condition]) => truthy(of(condition)));
-        return this.#all(taken?.[1] ?? node.otherwise, scope, frame);
+        const body = taken?.[1] ?? node.otherwise;
+        // One that prints nothing in the middle of a line is an empty value too.
+        if (body.length === 0 && isInline(node.branches[0]?.[1]))
+          frame.output.write('', node.at, false);
+        return this.#all(body, scope, frame);
       }
       case 'for':
         return this.#loop(node, of(node.items), 0, scope, frame);

@@ -13,6 +13,8 @@ export interface Contents {
   contents?: string | Buffer;
   /** A path that is copied when the state runs. */
   source?: string;
+  /** The local template that the contents were rendered from. */
+  template?: string;
   /** Whether any of it came from the pillar. */
   secret: boolean;
 }
@@ -85,7 +87,7 @@ async function fromLocal(source: string, choice: Choice, call: Call): Promise<Co
   });
   if (!found) throw invalidField('source', `is missing: there is no ${quote(source)}`);
   const template = { ...call.file, file: source, path: found.path };
-  return render(
+  const rendered = await render(
     template,
     sourceText(
       sources.host ? found.contents : sources.add(found.path, source, found.contents),
@@ -94,6 +96,7 @@ async function fromLocal(source: string, choice: Choice, call: Call): Promise<Co
     choice,
     call,
   );
+  return { ...rendered, template: source };
 }
 
 /** Of a list of sources, the first that exists. */

@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { expected, invalidField } from '../../base/fields.js';
 import { absent } from '../../states/absent.js';
 import { directory, type RecurseFields } from '../../states/directory/index.js';
-import { file } from '../../states/file/index.js';
+import { file, renderedFrom } from '../../states/file/index.js';
 import { symlink } from '../../states/symlink.js';
 import {
   type Argument,
@@ -143,7 +143,7 @@ const managedFunction: SaltFunction = {
   },
   async declare({ endsWithNewline, delimiter, allowEmpty, ...rest }, call) {
     const path = expandHome(rest.path);
-    const { secret, ...contents } = await contentsOf(path, call, {
+    const { secret, template, ...contents } = await contentsOf(path, call, {
       endsWithNewline: endsWithNewline !== false,
       delimiter: delimiter as string | undefined,
       allowEmpty: allowEmpty !== false,
@@ -152,7 +152,15 @@ const managedFunction: SaltFunction = {
     if (secret || !showChanges) call.hide('contents', 'context', 'defaults');
     const parentsMode = (rest.parentsMode ??
       (typeof rest.mode === 'number' ? searchable(rest.mode) : undefined)) as number | undefined;
-    return file({ ...rest, ...contents, path, showChanges, parentsMode, parentsInherit: true });
+    const state = file({
+      ...rest,
+      ...contents,
+      path,
+      showChanges,
+      parentsMode,
+      parentsInherit: true,
+    });
+    return template === undefined ? state : renderedFrom(state, template);
   },
 };
 

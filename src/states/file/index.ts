@@ -3,7 +3,7 @@ import { type CallOptions, within } from '../../base/limits.js';
 import { parentOf } from '../../base/paths.js';
 import { pendingWork, serialize } from '../../base/serialize.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
-import { MAX_FILE_BYTES } from '../../fs/contents.js';
+import { MAX_FILE_BYTES, readFile } from '../../fs/contents.js';
 import { type Absent, type Attributes, type Entry, inspect } from '../../fs/entries.js';
 import { hostOf } from '../../host/host.js';
 import { defineState } from '../define.js';
@@ -69,6 +69,10 @@ interface Wanted extends Ownership {
   parentsMode: number | undefined;
   parentsInherit: boolean;
 }
+
+/** The file that `contents` were rendered from. It is protected as a `source` is. */
+const templateOf = (wanted: Wanted): string | undefined =>
+  (wanted as { template?: string }).template;
 
 interface Write {
   contents: Contents;
@@ -136,7 +140,15 @@ async function observeContents(
   }
   const wantsOld = wanted.showChanges || 'revealsDiff' in wanted;
   const difference = await compareContents(entry, given, wantsOld, context);
-  return difference && describeWrite(wanted, entry.path, difference, context);
+  if (!difference) return undefined;
+  const template = templateOf(wanted);
+  if (template !== undefined) {
+    const start = { offset: 0, whileWritten: true, askSecret: true };
+    const source = await readFile(template, context.limits, 0, start);
+    // One that has gone may have been private.
+    difference.wanted.source = source ?? { path: template, mode: 0o600, gid: 0 };
+  }
+  return describeWrite(wanted, entry.path, difference, context);
 }
 
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
@@ -245,6 +257,11 @@ function fingerprint(contents: Buffer): string {
   return `text ${createHmac('sha256', digestKey).update(contents).digest('hex').slice(0, 12)}`;
 }
 
+/** For a `file` whose contents a Salt file has rendered from the local file `template`. */
+export function renderedFrom(state: State, template: string): State {
+  return { ...state, wanted: { ...(state.wanted as Wanted), template } };
+}
+
 /** Declares a regular file with these contents, mode and owner. It is replaced atomically. */
 export const file: (fields: FileFields) => State = defineState<
   Wanted,
@@ -269,10 +286,10 @@ export const file: (fields: FileFields) => State = defineState<
   validate({ contents, source }) {
     if (contents && source) throw invalidField('source', "can't be given together with contents");
   },
-  footprint: ({ path, source, parents }) => ({
-    writes: [path],
-    reads: [source],
-    createsParents: parents,
+  footprint: (wanted) => ({
+    writes: [wanted.path],
+    reads: [wanted.source ?? templateOf(wanted)],
+    createsParents: wanted.parents,
   }),
   claims: (wanted) => ({
     exists: wanted.create || undefined,

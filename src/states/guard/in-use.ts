@@ -31,6 +31,11 @@ function busy(act: Destruction, { path }: Entry, why: string, holders: Holder[])
   return predictedError('EBUSY', syscall, path, message, { holders, holdersComplete: false });
 }
 
+function mountConflict(path: string, { target }: Mount, what: string): Error {
+  const message = `can't remove ${path}: ${target} is ${what}; unmount it first`;
+  return new HostStateError('ERR_MOUNT_CONFLICT', message, { path, mount: target });
+}
+
 /** Under `keep`, a state needs what it reads for as long as it is kept. */
 export function refuseKeptSource({ path }: Entry, context: StateContext): void {
   const [reader] = context.isKept ? context.readersWithin(path) : [];
@@ -45,15 +50,11 @@ export async function refuseOwnMounts(entry: Entry, context: StateContext): Prom
   const table = await mountsOf(context.limits).all({ fresh: mountsWithin(path) });
   const own = table.containing(path);
   const stays = ({ target }: Mount): boolean => !context.forecast.covers(target);
-  const refuse = (mount: Mount, what: string): never => {
-    const message = `can't remove ${path}: ${mount.target} is ${what}; unmount it first`;
-    throw new HostStateError('ERR_MOUNT_CONFLICT', message, { path, mount: mount.target });
-  };
   // In a chroot a path may lie on no mount that has a line.
   const inside = (own ? [own, ...table.childrenOf(own)] : table.all()).find(
     (one) => isWithin(one.target, path) && stays(one),
   );
-  if (inside) refuse(inside, 'a mount point');
+  if (inside) throw mountConflict(path, inside, 'a mount point');
   if (!own || own.target === path) return;
   const views = table
     .onDevice(own.device)
@@ -61,7 +62,12 @@ export async function refuseOwnMounts(entry: Entry, context: StateContext): Prom
     .map((mount) => ({ mount, parent: table.parentOf(mount), children: table.childrenOf(mount) }));
   const uses = usesOf(views, placeIn(own, path));
   const use = uses.find(({ mount }) => stays(mount));
-  if (use) refuse(use.mount, use.role === 'source' ? 'a bind of what is there' : 'a mount on it');
+  if (use)
+    throw mountConflict(
+      path,
+      use.mount,
+      use.role === 'source' ? 'a bind of what is there' : 'a mount on it',
+    );
 }
 
 function foreignHolders(
@@ -123,6 +129,10 @@ async function judge(
     const why = `another mount namespace has a mount there, or a bind of it. ${describeHolders(mounts, true)}`;
     return { refusal: busy(act, entry, why, mounts) };
   }
+  const layer = found.layers.find(
+    ({ path, mount }) => isWithin(path, entry.path) && !context.forecast.covers(mount.target),
+  );
+  if (layer) return { refusal: mountConflict(entry.path, layer.mount, `built on ${layer.path}`) };
   const swapFile = found.swapFiles.find((file) => isWithin(file, entry.path));
   if (swapFile) return { refusal: inUseAsSwap(act, entry, swapFile) };
   // A device that only reads loses nothing by a rename, and one that writes is found as a writer.

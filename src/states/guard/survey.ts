@@ -5,8 +5,11 @@ import { type CallOptions, Deadline, now, within } from '../../base/limits.js';
 import { listSwapAreas } from '../../block/swap.js';
 import { deviceNamed, loopImageOf } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
+import { mountsOf } from '../../host/host.js';
 import { exists, listKernelDirectory } from '../../host/kernel-file.js';
+import type { Mount } from '../../host/table.js';
 import { type ForeignMount, findForeignMounts } from '../../mount/foreign.js';
+import { filesystemFor } from '../../mount/types/index.js';
 import type { View } from './mounts-on.js';
 
 // A batch ends once no act has been under way for this long.
@@ -28,6 +31,8 @@ export interface Survey {
   foreign: View<ForeignMount>[];
   loops: Loop[];
   swapFiles: string[];
+  /** The directories that mounts of this namespace name in their options, as an overlay does. */
+  layers: { path: string; mount: Mount }[];
 }
 
 interface Reading {
@@ -69,6 +74,13 @@ function listLoops(limits: CallOptions): Loop[] {
   });
 }
 
+async function listLayers(limits: CallOptions): Promise<Survey['layers']> {
+  return (await mountsOf(limits).all()).all().flatMap((mount) => {
+    const paths = filesystemFor(mount.fstype).pathsIn?.(mount.superOptions) ?? [];
+    return paths.map((path) => ({ path, mount }));
+  });
+}
+
 function startReading(device: string, on: CallOptions): Reading {
   // Not the limits of one state, since others wait for it too.
   const limits = new Deadline({}, on);
@@ -79,10 +91,10 @@ function startReading(device: string, on: CallOptions): Reading {
       loops: listLoops(limits),
       swapFiles: listSwapAreas(limits).flatMap(({ path, isFile }) => (isFile ? path : [])),
     });
-    const [mounts, files] = await Promise.all([scan, inKernel()]);
+    const [mounts, files, layers] = await Promise.all([scan, inKernel(), listLayers(limits)]);
     const lifeMs = Math.max(LONGEST_AGE_MS, (now() - startedAt) * LONGEST_AGE_IN_READINGS);
     reading.expiresAt = startedAt + lifeMs;
-    return { startedAt, foreign: viewsOf(mounts, device), ...files };
+    return { startedAt, foreign: viewsOf(mounts, device), ...files, layers };
   };
   const reading = { startedAt, expiresAt: Number.POSITIVE_INFINITY, survey: read() };
   reading.survey.catch(() => {

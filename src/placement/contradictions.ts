@@ -1,0 +1,77 @@
+// States that can't hold together, although they have different subjects.
+import { refuseContradictions } from '../engine/contradictions.js';
+import { invalidStates } from '../engine/node.js';
+import type { Layout } from './context.js';
+import { NONE, OF_A_TYPE, type Placed, type Touch } from './footprint.js';
+import type { Branch, PathTree } from './path-tree.js';
+
+function refuse(a: Placed, b: Placed, path: string, reason: string): never {
+  throw invalidStates(
+    `${a.node.label} and ${b.node.label} contradict each other about ${path}: ${reason}`,
+  );
+}
+
+function checkEdit({ owner, path }: Touch, writer: Placed): void {
+  if (owner === writer || owner.isConditional || writer.isConditional) return;
+  const { definition, wanted } = owner.node.state;
+  const reason = definition.contradicts?.(wanted, writer.node.state);
+  if (reason !== undefined) refuse(writer, owner, path, reason);
+}
+
+function actsOver(path: string, tree: PathTree): Touch[] {
+  const acts: Touch[] = [];
+  for (let at: Branch | undefined = tree.closest(path); at; at = at.parent) acts.push(...at.acts);
+  return acts;
+}
+
+/** The other names of a path, through the binds that no state has yet to change. */
+function settledAliases(path: string, { tree, disk }: Layout): readonly string[] {
+  const isSettled = (name: string): boolean =>
+    actsOver(name, tree).every(
+      ({ use, owner }) => (use !== 'mount' && use !== 'unmount') || owner.hasSucceeded,
+    );
+  const aliases = disk?.aliasesOf(path) ?? NONE;
+  return aliases.length > 0 && isSettled(path) ? aliases.filter(isSettled) : NONE;
+}
+
+// The copy would hold, and the removal would then take the only file.
+function checkSelfCopy({ owner, path }: Touch, layout: Layout): void {
+  const { main } = owner;
+  if (main?.use !== 'write') return;
+  const names = [path, ...settledAliases(path, layout)];
+  if (!names.includes(main.path)) return;
+  const removal = names
+    .flatMap((name) => actsOver(name, layout.tree))
+    .find(({ use }) => use === 'remove');
+  if (removal)
+    refuse(
+      owner,
+      removal.owner,
+      path,
+      'the copy and its source are one file, which is to be removed',
+    );
+}
+
+function checkAliases({ owner, path }: Touch, layout: Layout, runsOnce: boolean): void {
+  for (const alias of settledAliases(path, layout)) {
+    const others = layout.tree.find(alias)?.acts.filter(({ use }) => OF_A_TYPE.has(use)) ?? NONE;
+    const group = [...others.map((other) => other.owner.node), owner.node];
+    if (others.length > 0)
+      refuseContradictions(`${path}, which is ${alias}`, group, runsOnce, layout.settings);
+  }
+}
+
+export function refuseByPaths(placed: Placed, layout: Layout, runsOnce: boolean): void {
+  for (const touch of placed.touches) {
+    const { use, path } = touch;
+    if (use === 'read') checkSelfCopy(touch, layout);
+    else if (use === 'edit') {
+      for (const other of layout.tree.at(path).acts)
+        if (other.use === 'write') checkEdit(touch, other.owner);
+    } else if (OF_A_TYPE.has(use)) {
+      checkAliases(touch, layout, runsOnce);
+      const users = use === 'write' ? layout.tree.at(path).users : undefined;
+      for (const other of users ?? NONE) if (other.use === 'edit') checkEdit(other, placed);
+    }
+  }
+}
