@@ -38,6 +38,7 @@ import {
   observeForget,
   planForget,
 } from './fstab/persist.js';
+import { resolvePath } from './fstab/probes.js';
 import { checkRemoval, remove } from './guard/index.js';
 import { forget, recall } from './mounted/record.js';
 import { takeOff } from './mounted/take-off.js';
@@ -186,7 +187,16 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
     context.forecast.covers(above) || isBelowIdle
       ? { path: wanted.target, stack: [] }
       : await observeTarget(wanted, context);
-  if (wanted.persist) observed.fstab = await observeForget(wanted, observed.path, context);
+  if (!wanted.persist) return observed;
+  // A mount point that is missing has a line all the same, which may spell it without the links.
+  const isKnown =
+    isBelowIdle ||
+    observed.path !== wanted.target ||
+    observed.stack.length > 0 ||
+    observed.stays ||
+    observed.automount;
+  const path = isKnown ? observed.path : (await resolvePath(wanted.target, context.limits)).path;
+  observed.fstab = await observeForget(wanted, path, context);
   return observed;
 }
 
