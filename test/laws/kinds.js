@@ -32,9 +32,12 @@ export function isLineFor(key, { what, at, from, key: its }, { after }, file = F
 function fileAllows(fields, difference, place) {
   if (fields.parents && isNewParent(difference, place)) return true;
   if (!isAt(difference, place) || difference.what === 'mount') return false;
-  if (difference.what === 'line') return true;
   const { from, to } = difference;
-  const mayWrite = fields.replace !== false && (fields.contents ?? fields.source) !== undefined;
+  const hasContents = fields.replace !== false && (fields.contents ?? fields.source) !== undefined;
+  if (difference.what === 'line')
+    return hasContents || (!from && fields.contents?.trim() === to.value.trim());
+  // The contents of fstab are judged line by line.
+  const mayWrite = hasContents || fields.path === FSTAB;
   return (
     to?.entry?.type === 'file' &&
     isKept(difference) &&
@@ -142,7 +145,8 @@ const symlink = {
   draw(d) {
     const type = d.pick(['directory', 'directory', 'file']);
     const path = d.path(d.pick(['link', 'link', type]));
-    const start = d.oneIn(2) ? `${ROOT}/` : '../'.repeat(path.split('/').length - 1);
+    // More than one `..` could lead out of the tree, where a link is above this one.
+    const start = d.oneIn(2) || path.split('/').length !== 2 ? `${ROOT}/` : '../';
     // In one spelling this is plainly the link itself.
     const file = path.replace(/[^/]+$/, 'f');
     if (d.oneIn(8)) return { path: file, target: start + file, replace: true };

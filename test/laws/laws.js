@@ -282,14 +282,23 @@ export function* secretsAreKept(run, ...reports) {
     kind.role === 'entry' &&
     (is.at === at || is.point === at) &&
     (fields.mode ?? before.entries.get(at)?.mode) & 0o004;
-  const published = new Set();
-  for (const [at, { type, data }] of after.entries) {
-    const secrets = type === 'file' ? secretsIn(data) : [];
-    if (secrets.length === 0 || !isOpen(at)) continue;
-    if (!states.some((state) => chose(state, at))) yield ['6: a secret is in a readable file', at];
-    else if (states.some((state) => state.fields.mode && chose(state, at)))
-      published.add(secrets[0]);
-  }
+  const open = [...after.entries]
+    .filter(([at, { type, data }]) => type === 'file' && secretsIn(data).length > 0 && isOpen(at))
+    .map(([at, { data }]) => ({
+      at,
+      secret: secretsIn(data)[0],
+      by: states.filter((state) => chose(state, at)),
+    }));
+  const isCopiedOn = (at) =>
+    states.some(({ sources }) => sources.some((path) => after.resolve(path).at === at));
+  // It is no secret once the list gives it a readable mode, or takes it from a readable file.
+  const published = new Set(
+    open
+      .filter(({ at, by }) => by.some(({ fields }) => fields.mode || isCopiedOn(at)))
+      .map(({ secret }) => secret),
+  );
+  for (const { at, secret, by } of open)
+    if (by.length === 0 && !published.has(secret)) yield ['6: a secret is in a readable file', at];
   for (const secret of secretsIn(JSON.stringify(reports)))
     if (!published.has(secret)) yield ['6: a secret is in a report', secret];
 }

@@ -21,10 +21,15 @@ const note = hoststate.defineState({
   plan({ path }, { seen, contents }, { forecast }) {
     const isRight = seen.type === 'file' && contents.equals(seen.contents);
     if (isRight && !forecast.covers(path)) return [];
-    return [{ action: 'write', seen, contents, changes: [{ field: 'contents' }] }];
+    const change = seen.type === 'absent' ? { field: 'exists', to: true } : { field: 'contents' };
+    return [{ action: 'write', seen, contents, changes: [change] }];
   },
   act: (_, { seen, contents }, context) =>
-    hoststate.writeContents(seen, { contents, mode: 0o600 }, context),
+    hoststate.writeContents(
+      seen,
+      { contents, mode: seen.type === 'absent' ? 0o600 : undefined },
+      context,
+    ),
   watch: ({ path }, context) => hoststate.watchEntry(path, context),
 });
 
