@@ -11,6 +11,7 @@ const BENCHMARKS = {
   mount: { fuser: 'psmisc' },
   containers: { fuser: 'psmisc' },
   fstab: {},
+  files: { 'systemd-tmpfiles': 'systemd', 'mkfs.ext4': 'e2fsprogs' },
   watch: { inotifywait: 'inotify-tools' },
   systemd: {},
   keep: {},

@@ -25,6 +25,8 @@ bool removeJob(std::deque<Pool::Job>& jobs, uint64_t id) {
 
 bool isCancelled() { return cancelled; }
 
+const std::atomic<bool>& cancellationFlag() { return cancelled; }
+
 Status Pool::submit(Job job) {
   Status queued = enqueue(std::move(job));
   wake();

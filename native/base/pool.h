@@ -65,5 +65,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 // Whether nobody waits for the job on this thread any more. Long work asks, and so does a change
 // just before it takes effect.
 bool isCancelled();
+// The flag behind that, for threads that help with the job and end before it.
+const std::atomic<bool>& cancellationFlag();
 
 }  // namespace hoststate

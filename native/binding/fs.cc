@@ -4,8 +4,10 @@
 #include "binding/runtime.h"
 #include "fs/accounts.h"
 #include "fs/contents.h"
+#include "fs/copy.h"
 #include "fs/draft.h"
 #include "fs/empty.h"
+#include "fs/look.h"
 #include "fs/replace.h"
 #include "fs/tree.h"
 #include "fs/writers.h"
@@ -21,6 +23,8 @@ fs::Seen readSeen(const Arguments& args) {
   const auto text = [&](const char* name) { return args.has(name) ? args.text(name) : ""; };
   return {text("identity"), text("version"), args.integer("mountId", -1)};
 }
+
+fs::SeenFile readSeenFile(const Arguments& args) { return {args.text("path"), readSeen(args)}; }
 
 std::string deviceName(dev_t device) {
   return std::to_string(major(device)) + ":" + std::to_string(minor(device));
@@ -38,7 +42,6 @@ Napi::Object inspectionToJs(Napi::Env env, const fs::Inspection& inspection) {
   object.Set("version", inspection.seen.version);
   if (S_ISBLK(status.st_mode)) object.Set("blockDevice", deviceName(status.st_rdev));
   if (S_ISLNK(status.st_mode)) object.Set("linkTarget", toText(env, inspection.linkTarget));
-  if (inspection.hasLeftover) object.Set("hasLeftover", true);
   if (const auto& filesystem = inspection.filesystem) {
     const double block = filesystem->f_frsize ? filesystem->f_frsize : filesystem->f_bsize;
     Napi::Object usage = Napi::Object::New(env);
@@ -49,6 +52,14 @@ Napi::Object inspectionToJs(Napi::Env env, const fs::Inspection& inspection) {
     usage.Set("freeInodes", static_cast<double>(filesystem->f_ffree));
     object.Set("usage", usage);
   }
+  return object;
+}
+
+Napi::Object lookToJs(Napi::Env env, const fs::Look& look) {
+  Napi::Object object = look.found ? inspectionToJs(env, *look.found) : Napi::Object::New(env);
+  if (!look.found) object.Set("missing", toText(env, look.missing));
+  if (look.hasLeftover) object.Set("hasLeftover", true);
+  if (look.holds) object.Set("holds", *look.holds);
   return object;
 }
 
@@ -108,14 +119,17 @@ void exportEntries(Napi::Object exports) {
   exportCall(
       exports, "inspect",
       [](const Arguments& args) {
-        return [path = args.text("path"), noFollow = args.flag("noFollow"),
-                ask = args.flag("askFilesystem"), askLeftover = args.flag("askLeftover")] {
-          Result<fs::Inspection> found = fs::inspect(fs::openPath(path, noFollow), path, ask);
-          if (found && askLeftover) found->hasLeftover = fs::hasLeftover(path);
-          return found;
+        fs::LookRequest request{args.flag("noFollow"),
+                                args.flag("askFilesystem"),
+                                args.flag("askLeftover"),
+                                args.flag("mayBeMissing"),
+                                {}};
+        if (args.has("contents")) request.contents = args.bytes("contents");
+        return [path = args.text("path"), request = std::move(request)] {
+          return fs::lookAt(path, request);
         };
       },
-      inspectionToJs);
+      lookToJs);
   exportCall(
       exports, "inspectFd",
       [](const Arguments& args) {
@@ -196,11 +210,9 @@ void exportRemovals(Napi::Object exports) {
     };
   });
   exportCall(
-      exports, "findLeftover",
+      exports, "removeLeftover",
       [](const Arguments& args) {
-        return [path = args.text("path"), removes = args.flag("removes")] {
-          return removes ? fs::removeLeftover(path) : Result<bool>(fs::hasLeftover(path));
-        };
+        return [path = args.text("path")] { return fs::removeLeftover(path); };
       },
       [](Napi::Env env, bool found) { return Napi::Boolean::New(env, found); });
 }
@@ -212,9 +224,16 @@ void exportContents(Napi::Object exports) {
         const fs::ReadRequest request{static_cast<size_t>(args.integer("maxBytes")),
                                       args.integer("offset", -1), args.flag("whileWritten"),
                                       args.flag("askSecret"), args.integer("mountId", -1)};
-        return [path = args.text("path"), request] { return fs::readFile(path, request); };
+        return [path = args.text("path"), request]() -> Result<std::optional<fs::FileContents>> {
+          Result<fs::FileContents> file = fs::readFile(path, request);
+          if (file) return std::optional(std::move(*file));
+          if (file.failure().code != ENOENT) return file.failure();
+          return std::optional<fs::FileContents>();
+        };
       },
-      [](Napi::Env env, const fs::FileContents& file) {
+      [](Napi::Env env, const std::optional<fs::FileContents>& found) -> Napi::Value {
+        if (!found) return env.Undefined();
+        const fs::FileContents& file = *found;
         Napi::Object object = inspectionToJs(env, file.inspection);
         object.Set("contents", Napi::Buffer<char>::Copy(env, file.bytes.data(), file.bytes.size()));
         if (file.isSecret) object.Set("isSecret", true);
@@ -226,10 +245,19 @@ void exportContents(Napi::Object exports) {
                                 std::nullopt,           args.flag("isSecret")};
     if (args.has("expected")) replacement.expected = args.bytes("expected");
     if (args.has("source")) replacement.source = readAttributes(Arguments(args.get("source")));
+    if (args.has("copyOf")) replacement.copyOf = readSeenFile(Arguments(args.get("copyOf")));
     return [path = args.text("path"), replacement = std::move(replacement),
             write = args.flag("inPlace") ? fs::overwriteFile : fs::replaceFile](
                fs::Progress& progress) { return write(path, replacement, progress); };
   });
+  exportCall(
+      exports, "compareFiles",
+      [](const Arguments& args) {
+        return [file = readSeenFile(args), other = readSeenFile(Arguments(args.get("other")))] {
+          return fs::haveSameContents(file, other);
+        };
+      },
+      [](Napi::Env env, bool isSame) { return Napi::Boolean::New(env, isSame); });
   exportCall(
       exports, "findWriters",
       [](const Arguments& args) {

@@ -1,65 +1,77 @@
 #include "fs/empty.h"
 
-#include "base/pool.h"
-#include "fs/listing.h"
 #include "fs/statx.h"
+#include "fs/tree_walk.h"
 #include "fs/writers.h"
 
 namespace hoststate::fs {
 namespace {
 
-// Each level holds two fds.
-constexpr int kDeepest = 256;
+struct Removal {
+  using Data = struct stat;
+  using Directory = WalkedDirectory<Data>;
+  using Visited = Result<std::optional<Directory>>;
 
-// A directory on the way down, and its name in the one above.
-struct Level {
-  const Fd& fd;
-  const Fd& parent;
-  const std::string& name;
-  const Level* above;
+  // The directory that holds the top.
+  const Fd& outside;
+  std::atomic<uint64_t> removed{0};
 
-  bool isInPlace() const { return isNamed(fd, parent, name) && (!above || above->isInPlace()); }
-};
-
-Status removeChildren(const Level& level, const std::string& path, int depth, Progress& progress) {
-  if (depth > kDeepest) return Failure{ELOOP, "opendir", path, "nested deeper than 256 levels"};
-  Result<Listing> listing = Listing::open(level.fd.get(), ".", path);
-  if (!listing) return lostSight(listing.failure());
-  while (const char* next = listing->next()) {
-    const std::string name = next, childPath = path + "/" + name;
-    if (isCancelled()) return Failure{ECANCELED, "unlink", childPath};
-    if (!level.isInPlace()) return changedMeanwhile("unlink", path, "it was moved away");
-    if (unlinkat(level.fd.get(), next, 0) == 0) {
-      ++progress.entries;
-      continue;
+  // Whether each directory from the top down to this one still has its name.
+  bool isInPlace(const Directory& directory) const {
+    // From this depth on, it is quicker to have the kernel walk the path.
+    if (directory.depth >= 3) {
+      const Result<Opened> found = withStatus(openPath(directory.path, true), directory.path);
+      if (found && isSameInode(found->status, directory.data)) return true;
     }
-    if (errno == ENOENT) continue;
-    if (errno != EISDIR) return lastFailure("unlink", childPath);
+    for (const Directory* at = &directory; at; at = at->parent) {
+      const Fd& parent = at->parent ? at->parent->fd : outside;
+      struct stat named;
+      if (fstatat(parent.get(), at->name(), &named, AT_SYMLINK_NOFOLLOW) < 0) return false;
+      if (!isSameInode(named, at->data) && !isNamed(at->fd, parent, at->name())) return false;
+    }
+    return true;
+  }
+
+  Visited visit(const Directory& parent, const char* name, const std::string& path) {
+    if (!isInPlace(parent)) return changedMeanwhile("unlink", parent.path, "it was moved away");
+    if (unlinkat(parent.fd.get(), name, 0) == 0) {
+      ++removed;
+      return Visited(std::nullopt);
+    }
+    if (errno == ENOENT) return Visited(std::nullopt);
+    if (errno != EISDIR) return lastFailure("unlink", path);
     // Without O_DIRECTORY, which would trigger an automount.
-    const Fd child(openat(level.fd.get(), next, O_PATH | O_NOFOLLOW | O_CLOEXEC));
-    if (!child) return lostSight(lastFailure("open", childPath));
-    const Result<int64_t> inner = mountIdOf(child), outer = mountIdOf(level.fd);
+    Fd child(openat(parent.fd.get(), name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    if (!child) return lostSight(lastFailure("open", path));
+    const Result<int64_t> inner = mountIdOf(child), outer = mountIdOf(parent.fd);
     if (!inner || !outer) return (inner ? outer : inner).failure();
-    if (*inner != *outer) return Failure{EBUSY, "rmdir", childPath, "it is a mount point"};
-    const Status emptied =
-        removeChildren({child, level.fd, name, &level}, childPath, depth + 1, progress);
-    if (!emptied) return emptied;
-    if (unlinkat(level.fd.get(), name.c_str(), AT_REMOVEDIR) == 0) {
-      ++progress.entries;
+    if (*inner != *outer) return Failure{EBUSY, "rmdir", path, "it is a mount point"};
+    Result<Opened> opened = withStatus(std::move(child), path);
+    if (!opened) return lostSight(opened.failure());
+    return Visited(Directory{std::move(opened->fd), opened->status});
+  }
+
+  static Status unreadable(const Failure& failure) { return lostSight(failure); }
+
+  Status leave(const Directory& directory) {
+    if (unlinkat(directory.parent->fd.get(), directory.name(), AT_REMOVEDIR) == 0) {
+      ++removed;
     } else if (errno != ENOENT) {
-      Failure failure = lostSight(lastFailure("rmdir", childPath));
+      Failure failure = lostSight(lastFailure("rmdir", directory.path));
       failure.raced |= failure.code == ENOTEMPTY;
       return failure;
     }
+    return Done{};
   }
-  // That is what reading a directory gives once it has been removed.
-  if (errno != 0 && errno != ENOENT) return lastFailure("readdir", path);
-  return Done{};
-}
+};
 
 struct RemovalCheck {
+  using Data = Done;
+  using Directory = WalkedDirectory<Data>;
+  using Visited = Result<std::optional<Directory>>;
+
   std::optional<WriterSearch> writers;
-  uint64_t count = 0;
+  std::atomic<uint64_t> count{0};
 
   // Gives the type bits.
   static Result<mode_t> requireUnprotected(const Fd& parent, const char* name,
@@ -78,27 +90,32 @@ struct RemovalCheck {
     return mode_t{found.mode};
   }
 
-  Status visit(const Fd& parent, const char* name, const std::string& path, int depth) {
-    if (isCancelled()) return Failure{ECANCELED, "stat", path};
+  Visited check(const Fd& parent, const char* name, const std::string& path) {
     const Result<mode_t> type = requireUnprotected(parent, name, path);
     if (!type) return type.failure();
-    if (S_ISREG(*type) && writers) return writers->add(parent, name, path);
-    if (!S_ISDIR(*type)) return Done{};
-    if (depth > kDeepest) return Failure{ELOOP, "opendir", path, "nested deeper than 256 levels"};
-    // Without O_DIRECTORY, which would trigger an automount.
-    const Fd directory(openat(parent.get(), name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
-    if (!directory) return lastFailure("open", path);
-    if (!isOnSameMount(directory, parent)) return Done{};
-    Result<Listing> listing = Listing::open(directory.get(), ".", path);
-    // It may be empty, and rmdir needs no right to read it.
-    if (!listing) return listing.failure().code == EACCES ? Status(Done{}) : listing.failure();
-    while (const char* child = listing->next()) {
-      ++count;
-      const Status visited = visit(directory, child, path + "/" + child, depth + 1);
-      if (!visited && visited.failure().code != ENOENT) return visited;
+    if (S_ISREG(*type) && writers) {
+      if (Status quiet = writers->add(parent, name, path); !quiet) return quiet.failure();
     }
-    return errno == 0 ? Status(Done{}) : lastFailure("readdir", path);
+    if (!S_ISDIR(*type)) return Visited(std::nullopt);
+    // Without O_DIRECTORY, which would trigger an automount.
+    Fd directory(openat(parent.get(), name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    if (!directory) return lastFailure("open", path);
+    if (!isOnSameMount(directory, parent)) return Visited(std::nullopt);
+    return Visited(Directory{std::move(directory), {}});
   }
+
+  Visited visit(const Directory& parent, const char* name, const std::string& path) {
+    ++count;
+    Visited visited = check(parent.fd, name, path);
+    if (!visited && visited.failure().code == ENOENT) return Visited(std::nullopt);
+    return visited;
+  }
+
+  // It may be empty, and rmdir needs no right to read it.
+  static Status unreadable(const Failure& failure) {
+    return failure.code == EACCES || failure.code == ENOENT ? Status(Done{}) : failure;
+  }
+  static Status leave(const Directory&) { return Done{}; }
 };
 
 }  // namespace
@@ -108,20 +125,25 @@ Result<uint64_t> checkRemovable(const std::string& path, bool mindsWriters) {
   if (!entry) return lostSight(entry.failure());
   RemovalCheck check;
   if (mindsWriters) check.writers.emplace(entry->directory);
-  Status checked = check.visit(entry->directory, entry->name.c_str(), path, 0);
+  RemovalCheck::Visited top = check.check(entry->directory, entry->name.c_str(), path);
+  if (!top) return lostSight(top.failure());
+  Status checked = *top ? TreeWalk<RemovalCheck>::run(check, std::move(**top), path) : Done{};
   if (checked && check.writers) checked = check.writers->finish();
   if (!checked) return lostSight(checked.failure());
-  return check.count;
+  return check.count.load();
 }
 
 Status emptyDirectory(const std::string& path, const Seen& seen, Progress& progress) {
   const Result<Entry> entry = openParent(path);
   if (!entry) return lostSight(entry.failure());
-  const Result<Opened> top = withStatus(openPath(path, true), path);
+  Result<Opened> top = withStatus(openPath(path, true), path);
   if (!top) return lostSight(top.failure());
   if (Status same = requireSeen(*top, seen, "unlink", path); !same) return same;
   if (!isOnSameMount(top->fd, entry->directory)) return changedMeanwhile("unlink", path);
-  return removeChildren({top->fd, entry->directory, entry->name, nullptr}, path, 0, progress);
+  Removal removal{entry->directory};
+  Status emptied = TreeWalk<Removal>::run(removal, {std::move(top->fd), top->status}, path);
+  progress.entries += removal.removed;
+  return emptied;
 }
 
 }  // namespace hoststate::fs

@@ -83,17 +83,17 @@ struct MadeSoFar {
   }
 };
 
-}  // namespace
-
-Inspection describe(const Opened& entry) {
-  const struct stat& status = entry.status;
+Inspection describe(const Fd& fd, const struct stat& status) {
   const std::string identity = std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino) +
-                               ":" + std::to_string(status.st_mode >> 12) + ":" +
-                               handleOf(entry.fd);
+                               ":" + std::to_string(status.st_mode >> 12) + ":" + handleOf(fd);
   const std::string version =
       std::to_string(status.st_size) + ":" + textOf(status.st_mtim) + ":" + textOf(status.st_ctim);
   return {status, {identity, version}, std::nullopt};
 }
+
+}  // namespace
+
+Inspection describe(const Opened& entry) { return describe(entry.fd, entry.status); }
 
 Status requireSeen(const Opened& entry, const Seen& seen, const char* syscall,
                    const std::string& path) {
@@ -121,19 +121,19 @@ Failure lastFailureIn(const Fd& directory, const char* syscall, const std::strin
   return failure;
 }
 
-Result<Inspection> inspect(Result<Fd> fd, const std::string& path, bool askFilesystem) {
+Result<Inspection> inspect(const Result<Fd>& fd, const std::string& path, bool askFilesystem) {
   if (!fd) return fd.failure();
   std::optional<struct statfs> filesystem;
   if (askFilesystem && fstatfs(fd->get(), &filesystem.emplace()) < 0) {
     return lastFailure("statfs", path);
   }
-  const Result<Opened> entry = withStatus(std::move(fd), path);
-  if (!entry) return entry.failure();
-  Inspection inspection = describe(*entry);
+  struct stat status;
+  if (fstat(fd->get(), &status) < 0) return lastFailure("stat", path);
+  Inspection inspection = describe(*fd, status);
   inspection.filesystem = filesystem;
-  if (S_ISLNK(entry->status.st_mode)) {
+  if (S_ISLNK(status.st_mode)) {
     char target[PATH_MAX];
-    const ssize_t length = readlinkat(entry->fd.get(), "", target, sizeof target);
+    const ssize_t length = readlinkat(fd->get(), "", target, sizeof target);
     if (length < 0) return lastFailure("readlink", path);
     inspection.linkTarget.assign(target, length);
   }

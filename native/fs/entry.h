@@ -36,7 +36,6 @@ struct Inspection {
   Seen seen;
   std::optional<struct statfs> filesystem;
   std::string linkTarget = {};
-  bool hasLeftover = false;
 };
 Inspection describe(const Opened& entry);
 
@@ -50,7 +49,7 @@ Failure lostSight(Failure failure);
 Failure lastFailureIn(const Fd& directory, const char* syscall, const std::string& path);
 
 // stat(2) and, with `askFilesystem`, statfs(2), which always reaches a network filesystem's server.
-Result<Inspection> inspect(Result<Fd> fd, const std::string& path, bool askFilesystem);
+Result<Inspection> inspect(const Result<Fd>& fd, const std::string& path, bool askFilesystem);
 
 // chown(2), then chmod(2), through the fd.
 Status setAttributes(const Fd& fd, const Attributes& attributes, const std::string& path,

@@ -48,7 +48,8 @@ Result<Opened> openIn(const Fd& directory, const std::string& name, const std::s
 }
 
 void syncDirectory(const Fd& directory) {
-  if (const Result<Fd> readable = reopen(directory, O_RDONLY, "")) fsync(readable->get());
+  const Fd readable(openat(directory.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (readable) fsync(readable.get());
 }
 
 Failure contended(const std::string& path) {
@@ -84,10 +85,12 @@ Status requireBytes(const Result<Fd>& readable, const std::string& expected,
 Status writeContents(const Fd& file, const Replacement& replacement, const std::string& path) {
   // Where this fails, the caller's run record is all that remembers.
   if (replacement.isSecret) fsetxattr(file.get(), kSecretAttribute, "1", 1, 0);
+  if (replacement.copyOf) return copyFile(*replacement.copyOf, file, path);
   return writeAll(file, replacement.bytes, path);
 }
 
 // The draft is closed when this returns, so that nobody takes us for a writer of the new file.
+// It is given only with `old`, for the exchange.
 Result<Opened> writeDraft(const Fd& directory, const std::string& name,
                           const Replacement& replacement, const Opened* old,
                           const std::string& path) {
@@ -115,10 +118,14 @@ Result<Opened> writeDraft(const Fd& directory, const std::string& name,
       return copied.failure();
     }
   }
-  if (Status set = setAttributes(file, attributes, path); !set) return set.failure();
+  const Attributes owner{-1, attributes.uid, attributes.gid};
+  if (Status set = setAttributes(file, owner, path); !set) return set.failure();
+  if (attributes.mode >= 0 && fchmod(file.get(), attributes.mode) < 0) {
+    return lastFailure("chmod", path);
+  }
   if (fsync(file.get()) < 0) return lastFailure("fsync", path);
   if (isCancelled()) return Failure{ECANCELED, "rename", path};
-  return withStatus(reopen(file, O_PATH, path), path);
+  return old ? withStatus(reopen(file, O_PATH, path), path) : Opened{};
 }
 
 // Gives the entry's name back to the file that an exchange has just taken it from.
@@ -263,6 +270,8 @@ Status replaceFile(const std::string& path, const Replacement& replacement, Prog
 }
 
 Status overwriteFile(const std::string& path, const Replacement& replacement, Progress& progress) {
+  // A source that changed half way would leave a mixture.
+  if (replacement.copyOf) return Failure{EINVAL, "write", path};
   const Result<Opened> old = withStatus(openPath(path), path);
   if (!old) return lostSight(old.failure());
   if (Status same = requireSeen(*old, replacement.seen, "write", path); !same) return same;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "fs/copy.h"
 #include "fs/entry.h"
 
 namespace hoststate::fs {
@@ -24,6 +25,8 @@ struct Replacement {
   bool isSecret;
   // For a copy: a new file with no mode of its own is open to nobody whom these keep out.
   Attributes source = {};
+  // The contents, in place of `bytes`. Not for `overwriteFile`.
+  std::optional<SeenFile> copyOf = {};
 };
 // Write, fsync(2), rename(2): a reader or a crash finds the old file or the new one.
 Status replaceFile(const std::string& path, const Replacement& replacement, Progress& progress);

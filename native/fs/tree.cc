@@ -1,13 +1,11 @@
 #include "fs/tree.h"
 
-#include "base/pool.h"
-#include "fs/listing.h"
+#include "fs/statx.h"
+#include "fs/tree_walk.h"
 
 namespace hoststate::fs {
 namespace {
 
-// Each level holds two fds.
-constexpr int64_t kDeepest = 256;
 constexpr size_t kExamples = 5;
 
 Attributes differing(const Attributes& wanted, const struct stat& status) {
@@ -38,90 +36,141 @@ void exempt(Attributes& wanted, const Attributes& managed) {
   if (managed.gid >= 0) wanted.gid = -1;
 }
 
-struct TreeWalk {
-  const TreeRule& rule;
-  int64_t mountId;
-  Progress& progress;
-  TreeDifference difference = {};
-  // The exemptions of the directories above, each with the depth of that directory's children.
-  std::vector<std::pair<const Exemption*, int64_t>> above = {};
+struct Adjustment {
+  // The exemptions of a directory and those above, each with the depth of that one's children.
+  using Data = std::vector<std::pair<const Exemption*, int64_t>>;
+  using Directory = WalkedDirectory<Data>;
+  using Visited = Result<std::optional<Directory>>;
 
-  Attributes wantedAt(const std::string& path, const struct stat& status, int64_t depth) const {
+  const TreeRule& rule;
+  const int64_t mountId;
+  // Elsewhere, what the kernel remembers of an entry may be out of date.
+  const bool isLocal;
+  std::atomic<uint64_t> changed{0};
+  std::mutex mutex = {};
+  TreeDifference difference = {};
+
+  Attributes changeAt(const Directory& parent, const std::string& path,
+                      const struct stat& status) const {
     const bool isDirectory = S_ISDIR(status.st_mode);
     Attributes wanted = isDirectory ? rule.directories : rule.files;
     wanted.mode = changedMode(rule.modeChange, wanted, status);
     const auto [first, last] = rule.exemptions.equal_range(path);
     for (auto at = first; at != last; ++at) exempt(wanted, at->second.own);
-    for (const auto& [exemption, start] : above) {
-      if (exemption->maxDepth < 0 || depth - start + isDirectory <= exemption->maxDepth) {
+    for (const auto& [exemption, start] : parent.data) {
+      if (exemption->maxDepth < 0 || parent.depth - start + isDirectory <= exemption->maxDepth) {
         exempt(wanted, isDirectory ? exemption->directories : exemption->files);
       }
     }
-    return wanted;
+    return differing(wanted, status);
   }
 
-  Status visitChildren(const Fd& directory, const std::string& path, int64_t depth) {
-    if (depth > kDeepest) return Failure{ELOOP, "opendir", path, "nested deeper than 256 levels"};
-    Result<Listing> listing = Listing::open(directory.get(), ".", path);
-    if (!listing) return listing.failure();
-    while (const char* name = listing->next()) {
-      if (isCancelled()) return Failure{ECANCELED, "readdir", path};
-      const std::string childPath = (path == "/" ? "" : path) + "/" + name;
-      if (rule.skipped.count(childPath) > 0) continue;
-      Fd child(openat(listing->fd(), name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
-      const Status visited =
-          child ? visit(std::move(child), childPath, depth) : lastFailure("open", childPath);
-      if (!visited && visited.failure().code != ENOENT) return visited;
+  // Counts an entry that differs, and gives whether it may be changed.
+  bool count(const std::string& path, const struct stat& status) {
+    const std::lock_guard lock(mutex);
+    if (!S_ISDIR(status.st_mode) && rule.skipHardLinks && status.st_nlink > 1) {
+      ++difference.skippedHardLinks;
+      return false;
     }
-    if (errno != 0) return lastFailure("readdir", path);
-    return Done{};
+    ++difference.count;
+    // The first by name, so that two walks of one tree give the same.
+    std::vector<std::string>& examples = difference.examples;
+    if (examples.size() < kExamples || path < examples.back()) {
+      examples.insert(std::upper_bound(examples.begin(), examples.end(), path), path);
+      if (examples.size() > kExamples) examples.pop_back();
+    }
+    return true;
   }
 
-  Status visit(Fd fd, const std::string& path, int64_t depth) {
+  // In one syscall, if that can tell and the entry is on the walk's mount.
+  std::optional<struct stat> quickStatus(const Fd& directory, const char* name) const {
+    constexpr int kFlags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | Statx::kDontSync;
+    // The type, mode, number of links, user and group.
+    constexpr uint32_t kFields = 0x1f | Statx::kMountId;
+    Statx found{};
+    if (!isLocal || !found.read(directory.get(), name, kFlags, kFields) ||
+        (found.mask & kFields) != kFields || static_cast<int64_t>(found.mountId) != mountId) {
+      return std::nullopt;
+    }
+    struct stat status = {};
+    status.st_mode = found.mode;
+    status.st_nlink = found.links;
+    status.st_uid = found.uid;
+    status.st_gid = found.gid;
+    return status;
+  }
+
+  // Nothing for another mount, whose filesystem is not asked.
+  Result<std::optional<struct stat>> statusOf(const Fd& fd, const std::string& path) const {
+    std::optional<struct stat> status = quickStatus(fd, "");
+    if (status) return status;
     const Result<int64_t> mount = mountIdOf(fd);
     if (!mount) return mount.failure();
-    if (*mount != mountId) return Done{};
-    const Result<Opened> entry = withStatus(std::move(fd), path);
-    if (!entry) return entry.failure();
-    const bool isDirectory = S_ISDIR(entry->status.st_mode);
-    // A symlink given to root would be trusted from then on.
-    if (S_ISLNK(entry->status.st_mode) || (isDirectory && depth == rule.maxDepth)) return Done{};
+    if (*mount == mountId && fstat(fd.get(), &status.emplace()) < 0)
+      return lastFailure("stat", path);
+    return status;
+  }
 
-    const Attributes change = differing(wantedAt(path, entry->status, depth), entry->status);
-    if (change.any() && !isDirectory && rule.skipHardLinks && entry->status.st_nlink > 1) {
-      ++difference.skippedHardLinks;
-    } else if (change.any()) {
-      if (++difference.count <= kExamples) difference.examples.push_back(path);
-      if (rule.apply) {
-        Progress own;
-        const Status set = setAttributes(entry->fd, change, path, &own);
-        progress.entries += own.any();
-        if (!set) return set;
-      }
+  // What is changed or entered is judged through the fd that this is done with.
+  Visited visitOpened(const Directory& parent, const char* name, const std::string& path) {
+    Fd fd(openat(parent.fd.get(), name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    if (!fd) return lastFailure("open", path);
+    const Result<std::optional<struct stat>> found = statusOf(fd, path);
+    if (!found) return found.failure();
+    if (!*found) return Visited(std::nullopt);
+    const struct stat& status = **found;
+    const bool isDirectory = S_ISDIR(status.st_mode);
+    // A symlink given to root would be trusted from then on.
+    if (S_ISLNK(status.st_mode) || (isDirectory && parent.depth == rule.maxDepth))
+      return Visited(std::nullopt);
+
+    const Attributes change = changeAt(parent, path, status);
+    if (change.any() && count(path, status) && rule.apply) {
+      Progress own;
+      const Status set = setAttributes(fd, change, path, &own);
+      changed += own.any();
+      if (!set) return set.failure();
     }
-    if (!isDirectory) return Done{};
-    const size_t outer = above.size();
+    if (!isDirectory) return Visited(std::nullopt);
+    Data above = parent.data;
     const auto [first, last] = rule.exemptions.equal_range(path);
-    for (auto at = first; at != last; ++at) above.emplace_back(&at->second, depth + 1);
-    Status visited = visitChildren(entry->fd, path, depth + 1);
-    above.resize(outer);
+    for (auto at = first; at != last; ++at) above.emplace_back(&at->second, parent.depth + 1);
+    return Visited(Directory{std::move(fd), std::move(above)});
+  }
+
+  Visited visit(const Directory& parent, const char* name, const std::string& path) {
+    if (rule.skipped.count(path) > 0) return Visited(std::nullopt);
+    const std::optional<struct stat> status =
+        rule.apply ? std::nullopt : quickStatus(parent.fd, name);
+    if (status && !S_ISDIR(status->st_mode)) {
+      if (!S_ISLNK(status->st_mode) && changeAt(parent, path, *status).any()) count(path, *status);
+      return Visited(std::nullopt);
+    }
+    Visited visited = visitOpened(parent, name, path);
+    if (!visited && visited.failure().code == ENOENT) return Visited(std::nullopt);
     return visited;
   }
+
+  static Status unreadable(const Failure& failure) {
+    return failure.code == ENOENT ? Status(Done{}) : failure;
+  }
+  static Status leave(const Directory&) { return Done{}; }
 };
 
 }  // namespace
 
 Result<TreeDifference> adjustTree(const std::string& path, const TreeRule& rule,
                                   Progress& progress) {
-  const Result<Opened> root = withStatus(openPath(path), path);
+  Result<Opened> root = withStatus(openPath(path), path);
   if (!root) return lostSight(root.failure());
   if (Status same = requireSeen(*root, rule.top, "opendir", path); !same) return same.failure();
   const Result<int64_t> mountId = mountIdOf(root->fd);
   if (!mountId) return mountId.failure();
-  TreeWalk walk{rule, *mountId, progress};
-  if (Status walked = walk.visitChildren(root->fd, path, 0); !walked)
-    return lostSight(walked.failure());
-  return std::move(walk.difference);
+  Adjustment adjustment{rule, *mountId, isLocalFilesystem(root->fd)};
+  const Status walked = TreeWalk<Adjustment>::run(adjustment, {std::move(root->fd), {}}, path);
+  progress.entries += adjustment.changed;
+  if (!walked) return lostSight(walked.failure());
+  return std::move(adjustment.difference);
 }
 
 }  // namespace hoststate::fs

@@ -37,10 +37,14 @@ std::optional<Failure> refuseSymlink(const Fd& directory, const Fd& fd, const st
   return Failure{ELOOP, "open", path, "", link};
 }
 
-Result<Fd> walkByComponent(const std::string& path, bool lastMayBeLink) {
-  Fd current(open("/", kPathFlags));
-  if (!current) return lastFailure("open", "/");
-  for (size_t start = 1; start < path.size();) {
+Fd openWithoutSymlinks(const std::string& path, int flags) {
+  const OpenHow how{static_cast<uint64_t>(kPathFlags | flags), 0, kResolveNoSymlinks};
+  return Fd(static_cast<int>(syscall(kOpenat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+}
+
+// `current` is the directory that the part of `path` before `start` leads to.
+Result<Fd> walkByComponent(Fd current, const std::string& path, size_t start, bool lastMayBeLink) {
+  while (start < path.size()) {
     const size_t end = std::min(path.find('/', start), path.size());
     const std::string name = path.substr(start, end - start);
     const std::string reached = path.substr(0, end);
@@ -66,14 +70,21 @@ Result<Fd> walkByComponent(const std::string& path, bool lastMayBeLink) {
 }  // namespace
 
 Result<Fd> openPath(const std::string& path, bool lastMayBeLink) {
-  const OpenHow how{static_cast<uint64_t>(kPathFlags | (lastMayBeLink ? O_NOFOLLOW : 0)), 0,
-                    kResolveNoSymlinks};
-  Fd fd(static_cast<int>(syscall(kOpenat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+  Fd fd = openWithoutSymlinks(path, lastMayBeLink ? O_NOFOLLOW : 0);
   if (fd) return fd;
   // A soft NFS mount, or an automount that fails, takes its whole timeout to say this, so it is not
   // asked twice.
   if (errno == EIO || errno == ETIMEDOUT || errno == ENODEV) return lastFailure("open", path);
-  return walkByComponent(path, lastMayBeLink);
+  // Mostly it is the last name that is missing, and the walk can start there.
+  const size_t slash = path.rfind('/');
+  if (errno == ENOENT && slash != std::string::npos && slash > 0) {
+    if (Fd parent = openWithoutSymlinks(path.substr(0, slash), O_DIRECTORY)) {
+      return walkByComponent(std::move(parent), path, slash + 1, lastMayBeLink);
+    }
+  }
+  Fd root(open("/", kPathFlags));
+  if (!root) return lastFailure("open", "/");
+  return walkByComponent(std::move(root), path, 1, lastMayBeLink);
 }
 
 bool isProcfs(const Fd& fd) {

@@ -196,6 +196,7 @@ Status WriterSearch::add(const Fd& directory, const char* name, const std::strin
   if (fstatat(directory.get(), name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
     return errno == ENOENT ? Status(Done{}) : lastFailure("stat", path);
   }
+  const std::lock_guard lock(mutex_);
   return judgeByTime(status, path, recent_);
 }
 

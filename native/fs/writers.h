@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -51,7 +52,7 @@ class WriterSearch {
  public:
   // The files must lie on the filesystem of `top`.
   explicit WriterSearch(const Fd& top);
-  // Each fails with `beingWritten`.
+  // Each fails with `beingWritten`. Several threads may add at once.
   Status add(const Fd& directory, const char* name, const std::string& path);
   Status finish() const;
 
@@ -63,6 +64,7 @@ class WriterSearch {
 
  private:
   bool hasLeases_;
+  std::mutex mutex_;
   FilesByName recent_;
 };
 

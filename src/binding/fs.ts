@@ -42,12 +42,27 @@ export interface NativeStatus {
   usage?: Usage;
   /** @internal */
   hasLeftover?: true;
+  /** @internal */
+  holds?: boolean;
+}
+
+interface LookRequest {
+  noFollow: boolean;
+  askFilesystem: boolean;
+  askLeftover?: boolean;
+  /** Ask for `holds`: whether it is a file with these contents. There may be no answer. */
+  contents?: Uint8Array | undefined;
 }
 
 /** What an act assumes. It fails as raced unless each part that is given still holds. */
 export interface Seen extends OnMount {
   identity?: string | undefined;
   version?: string | undefined;
+}
+
+/** A regular file, at a path with no symlinks. A call is raced unless it stays as it was seen. */
+export interface SeenFile extends Seen {
+  path: string;
 }
 
 /** `ModeChange` in native/fs/tree.h. */
@@ -83,6 +98,8 @@ export interface ReadRequest extends OnMount {
 
 export interface WriteRequest extends Attributes, OnMount {
   contents: string | Uint8Array;
+  /** Copy this file in place of `contents`. Not with `inPlace`. */
+  copyOf?: SeenFile | undefined;
   /** What the old file held, for an edit. Timestamps may be too coarse to show a change. */
   expected?: Uint8Array | undefined;
   /** Write into the old file, with no rename. */
@@ -117,12 +134,12 @@ type ChangeCall<Args, Value = void> = PathCall<Args, ChangeOutcome<Value>>;
 
 /** Gives the id that mountinfo has for the mount of the path. */
 export const resolve: PathCall<object, number> = { name: 'resolve' };
-export const inspect: PathCall<
-  { noFollow: boolean; askFilesystem: boolean; askLeftover?: boolean },
-  NativeStatus
-> = {
-  name: 'inspect',
-};
+export const inspect: PathCall<LookRequest, NativeStatus> = { name: 'inspect' };
+/** The same, but a missing path is an answer: its first component that does not exist. */
+export const look: PathCall<
+  LookRequest & { mayBeMissing: true },
+  (NativeStatus & { missing?: undefined }) | { missing: string; hasLeftover?: true }
+> = { name: 'inspect' };
 /** What one of this process's own fds is open on. */
 export const inspectFd: NativeCall<{ fd: number }, NativeStatus> = { name: 'inspectFd' };
 export const setAttributes: ChangeCall<Attributes & Seen> = { name: 'setAttributes' };
@@ -139,15 +156,17 @@ export const emptyDirectory: ChangeCall<Seen> = { name: 'emptyDirectory' };
 export const checkRemovable: PathCall<{ mindsWriters: boolean }, number> = {
   name: 'checkRemovable',
 };
-export const findLeftover: PathCall<{ removes: boolean }, boolean> = { name: 'findLeftover' };
+export const removeLeftover: PathCall<object, boolean> = { name: 'removeLeftover' };
 export const makeSymlink: ChangeCall<Attributes & Seen & { target: string }> = {
   name: 'makeSymlink',
 };
 export const listDirectory: PathCall<{ most?: number }, string[]> = { name: 'listDirectory' };
-export const readFile: PathCall<ReadRequest, NativeStatus & { contents: Buffer; isSecret?: true }> =
-  {
-    name: 'readFile',
-  };
+/** Undefined if it is missing. */
+export const readFile: PathCall<
+  ReadRequest,
+  (NativeStatus & { contents: Buffer; isSecret?: true }) | undefined
+> = { name: 'readFile' };
+export const compareFiles: PathCall<Seen & { other: SeenFile }, boolean> = { name: 'compareFiles' };
 export const replaceFile: ChangeCall<WriteRequest & Seen & { isNew: boolean }> = {
   name: 'replaceFile',
 };

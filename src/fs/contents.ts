@@ -3,10 +3,15 @@
 import { ignoring } from '../base/errors.js';
 import { type CallOptions, Deadline } from '../base/limits.js';
 import * as native from '../binding/fs.js';
-import { atPath } from '../host/at-path.js';
+import { atPath, type PathRequest } from '../host/at-path.js';
+import { mountsOf } from '../host/host.js';
+import { laneApart, laneOf } from '../host/lanes.js';
+import type { Mount } from '../host/table.js';
 import { changeAt, type Reporting } from './change.js';
 import { type Absent, type Entry, toEntry } from './entries.js';
 import { whenNotWritten } from './writers.js';
+
+export type { SeenFile } from '../binding/fs.js';
 
 export const MAX_FILE_BYTES: number = 64 * 2 ** 20;
 
@@ -27,7 +32,7 @@ export async function tryReadFile(
 ): Promise<FileEntry | undefined> {
   const reading = { call: native.readFile, doing: 'reading', args: () => request };
   const found = await atPath(path, reading, options).catch(ignoring('ENOENT'));
-  return found && toEntry(found.path, found.value);
+  return found?.value && toEntry(found.path, found.value);
 }
 
 /**
@@ -44,12 +49,56 @@ export function readFile(
   return whenNotWritten(() => tryReadFile(path, { ...mode, maxBytes }, limits), limits);
 }
 
+type Queue = NonNullable<PathRequest<unknown, unknown>['queue']>;
+
+/** For long work on two files. It queues with a server that either lies on, and holds up no other. */
+function laneForPair(other: string, options: CallOptions | undefined): Queue {
+  return (path, mount, lane) => {
+    const { table } = mountsOf(options);
+    const otherMount = table.containing(other);
+    const lanes = new Set([
+      laneApart(path, mount, lane).lane,
+      laneApart(path, otherMount, laneOf(otherMount, table)).lane,
+    ]);
+    if (lanes.size > 1) lanes.delete(path);
+    return { lane: [...lanes].join(' and ') };
+  };
+}
+
+const JOURNALLED = /^(ext[34]|xfs|btrfs|f2fs|zfs)$/;
+const WRITE_LANES = 8;
+
+/** Syncs that overlap share a commit of the journal. The writes of one path still keep their order. */
+function laneForWrite(path: string, mount: Mount | undefined, lane: string): { lane: string } {
+  if (lane !== mount?.device || !JOURNALLED.test(mount.fstype)) return { lane };
+  let sum = 0;
+  for (let at = 0; at < path.length; at++) sum += path.charCodeAt(at);
+  return { lane: `${lane} writes ${sum % WRITE_LANES}` };
+}
+
+/** Whether two files hold the same. It does not wait for writers. */
+export async function haveSameContents(
+  file: native.SeenFile,
+  other: native.SeenFile,
+  options?: CallOptions,
+): Promise<boolean> {
+  const request = {
+    call: native.compareFiles,
+    doing: 'comparing',
+    args: () => ({ ...file, other }),
+    queue: laneForPair(other.path, options),
+  };
+  return (await atPath(file.path, request, options)).value;
+}
+
 export interface Replacement extends native.WriteRequest, Reporting {
   /**
    * What a look found there. The call is raced unless that still holds, and fails as
    * `isBeingWritten` tells while there is a writer. Leave it out only for a file that is ours alone.
    */
   seen?: Pick<Entry, 'type' | 'identity' | 'version'> | Pick<Absent, 'type'> | undefined;
+  /** It is one of many files, and need not queue with the other calls on its filesystem. */
+  overlaps?: boolean | undefined;
 }
 
 /**
@@ -58,15 +107,18 @@ export interface Replacement extends native.WriteRequest, Reporting {
  */
 export async function replaceFile(
   path: string,
-  { seen, ...request }: Replacement,
+  { seen, overlaps, ...request }: Replacement,
   options?: CallOptions,
 ): Promise<void> {
   const isNew = seen?.type === 'absent';
   const old = seen && !isNew && { identity: seen.identity, version: seen.version };
   const args = { ...request, ...old, isNew, inPlace: request.inPlace && !!old };
+  const queue = request.copyOf
+    ? laneForPair(request.copyOf.path, options)
+    : overlaps && !args.inPlace && laneForWrite;
   await changeAt(
     path,
-    { call: native.replaceFile, doing: 'writing', args: () => args },
+    { call: native.replaceFile, doing: 'writing', args: () => args, ...(queue && { queue }) },
     request,
     options,
   );

@@ -49,11 +49,17 @@ export interface Absent {
   path: string;
   /** The first component of that which is missing. */
   missing: string;
+  /** @internal */
+  hasLeftover?: true;
 }
 
+/** Turns `status` itself into the entry: copying what the addon has made is slow. */
 export function toEntry<S extends native.NativeStatus>(path: string, status: S): S & Entry {
-  const type = TYPES[(status.mode >> 12) as keyof typeof TYPES] ?? 'file';
-  return { ...status, path, type, mode: status.mode & 0o7777 };
+  const entry = status as S & Entry;
+  entry.path = path;
+  entry.type = TYPES[(status.mode >> 12) as keyof typeof TYPES] ?? 'file';
+  entry.mode &= 0o7777;
+  return entry;
 }
 
 interface InspectMode {
@@ -63,41 +69,48 @@ interface InspectMode {
   usage?: boolean;
   /** Ask for `hasLeftover`. */
   askLeftover?: boolean;
+  /** Ask for `holds`. */
+  contents?: Uint8Array | undefined;
 }
 
 /** What is at `path`. A network filesystem's server is asked, so a stale mount rejects. */
 export async function inspect(
   path: string,
   options?: CallOptions,
-  { noFollow = false, usage = false, askLeftover = false }: InspectMode = {},
+  { noFollow = false, usage = false, askLeftover = false, contents }: InspectMode = {},
 ): Promise<Entry | Absent> {
   const deadline = Deadline.from(options);
   let reached = path;
+  let absent: Absent;
   try {
-    const found = await atPath(
+    const { path: real, value } = await atPath(
       path,
       {
-        call: native.inspect,
+        call: native.look,
         doing: 'looking at',
         args(at, mount) {
           reached = at;
-          return { noFollow, askLeftover, askFilesystem: usage || isRemote(mount?.fstype ?? '') };
+          const askFilesystem = usage || isRemote(mount?.fstype ?? '');
+          return { noFollow, askLeftover, askFilesystem, contents, mayBeMissing: true as const };
         },
       },
       deadline,
     );
-    return toEntry(found.path, found.value);
+    if (value.missing === undefined) return toEntry(real, value);
+    absent = { type: 'absent', path: real, ...value };
   } catch (error) {
+    // On the way to a `..`, or to an automount.
     if (!hasCode(error, 'ENOENT')) throw error;
-    const missing = error.path ?? reached;
-    // "Missing" may be only what the client remembers of a mount that has gone stale.
-    // Where it is /proc that is missing, asking for the table throws that again.
-    const mount = (await mountsOf(deadline).all({ mayLag: true })).containing(missing);
-    if (mount && isRemote(mount.fstype) && missing !== mount.target) {
-      await inspect(parentOf(missing), deadline);
-    }
-    return { type: 'absent', path: reached, missing };
+    absent = { type: 'absent', path: reached, missing: error.path ?? reached };
   }
+  // "Missing" may be only what the client remembers of a mount that has gone stale.
+  // Where it is /proc that is missing, asking for the table throws that again.
+  const { missing } = absent;
+  const mount = (await mountsOf(deadline).all({ mayLag: true })).containing(missing);
+  if (mount && isRemote(mount.fstype) && missing !== mount.target) {
+    await inspect(parentOf(missing), deadline);
+  }
+  return absent;
 }
 
 /** chown and chmod of the very inode that was inspected; raced if another has its name now. */

@@ -33,16 +33,11 @@ export function emptyDirectory(
   return changeAt(path, request, how, options);
 }
 
-async function askLeftover(path: string, removes: boolean, options: CallOptions): Promise<boolean> {
-  const doing = removes ? 'removing the draft of' : 'looking for a draft of';
-  const request = { call: native.findLeftover, doing, args: () => ({ removes }) };
+/**
+ * Removes the draft and the lock that a process has left beside `path`, if it was killed while it
+ * changed that. Gives whether there was a draft.
+ */
+export async function removeLeftover(path: string, options: CallOptions): Promise<boolean> {
+  const request = { call: native.removeLeftover, doing: 'removing the draft of', args: () => ({}) };
   return !!(await atPath(path, request, options).catch(ignoring('ENOENT', 'ENOTDIR')))?.value;
 }
-
-/** Whether a process that was killed while it changed `path` has left a draft or a lock beside it. */
-export const hasLeftover = (path: string, options: CallOptions): Promise<boolean> =>
-  askLeftover(path, false, options);
-
-/** Removes those, and gives whether there was a draft. */
-export const removeLeftover = (path: string, options: CallOptions): Promise<boolean> =>
-  askLeftover(path, true, options);

@@ -48,7 +48,9 @@ async function observe({ path, recursive }: Wanted, context: StateContext): Prom
   if (forecast.covers(path)) return 'unknown';
   const isSupplied = forecast.supplies(path);
   if (forecast.removalOver(path)) return isSupplied ? 'supplied' : [];
-  const entry = await inspect(path, limits, { noFollow: true }).catch(ignoring('ENOTDIR'));
+  const entry = await inspect(path, limits, { noFollow: true, askLeftover: true }).catch(
+    ignoring('ENOTDIR'),
+  );
   if (!entry) return [];
   context.resolvedTo(entry.path);
   await expectedMountId(entry.path, context);

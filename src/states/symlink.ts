@@ -101,7 +101,7 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
     const message = `can't link ${wanted.path} to ${wanted.target}: that leads through ${entry.path} itself`;
     throw new HostStateError('ERR_INVALID_STATE', message, { path: entry.path, field: 'target' });
   }
-  const leftovers = isRight ? await guard.leftoverSteps(entry, context) : [];
+  const leftovers = isRight ? guard.leftoverSteps(entry, context) : [];
   return { entry, ownership: await observeOwnership(wanted, link, limits), leftovers };
 }
 

@@ -21,13 +21,34 @@ test.for([MIB - 1, MIB, MIB + 1, 3 * MIB])('the last of %i bytes counts', async 
   }
 });
 
-test('a source may be a file of /proc, but not larger than the limit', async () => {
+test('a source may be a file of /proc', async () => {
   const { root, one } = site();
   await one(file({ path: `${root}/f`, source: '/proc/version' }));
-  sh('cat /proc/version | cmp "$1/f"; truncate -s 65M "$1/large"', root);
-  expect((await one(file({ path: `${root}/f`, source: `${root}/large` }))).error.code).toBe(
-    'EFBIG',
-  );
+  expect(sh('cat "$1/f"', root)).toBe(sh('cat /proc/version'));
+});
+
+test('a source may be of any size and on any filesystem, but for a write in place', async () => {
+  const { root, one } = site();
+  const other = site().root;
+  sh('truncate -s 65M "$1/large"; echo end >>"$1/large"; echo old >"$1/f"', root);
+  const source = `${root}/large`;
+  const { error } = await one(file({ path: `${root}/f`, source, inPlace: true }));
+  expect([error.code, sh('cat "$1/f"', root)]).toEqual(['EFBIG', 'old\n']);
+  for (const path of [`${root}/f`, `${other}/f`]) {
+    expect((await one(file({ path, source }))).status).toBe('changed');
+    sh('cmp "$1" "$2"', path, source);
+    expect((await one(file({ path, source }))).status).toBe('unchanged');
+  }
+});
+
+test('a large source that does not fit leaves the old file, and no draft', async () => {
+  const { root, one } = site('size=1m');
+  const source = `${site().root}/large`;
+  fs.writeFileSync(source, Buffer.alloc(3 * MIB, 'x'));
+  fs.writeFileSync(`${root}/f`, 'old');
+  const before = fs.readdirSync(root);
+  expect((await one(file({ path: `${root}/f`, source }))).error.code).toBe('ENOSPC');
+  expect([fs.readdirSync(root), fs.readFileSync(`${root}/f`, 'utf8')]).toEqual([before, 'old']);
 });
 
 test('large sources are not all in memory at once', () => {

@@ -1,12 +1,14 @@
-// Whether a file holds what it should. Large ones are compared in parts, and never held whole.
+// Whether a file holds what it should. A large source is never held whole.
 
 import { ignoring, racedError } from '../../base/errors.js';
 import type { StateContext } from '../../engine/state.js';
 import {
   type FileEntry,
+  haveSameContents,
   MAX_FILE_BYTES,
   type ReadMode,
   readFile,
+  type SeenFile,
   tryReadFile,
 } from '../../fs/contents.js';
 import type { Absent, Entry } from '../../fs/entries.js';
@@ -22,7 +24,7 @@ export interface Contents {
   size: number;
   contents: Buffer;
   /** The source that the rest must come from. */
-  partOf?: Entry | undefined;
+  partOf?: (Entry & SeenFile) | undefined;
   /** The file that they were read from. */
   source?: Pick<FileEntry, 'path' | 'mode' | 'gid' | 'isSecret'> | undefined;
 }
@@ -71,10 +73,11 @@ async function readSource(
   const mountId = await expectedSourceMountId(source, context);
   const mode = { whileWritten, mountId, askSecret: !whileWritten };
   const found = await readFile(source, limits, PART_BYTES, { ...mode, offset: 0 });
-  // A file of /proc has a size that says nothing, and one that is too large is refused by the read.
+  // A file of /proc has a size that says nothing.
   const isPart = found?.contents.length === PART_BYTES;
-  if (isPart && found.size >= PART_BYTES && found.size <= MAX_FILE_BYTES) {
-    return { size: found.size, contents: found.contents, partOf: found, source: found };
+  if (isPart && found.size >= PART_BYTES) {
+    const partOf = { ...found, mountId };
+    return { size: found.size, contents: found.contents, partOf, source: found };
   }
   const whole = isPart ? await readFile(source, limits, MAX_FILE_BYTES, mode) : found;
   if (!whole) throw notFound(source, `can't write ${path}: its source ${source} does not exist`);
@@ -84,14 +87,16 @@ async function readSource(
 // What is right already need not wait for a writer, who may keep the file open for ever.
 async function holds(entry: Entry, wanted: Contents, context: StateContext): Promise<boolean> {
   if (entry.size !== wanted.size) return false;
+  if (wanted.partOf) {
+    const { path, identity, version } = entry;
+    const mountId = await expectedMountId(path, context);
+    return haveSameContents({ path, identity, version, mountId }, wanted.partOf, context.limits);
+  }
+  // The look that answered was not held to a mount.
+  if (entry.holds !== undefined && context.mountOver(entry.path) === undefined) return entry.holds;
   for (let offset = 0; offset < wanted.size; offset += PART_BYTES) {
-    const partOf = async (file: Entry): Promise<Buffer> =>
-      (await readSeen(file, PART_BYTES, { offset, whileWritten: true }, context)).contents;
-    const part =
-      wanted.partOf && offset > 0
-        ? await partOf(wanted.partOf)
-        : wanted.contents.subarray(offset, offset + PART_BYTES);
-    if (!part.equals(await partOf(entry))) return false;
+    const found = await readSeen(entry, PART_BYTES, { offset, whileWritten: true }, context);
+    if (!found.contents.equals(wanted.contents.subarray(offset, offset + PART_BYTES))) return false;
   }
   return true;
 }

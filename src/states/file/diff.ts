@@ -26,8 +26,12 @@ function sizeText(size: number): string {
   return `${size} ${size === 1 ? 'byte' : 'bytes'}`;
 }
 
+// Each `import()` goes through the loader, even for a module that it has.
+let library: typeof import('diff') | undefined;
+
 async function unifiedDiff(before: Buffer, after: Buffer): Promise<string | undefined> {
-  const { structuredPatch } = await import('diff');
+  library ??= await import('diff');
+  const { structuredPatch } = library;
   const options = { context: 3, maxEditLength: MAX_CHANGED_LINES };
   const patch = structuredPatch('', '', before.toString(), after.toString(), '', '', options);
   const range = (start: number, count: number): string =>

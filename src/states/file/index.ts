@@ -33,6 +33,8 @@ import { forgetSecret, noteSecret, recordSecret, wasSecret } from './secrets.js'
 
 // The longest that one large write, which may be stuck on a dead mount, keeps the next waiting.
 const LONGEST_TURN_MS = 2000;
+// Contents up to this size are compared in the call that looks at the file.
+const MAX_LOOK_BYTES = 16 * 1024;
 
 /** The fields of `file`. */
 export interface FileFields extends OwnershipFields, CommonFields {
@@ -163,8 +165,9 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
       ownership: await observeOwnership(wanted, undefined, limits),
     };
   }
-  const entry =
-    predictRemoved(path, context) ?? (await inspect(path, limits, { askLeftover: true }));
+  const isSmall = wanted.replace && (wanted.contents?.length ?? 0) <= MAX_LOOK_BYTES;
+  const mode = { askLeftover: true, contents: isSmall ? wanted.contents : undefined };
+  const entry = predictRemoved(path, context) ?? (await inspect(path, limits, mode));
   context.resolvedTo(entry.path);
   // What lies underneath a mount that has just gone says nothing of this state.
   await expectedMountId(entry.path, context);
@@ -179,7 +182,7 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
     return { entry, ownership, write };
   }
   if (!wanted.showChanges && entry.type === 'file') await noteSecret(entry.path, context);
-  return { entry, ownership, leftovers: await guard.leftoverSteps(entry, context) };
+  return { entry, ownership, leftovers: guard.leftoverSteps(entry, context) };
 }
 
 function plan(
@@ -209,13 +212,24 @@ function plan(
 
 const largeWrites = (): object => ({});
 
-/** A write holds several copies of the contents, so large ones take turns. */
+/** Large writes take turns: each holds a thread, and may hold several copies of the contents. */
 function inTurn(path: string, work: () => Promise<void>, limits: CallOptions): Promise<void> {
   const key = hostOf(limits).slot(largeWrites);
   const earlier = pendingWork(key) ?? Promise.resolve();
   const done = within(earlier, `waiting to write ${path}`, limits).then(work);
   void serialize(key, () => within(done, path, { timeoutMs: LONGEST_TURN_MS }).catch(() => {}));
   return done;
+}
+
+async function contentsToWrite(
+  { contents, partOf }: Contents,
+  inPlace: boolean,
+  context: StateContext,
+): Promise<Pick<guard.Write, 'contents' | 'copyOf'>> {
+  if (!partOf) return { contents };
+  if (!inPlace) return { contents: '', copyOf: partOf };
+  // With no draft, a source that changed half way would leave a mixture.
+  return { contents: (await readSeen(partOf, MAX_FILE_BYTES, {}, context)).contents };
 }
 
 async function act(wanted: Wanted, step: FileStep, context: StateContext): Promise<void> {
@@ -230,12 +244,9 @@ async function act(wanted: Wanted, step: FileStep, context: StateContext): Promi
     await createParents(entry, { ...owner, mode: wanted.parentsMode }, context);
   }
   const write = async (): Promise<void> => {
-    const { contents } = given.partOf
-      ? await readSeen(given.partOf, MAX_FILE_BYTES, {}, context)
-      : given;
     const request = {
       ...attributes,
-      contents,
+      ...(await contentsToWrite(given, wanted.inPlace && step.action === 'write', context)),
       inPlace: wanted.inPlace,
       isSecret: secret === 'new',
       source: given.source && { mode: given.source.mode, gid: given.source.gid },

@@ -16,7 +16,7 @@ import { refuseIfStopped } from './act.js';
 import { refuseOtherUsers, whenUnwritten } from './in-use.js';
 import { inBatch } from './survey.js';
 
-export type Write = Omit<Replacement, 'seen' | 'mountId' | 'onPartial'>;
+export type Write = Omit<Replacement, 'seen' | 'mountId' | 'onPartial' | 'overlaps'>;
 
 const KERNEL_FILESYSTEMS = /^(proc|sysfs|cgroup2?|configfs|debugfs|tracefs|securityfs)$/;
 
@@ -87,7 +87,8 @@ function explainWrite(error: unknown, path: string): unknown {
       `can't write ${path}: ${error.description}. Its old contents are untouched`,
     );
   // The next look waits for the writer.
-  if (isBeingWritten(error)) return error.explain(`${path} is being written`, { raced: true });
+  if (isBeingWritten(error))
+    return error.explain(`${error.path ?? path} is being written`, { raced: true });
   const isMounted = error.code === 'EBUSY' && error.syscall === 'rename';
   return isMounted ? error.explain(isMountPoint(path), { retryable: false }) : error;
 }
@@ -104,11 +105,13 @@ export function write(seen: Entry | Absent, request: Write, context: StateContex
     await refuseWrite(seen, request, context);
     const mountId = await expectedMountId(seen.path, context);
     refuseIfStopped(`writing ${seen.path}`, context);
-    await replaceFile(seen.path, { ...request, seen, mountId, onPartial }, context.limits).catch(
-      (error: unknown) => {
-        throw explainWrite(error, seen.path);
-      },
-    );
+    await replaceFile(
+      seen.path,
+      { ...request, seen, mountId, onPartial, overlaps: true },
+      context.limits,
+    ).catch((error: unknown) => {
+      throw explainWrite(error, seen.path);
+    });
   });
 }
 

@@ -4,24 +4,16 @@ import { type CallOptions, Deadline, now } from '../../base/limits.js';
 import { childOf, cleanPath } from '../../base/paths.js';
 import type { StateContext, Step } from '../../engine/state.js';
 import { type Absent, type Entry, listNames } from '../../fs/entries.js';
-import { hasLeftover, removeLeftover } from '../../fs/removal.js';
+import { removeLeftover } from '../../fs/removal.js';
 import { hostOf } from '../../host/host.js';
 import { refuseIfStopped } from './act.js';
 
 export type LeftoverStep = Step & { action: 'remove draft'; path: string };
 
 /** For a state that has nothing else to do at `seen`, which was inspected with `askLeftover`. */
-export async function leftoverSteps(
-  seen: Entry | Absent,
-  context: StateContext,
-): Promise<LeftoverStep[]> {
+export function leftoverSteps(seen: Entry | Absent, context: StateContext): LeftoverStep[] {
   const { path } = seen;
-  if (context.forecast.removalOver(path)) return [];
-  const isLeft =
-    seen.type === 'absent'
-      ? seen.missing === path && (await hasLeftover(path, context.limits))
-      : seen.hasLeftover;
-  if (!isLeft) return [];
+  if (!seen.hasLeftover || context.forecast.removalOver(path)) return [];
   // After the state's own change it is a lock that could not be unlinked, and no drift.
   if (context.done.length > 0) {
     removeDraftAfterRun(path, context);
