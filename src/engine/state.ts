@@ -177,7 +177,7 @@ export interface StateDefinition<Wanted, Observed, S extends Step = Step> {
   /** Why it can't hold beside `writer`, which writes the whole of a file that this state `edits`. */
   contradicts?(wanted: Wanted, writer: State): string | undefined;
   /** What it manages; its path by default. States of one subject take turns. */
-  subject?(wanted: Wanted): string;
+  subject?(wanted: Wanted): string | undefined;
   /** What it says of its subject. Two states that give one key different values are refused. */
   claims?(
     wanted: Wanted,

@@ -76,7 +76,10 @@ export class Placement implements Plugin, Layout {
 
   subjectOf(node: Node): string | undefined {
     const { main, touches } = placedOf(node);
-    return (main ?? touches.find(({ use }) => use === 'name'))?.path;
+    const path = (main ?? touches.find(({ use }) => use === 'name'))?.path;
+    // One that reads what it names, as swap does, manages the file's use and not the file.
+    const isUse = !main && touches.some((touch) => touch.use === 'read' && touch.path === path);
+    return isUse ? `the use of ${path}` : path;
   }
 
   add(node: Node): void {
@@ -184,7 +187,8 @@ export class Placement implements Plugin, Layout {
     });
     const touches = tops.flatMap((top) => tree.touchesWithin(top));
     const { main } = placedOf(node);
-    const readers = main?.use === 'mount' ? tree.readersOver(main.path) : NONE;
+    const readers =
+      main?.use === 'mount' || (main && isCreator(main)) ? tree.readersOver(main.path) : NONE;
     return [...touches, ...readers].map(({ owner }) => owner.node);
   }
 

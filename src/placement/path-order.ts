@@ -20,6 +20,7 @@ import type { Branch, PathTree } from './path-tree.js';
 const TURN = { unmount: 0, creator: 1, entry: 2, mount: 3 } as const;
 // A state waits for so many that create its parent, in case some fail. Past that, for the first.
 const MAX_CREATORS = 8;
+const MAX_BINDS_IN_SOURCE = 64;
 
 export function turnOf(node: Node): number {
   const { main, createsParents } = placedOf(node);
@@ -54,7 +55,7 @@ class Edges {
       this.#addUse(this.tree.at(link), use === 'read' || use === 'need');
     if (use === 'name') return;
     if (this.#edits && use !== 'edit') this.#followLines(own);
-    if (use === 'read' && this.placed.main?.use === 'mount') this.#followSubmounts(path);
+    if (use === 'read' && this.placed.main?.use === 'mount') this.#followSource(own);
     if (!isAct(use)) {
       for (const name of [path, ...((use === 'read' && this.disk?.aliasesOf(path)) || NONE)])
         this.#addUse(this.tree.closest(name), use !== 'edit', isCopied(touch));
@@ -62,7 +63,8 @@ class Edges {
     }
     if (use === 'unmount') this.#addUnmount(own);
     else this.#addEntry(touch, own);
-    if (use === 'tree' || (use === 'mount' && this.placed.isPending)) this.#addAliases(touch);
+    if (use === 'tree' || use === 'unmount' || (use === 'mount' && this.placed.isPending))
+      this.#addAliases(touch);
     // An early pass comes before all that lies on its mount.
     for (let at: Branch | undefined = own; at; at = at.parent) {
       for (const { owner } of at.acts) {
@@ -113,22 +115,28 @@ class Edges {
     }
   }
 
-  // Whether a bind shows a mount below its source depends on which of the two is made first.
-  #followSubmounts(source: string): void {
-    if (isWithin((this.placed.main as Touch).path, source)) return;
-    for (const { use, owner } of this.tree.actsWithin(source)) {
-      if (use === 'mount') this.#link(owner.node, this.#node, 'waits');
-    }
+  // A bind's source may be made as another state's parent, and what it shows depends on the mounts below it.
+  #followSource({ path: source, creators, firstCreator }: Branch): void {
+    const earlier = creators && creators.size > MAX_CREATORS ? [firstCreator as Touch] : creators;
+    for (const { owner } of earlier ?? NONE) this.#link(owner.node, this.#node, 'waits');
+    const target = (this.placed.main as Touch).path;
+    const mounts = this.tree
+      .actsWithin(source)
+      .filter(({ use, path }) => use === 'mount' && !isWithin(path, target));
+    // Binds into their own source would each wait for all the others.
+    if (isWithin(target, source) && mounts.length > MAX_BINDS_IN_SOURCE) return;
+    for (const { owner } of mounts) this.#link(owner.node, this.#node, 'waits');
   }
 
-  // A mount may propagate to the other names of its path, and a tree takes in what is made there.
+  // A mount or an unmount may propagate to the other names of its path, and a tree takes in what is made there.
   #addAliases({ use, path }: Touch): void {
     for (const alias of this.disk?.aliasesOf(path) ?? NONE) {
       for (const other of this.tree.actsWithin(alias)) {
         const { node } = other.owner;
         if (isWithin(other.path, path)) continue;
         if (use === 'tree') this.#link(node, this.#node, 'waits');
-        else if (other.use !== 'unmount') this.#link(this.#node, node, 'waits');
+        else if (other.use !== 'unmount' && other.owner.main?.use !== 'unmount')
+          this.#link(this.#node, node, 'waits');
       }
     }
   }
@@ -154,6 +162,7 @@ class Edges {
 
   #precedeLoss(branch: Branch): void {
     const { main } = this.placed;
+    const names = main ? [main.path, ...(this.disk?.aliasesOf(main.path) ?? NONE)] : NONE;
     let isRemounted = false;
     for (let at: Branch | undefined = branch; at; at = at.parent) {
       // A removal or an unmount then only clears the way for the mount that is read.
@@ -163,7 +172,8 @@ class Edges {
       for (const { use, owner, path } of at.acts) {
         if (use !== 'remove' && use !== 'unmount') continue;
         // A state that itself lies below an unmount is about what is underneath.
-        const isUnderneath = owner.main?.use === 'unmount' && !!main && isWithin(main.path, path);
+        const isUnderneath =
+          owner.main?.use === 'unmount' && names.some((name) => isWithin(name, path));
         if (owner.node.undoing || !(isRemounted || isUnderneath))
           this.#link(this.#node, owner.node, 'needs', true);
         else if (!isRemounted) this.#link(owner.node, this.#node, 'needs');

@@ -45,6 +45,8 @@ export class Resolution {
   /** Of the declared links that something is copied through. */
   readonly #linkPaths = new Set<string>();
   #asked = new Set<string>();
+  /** Those that are the directory above a state's path, so that it matters if they are missing. */
+  readonly #parents = new Set<string>();
   /** What these states declare that changes where paths lead. */
   #declared = new Map<string, Touch[]>();
   #members: Set<Placed> | undefined;
@@ -99,7 +101,8 @@ export class Resolution {
       if (end === undefined) this.#unanswered.add(path);
       else this.#ends.set(path, end);
       hasNews ||= this.#linkPaths.has(path);
-      hasNews ||= end !== null && (end?.target !== undefined || end?.path !== path);
+      const isOnlyMissing = end?.target === undefined && end?.path === path;
+      hasNews ||= end !== null && (!isOnlyMissing || this.#parents.has(path));
     }
     return hasNews;
   }
@@ -162,7 +165,9 @@ export class Resolution {
     const { use, declared } = touch;
     const up = path.includes('/..') ? DOT_DOT.exec(path) : null;
     const head = up ? path.slice(0, up.index) || '/' : path;
-    const end = this.#endOf(up || !ON_NAME.has(use) ? head : parentOf(head), touch);
+    const walked = up || !ON_NAME.has(use) ? head : parentOf(head);
+    if (walked !== path) this.#parents.add(walked);
+    const end = this.#endOf(walked, touch);
     if (end?.target !== undefined) {
       // A file or directory that is declared by the very name of a declared link contradicts it.
       const isOwnName = end.path === path && nameOf(path) === nameOf(declared);

@@ -236,9 +236,10 @@ const definition: StateDefinition<Wanted, Observed, SwapStep> = {
     fstab: optional(absolutePath),
   },
   name: ({ source }) => source,
-  subject: ({ source }) => `swap ${source}`,
+  subject: ({ source }) => (source[0] === '/' ? undefined : `swap ${source}`),
   footprint: ({ source, persist, fstab }, run) => ({
     reads: [source[0] === '/' && source],
+    names: [source[0] === '/' && source],
     edits: [persist && (fstab ?? run.fstab)],
   }),
   claims: ({ priority }) => ({ priority }),

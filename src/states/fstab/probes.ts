@@ -2,9 +2,10 @@
 
 import { HostStateError, hasCode } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
-import { childOf, isWithin, nameOf, parentOf } from '../../base/paths.js';
+import { isWithin, parentOf } from '../../base/paths.js';
 import { isNetworkDisk } from '../../block/network.js';
 import { devicesOf, findVolume, parseTag, readSignature } from '../../block/volumes.js';
+import { inspect } from '../../fs/entries.js';
 import type { FstabReading } from '../../fstab/file.js';
 import type { FstabEntry } from '../../fstab/parse.js';
 import { realPath } from '../../host/at-path.js';
@@ -31,8 +32,9 @@ export async function resolvePath(
     return { path: await realPath(path, limits) };
   } catch (error) {
     if (!hasCode(error, 'ENOENT')) return unlessPassing(error) ?? { path };
-    const parent = await resolvePath(parentOf(path), limits);
-    return { path: childOf(parent.path, nameOf(path)), isMissing: true };
+    // Unlike `realPath`, it follows a link that dangles.
+    const found = await inspect(path, limits).catch(unlessPassing);
+    return { path: found?.path ?? path, isMissing: true };
   }
 }
 
