@@ -85,6 +85,16 @@ describe('another namespace', () => {
     expect(await ends(unmount, tree(`${top}/app`, { requires: [unmount] }))).toEqual(REMOVED);
   });
 
+  test.for(['app/vol', 'app/vol/in'])('keeps its tmpfs at %s, on a copy of our own', async (at) => {
+    const { top, ends, neighbour } = siteWith(
+      `${APP}; mount -n -t tmpfs t app/vol; mkdir app/vol/in`,
+    );
+    const { pid } = await neighbour(`mount -n -t tmpfs theirs ${at}; echo theirs >${at}/f`);
+    const unmount = h.unmounted({ target: `${top}/app/vol`, removeTarget: true });
+    expect((await ends(unmount)).at(-1)).toBe('EBUSY');
+    expect(read(`/proc/${pid}/root${top}/${at}/f`)).toBe('theirs\n');
+  });
+
   test('keeps what it has mounted on a file that would be replaced', async () => {
     const { top, ends, neighbour } = siteWith(`${APP}; echo theirs >other/f`);
     const path = `${top}/app/conf`;

@@ -70,22 +70,35 @@ export async function refuseOwnMounts(entry: Entry, context: StateContext): Prom
     );
 }
 
-function foreignHolders(
+async function foreignHolders(
   act: Destruction,
   entry: Entry,
-  { foreign }: Survey,
+  { foreign, startedAt }: Survey,
   table: MountTable,
   context: StateContext,
-): Holder[] {
+): Promise<Holder[]> {
   const own = table.containing(entry.path);
   if (!own) return [];
-  return (
-    usesOf(foreign, placeIn(own, entry.path))
-      // A bind keeps the old file when that is replaced, as after any editor's save.
-      .filter(({ role }) => act === 'remove' || role === 'mount point')
-      .filter(({ mount }) => !table.withId(mount.id) && !isCopyOfOurs(mount, table, context))
-      .map(({ mount }) => mountHolder(mount, context.limits))
+  const holders: Holder[] = [];
+  // A bind keeps the old file when that is replaced, as after any editor's save.
+  const uses = usesOf(foreign, placeIn(own, entry.path)).filter(
+    ({ role }) => act === 'remove' || role === 'mount point',
   );
+  for (const { mount, role } of uses) {
+    if (table.withId(mount.id)) continue;
+    if (!isCopyOfOurs(mount, table, context)) holders.push(mountHolder(mount, context.limits));
+    else if (role === 'mount point') {
+      // What is mounted on a copy would be detached with it.
+      const views = (await survey(mount.device, startedAt, context)).foreign;
+      uses.push(
+        ...usesOf(
+          views.filter((view) => view.mount.id === mount.id),
+          mount.root,
+        ).filter((use) => use.role === role),
+      );
+    }
+  }
+  return holders;
 }
 
 async function loopsWithin(
@@ -124,7 +137,7 @@ async function judge(
   table: MountTable,
   context: StateContext,
 ): Promise<Verdict> {
-  const mounts = act === 'overwrite' ? [] : foreignHolders(act, entry, found, table, context);
+  const mounts = act === 'overwrite' ? [] : await foreignHolders(act, entry, found, table, context);
   if (mounts.length > 0) {
     const why = `another mount namespace has a mount there, or a bind of it. ${describeHolders(mounts, true)}`;
     return { refusal: busy(act, entry, why, mounts) };
