@@ -53,8 +53,8 @@ class Edges {
     const own = this.tree.at(path);
     for (const link of linksOf(touch))
       this.#addUse(this.tree.at(link), use === 'read' || use === 'need');
+    if (this.#edits && use !== 'edit') this.#followLines(use === 'name' ? own.parent : own);
     if (use === 'name') return;
-    if (this.#edits && use !== 'edit') this.#followLines(own);
     if (use === 'read' && this.placed.main?.use === 'mount') this.#followSource(own);
     if (!isAct(use)) {
       for (const name of [path, ...((use === 'read' && this.disk?.aliasesOf(path)) || NONE)])
@@ -65,7 +65,11 @@ class Edges {
     else this.#addEntry(touch, own);
     if (use === 'tree' || use === 'unmount' || (use === 'mount' && this.placed.isPending))
       this.#addAliases(touch);
-    // An early pass comes before all that lies on its mount.
+    this.#followRecoveries(own);
+  }
+
+  // An early pass comes before all that lies on its mount.
+  #followRecoveries(own: Branch): void {
     for (let at: Branch | undefined = own; at; at = at.parent) {
       for (const { owner } of at.acts) {
         if (owner.node.recovery && owner !== this.placed)
@@ -109,8 +113,8 @@ class Edges {
   }
 
   // What a line of fstab says depends on the lines for the mount points above its paths.
-  #followLines(start: Branch): void {
-    for (let at: Branch | undefined = start; at; at = at.parent) {
+  #followLines(start: Branch | undefined): void {
+    for (let at = start; at; at = at.parent) {
       for (const { owner } of at.names ?? NONE) this.#link(owner.node, this.#node, 'waits');
     }
   }

@@ -111,7 +111,9 @@ export class Resolution {
     const { use, owner } = touch;
     if (owner.isConditional) return false;
     if (use === 'link') return isSureLink(touch);
-    return use === 'remove' || use === 'unmount' || this.isPending(touch);
+    // Where nothing is mounted, an unmount leaves the links below it as they are.
+    if (use === 'unmount') return !this.disk || !!this.disk.mountAt(touch.path);
+    return use === 'remove' || this.isPending(touch);
   }
 
   #declare(touches: readonly Touch[]): void {
