@@ -3,7 +3,7 @@
 import type { MountEntry } from '../../host/mountinfo.js';
 import { keyOf, valueIn } from '../../host/option-words.js';
 import { parseSize } from '../options.js';
-import { redactWord, redactWords } from '../secrets.js';
+import { isSecret, redactWord, redactWords } from '../secrets.js';
 import { meaningOf } from '../words.js';
 import type { Difference, Filesystem, MountHistory, OptionRules } from './filesystem.js';
 
@@ -92,12 +92,14 @@ function unmet(setting: string, to: string, sides: Sides): Finding | undefined {
 
 /** The words that are shown, are not declared, and are not the default. */
 function undeclared({ type, shown, wanted, given, defaults }: Sides, implicit: Words): Finding[] {
-  return [...shown].flatMap(([setting, from]) => {
+  const findings: Finding[] = [];
+  for (const [setting, from] of shown) {
     const fix = defaults.get(setting);
     const isTolerated = implicit.has(setting) && !given?.has(setting);
     const isAmiss = !wanted.has(setting) && fix && !type.same(fix, from) && !isTolerated;
-    return isAmiss ? { setting, from, fix } : [];
-  });
+    if (isAmiss) findings.push({ setting, from, fix });
+  }
+  return findings;
 }
 
 /** A word that we gave, that is no longer declared, and that may still be in force. */
@@ -118,17 +120,38 @@ type ByRules = Required<
   Pick<Filesystem, 'canonical' | 'compare' | 'learn' | 'canRemount' | 'rules'>
 >;
 
+const REMEMBERED_WORDS = 512;
+
+/** One comparison reads each word many times, and most words are those of the last. */
+function wordReader(rules: OptionRules): (word: string) => { canonical: string; setting: string } {
+  const known = new Map<string, { canonical: string; setting: string }>();
+  return (word) => {
+    const found = known.get(word);
+    if (found) return found;
+    const canonical = plainValue(rules.respell?.(word) ?? word);
+    const read = { canonical, setting: settingOf(canonical) };
+    if (known.size === REMEMBERED_WORDS) known.clear();
+    // A share of memory changes with the size of that.
+    if (!word.endsWith('%') && !isSecret(word)) known.set(word, read);
+    return read;
+  };
+}
+
 export function byRules(rules: OptionRules): ByRules {
-  const canonical = (word: string): string => plainValue(rules.respell?.(word) ?? word);
-  const index = (words: readonly string[] = []): Map<string, string> =>
-    new Map(words.map((word) => [settingOf(canonical(word)), word]));
+  const read = wordReader(rules);
+  const canonical = (word: string): string => read(word).canonical;
+  const index = (words: readonly string[] = []): Map<string, string> => {
+    const bySetting = new Map<string, string>();
+    for (const word of words) bySetting.set(read(word).setting, word);
+    return bySetting;
+  };
   const same = (a: string | undefined, b: string | undefined): boolean =>
     a === b || (a !== undefined && b !== undefined && canonical(a) === canonical(b));
   const expand = (data: readonly string[], entry: MountEntry): readonly string[] =>
     rules.expand?.(data, entry) ?? data;
   const resets = index(rules.resets);
   const canRemount = (word: string): boolean => {
-    const setting = settingOf(canonical(word));
+    const { setting } = read(word);
     return (
       !LABEL.test(setting) && !rules.ignored?.test(setting) && !!rules.remounts?.(setting, word)
     );
@@ -162,11 +185,11 @@ export function byRules(rules: OptionRules): ByRules {
     // What came with just these words is part of their meaning.
     const isImplied =
       !!history?.shown && sides.isAsLeft && recorded?.join() === redactWords(data).join();
-    const findings = [
-      ...Array.from(wanted, ([setting, to]) => unmet(setting, to, sides)),
-      ...(isImplied ? [] : undeclared(sides, index(implicit))),
-      ...Array.from(given ?? [], ([setting, from]) => dropped(setting, from, sides)),
-    ];
+    const findings: (Finding | undefined)[] = [];
+    for (const [setting, to] of wanted) findings.push(unmet(setting, to, sides));
+    if (!isImplied) findings.push(...undeclared(sides, index(implicit)));
+    for (const [setting, from] of given ?? []) findings.push(dropped(setting, from, sides));
+    if (!findings.some(Boolean)) return [];
     return findings.flatMap((finding) => {
       if (!finding || rules.ignored?.test(finding.setting)) return [];
       const { setting, from, to, certainty, fix } = finding;
