@@ -9,6 +9,7 @@ import { readFstab } from '../../fstab/file.js';
 import type { FstabEntry } from '../../fstab/parse.js';
 import { realPath } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
+import { remoteBehind } from '../../host/lanes.js';
 import { splitWords } from '../../host/option-words.js';
 import { type Mount, MountTable } from '../../host/table.js';
 import { isMountOf } from '../../mount/identity.js';
@@ -104,6 +105,30 @@ async function verified(declared: Declaration, options: CallOptions): Promise<De
   return { target, fields: bare, notes: [...notes, note] };
 }
 
+/** Those that one dry run of them all finds to hold. It says nothing sure of the rest. */
+async function findHolding(all: Declaration[], options: CallOptions): Promise<Set<Declaration>> {
+  const declared = all.filter(({ fields }) => fields);
+  try {
+    const states = declared.map(({ fields }) => mounted(fields as Fields));
+    const { results } = await apply(states, { dryRun: true, ...options });
+    return new Set(declared.filter((_, at) => results[at]?.status === 'unchanged'));
+  } catch (error) {
+    if (!hasCode(error, 'ERR_INVALID_STATE')) throw error;
+    return new Set();
+  }
+}
+
+/** As `Promise.all` of `work` for each, but only so many at once. */
+async function mapSome<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  const queue = items.entries();
+  const takeTurns = async (): Promise<void> => {
+    for (const [index, item] of queue) results[index] = await work(item);
+  };
+  await Promise.all(Array.from({ length: AT_ONCE }, takeTurns));
+  return results;
+}
+
 /** Each after those that it lies on or is made from, since a Salt file runs from the top. */
 function inMountOrder(declarations: Declaration[]): Declaration[] {
   const byTarget = new Map(declarations.map((one) => [one.target, one]));
@@ -141,6 +166,12 @@ export async function survey(operands: string[], options: CallOptions): Promise<
     selected.map((entry) => [entry, binds.of(entry)]),
   );
   const copies = new Set([...bindOf.values()].flatMap((bind) => bind?.copies ?? []));
+  // What may hang is tried by itself, so that it is waited for only once.
+  const mayHang = (entry: Mount, { fields }: Declaration): boolean => {
+    const origin = bindOf.get(entry) && fields && table.containing(fields.source);
+    return [entry, origin].some((one) => one && remoteBehind(one, table));
+  };
+  const untried = new Set<Declaration>();
   const declare = async (entry: Mount): Promise<Declaration> => {
     const { target } = entry;
     const bind = bindOf.get(entry);
@@ -157,15 +188,15 @@ export async function survey(operands: string[], options: CallOptions): Promise<
     const under = table.parentOf(entry);
     if (under?.target === target && !isPlaceholder(under.fstype))
       declared.notes.push('it hides another mount at the same place, which is left out');
-    return verified(declared, options);
+    if (mayHang(entry, declared)) return verified(declared, options);
+    untried.add(declared);
+    return declared;
   };
 
   const wanted = selected.filter((entry) => !copies.has(entry));
-  const declarations: Declaration[] = [];
-  const queue = wanted.entries();
-  const work = async (): Promise<void> => {
-    for (const [index, entry] of queue) declarations[index] = await declare(entry);
-  };
-  await Promise.all(Array.from({ length: AT_ONCE }, work));
-  return inMountOrder(declarations);
+  const drafts = await mapSome(wanted, declare);
+  for (const holding of await findHolding([...untried], options)) untried.delete(holding);
+  return inMountOrder(
+    await mapSome(drafts, async (draft) => (untried.has(draft) ? verified(draft, options) : draft)),
+  );
 }
