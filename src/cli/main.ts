@@ -19,6 +19,16 @@ async function openFlaggedHost(invocation: Invocation): Promise<Host | undefined
   return openHost({ pid: pid === undefined ? undefined : Number(pid), root });
 }
 
+/** These end soon, mostly before optimised code has made up for the time that compiling it took. */
+const SHORT_RUNS = ['apply', 'check', 'render', 'import'];
+
+// Later versions of V8 have other flags, and a quicker compiler for warm code.
+function holdBackOptimiser(): void {
+  const { v8, bun } = process.versions;
+  if (bun || !v8.startsWith('11.')) return;
+  process.getBuiltinModule('node:v8').setFlagsFromString('--interrupt-budget=2000000');
+}
+
 async function dispatch([name, ...args]: string[]): Promise<number> {
   if (name === undefined) throw usageError(`no command given\n${overview()}`);
   // `help apply` is `apply --help`, and `help` alone is `--help`.
@@ -33,6 +43,8 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
   const [summary, load] = findCommand(name);
   const { command } = await load();
   const invocation = parseInvocation(name, command, args);
+  // Only now, since Node's code cache for its own modules is tied to the flags.
+  if (SHORT_RUNS.includes(name)) holdBackOptimiser();
   if (invocation.has('verbose')) printTrace();
   if (!invocation.has('help'))
     return command.run({ ...invocation, host: await openFlaggedHost(invocation) });
