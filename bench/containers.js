@@ -55,16 +55,16 @@ async function listing(count, goal) {
 async function identifying(label, state) {
   const ours = async () => assert.equal((await identify(devices[0])).state, state);
   const theirs = () => spawnSync('blkid', ['-p', devices[0]]);
-  await add(`\`identify\` of ${label}`, '`blkid -p`', '5x', ours, theirs);
+  await add(`\`identify\` of ${label}`, '`blkid -p`', '', ours, theirs);
 }
 
-async function holders(count, goal) {
+async function holders(count) {
   const { pid } = await startPod(volume);
   while (pods.length < count) await startPod('/');
   await add(
     `\`findHolders\` among ${figure(count)} namespaces`,
     '`fuser -m`',
-    goal,
+    '',
     async () => assert.ok((await findHolders(volume)).some((one) => one.pid === pid)),
     () => assert.match(`${spawnSync('fuser', ['-m', volume]).stdout}`, new RegExp(`\\b${pid}\\b`)),
     5,
@@ -80,8 +80,8 @@ try {
   await listing(200, '');
   for (const device of devices.splice(0)) await detachLoop(device);
   await mount({ source: 'x', target: volume, fstype: 'tmpfs' });
-  await holders(200, '2x');
-  await holders(2000, '');
+  await holders(200);
+  await holders(2000);
 } finally {
   for (const pod of pods) pod.kill();
   for (const device of devices) await detachLoop(device);

@@ -97,7 +97,7 @@ mkdirSync(target);
 add(
   'mount and unmount of a tmpfs',
   '`mount` and `umount`',
-  '20x',
+  '25x',
   await sideBySide(
     async () => {
       await mount({ source: 'tmpfs', target, fstype: 'tmpfs', options: 'size=1m' });
@@ -124,7 +124,7 @@ const expectHolders = (pids) => {
 add(
   '`findHolders`',
   '`fuser -m`',
-  '2x',
+  '',
   await sideBySide(
     async () => expectHolders((await findHolders(targetAt(0))).map(({ pid }) => pid)),
     () =>

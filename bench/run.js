@@ -9,6 +9,7 @@ import { chart } from './chart.js';
 // Each with the programs that it needs, and their Debian packages.
 const BENCHMARKS = {
   mount: { fuser: 'psmisc' },
+  'batch-mounts': {},
   containers: { fuser: 'psmisc' },
   fstab: {},
   files: { 'systemd-tmpfiles': 'systemd', 'mkfs.ext4': 'e2fsprogs' },
