@@ -58,8 +58,8 @@ export interface Placement {
   /** As in "mounting /srv/data". */
   what: string;
   /** Calls of one lane run one at a time. Without one, a call waits for no other. */
-  lane?: string;
-  pool?: keyof typeof POOLS;
+  lane?: string | undefined;
+  pool?: keyof typeof POOLS | undefined;
 }
 
 export type Outcome<Value> = { failure: NativeFailure } | { failure?: undefined; value: Value };

@@ -48,8 +48,7 @@ export class Runner<T extends Task> {
   readonly #leaving = new Set<Task>();
   #queue: Task[] = [];
   #next = 0;
-  /** Cycles leave it as they end, or a quick run would keep them all from being collected young. */
-  readonly #unarmed = new Set<Cycle>();
+  #unarmed: Cycle[] = [];
   /** The cycles at work, but for those that are taken to be stuck. */
   #running = 0;
   #stalledAt = Number.NEGATIVE_INFINITY;
@@ -176,7 +175,7 @@ export class Runner<T extends Task> {
 
   #armCycles(): void {
     for (const cycle of this.#unarmed) cycle.arm();
-    this.#unarmed.clear();
+    this.#unarmed = [];
   }
 
   #untilStall(): number {
@@ -296,7 +295,10 @@ export class Runner<T extends Task> {
     task.cycle = cycle;
     this.#update(task);
     this.#running++;
-    this.#unarmed.add(cycle);
+    // Those that have ended are let go, so that they are collected while young.
+    if (this.#unarmed.length > 2 * this.#running + DEFAULT_CONCURRENCY)
+      this.#unarmed = this.#unarmed.filter(({ endedAt }) => endedAt === 0);
+    this.#unarmed.push(cycle);
     if (onStart && !node.main && !retry) {
       const { id, kind, name } = node.state;
       callListener(onStart, { id, kind, name });
@@ -307,7 +309,6 @@ export class Runner<T extends Task> {
   #finish(task: Task, cycle: Cycle, fired: Set<string> | undefined): void {
     const { result, error, retry } = cycle;
     task.cycle = undefined;
-    this.#unarmed.delete(cycle);
     if (cycle.start.startedAt > this.#stalledAt) this.#running--;
     // A reaction that failed is still owed.
     if (fired && (retry || !hasSucceeded(result)))

@@ -154,8 +154,9 @@ async function attempt<Args, Value>(
     request.call.name === native.inspect.name && automountUnder(mount, mounts.table);
   const lane = laneOf(mount, mounts.table);
   const queue = request.queue?.(path, mount, lane) ?? { lane };
-  const placement = { what: `${request.doing} ${path}`, ...queue };
-  const args = { ...request.args(path, mount), path };
+  const placement = { what: `${request.doing} ${path}`, lane: queue.lane, pool: queue.pool };
+  // A spread that then gains a key is several times slower.
+  const args = Object.assign({}, request.args(path, mount), { path });
   countAwaited(mount, 1, limits);
   try {
     const outcome = await attemptCall(request.call, args, placement, limits);

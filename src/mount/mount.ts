@@ -66,14 +66,18 @@ async function withHelperHint(
 
 /** One call of mount(2), or one for each type that may fit. */
 export async function mountDirectly(request: MountRequest, limits: CallOptions): Promise<string> {
-  const { types, ...prepared } = await prepare(request, limits).catch(async (error: unknown) => {
-    throw await withHelperHint(error, request, limits);
-  });
+  const { types, source, volume, data } = await prepare(request, limits).catch(
+    async (error: unknown) => {
+      throw await withHelperHint(error, request, limits);
+    },
+  );
   const flags = request.options.flags | (types.length > 1 ? MS.SILENT : 0);
   for (let index = 0; ; index++) {
     const { target, mountId, sourceMountId, isTrial } = request;
     const call = {
-      ...prepared,
+      source,
+      volume,
+      data,
       target,
       mountId,
       sourceMountId,
