@@ -31,6 +31,9 @@ export class MountTable {
   readonly #byDevice = new Groups<string>();
   /** The answers of `at` since the last change. */
   readonly #visible = new Map<string, Mount>();
+  /** The last answer of `containing`, which is often asked the same several times in a row. */
+  #lastPath: string | undefined;
+  #lastMount: Mount | undefined;
 
   constructor(mounts: Iterable<Mount> = []) {
     for (const mount of mounts) this.add(mount);
@@ -44,7 +47,7 @@ export class MountTable {
   add(mount: Mount): void {
     const earlier = this.#byId.get(mount.id);
     if (earlier) this.delete(earlier);
-    if (this.#visible.size > 0) this.#visible.clear();
+    this.#forgetAnswers();
     this.#byId.set(mount.id, mount);
     this.#byTarget.join(mount.target, mount);
     this.#byParent.join(mount.parentId, mount);
@@ -53,7 +56,7 @@ export class MountTable {
 
   delete(mount: Mount): void {
     if (this.#byId.get(mount.id) !== mount) return;
-    if (this.#visible.size > 0) this.#visible.clear();
+    this.#forgetAnswers();
     this.#byId.delete(mount.id);
     this.#byTarget.leave(mount.target, mount);
     this.#byParent.leave(mount.parentId, mount);
@@ -67,6 +70,7 @@ export class MountTable {
 
   /** The mount that `path` lies on. In a chroot there may be none. */
   containing(path: string): Mount | undefined {
+    if (path === this.#lastPath) return this.#lastMount;
     let current = this.#root();
     for (let end = 0; end < path.length && path !== '/'; ) {
       end = path.indexOf('/', end + 1);
@@ -74,6 +78,8 @@ export class MountTable {
       const stack = this.#byTarget.get(path.slice(0, end));
       if (stack) current = this.#topOf(stack, current);
     }
+    this.#lastPath = path;
+    this.#lastMount = current;
     return current;
   }
 
@@ -115,6 +121,11 @@ export class MountTable {
   /** Every mount of the superblock with this `major:minor`. */
   onDevice(device: string): Mount[] {
     return [...(this.#byDevice.get(device) ?? [])];
+  }
+
+  #forgetAnswers(): void {
+    if (this.#visible.size > 0) this.#visible.clear();
+    this.#lastPath = undefined;
   }
 
   // Of a stack on /, the process lives in the one that the other mounts hang from.

@@ -29,11 +29,12 @@ async function isSameEntry(source: string, target: string, limits: CallOptions):
   return from.type !== 'absent' && to.type !== 'absent' && from.identity === to.identity;
 }
 
-/** Where `entry` was bound from, if it is a bind of `source`. */
+/** Where `entry` was bound from, if it is a bind of `source`. A reading made at `since` or later will do. */
 export async function bindOrigin(
   entry: Mount,
   source: string,
   limits: CallOptions,
+  since?: number,
 ): Promise<BindOrigin | undefined> {
   if (ownFdOf(source) !== undefined) {
     return (await isSameEntry(source, entry.target, limits))
@@ -46,7 +47,7 @@ export async function bindOrigin(
       : await realPath(source, limits).catch(ignoring('ENOENT', 'ENOTDIR'));
   if (path === undefined) return undefined;
   // The bind's flags are judged by its source's.
-  const mount = await mountsOf(limits).one(path);
+  const mount = await mountsOf(limits).one(path, since);
   const { table } = mountsOf(limits);
   const shows = (one: Mount | undefined): one is Mount =>
     one?.device === entry.device &&

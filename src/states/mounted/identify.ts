@@ -102,7 +102,7 @@ async function identifyFurther(
   const options = optionsOf(wanted);
   const fitsPattern = wanted.sourcePatterns?.some((pattern) => pattern.test(entry.source));
   if (options.bind) {
-    const origin = await bindOrigin(entry, source as string, context.limits);
+    const origin = await bindOrigin(entry, source as string, context.limits, context.since);
     return origin || fitsPattern ? { origin } : undefined;
   }
   const helped = helpers && (await asHelped(wanted, entry, context));
