@@ -60,6 +60,10 @@ export class Run {
     // The list may remove a link after it was followed, and a link's path may lead through itself.
     const isCut = (at) => this.after.entries.get(at)?.type !== 'symlink' || at === was.at;
     if (was.links.some(isCut)) places.push(was);
+    // So may one that comes back to itself through a bind of the list's.
+    const oldLinks = was.links.map((at) => [at, this.before.entries.get(at).data]);
+    const through = this.after.withLinks(oldLinks).resolve(path, { follow: !kind.isOfLink });
+    if (through.links.includes(through.at)) places.push(through);
     // A directory on a mount point is seen to before the mount too, even if that replaces another.
     if (kind.isOfMountPoint && was.mount && was.at !== is.at) places.push(was);
     if (hiding.length === 0) return places;
