@@ -1,10 +1,10 @@
 // One inotify watcher for all the directories of a keeper, and one for its files.
 
-import type { CallOptions } from '../../base/limits.js';
+import { type CallOptions, nextTurn, within } from '../../base/limits.js';
 import type { WatchContext } from '../../engine/state.js';
 import { automountUnder, isAutomount, isIndirect } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
-import { liesOnRemote } from '../../host/table.js';
+import { liesOnRemote, type Mount } from '../../host/table.js';
 import type { WatchEvent, WatchEventType } from '../../watch/events.js';
 import { readSettings } from '../../watch/options.js';
 import { Watcher } from '../../watch/watcher.js';
@@ -20,7 +20,18 @@ interface Root {
   armed: Promise<void>;
 }
 
+// The longest that a path which hangs holds up those that are added with it.
+const BATCH_PATIENCE_MS = 500;
+const PATHS_A_BATCH = 500;
+
+interface Batch {
+  paths: Set<string>;
+  isAdded: Promise<boolean>;
+}
+
 export class EntryHub {
+  /** What is about to be added, by the mount that it lies on. */
+  readonly #batches = new Map<Mount | undefined, Batch>();
   readonly #roots = new Map<string, Root>();
   readonly #children = new Map<string, Set<() => void>>();
   #watcher: Promise<Watcher> | undefined;
@@ -83,13 +94,37 @@ export class EntryHub {
       this.#watcher = undefined;
       throw error;
     });
-    const adding = (await this.#watcher).add(path, {
-      signal: limits.signal,
-      timeoutMs: limits.timeoutMs,
-    });
+    const watcher = await this.#watcher;
+    const addAlone = (): Promise<void> =>
+      watcher.add(path, { signal: limits.signal, timeoutMs: limits.timeoutMs });
     // A network path is probed anyway, and a dead one must not use up the time for the look.
-    if (liesOnRemote(path, table) || isAutomount(mount)) adding.catch(() => {});
-    else await adding;
+    if (liesOnRemote(path, table) || isAutomount(mount)) return void addAlone().catch(() => {});
+    // A failed batch does not say which path is at fault.
+    const adding = this.#addWithOthers(path, mount, watcher);
+    if (!(await within(adding, `arming ${path}`, limits))) await addAlone();
+  }
+
+  /** One request for the paths of a turn. */
+  #addWithOthers(path: string, mount: Mount | undefined, watcher: Watcher): Promise<boolean> {
+    const open = this.#batches.get(mount);
+    if (open && open.paths.size < PATHS_A_BATCH) {
+      open.paths.add(path);
+      return open.isAdded;
+    }
+    const paths = new Set([path]);
+    const send = (): Promise<void> => {
+      if (this.#batches.get(mount)?.paths === paths) this.#batches.delete(mount);
+      const wanted = [...paths].filter((one) => this.#roots.has(one));
+      return watcher.add(wanted, { timeoutMs: BATCH_PATIENCE_MS });
+    };
+    const isAdded = nextTurn()
+      .then(send)
+      .then(
+        () => true,
+        () => false,
+      );
+    this.#batches.set(mount, { paths, isAdded });
+    return isAdded;
   }
 
   #hint(path: string): void {
