@@ -4,7 +4,7 @@ import { directory, file, unmounted } from 'hoststate';
 import { loadStates } from 'hoststate/sls';
 import { expect, test } from 'vitest';
 import { sh } from '../beds/kernel.js';
-import { holdOpen, runScript, site } from '../beds/mounts.js';
+import { background, holdOpen, runScript, site } from '../beds/mounts.js';
 
 const MIB = 2 ** 20;
 
@@ -49,6 +49,27 @@ test('a large source that does not fit leaves the old file, and no draft', async
   const before = fs.readdirSync(root);
   expect((await one(file({ path: `${root}/f`, source }))).error.code).toBe('ENOSPC');
   expect([fs.readdirSync(root), fs.readFileSync(`${root}/f`, 'utf8')]).toEqual([before, 'old']);
+});
+
+test('a large source that keeps being rewritten is never copied half way', async () => {
+  const { root, one } = site();
+  const [path, source] = [`${root}/f`, `${root}/source`];
+  const size = 8 * MIB;
+  const rewrite = `
+    for (let round = 0; ; round++) {
+      fs.writeFileSync('${source}', Buffer.alloc(${size}, round), { flag: round ? 'r+' : 'w' });
+      fs.writeSync(1, '.');
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, (round % 20) * 10);
+    }`;
+  await background(process.execPath, ['--eval', rewrite]);
+  for (let copies = 0; copies < 5; ) {
+    await one(file({ path, source, timeoutMs: 1000 }));
+    if (!fs.existsSync(path)) continue;
+    const copy = fs.readFileSync(path);
+    expect(copy.equals(Buffer.alloc(size, copy[0]))).toBe(true);
+    fs.rmSync(path);
+    copies++;
+  }
 });
 
 test('large sources are not all in memory at once', () => {

@@ -1,6 +1,7 @@
 // Trees that are large enough to be walked on several threads.
 import * as fs from 'node:fs';
-import { absent, directory, file } from 'hoststate';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { absent, apply, directory, file, openHost } from 'hoststate';
 import { expect, test } from 'vitest';
 import { sh } from '../beds/kernel.js';
 import { holdOpen, site } from '../beds/mounts.js';
@@ -70,4 +71,74 @@ test('a walk that fails leaves no fd open', async () => {
     expect(sh(`ls -l /proc/${process.pid}/fd`)).not.toContain(path);
   }
   expect(count(path)).toBe(entries);
+});
+
+test("a tree in another root is walked there, and leaves that root's mount free", async () => {
+  const root = site().dir('root');
+  sh('mount -n -t tmpfs root "$1"', root);
+  const entries = plant(`${root}/t`);
+  const host = await openHost({ root });
+  const recurse = { mode: true };
+  expect((await apply([directory({ path: '/t', mode: 0o701, recurse })], { host })).ok).toBe(true);
+  expect(count(`${root}/t`, '-perm 701')).toBe(entries);
+  expect((await apply([absent({ path: '/t', recursive: true })], { host })).ok).toBe(true);
+  await host.close();
+  expect(sh('ls "$1"; umount -n "$1"', root)).toBe('');
+});
+
+const FILES = 10_000;
+// Each thread may be between its check and its unlink.
+const THREADS = 4;
+
+/**
+ * Removes `top`, and calls `interfere` once `folder` in it has begun to empty. That gives the path
+ * of the folder afterwards. Resolves with how many files went after that.
+ */
+async function removedAfter(top, folder, interfere) {
+  for (;;) {
+    fs.mkdirSync(folder, { recursive: true });
+    for (let i = 0; i < FILES; i++) fs.writeFileSync(`${folder}/${i}`, '');
+    // On a tmpfs, a directory's size tells the number of its entries.
+    const full = fs.statSync(folder).size;
+    const size = () => fs.statSync(folder, { throwIfNoEntry: false })?.size ?? 0;
+    const stop = new AbortController();
+    const removal = apply([absent({ path: top, recursive: true })], { signal: stop.signal });
+    while (size() > full * 0.9) await nextTurn();
+    let [path, left] = [folder, 0];
+    try {
+      path = await interfere(stop, removal);
+      left = fs.readdirSync(path).length;
+    } catch (error) {
+      if (error.code !== 'ENOENT') throw error;
+    }
+    await removal.catch(() => {});
+    await expect
+      .poll(() => sh(`ls -l /proc/${process.pid}/fd`), { timeout: 30_000 })
+      .not.toContain(path);
+    // Otherwise the walk was too quick for this process.
+    if (left > 0) return left - fs.readdirSync(path).length;
+  }
+}
+
+test.for([1, 8])('absent stops in a directory that is moved out, at depth %i', async (levels) => {
+  const { root } = site();
+  const below = '/d'.repeat(levels - 1);
+  const moveOut = () => {
+    fs.rmSync(`${root}/saved`, { recursive: true, force: true });
+    fs.renameSync(`${root}/t/d`, `${root}/saved`);
+    return `${root}/saved${below}`;
+  };
+  expect(await removedAfter(`${root}/t`, `${root}/t/d${below}`, moveOut)).toBeLessThanOrEqual(
+    THREADS,
+  );
+});
+
+test('once an aborted run has ended, none of its threads goes on removing', async () => {
+  const { root } = site();
+  const abort = async (stop, removal) => {
+    stop.abort();
+    await removal.catch(() => {});
+    return `${root}/t/d`;
+  };
+  expect(await removedAfter(`${root}/t`, `${root}/t/d`, abort)).toBeLessThanOrEqual(THREADS);
 });
