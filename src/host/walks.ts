@@ -3,6 +3,7 @@ import { type CallOptions, Deadline } from '../base/limits.js';
 import { childOf, cleanPath, nearest, parentOf } from '../base/paths.js';
 import { call } from '../binding/call.js';
 import { findWalkEnds } from '../binding/host.js';
+import { holdsFilesInMemory } from '../mount/types/traits.js';
 import { isAutomount } from './automounts.js';
 import { mountsOf } from './host.js';
 import { laneOf, remoteBehind } from './lanes.js';
@@ -56,8 +57,11 @@ export async function walkAll(
   for (const [mount, group] of byMount) {
     // A walk would mount it.
     if (isAutomount(mount)) continue;
-    const lane = laneOf(mount, table);
-    const timeoutMs = PATIENCE_MS[mount && remoteBehind(mount, table) ? 'remote' : 'local'];
+    const mayHang = mount && remoteBehind(mount, table);
+    // These wait for no disk, so they need no call and thread each.
+    const isInMemory = mount && !mayHang && holdsFilesInMemory(mount.fstype);
+    const lane = isInMemory ? 'walks in memory' : laneOf(mount, table);
+    const timeoutMs = PATIENCE_MS[mayHang ? 'remote' : 'local'];
     const known = lanes.get(lane) ?? { groups: [], timeoutMs };
     lanes.set(lane, known);
     known.groups.push(group);

@@ -65,6 +65,10 @@ export class Resolution {
   *run(): Pieces {
     const { disk, touches } = this;
     if (disk) yield disk.readMounts();
+    // The kernel's own paths hold no symlinks, and a mount that is there changes no route.
+    const isInPlace = ({ use, path }: Touch): boolean =>
+      use === 'mount' && disk?.mountAt(path) === 'local';
+    if (this.#isFirst && touches.every((own) => own.every(isInPlace))) return;
     const positions = [...touches.keys()];
     for (let round = 0; round < MAX_ROUNDS; round++) {
       this.#declared = new Map();
