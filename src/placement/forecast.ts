@@ -37,21 +37,22 @@ export class DryRunForecast {
   add(placed: Placed, steps: readonly Step[], changesMount: boolean): void {
     this.#changing.set(placed, placed.touches);
     // A state that could not see its path lists no changes.
-    const mayCreate = creates(steps) || steps.some(({ changes }) => !changes?.length);
+    const isBlind = steps.some(({ changes }) => !changes?.length);
+    const mayCreate = isBlind || creates(steps);
     for (const { use, path, declared } of placed.touches) {
       if (!isAct(use)) continue;
       this.paths.add(path).add(declared);
       if (mayCreate) this.#created.add(path);
       if (use === 'link' || (changesMount && use !== 'remove')) this.#covered.add(path);
       if (use === 'write') this.#written.add(path);
-      if (use === 'remove') this.#remove(path);
+      if (use === 'remove') this.#remove(path, isBlind);
       else if (use !== 'unmount')
         for (let at = path; !this.#supplied.has(at); at = parentOf(at)) this.#supplied.add(at);
     }
   }
 
-  #remove(path: string): void {
-    this.#removed.add(path);
+  #remove(path: string, mayFail: boolean): void {
+    (mayFail ? this.#covered : this.#removed).add(path);
     if (!this.#supplied.has(path)) return;
     for (const other of this.#supplied) if (isWithin(other, path)) this.#supplied.delete(other);
   }
