@@ -94,7 +94,11 @@ export class Run {
   #didNotHappen(state) {
     const isOpposite = (other) =>
       /mount/.test(other.kind.role) && other !== state && other.is.real === state.is.real;
-    if (this.states.some(isOpposite)) return false;
+    // If the list was to turn or cover a link on its way, it was not meant for where that leads now.
+    const moves = (other) =>
+      other.kind.role && !other.holds && state.is.links.some((at) => isWithin(at, other.is.at));
+    if (this.states.some((other) => isOpposite(other) || (other !== state && moves(other))))
+      return false;
     const { kind, was, is, result, holds } = state;
     if (kind.role === 'unmount') return Boolean(is.mount);
     return !is.mount || (is.at === was.at && result?.status === 'failed' && !holds);
