@@ -395,6 +395,7 @@ test.each([
   [{ poll: true }, 'poll must be one of auto'],
   [{ pollMs: 0 }, 'pollMs must be at least 1'],
   [{ depth: -1 }, 'depth must be a whole number'],
+  [{ maxWaitMs: 1 }, 'maxWaitMs needs settleMs'],
   [{ settleMs: 9, maxWaitMs: 1 }, 'maxWaitMs must be at least settleMs'],
   [{ snapshot: '/mnt/s', initial: true }, "initial can't go with snapshot"],
 ])('refuses %j', async (options, message) => {

@@ -65,6 +65,8 @@ export function readChangeSettings(options: WatchChangesOptions): ChangeSettings
       "can't go with snapshot, which decides what the first batch holds",
     );
   }
+  if (settings.maxWaitMs !== undefined && settings.settleMs === 0)
+    throw invalidField('maxWaitMs', 'needs settleMs, since no file waits without it');
   if (settings.maxWaitMs !== undefined && settings.maxWaitMs < settings.settleMs) {
     throw invalidField('maxWaitMs', `must be at least settleMs, which is ${settings.settleMs}`);
   }
