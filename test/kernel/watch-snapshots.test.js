@@ -209,12 +209,12 @@ test('on a full disk changes still come, and commit fails until there is room', 
 });
 
 // Made from a tree with kept, d/f and a link l. Committed: d moved to e. Not committed: late added.
-test('a snapshot of format 1 still opens', async () => {
-  const root = '/mnt/snapshot-1';
+test.each([1, 2])('a snapshot of format %i still opens', async (version) => {
+  const root = `/mnt/snapshot-${version}`;
   fs.mkdirSync(root);
   onTestFinished(() => fs.rmSync(root, { recursive: true }));
   sh('cd "$1"; touch kept late new', root);
-  const changes = await changesSince(root, `${projectRoot}test/fixtures/snapshot-1`, {
+  const changes = await changesSince(root, `${projectRoot}test/fixtures/snapshot-${version}`, {
     moves: false,
   });
   expect([changes.snapshotState, changes.map((change) => describeChange(change, root))]).toEqual([
