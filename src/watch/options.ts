@@ -109,7 +109,7 @@ export interface WatchSettings extends ScopeSettings, PollSettings, CallOptions 
   trustsAnyLink?: boolean;
 }
 
-function oneOrMany<T>(item: Field<T>): Field<T[]> {
+export function oneOrMany<T>(item: Field<T>): Field<T[]> {
   return (value, name) => listOf(item)(Array.isArray(value) ? value : [value], name);
 }
 

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { pathToBytes, tail } from 'hoststate/watch';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { needsRealRoot, scratch, sh } from '../beds/kernel.js';
+import { needsRealRoot, projectRoot, scratch, sh } from '../beds/kernel.js';
 import { until } from './watch/support.js';
 
 /** A tail that closes with the test. `texts` has its lines so far. */
@@ -125,10 +125,75 @@ describe('while it runs', () => {
   test('a truncation is noticed though the log has grown past its old size', async () => {
     const { log, run } = place();
     run('echo one >app.log');
-    const { gets } = await follow(log, { from: 'start' });
+    const { gets, errors } = await follow(log, { from: 'start' });
     await gets('one');
     run('echo two is longer >app.log');
     await gets('one', 'two is longer');
+    expect(errors).toEqual([]);
+  });
+
+  test('a line that was held back comes when its log is truncated', async () => {
+    const { log, run } = place();
+    run('printf "a\\nunfinished" >app.log');
+    const { gets, errors } = await follow(log, { from: 'start' });
+    await gets('a');
+    run('echo b >app.log');
+    await gets('a', 'unfinished', 'b');
+    expect(errors).toEqual([]);
+  });
+
+  test('it says so when a backlog is truncated away', async () => {
+    const { log, run } = place();
+    run('seq 2000000 >app.log');
+    const lines = await tail(log, { from: 'start' });
+    const codes = [];
+    lines.on('error', ({ code }) => codes.push(code));
+    for await (const batch of lines) {
+      if (batch[0].line === '1') run('echo b >app.log');
+      if (batch.at(-1).line === 'b') break;
+    }
+    expect(codes).toEqual(['ERR_LINES_LOST']);
+  });
+
+  test('no line is missed when a log is copied and gets its header again', async () => {
+    const { log, run } = place();
+    run('echo header >app.log');
+    const { gets, texts } = await follow(log, { from: 'start' });
+    await gets('header');
+    run('sleep 0.02; echo row >>app.log; cp app.log app.log.1; printf "header\\nz\\n" >app.log');
+    await until(() => texts().sort()).toEqual(['header', 'header', 'row', 'z']);
+  });
+
+  test.each(['mv', 'cp'])(
+    'archives (%s, xz) of what was read are no lines, and no loss',
+    async (how) => {
+      const { base, run, checkpoint } = place();
+      run('echo 0 >app.log');
+      const open = () => follow(`${base}/app.log*`, { checkpoint, from: 'start' });
+      const first = await open();
+      await first.gets('0');
+      for (const round of [1, 2, 3]) {
+        const old = `app.log-2027010${round}`;
+        run(`sleep 0.02; ${how} app.log ${old}; xz ${old}; echo ${round} >app.log`);
+        await first.gets(...['0', '1', '2', '3'].slice(0, round + 1));
+      }
+      await first.stop();
+      run('echo 4 >>app.log');
+      const second = await open();
+      await second.gets('4');
+      expect([...first.errors, ...second.errors]).toEqual([]);
+    },
+  );
+
+  test.each(['secret.log', '**/d/secret.*', 'BASE/d'])('!%s excludes', async (pattern) => {
+    const { base, run } = place();
+    run('mkdir d; echo no >d/secret.log; echo no >d/secret.log.1; echo 1 >a.log');
+    const paths = [`${base}/**`, `!${pattern.replace('BASE', base)}`];
+    const { gets } = await follow(paths, { from: 'start' });
+    await gets('1');
+    run('echo no >>d/secret.log; echo 2 >>a.log');
+    await gets('1', '2');
+    expect(openBelow(base)).toEqual(['a.log']);
   });
 
   test('the hole that a writer without O_APPEND leaves is skipped', async () => {
@@ -234,6 +299,52 @@ describe('a restart', () => {
   ])('after %s goes on where it was', async (_, script) => {
     const { gets, errors } = await restartAfter(`echo 2 >>app.log; ${script}`);
     await gets('2', '3', '4');
+    expect(errors).toEqual([]);
+  });
+
+  test.each(['', 'gzip app.log.1'])(
+    'finds the copy of a log with a fixed header: %s',
+    async (then) => {
+      const script = `echo 2 >>app.log; cp app.log app.log.1; printf "1\\n3\\n" >app.log; ${then}`;
+      const { gets, errors } = await restartAfter(script);
+      await gets('2', '1', '3');
+      expect(errors).toEqual([]);
+    },
+  );
+
+  test.each([
+    ['the log was empty', '', 'echo a | xz >app.log.1.xz', 1],
+    ['an older one is readable', '1', 'mv app.log app.log.2; echo a | xz >app.log.1.xz', 1],
+    ['it is no gzip file', '', 'echo damaged >app.log.1.gz', 1],
+    ['it is empty', '', 'xz </dev/null >app.log.1.xz', 0],
+  ])('tells once of lines in an archive where %s', async (_, text, script, count) => {
+    const { log, run, checkpoint } = place();
+    run(`echo old | xz >app.log.9.xz; echo ${text} | grep . >app.log || true`);
+    await (await follow(log, { checkpoint })).stop();
+    run(`sleep 0.02; ${script}`);
+    for (const [line, errors] of [
+      ['b', count],
+      ['c', 0],
+    ]) {
+      run(`echo ${line} >>app.log`);
+      const next = await follow(log, { checkpoint });
+      await next.gets(line);
+      await next.stop();
+      expect(next.errors.map(({ code }) => code)).toEqual(Array(errors).fill('ERR_LINES_LOST'));
+    }
+  });
+
+  // Made after the lines "one" and "two" of /mnt/tail-1/app.log were committed.
+  test('goes on from a stored checkpoint of version 1', async () => {
+    const { checkpoint } = place();
+    const base = '/mnt/tail-1';
+    fs.mkdirSync(base);
+    onTestFinished(() => fs.rmSync(base, { recursive: true }));
+    fs.copyFileSync(`${projectRoot}test/fixtures/tail-checkpoint-1`, checkpoint);
+    fs.writeFileSync(`${base}/app.log.1`, 'one\ntwo\nthree\n');
+    fs.writeFileSync(`${base}/app.log`, 'four\n');
+    const { gets, errors } = await follow(`${base}/app.log`, { checkpoint });
+    await gets('three', 'four');
     expect(errors).toEqual([]);
   });
 
@@ -357,6 +468,13 @@ describe('refused', () => {
       message: expect.stringMatching(message),
     });
     expect(fs.readFileSync(checkpoint, 'utf8')).toBe(text);
+  });
+
+  test.each(['app.log', '*.log', 'link'])('a checkpoint that is the empty log %s', async (name) => {
+    const { base, log, run } = place();
+    run(': >app.log; ln -s app.log link');
+    await expect(tail(`${base}/${name}`, { checkpoint: log })).rejects.toThrow('one of the logs');
+    expect(fs.readFileSync(log, 'utf8')).toBe('');
   });
 
   test('a checkpoint that is in use', async () => {

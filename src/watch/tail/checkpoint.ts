@@ -8,6 +8,7 @@ import {
   integer,
   listOf,
   readFields,
+  withDefault,
 } from '../../base/fields.js';
 import type { CallOptions } from '../../base/limits.js';
 import { readFile, replaceFile } from '../../fs/contents.js';
@@ -24,6 +25,8 @@ export interface SeriesRecord {
   realPath: string;
   /** A rotated file that is no newer than this was there before us. */
   sinceMs: number;
+  /** The same for those that we can't decompress: up to here they have been accounted for. */
+  archivedMs: number;
   /** Oldest first. */
   files: LogRecord[];
 }
@@ -54,6 +57,7 @@ const FIELDS: Fields<Checkpoint> = {
     path: absolutePath,
     realPath: absolutePath,
     sinceMs: number,
+    archivedMs: withDefault(number, 0),
     files: objects<LogRecord>({
       path: absolutePath,
       identity: string,

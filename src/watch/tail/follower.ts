@@ -2,14 +2,13 @@
 // logs on it, and no more is read than the consumer has room for.
 import type { HostStateError } from '../../base/errors.js';
 import { type CallOptions, pause } from '../../base/limits.js';
-import { childOf, nameOf, parentOf } from '../../base/paths.js';
 import { mountsOf } from '../../host/host.js';
 import type { FileChange } from '../changes/types.js';
 import type { Checkpoint, SeriesRecord } from './checkpoint.js';
 import type { Files } from './files.js';
 import type { Globs } from './globs.js';
 import type { Log } from './log.js';
-import { parseRotatedName } from './names.js';
+import { rotatedFrom } from './names.js';
 import type { TailSettings } from './options.js';
 import { type Context, type Progress, Series } from './series.js';
 
@@ -40,12 +39,6 @@ interface Entry {
 interface Lane {
   queue: Set<Entry>;
   readingBytes: number;
-}
-
-/** The path of the log that `path` would be a rotated file of. */
-export function rotatedFrom(path: string): { log: string; isSuffix: boolean } | undefined {
-  const name = parseRotatedName(nameOf(path));
-  return name && { log: childOf(parentOf(path), name.log), isSuffix: name.isSuffix };
 }
 
 export class Follower {
@@ -85,7 +78,10 @@ export class Follower {
       isWanted: (path) => globs.matches(path),
       isFollowed: (path) => this.#entries.has(path),
       isMounted: (target) => target === '/' || mountsOf(settings).table.at(target) !== undefined,
-      onMissing: (log, error) => this.#missing?.push([log, error]) ?? this.#lose(log, error),
+      // Its series still lists the log when it tells us.
+      onMissing: (log, error) =>
+        this.#missing?.push([log, error]) ?? queueMicrotask(() => this.#lose(log, error)),
+      onProgress: (progress) => consumer.onProgress(progress),
       onError: (error) => consumer.onError(error),
     };
     for (const record of checkpoint.logs) {
@@ -117,6 +113,10 @@ export class Follower {
     return { startedMs: this.#startedMs, logs: [...own, ...this.#others] };
   }
 
+  follows(identity: string): boolean {
+    return this.#context.owners.has(identity);
+  }
+
   /** A change is only a hint at where to look. */
   notice(changes: FileChange[]): void {
     this.#discover(changes);
@@ -146,7 +146,7 @@ export class Follower {
   }
 
   #add(path: string, record?: SeriesRecord): void {
-    const fresh = { path, realPath: path, sinceMs: this.#startedMs, files: [] };
+    const fresh = { path, realPath: path, sinceMs: this.#startedMs, archivedMs: 0, files: [] };
     const series = new Series(this.#context, record ?? fresh);
     this.#entries.set(path, { series, isBusy: false, survey: 'path', failure: undefined });
   }
@@ -179,8 +179,7 @@ export class Follower {
         Math.abs(each.record.birthMs - stats.birthtimeMs) < 1,
     );
     if (log && stats && type === 'changed') {
-      if (stats.size < log.cursor.offset) reader.survey ??= 'files';
-      else if (!log.file?.isCompressed) log.record.size = Math.max(log.record.size, stats.size);
+      if (log.noticeSize(stats.size) === 'shrunk') reader.survey ??= 'files';
       reader.series.markDirty();
       this.#advance(reader);
     } else if (own) {
@@ -212,7 +211,7 @@ export class Follower {
     if (series.readBy) this.#aliases.add(entry);
     else this.#aliases.delete(entry);
     if (series.needsPolling) this.#poll(entry, false);
-    const isGone = series.logs.length === 0 && !series.readBy && !entry.survey && !entry.failure;
+    const isGone = series.isEmpty && !entry.survey && !entry.failure;
     if (isGone && !this.#globs.plain.has(series.path)) {
       this.#entries.delete(series.path);
       this.#polled.delete(entry);

@@ -58,10 +58,16 @@ export class Log {
   isDirty = true;
   /** Whether it was read to its end after it was rotated, in this run. */
   isRetired = false;
+  /** Whether a rotated file that we can't decompress has been taken for it. */
+  isArchived = false;
   /** When it last grew or was rotated, on the clock of `now()`. */
   activeAt = 0;
   /** The length of an unfinished line that filled the last read. */
   #unfinished = 0;
+  /** The unfinished line at the end of the file, which a truncation would destroy. */
+  #held: Buffer | undefined;
+  /** As the watcher last saw it. The file may have had other contents by then. */
+  #noticedSize = 0;
 
   constructor({ offset, anchor, ...record }: LogRecord) {
     this.record = record;
@@ -70,9 +76,30 @@ export class Log {
   }
 
   get readLength(): number {
-    const known = Math.min(this.record.size - this.cursor.offset + 1, MOST_READ_BYTES);
+    const size = Math.max(this.record.size, this.#noticedSize);
+    const known = Math.min(size - this.cursor.offset + 1, MOST_READ_BYTES);
     const expected = this.file?.isCompressed ? MOST_READ_BYTES : known;
     return Math.max(expected, LEAST_READ_BYTES, this.#unfinished * 2);
+  }
+
+  noticeSize(size: number): 'shrunk' | undefined {
+    const before = this.#noticedSize;
+    this.#noticedSize = size;
+    if (size >= Math.max(before, this.cursor.offset)) return undefined;
+    // So the bytes that were noticed before have been there, and are gone.
+    if (size < before && !this.file?.isCompressed)
+      this.record.size = Math.max(this.record.size, before);
+    return 'shrunk';
+  }
+
+  /** Moves the cursor past the unfinished line that was held back, and gives it. */
+  takeHeld(): Chunk | undefined {
+    const [bytes, { offset, anchor }] = [this.#held, this.cursor];
+    if (!bytes) return undefined;
+    this.#held = undefined;
+    const passed = Buffer.concat([Buffer.from(anchor, 'latin1'), bytes]);
+    this.cursor = positionIn(passed, passed.length, offset + bytes.length);
+    return { path: this.record.path, bytes, offset, isCut: false };
   }
 
   /** Reads the anchor, and `length` bytes after it. */
@@ -104,6 +131,8 @@ export class Log {
     const moved = skipped + bytes.length;
     if (moved > 0) this.cursor = positionIn(read.bytes, anchor.length + moved, offset + moved);
     this.#unfinished = moved === 0 && !isAtEnd ? length : 0;
+    this.#held = isAtEnd && moved < fresh.length ? Buffer.from(fresh.subarray(moved)) : undefined;
+    if (isAtEnd) this.#noticedSize = 0;
     this.isDirty ||= !isAtEnd;
     this.record.head = read.head;
     // A compressed file's length is known only at its end.

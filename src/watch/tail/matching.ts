@@ -54,6 +54,21 @@ export async function isCopyOf(copy: Found, original: Found): Promise<boolean> {
   return ours.bytes.length > 0 && ours.bytes.equals(theirs.bytes);
 }
 
+/**
+ * Whether `found` may have been made by copytruncate though the log still starts as it did, as one
+ * with a fixed header does.
+ */
+export function mayPrecede(found: Found, current: Found, { record }: Log): boolean {
+  const { birthMs } = found.file.info;
+  const firstLine = current.head.slice(0, current.head.indexOf('\n') + 1 || undefined);
+  return (
+    found.head.startsWith(firstLine) &&
+    found.mtimeMs >= record.firstMs &&
+    found.mtimeMs <= current.mtimeMs &&
+    (birthMs === 0 || birthMs >= record.firstMs)
+  );
+}
+
 export interface Pair {
   found: Found;
   /** It is a copy that ends before the position. */
@@ -97,5 +112,18 @@ export async function pairUp(
   await pass(rotated, (log, one) => mayBeCopy(log, one) && hasContentsOf(log, one));
   await pass(rotated, (log, one) => mayBeCopy(log, one) && isShorterCopy(log, one), true);
   await pass(own, (log, one) => !log.file && hasSameBirth(log, one) && hasContentsOf(log, one));
+
+  // A copy that goes on otherwise than the file at the path shows that this was filled anew.
+  const [resumed] = [...pairs].find(([log, { found }]) => !log.file && found === current) ?? [];
+  if (!resumed || !current || resumed.cursor.offset === 0) return pairs;
+  const isOldContents: Test = async (log, one) =>
+    mayPrecede(one, current, log) &&
+    (await hasContentsOf(log, one)) &&
+    !(await isCopyOf(one, current));
+  for (const found of rotated) {
+    if (taken.has(found) || found.mtimeMs <= sinceMs) continue;
+    if (await passes(isOldContents, resumed, found))
+      return pairs.set(resumed, { found, isShorter: false });
+  }
   return pairs;
 }

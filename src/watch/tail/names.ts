@@ -1,8 +1,16 @@
 // The names that rotation gives a log: app.log.1, app.log-20270102.gz and app.1.log.
+import { childOf, nameOf, parentOf } from '../../base/paths.js';
+import { EMPTY_ARCHIVE_BYTES } from './archives.js';
 
 const NUMBER = String.raw`\.(\d{1,4})`;
 const DATE = String.raw`[-._](\d{4}[-._]?\d\d[-._]?\d\d(?:[-._T:]?\d+)*)`;
-const ROTATED = new RegExp(`^(.+?)(?:${NUMBER}|${DATE})(\\.[a-zA-Z]+)??(?:\\.gz)?$`, 's');
+const COMPRESSED = String.raw`\.(?:gz|${[...EMPTY_ARCHIVE_BYTES.keys()].join('|')})`;
+const ROTATED = new RegExp(`^(.+?)(?:${NUMBER}|${DATE})(\\.[a-zA-Z]+)??(?:${COMPRESSED})?$`, 's');
+
+const COMPRESSED_END = new RegExp(`${COMPRESSED}$`);
+
+/** The name that a file had before it was compressed. */
+export const uncompressedName = (name: string): string => name.replace(COMPRESSED_END, '');
 
 export interface RotatedName {
   /** The name or path of the log. */
@@ -18,6 +26,12 @@ export function parseRotatedName(name: string): RotatedName | undefined {
   if (stem === undefined) return undefined;
   const order = date ? `0${date}` : `1${99_999 - Number(number)}`;
   return { log: stem + extension, isSuffix: extension === '', order };
+}
+
+/** The path of the log that `path` would be a rotated file of. */
+export function rotatedFrom(path: string): { log: string; isSuffix: boolean } | undefined {
+  const name = parseRotatedName(nameOf(path));
+  return name && { log: childOf(parentOf(path), name.log), isSuffix: name.isSuffix };
 }
 
 /** The regular files of a directory at one moment. */

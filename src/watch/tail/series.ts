@@ -2,8 +2,9 @@
 // and the current one.
 import { HostStateError, hasCode } from '../../base/errors.js';
 import { now } from '../../base/limits.js';
+import { lostIn, withoutKnown } from './archives.js';
 import type { SeriesRecord } from './checkpoint.js';
-import type { LogFile, Read } from './files.js';
+import { HEAD_BYTES, type LogFile, type Read } from './files.js';
 import type { Chunk } from './lines.js';
 import { Log, lastLineStart, type Position, START } from './log.js';
 import { type Found, isFinishedCopy, isSameFile, type Pair } from './matching.js';
@@ -30,6 +31,7 @@ export interface Context extends Surroundings {
   isMounted(target: string): boolean;
   /** No file has the rest of this log. */
   onMissing(log: Log, error: HostStateError): void;
+  onProgress(progress: Progress): void;
   onError(error: HostStateError): void;
 }
 
@@ -42,16 +44,19 @@ export class Series {
   readonly #context: Context;
   #realPath: string;
   #sinceMs: number;
+  #archivedMs: number;
+  #hasArchives = false;
   /** The log that was current when the checkpoint was written, until the first survey. */
   #resumed: Log | undefined;
   /** Counts the logs that other series have taken over. */
   #losses = 0;
 
-  constructor(context: Context, { path, realPath, sinceMs, files }: SeriesRecord) {
+  constructor(context: Context, { path, realPath, sinceMs, archivedMs, files }: SeriesRecord) {
     this.#context = context;
     this.path = path;
     this.#realPath = realPath;
     this.#sinceMs = sinceMs;
+    this.#archivedMs = archivedMs;
     this.logs = files.map((record) => new Log(record));
     this.#resumed = this.logs.at(-1);
     for (const log of this.logs) this.#register(log);
@@ -59,7 +64,18 @@ export class Series {
 
   toRecord(): SeriesRecord {
     const files = this.logs.map(({ record, delivered }) => ({ ...record, ...delivered }));
-    return { path: this.path, realPath: this.#realPath, sinceMs: this.#sinceMs, files };
+    return {
+      path: this.path,
+      realPath: this.#realPath,
+      sinceMs: this.#sinceMs,
+      archivedMs: this.#archivedMs,
+      files,
+    };
+  }
+
+  /** Whether it has nothing to read and nothing to remember. */
+  get isEmpty(): boolean {
+    return this.logs.length === 0 && !this.readBy && !this.#hasArchives;
   }
 
   /** Whether it holds rotated files, of whose growth no event may tell. */
@@ -161,8 +177,10 @@ export class Series {
     return ends;
   }
 
-  #skipOlderFiles({ current, rotated }: Survey): void {
-    const times = [...rotated, ...(current ? [current] : [])].map(({ mtimeMs }) => mtimeMs);
+  #skipOlderFiles({ current, rotated, archives }: Survey): void {
+    const times = [...rotated, ...archives, ...(current ? [current] : [])].map(
+      ({ mtimeMs }) => mtimeMs,
+    );
     if (times.length > 0) this.#sinceMs = Math.max(...times);
   }
 
@@ -207,6 +225,7 @@ export class Series {
   #apply(survey: Survey, starts: Map<Found, Position>): boolean {
     const current = this.readBy ? undefined : survey.current;
     if (current && this.#isHeldElsewhere(current)) return false;
+    this.#accountForArchives(survey);
     const byFile = new Map<Found, Log>();
     const unpaired: Log[] = [];
     for (const log of this.logs) {
@@ -214,6 +233,7 @@ export class Series {
       if (log.file && !survey.intact.has(log)) {
         log.file.close();
         log.file = undefined;
+        if (!pair || pair.isShorter) this.#deliverHeld(log);
       }
       if (pair) byFile.set(pair.found, this.#attach(log, pair, pair.found === current));
       else if (this.#keeps(log, survey)) unpaired.push(log);
@@ -232,6 +252,28 @@ export class Series {
     this.#resumed = undefined;
     this.markDirty();
     return true;
+  }
+
+  #deliverHeld(log: Log): void {
+    const chunk = log.takeHeld();
+    if (chunk) this.#context.onProgress({ chunk, log, position: log.cursor });
+  }
+
+  #accountForArchives({ archives, pairs, current, refusal }: Survey): void {
+    this.#hasArchives = archives.some(({ mtimeMs }) => mtimeMs > this.#sinceMs);
+    const seenMs = Math.max(this.#sinceMs, this.#archivedMs);
+    const fresh = archives.filter(({ mtimeMs }) => mtimeMs > seenMs);
+    if (refusal || fresh.length === 0) return;
+    this.#archivedMs = Math.max(...fresh.map(({ mtimeMs }) => mtimeMs));
+    const gone = this.logs.filter((log) => !pairs.has(log));
+    const unknown = withoutKnown(fresh, gone);
+    // After a restart, a few first bytes that are the same may be a fixed header.
+    const isUnrotated = [...pairs].some(
+      ([{ file, cursor }, { found }]) =>
+        found === current && cursor.offset > (file ? 0 : HEAD_BYTES),
+    );
+    if (isUnrotated || this.readBy) return;
+    for (const archive of unknown) this.#context.onError(lostIn(archive, this.path));
   }
 
   #create({ file, head, size, mtimeMs }: Found, path: string, start = START): Log {

@@ -2,11 +2,12 @@
 // by checking that nothing has moved.
 import { type HostStateError, hasCode, ignoring } from '../../base/errors.js';
 import { childOf, cleanPath, nameOf, parentOf } from '../../base/paths.js';
+import { type Archive, hasLines, isArchive } from './archives.js';
 import type { Files, LogFile } from './files.js';
 import { GzipFile } from './gzip.js';
 import type { Log } from './log.js';
-import { type Found, isCopyOf, type Pair, pairUp } from './matching.js';
-import { parseRotatedName } from './names.js';
+import { type Found, isCopyOf, mayPrecede, type Pair, pairUp } from './matching.js';
+import { parseRotatedName, uncompressedName } from './names.js';
 
 /** These last until someone changes the file, which the watcher then reports. */
 const REFUSALS = ['EACCES', 'EPERM', 'EISDIR', 'EINVAL', 'ELOOP', 'ERR_UNSAFE_SYMLINK'];
@@ -56,6 +57,8 @@ export class Survey {
   pairs: Map<Log, Pair> = new Map();
   /** Rotated files that are none of the logs. */
   readonly unseen: Rotated[] = [];
+  /** Rotated files that have lines and can't be decompressed, oldest first. */
+  readonly archives: Archive[] = [];
   readonly #around: Surroundings;
   readonly #subject: Subject;
   readonly #opened: LogFile[] = [];
@@ -74,14 +77,8 @@ export class Survey {
     this.realPath = this.current?.file.info.path ?? this.realPath;
 
     const names = await this.#listRotated();
-    for (const { path, wantedAs } of names) {
-      const found = await this.#open(path).catch(
-        ignoring('ENOENT', 'ESTALE', 'ERR_LINES_LOST', ...REFUSALS),
-      );
-      // A second name for the file at the path is no rotation.
-      if (found && found.file.info.identity !== this.current?.file.info.identity)
-        this.rotated.push({ ...found, wantedAs });
-    }
+    for (const name of names)
+      await this.#openRotated(name).catch(ignoring('ENOENT', 'ESTALE', ...REFUSALS));
     this.pairs = await pairUp(logs, this.rotated, this.current, sinceMs);
     await this.#findUnseen();
 
@@ -113,6 +110,28 @@ export class Survey {
     return { ...(await file.read(0, 0)), file };
   }
 
+  async #openRotated({ path, wantedAs }: Name): Promise<void> {
+    const found = isArchive(path)
+      ? undefined
+      : await this.#open(path).catch(ignoring('ERR_LINES_LOST'));
+    if (!found) return this.#addArchive(path);
+    // A second name for the file at the path is no rotation.
+    if (found.file.info.identity !== this.current?.file.info.identity)
+      this.rotated.push({ ...found, wantedAs });
+  }
+
+  async #addArchive(path: string): Promise<void> {
+    const { files, isWanted } = this.#around;
+    const before = uncompressedName(path);
+    // Such as app.1.log, which was followed as a log of its own.
+    if (isWanted(before) && !parseRotatedName(nameOf(before))?.isSuffix) return;
+    const file = await files.open(path);
+    this.#opened.push(file);
+    const { size, mtimeMs } = await file.read(0, 0);
+    const archive = { path, size, mtimeMs };
+    if (hasLines(archive)) this.archives.push(archive);
+  }
+
   async #openCurrent(): Promise<Found | undefined> {
     try {
       return await this.#open(this.#subject.path);
@@ -135,7 +154,8 @@ export class Survey {
       const related = (await files.list(place)).relatedTo(own, inodes);
       for (const { name, inode } of related) {
         // While both exist, the compressed one is not complete.
-        if (related.some((other) => `${other.name}.gz` === name)) continue;
+        const before = uncompressedName(name);
+        if (before !== name && related.some((other) => other.name === before)) continue;
         const spelled = childOf(place === directory ? parentOf(this.#subject.path) : place, name);
         if (isFollowed(spelled)) continue;
         const order = parseRotatedName(name)?.order ?? '';
@@ -150,16 +170,18 @@ export class Survey {
   async #findUnseen(): Promise<void> {
     const paired = [...this.pairs];
     // Until the log has been rotated, a file with such a name is some other log.
-    const isUnrotated = paired.some(
+    const unrotated = paired.find(
       ([log, { found }]) =>
         found === this.current &&
         log.cursor.offset > 0 &&
         log.record.firstMs <= this.#subject.sinceMs,
     );
+    const isOther = (one: Found): boolean =>
+      unrotated !== undefined && !mayPrecede(one, unrotated[1].found, unrotated[0]);
     const originals = [...this.intact.values(), ...(this.current ? [this.current] : [])];
     for (const one of this.rotated) {
       if (one.head === '' || paired.some(([, { found }]) => found === one)) continue;
-      if (!one.wantedAs && (isUnrotated || one.mtimeMs <= this.#subject.sinceMs)) continue;
+      if (!one.wantedAs && (isOther(one) || one.mtimeMs <= this.#subject.sinceMs)) continue;
       const isCopy = (original: Found): Promise<boolean | undefined> =>
         isCopyOf(one, original).catch(ignoring('ERR_LINES_LOST'));
       if (!(await Promise.all(originals.map(isCopy))).includes(true)) this.unseen.push(one);

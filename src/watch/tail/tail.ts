@@ -1,19 +1,19 @@
-import type { HostStateError } from '../../base/errors.js';
+import { type HostStateError, ignoring } from '../../base/errors.js';
 import { concatBatches, EventStream } from '../../base/event-stream.js';
-import { callFields, readFields, requireSameHost } from '../../base/fields.js';
+import { callFields, invalidField, readFields, requireSameHost } from '../../base/fields.js';
 import { abortError, type CallOptions, Deadline, onLimit, within } from '../../base/limits.js';
 import { pendingWork, serializeShared } from '../../base/serialize.js';
 import { onHostClose } from '../../binding/call.js';
 import type { FileChange } from '../changes/types.js';
 import { ChangeWatcher } from '../changes/watcher.js';
 import { closedError } from '../failures.js';
-import { readRoots } from '../options.js';
 import { type Checkpoint, readCheckpoint, writeCheckpoint } from './checkpoint.js';
 import { Files } from './files.js';
-import { Follower, rotatedFrom } from './follower.js';
+import { Follower } from './follower.js';
 import { Globs } from './globs.js';
 import { cutAfterLine, decodeChunk } from './lines.js';
 import { positionIn } from './log.js';
+import { rotatedFrom } from './names.js';
 import { readTailSettings, type TailSettings } from './options.js';
 import type { Progress } from './series.js';
 import type { TailLine, TailOptions } from './types.js';
@@ -24,6 +24,9 @@ const PART_BYTES = 96 * 1024;
 const BATCH_BYTES = { plain: 2 ** 16, committed: 2 ** 20 };
 /** What a chunk costs to keep, beside its bytes. */
 const CHUNK_BYTES = 1024;
+
+const checkpointIsLog = (path: string): Error =>
+  invalidField('checkpoint', `must be a file of its own, but ${path} is one of the logs`);
 
 /** What `tail` emits. */
 export interface TailEvents {
@@ -67,7 +70,7 @@ export class Tail extends EventStream<TailLine[], TailEvents> {
   /** @internal */
   static async open(paths: unknown, options: TailOptions): Promise<Tail> {
     const settings = readTailSettings(options);
-    const globs = new Globs(readRoots(paths, options));
+    const globs = new Globs(paths, options);
     const { signal } = settings;
     if (signal?.aborted) throw abortError('opening logs', signal);
     const tail = new Tail(settings);
@@ -117,8 +120,7 @@ export class Tail extends EventStream<TailLine[], TailEvents> {
 
   async #start(globs: Globs): Promise<void> {
     const { checkpoint: path, from, pollMs, signal, timeoutMs, host } = this.#limits;
-    if (path !== undefined) await this.#files.lock(`${path}.lock`);
-    const saved = path === undefined ? undefined : await readCheckpoint(path, this.#limits);
+    const saved = path === undefined ? undefined : await this.#openCheckpoint(path, globs);
     const checkpoint = saved ?? { startedMs: Date.now(), logs: [] };
     const follower = new Follower(globs, this.#files, this.#limits, checkpoint, {
       waitingBytes: () => this.#waitingBytes,
@@ -148,11 +150,26 @@ export class Tail extends EventStream<TailLine[], TailEvents> {
     });
     await watcher.sync();
     await follower.start(early.splice(0), saved ? undefined : from);
+    if (path !== undefined && !saved) await this.#refuseEmptyLog(path, globs, follower);
     follower.notice(early);
     early = undefined;
     // Without this, a restart before the first commit would skip to the end again.
     this.#isCommitted = saved !== undefined;
     if (path !== undefined) await this.#save();
+  }
+
+  async #openCheckpoint(path: string, globs: Globs): Promise<Checkpoint | undefined> {
+    if (globs.plain.has(path)) throw checkpointIsLog(path);
+    await this.#files.lock(`${path}.lock`);
+    return readCheckpoint(path, this.#limits);
+  }
+
+  /** An empty file passes for a missing checkpoint, and would be replaced. */
+  async #refuseEmptyLog(path: string, globs: Globs, follower: Follower): Promise<void> {
+    const file = await this.#files.open(path).catch(ignoring('ENOENT'));
+    file?.close();
+    if (file && (globs.matches(path) || follower.follows(file.info.identity)))
+      throw checkpointIsLog(path);
   }
 
   #save(): Promise<void> {
