@@ -17,7 +17,7 @@ test('each state and each call is published as it starts and as it ends', async 
   expect(seen.filter((line) => /^(d|inspect|makeDirectory) /.test(line))).toEqual([
     'd start',
     'inspect start',
-    'inspect ENOENT from open',
+    'inspect ok',
     'makeDirectory start',
     'makeDirectory ok',
     'inspect start',
