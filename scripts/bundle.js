@@ -34,7 +34,7 @@ const CHUNKS = {
   // So does what only automounts, services and the keeper need.
   states:
     /^src\/((keep|apply|disk)\.ts|states\/(?!(automount|service|watching)\/(?!index))|engine\/apply)/,
-  terminal: /^src\/cli\/(command|invocation|output)\.ts$/,
+  terminal: /^src\/cli\/(command|invocation|optimiser|output)\.ts$/,
   run: /^src\/(sls\/load|cli\/(apply|load|results|run-flags))\.ts$/,
 };
 

@@ -3,9 +3,13 @@ import { apply } from '../apply.js';
 import type { State } from '../engine/state.js';
 import { type Command, EXIT } from './command.js';
 import { loadFromCommandLine, sourcesFor } from './load.js';
+import { holdBackOptimiser } from './optimiser.js';
 import { printJson, printWarning } from './output.js';
 import { RunPrinter } from './results.js';
 import { agentFolderOf, runFlags, runOptions } from './run-flags.js';
+
+// Fewer give the optimising compiler nothing to do.
+const MANY_STATES = 100;
 
 function withDiffShown(state: State): State {
   return state.kind === 'file'
@@ -25,6 +29,7 @@ export const command: Command = {
     if (existsSync(agentFolderOf(invocation)))
       states = await (await import('./control/overlap.js')).warnOfAgents(states, invocation);
     const printer = invocation.json ? undefined : new RunPrinter();
+    if (states.length > MANY_STATES) holdBackOptimiser();
     const report = await apply(states, {
       ...options,
       onStart: printer?.onStart,

@@ -6,6 +6,7 @@ import { printTrace } from '../base/trace.js';
 import { EXIT, type Invocation, usageError } from './command.js';
 import { findCommand, overview } from './commands.js';
 import { commandHelp, parseInvocation } from './invocation.js';
+import { holdBackOptimiser } from './optimiser.js';
 import { print, printError, printJson } from './output.js';
 
 const BAD_INPUT = /^ERR_(USAGE|INVALID_.*|UNSUPPORTED_STATE)$/;
@@ -17,16 +18,6 @@ async function openFlaggedHost(invocation: Invocation): Promise<Host | undefined
     throw usageError(`--host-pid takes a process id, not "${pid}"`);
   const { openHost } = await import('../host/open.js');
   return openHost({ pid: pid === undefined ? undefined : Number(pid), root });
-}
-
-/** These end soon, mostly before optimised code has made up for the time that compiling it took. */
-const SHORT_RUNS = ['apply', 'check', 'render', 'import'];
-
-// Later versions of V8 have other flags, and a quicker compiler for warm code.
-function holdBackOptimiser(): void {
-  const { v8, bun } = process.versions;
-  if (bun || !v8.startsWith('11.')) return;
-  process.getBuiltinModule('node:v8').setFlagsFromString('--interrupt-budget=2000000');
 }
 
 async function dispatch([name, ...args]: string[]): Promise<number> {
@@ -43,8 +34,7 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
   const [summary, load] = findCommand(name);
   const { command } = await load();
   const invocation = parseInvocation(name, command, args);
-  // Only now, since Node's code cache for its own modules is tied to the flags.
-  if (SHORT_RUNS.includes(name)) holdBackOptimiser();
+  if (name === 'check' || name === 'import') holdBackOptimiser();
   if (invocation.has('verbose')) printTrace();
   if (!invocation.has('help'))
     return command.run({ ...invocation, host: await openFlaggedHost(invocation) });
