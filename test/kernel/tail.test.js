@@ -155,6 +155,26 @@ describe('while it runs', () => {
     expect(codes).toEqual(['ERR_LINES_LOST']);
   });
 
+  test('it says so when lines that came while the loop was busy are truncated away', async () => {
+    const { base, log, run } = place();
+    run('seq 2000000 >big.log; : >app.log');
+    const lines = await tail(`${base}/*.log`, { from: 'start' });
+    onTestFinished(() => lines.close());
+    const errors = [];
+    lines.on('error', (error) => errors.push(error));
+    const batches = lines[Symbol.asyncIterator]();
+    run('echo a >>app.log');
+    while (!(await batches.next()).value.some(({ line }) => line === 'a'));
+    run('seq 2000000 >>big.log');
+    // Nothing shows when the growth has been noticed, so it is tried until it has.
+    await until(async () => {
+      run('seq 100 >>app.log');
+      await new Promise((resolve) => setTimeout(resolve, 100));
+      if (errors.length === 0) run('echo $RANDOM >app.log');
+      return errors[0];
+    }).toMatchObject({ code: 'ERR_LINES_LOST', path: log });
+  });
+
   test('no line is missed when a log is copied and gets its header again', async () => {
     const { log, run } = place();
     run('echo header >app.log');
