@@ -19,6 +19,7 @@ export function diskOf(options: CallOptions): Disk {
     walk: (paths) => walkAll(paths, options),
     note: (path) => aliases.note(path),
     aliasesOf: (path) => aliases.of(path),
+    aliasesWithin: (directory) => aliases.within(directory),
     watch: watchPaths,
   };
 }

@@ -1,6 +1,6 @@
 // Where many paths lead, asked with one call for each lane, and without waiting for a dead mount.
 import { type CallOptions, Deadline } from '../base/limits.js';
-import { childOf, cleanPath, nearest, parentOf } from '../base/paths.js';
+import { childOf, cleanPath, isWithin, nearest, parentOf } from '../base/paths.js';
 import { call } from '../binding/call.js';
 import { findWalkEnds } from '../binding/host.js';
 import { holdsFilesInMemory } from '../mount/types/traits.js';
@@ -96,6 +96,16 @@ export class Aliases {
     byRoot.set(mount.root, targets.add(mount.target));
     // A mount that propagates to one further up would hide the path too.
     this.note(parentOf(mount.target));
+  }
+
+  within(directory: string): { alias: string; path: string }[] {
+    const own = this.table.containing(directory);
+    if (!own) return [];
+    const inner = cleanPath(childOf(own.root, directory.slice(own.target.length)));
+    const parts = [...(this.#targets.get(own.device)?.keys() ?? [])]
+      .filter((root) => root !== inner && isWithin(root, inner))
+      .map((root) => cleanPath(childOf(directory, root.slice(inner.length))));
+    return [directory, ...parts].flatMap((path) => this.of(path).map((alias) => ({ alias, path })));
   }
 
   of(path: string): string[] {

@@ -1,5 +1,5 @@
 // Placement's part of what a state is given.
-import { isWithin } from '../base/paths.js';
+import { cleanPath, isWithin } from '../base/paths.js';
 import { CycleContext, type CycleInput } from '../engine/context.js';
 import type { Node } from '../engine/node.js';
 import type { Forecast, Place, State, StateContext } from '../engine/state.js';
@@ -84,12 +84,23 @@ export class PlacedContext extends CycleContext implements StateContext {
 
   statesWithin(path: string): { state: State; place: Place }[] {
     const own = this.#placed;
-    return this.#layout.tree.actsWithin(own.realPathOf(path)).flatMap((touch) => {
+    const { tree, disk } = this.#layout;
+    const top = own.realPathOf(path);
+    const found = tree.actsWithin(top).map((touch) => ({ touch, at: touch.path }));
+    for (const { alias, path: inside } of disk?.aliasesWithin(top) ?? NONE) {
+      for (const touch of tree.actsWithin(alias)) {
+        const at = cleanPath(`${inside}/${touch.path.slice(alias.length)}`);
+        // Not what lies on another mount there.
+        if (roleOf(touch) === 'entry' && disk?.aliasesOf(touch.path).includes(at))
+          found.push({ touch, at });
+      }
+    }
+    return found.flatMap(({ touch, at }) => {
       const { owner } = touch;
       // One that unmounts and removes a path is listed once.
       if (owner === own || (touch !== owner.main && touch.path === owner.main?.path)) return [];
       const uses = owner.touches.flatMap((one) => (one.use === 'read' ? one.path : []));
-      return { state: owner.node.state, place: { path: touch.path, role: roleOf(touch), uses } };
+      return { state: owner.node.state, place: { path: at, role: roleOf(touch), uses } };
     });
   }
 

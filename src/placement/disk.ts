@@ -22,6 +22,8 @@ export interface Disk {
   note(path: string): void;
   /** The other names of a real path, through those of the noted mounts that show the same files. */
   aliasesOf(path: string): readonly string[];
+  /** The same for a directory and, where a mount shows only a part of it, for that part. */
+  aliasesWithin(directory: string): { alias: string; path: string }[];
   /** Hints when one of these real paths, or a symlink on the way to one, may have changed. */
   watch(paths: DeclaredPath[], context: WatchContext): Promise<Disarm>;
 }

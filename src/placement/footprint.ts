@@ -1,4 +1,5 @@
 // A state's footprint, with where each of its paths really leads.
+import { posix } from 'node:path';
 import { cleanPath, isWithin } from '../base/paths.js';
 import { isConditional } from '../engine/contradictions.js';
 import { isAct, type Use } from '../engine/footprint.js';
@@ -36,8 +37,10 @@ export function isCopied({ use, owner }: Touch): boolean {
 }
 
 /** Whether paths are resolved through it before it is made. */
-export function isSureLink({ use, target, owner }: Touch): boolean {
-  return use === 'link' && target !== undefined && !owner.isConditional;
+export function isSureLink({ use, path, target, owner }: Touch): boolean {
+  if (use !== 'link' || target === undefined || owner.isConditional) return false;
+  // One that leads through itself will be refused.
+  return !isWithin(posix.resolve(path, '..', target), path);
 }
 
 export function creates(steps: readonly Step[]): boolean {

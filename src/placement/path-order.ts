@@ -238,7 +238,9 @@ class Edges {
       const earlier = [...(creators.size > MAX_CREATORS ? [firstCreator] : creators)].filter(
         ({ path }) => !isWithin(path, touch.path) && (!creators.has(touch) || path < touch.path),
       );
-      for (const { owner } of earlier) this.#link(owner.node, this.#node, 'waits');
+      // Among those that would each create it, a file's order may decide.
+      const kind = creators.has(touch) ? 'follows' : 'waits';
+      for (const { owner } of earlier) this.#link(owner.node, this.#node, kind);
       if (earlier.length > 0) return;
     }
   }

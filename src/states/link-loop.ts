@@ -19,7 +19,7 @@ export async function leadsThroughItself(
   const { path } = seen;
   // Where nothing is lost, the usual mistake is worth a check but not a wait for a dead server.
   const isHarmless = seen.type === 'absent' || seen.type === 'symlink';
-  if (isHarmless && nameOf(target) !== nameOf(path)) return false;
+  if (isHarmless && !target.split('/').includes(nameOf(path))) return false;
   const table = await mountsOf(limits).all();
   // A bind gives one entry two paths.
   const placeOf = (at: string): string => {

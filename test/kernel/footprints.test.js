@@ -198,6 +198,23 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     ]);
   });
 
+  test.for(['a', 'a/sub'])(
+    'recurse leaves a mode that is declared through a bind of %s',
+    async (source) => {
+      const { root, run } = site();
+      sh('cd "$1"; mkdir -p a/sub view; touch a/sub/f; mount --bind $2 view', root, source);
+      const states = ordered([
+        directory({ path: `${root}/a`, recurse: { fileMode: 0o640 } }),
+        file({ path: `${root}/view/${source === 'a' ? 'sub/' : ''}f`, mode: 0o600 }),
+      ]);
+      await run(states);
+      expect([statSync(`${root}/a/sub/f`).mode & 0o777, (await run(states)).changed]).toEqual([
+        0o600,
+        false,
+      ]);
+    },
+  );
+
   test('a copy within an unmounted path is made underneath', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir m; echo under >m/key; mount -t tmpfs x m; echo over >m/key', root);

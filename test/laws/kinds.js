@@ -327,7 +327,10 @@ const fstabAbsent = {
     !host
       .fstabLines()
       .some((line) => line.key === host.resolve(target).real && line.source === source),
-  allows: (_, difference, place, run) => !difference.to && isLineFor(place.real, difference, run),
+  // The lines of other sources for that target stay.
+  allows: ({ source }, difference, place, run) =>
+    !`${JSON.stringify(difference.to)}`.includes(`${source} `) &&
+    isLineFor(place.real, difference, run),
   salt: ({ target, source }) => ['mount.fstab_absent', { name: source, fs_file: target }],
 };
 

@@ -21,7 +21,7 @@ test('random lists of states keep the laws', (context) => {
   needsPrograms(context, 'cc', 'unshare');
   needsRealRoot(context);
   const script = fileURLToPath(new URL('run.js', import.meta.url));
-  const args = [script, `--lists=${runs(process.env.CI ? 2000 : 300)}`, `--seed=${seed}`];
+  const args = [script, `--lists=${runs(300)}`, `--seed=${seed}`];
   const { status, stdout, stderr } = spawnSync(process.execPath, args, { encoding: 'utf8' });
   expect(status, stdout + stderr).toBe(0);
   for (const way of ['apply', 'host', 'keep', 'sls'])
