@@ -61,5 +61,7 @@ export * from './states/service/index.js';
 export { type SwapFields, swap } from './states/swap.js';
 export { type SymlinkFields, symlink } from './states/symlink.js';
 export { type SysctlFields, sysctl } from './states/sysctl/index.js';
+export { type UnitFileFields, unitFile } from './states/unit-file/index.js';
+export type { RawText, UnitSections, UnitSetting, UnitValue } from './states/unit-file/text.js';
 export { type UnmountedFields, unmounted } from './states/unmounted.js';
 export { watchEntry } from './states/watching/index.js';

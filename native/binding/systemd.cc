@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "binding/host.h"
 #include "binding/modules.h"
 #include "binding/runtime.h"
@@ -21,8 +23,10 @@ Bus::Options busOptions(const Napi::CallbackInfo& info, const WeakSession& weak)
   const Arguments arguments(info[0]);
   const napi_env env = info.Env();
   const std::shared_ptr<Mailbox> mailbox = Runtime::of(env).mailbox();
-  const auto onEvents = [env, mailbox, weak](std::string json) {
-    mailbox->post([env, weak, json = std::move(json)] {
+  const auto onEvents = [env, mailbox, weak](std::string json, std::vector<Fd> received) {
+    // They are open while the listener runs, which duplicates those that somebody wants.
+    const auto fds = std::make_shared<std::vector<Fd>>(std::move(received));
+    mailbox->post([env, weak, fds, json = std::move(json)] {
       if (const auto session = weak.lock()) session->listener.Call({toText(env, json)});
     });
   };
@@ -31,7 +35,11 @@ Bus::Options busOptions(const Napi::CallbackInfo& info, const WeakSession& weak)
       if (const auto session = weak.lock()) session->listener.Call({toJs(env, failure)});
     });
   };
-  return {openHostOf(info[2]).root, arguments.text("address"), arguments.flag("brokered"), onEvents,
+  return {openHostOf(info[2]).root,
+          arguments.text("address"),
+          arguments.flag("brokered"),
+          arguments.flag("exact"),
+          onEvents,
           onLost};
 }
 
@@ -45,7 +53,14 @@ Napi::Object busHandle(Napi::Env env, const WeakSession& weak) {
   };
   method("send", [](BusSession& session, const Napi::CallbackInfo& info) {
     const uint64_t id = info[0].As<Napi::Number>().Int64Value();
-    session.bus->send({id, info[1].As<Napi::String>().Utf8Value()});
+    Bus::Request request = {id, info[1].As<Napi::String>().Utf8Value(), {}};
+    if (info[2].IsArray()) {
+      const auto fds = info[2].As<Napi::Array>();
+      for (uint32_t i = 0; i < fds.Length(); ++i) {
+        request.fds.emplace_back(fds.Get(i).As<Napi::Number>().Int32Value());
+      }
+    }
+    session.bus->send(std::move(request));
   });
   method("follow", [](BusSession& session, const Napi::CallbackInfo& info) {
     session.bus->follow(info[0].As<Napi::String>().Utf8Value(), info[1].ToBoolean());
@@ -65,6 +80,11 @@ Napi::Value openBus(const Napi::CallbackInfo& info) {
   session->bus = *bus;
   session->teardown = Runtime::of(info.Env()).atTeardown([session] { session->bus->close(); });
   return busHandle(info.Env(), session);
+}
+
+Napi::Value duplicateFd(const Napi::CallbackInfo& info) {
+  const int fd = fcntl(info[0].As<Napi::Number>().Int32Value(), F_DUPFD_CLOEXEC, 3);
+  return fd < 0 ? toJs(info.Env(), lastFailure("fcntl")) : Napi::Number::New(info.Env(), fd);
 }
 
 JournalSource journalSource(const Arguments& arguments) {
@@ -87,9 +107,11 @@ Napi::Value openJournalReader(const Napi::CallbackInfo& info) {
     });
   };
   const auto opened = JournalReader::open(
-      {journalSource(arguments), arguments.texts("patterns"), arguments.flag("ofUserUnits"),
+      {journalSource(arguments), arguments.texts("patterns"), arguments.texts("unitFields"),
        arguments.flag("follows"), arguments.text("cursor"), arguments.integer("lines", -1),
-       static_cast<uint64_t>(arguments.integer("sinceUsec")), onBatch});
+       static_cast<uint64_t>(arguments.integer("sinceUsec")),
+       static_cast<uint64_t>(arguments.integer("untilUsec", -1)),
+       static_cast<uint64_t>(arguments.integer("newSinceUsec", 0)), onBatch});
   if (!opened) return toJs(env, opened.failure());
 
   const uint64_t key = runtime.atTeardown([reader = *opened, listener] { reader->close(); });
@@ -120,6 +142,7 @@ Napi::Value notify(const Napi::CallbackInfo& info) {
 
 void exportSystemd(Napi::Env env, Napi::Object exports) {
   exports.Set("openBus", Napi::Function::New(env, openBus, "openBus"));
+  exports.Set("duplicateFd", Napi::Function::New(env, duplicateFd, "duplicateFd"));
   exports.Set("openJournal", Napi::Function::New(env, openJournalReader, "openJournal"));
   exports.Set("notify", Napi::Function::New(env, notify, "notify"));
   exportCall(exports, "notifyBarrier", [](const Arguments& arguments) {
@@ -130,15 +153,23 @@ void exportSystemd(Napi::Env env, Napi::Object exports) {
   exportCall(
       exports, "readJournal",
       [](const Arguments& arguments) {
-        const JournalQuery query = {
-            journalSource(arguments), static_cast<uint64_t>(arguments.integer("sinceUsec")),
-            static_cast<size_t>(arguments.integer("maxLines")), arguments.texts("awaited"),
-            static_cast<uint64_t>(arguments.integer("waitMs"))};
+        const JournalQuery query = {journalSource(arguments),
+                                    static_cast<uint64_t>(arguments.integer("sinceUsec")),
+                                    static_cast<size_t>(arguments.integer("maxLines")),
+                                    arguments.texts("awaited"),
+                                    static_cast<uint64_t>(arguments.integer("waitMs")),
+                                    arguments.has("entry") ? arguments.text("entry") : ""};
         return [query] { return readJournal(query); };
       },
       [](Napi::Env env, const std::vector<std::string>& lines) {
         return toArray(env, lines, toText);
       });
+  exportCall(
+      exports, "listBoots",
+      [](const Arguments& arguments) {
+        return [source = journalSource(arguments)] { return listBoots(source); };
+      },
+      [](Napi::Env env, const std::vector<std::string>& ids) { return toArray(env, ids, toText); });
 }
 
 }  // namespace hoststate

@@ -49,7 +49,8 @@ class Bus::Loop {
     while (takeRequests()) {
       int code = sendBacklog();
       if (code >= 0) code = receive();
-      if (!events_.empty()) options_.onEvents(std::exchange(events_, {}) + ']');
+      if (!events_.empty())
+        options_.onEvents(std::exchange(events_, {}) + ']', std::exchange(fds_, {}));
       if (code == 0 && !canSend()) code = wait();
       if (code < 0) return Failure{-code, "sd_bus_process", options_.address};
     }
@@ -62,6 +63,7 @@ class Bus::Loop {
     size_t sentBytes = 0;
     size_t unanswered = 0;
     std::vector<std::string> replies = {};
+    std::vector<Fd> received = {};
   };
   struct Slot {
     std::shared_ptr<Exchange> exchange;
@@ -87,10 +89,23 @@ class Bus::Loop {
   bool takeRequests() {
     std::lock_guard lock(shared_.mutex_);
     for (Request& request : shared_.requests_) {
-      backlog_.push_back(std::make_shared<Exchange>(Exchange{std::move(request)}));
+      if (request.calls.empty()) {
+        cancel(request.id);
+      } else {
+        backlog_.push_back(std::make_shared<Exchange>(Exchange{std::move(request)}));
+      }
     }
     shared_.requests_.clear();
     return !shared_.closed_;
+  }
+
+  // A service may never answer, and its calls must not hold up the others for good.
+  void cancel(uint64_t id) {
+    const auto hasId = [id](const auto& exchange) { return exchange->request.id == id; };
+    backlog_.erase(std::remove_if(backlog_.begin(), backlog_.end(), hasId), backlog_.end());
+    for (auto slot = unanswered_.begin(); slot != unanswered_.end();) {
+      slot = hasId(slot->second.exchange) ? unanswered_.erase(slot) : std::next(slot);
+    }
   }
 
   bool canSend() const { return !backlog_.empty() && unanswered_.size() < kMaxUnanswered; }
@@ -100,14 +115,14 @@ class Bus::Loop {
       const std::shared_ptr<Exchange> exchange = backlog_.front();
       const std::string& calls = exchange->request.calls;
       std::string_view rest = std::string_view(calls).substr(exchange->sentBytes);
-      const Result<Message> call = unpackCall(sd_, bus_, rest);
+      const Result<Message> call = unpackCall(sd_, bus_, rest, exchange->request.fds);
       if (call) {
         uint64_t cookie = 0;
         if (const int code = sd_.bus_send(bus_, call->get(), &cookie); code < 0) return code;
         unanswered_.emplace(cookie, Slot{exchange, exchange->replies.size()});
         exchange->replies.emplace_back();
         ++exchange->unanswered;
-      } else if (call.failure().code == EINVAL) {
+      } else if (call.failure().code != ENOTCONN) {
         exchange->replies.push_back(
             errorJson("org.freedesktop.DBus.Error.InvalidArgs", "D-Bus can't carry this call"));
         rest = {};
@@ -115,7 +130,10 @@ class Bus::Loop {
         return -call.failure().code;
       }
       exchange->sentBytes = calls.size() - rest.size();
-      if (rest.empty()) backlog_.pop_front();
+      if (rest.empty()) {
+        exchange->request.fds.clear();
+        backlog_.pop_front();
+      }
       reportIfAnswered(*exchange);
     }
     return 0;
@@ -161,16 +179,21 @@ class Bus::Loop {
   void onSignal(sd_bus_message* message) {
     // systemd broadcasts. A signal addressed to us passed no match rule, so anyone may have sent
     // it.
-    if (options_.brokered && sd_.bus_message_get_destination(message)) return;
+    if (!options_.exact && options_.brokered && sd_.bus_message_get_destination(message)) return;
     const char* path = sd_.bus_message_get_path(message);
     const char* member = sd_.bus_message_get_member(message);
-    if (!path || !member || !isFollowed(member, path)) return;
+    if (!path || !member || !(options_.exact || isFollowed(member, path))) return;
     std::string event = "[";
     appendQuoted(path, event);
     event += ',';
     appendQuoted(member, event);
     event += ',';
-    if (appendBody(sd_, message, event)) addEvent(event + ']');
+    if (!appendBody(sd_, message, event, options_.exact ? &fds_ : nullptr)) return;
+    if (options_.exact) {
+      appendQuoted(sd_.bus_message_get_interface(message), event += ',');
+      appendQuoted(sd_.bus_message_get_sender(message), event += ',');
+    }
+    addEvent(event += ']');
   }
 
   bool isFollowed(const std::string& member, const char* path) {
@@ -187,18 +210,19 @@ class Bus::Loop {
     std::string& reply = exchange.replies[found.mapped().index];
     if (const BusError* error = sd_.bus_message_get_error(message)) {
       reply = errorJson(error->name, error->message);
-    } else if (!appendBody(sd_, message, reply)) {
+    } else if (!appendBody(sd_, message, reply, options_.exact ? &exchange.received : nullptr)) {
       reply = errorJson("org.freedesktop.DBus.Error.InconsistentMessage", "unreadable reply");
     }
     --exchange.unanswered;
     reportIfAnswered(exchange);
   }
 
-  void reportIfAnswered(const Exchange& exchange) {
+  void reportIfAnswered(Exchange& exchange) {
     if (exchange.unanswered > 0 || exchange.sentBytes < exchange.request.calls.size()) return;
     std::string event = '[' + std::to_string(exchange.request.id) + ",[";
     for (const std::string& reply : exchange.replies) event.append(reply) += ',';
     event.back() = ']';
+    for (Fd& fd : exchange.received) fds_.push_back(std::move(fd));
     addEvent(event + ']');
   }
 
@@ -214,6 +238,7 @@ class Bus::Loop {
   std::deque<std::shared_ptr<Exchange>> backlog_;
   std::unordered_map<uint64_t, Slot> unanswered_;
   std::string events_;
+  std::vector<Fd> fds_;
   bool outOfMemory_ = false;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <chrono>
 
+#include "systemd/notify.h"
+
 namespace hoststate {
 namespace {
 
@@ -37,6 +39,16 @@ Tail readTail(const Libsystemd& sd, sd_journal* journal, const JournalQuery& que
   return tail;
 }
 
+Status addMatches(const Libsystemd& sd, sd_journal* journal, const JournalSource& source) {
+  for (const std::string& match : source.matches) {
+    const int code = match.empty()  ? sd.journal_add_disjunction(journal)
+                     : match == "&" ? sd.journal_add_conjunction(journal)
+                                    : sd.journal_add_match(journal, match.data(), match.size());
+    if (code < 0) return Failure{-code, "sd_journal_add_match", {}, match};
+  }
+  return Done{};
+}
+
 }  // namespace
 
 std::string_view readField(const Libsystemd& sd, sd_journal* journal, const std::string& name) {
@@ -48,17 +60,12 @@ std::string_view readField(const Libsystemd& sd, sd_journal* journal, const std:
 
 Result<Journal> openJournal(const Libsystemd& sd, const JournalSource& source) {
   sd_journal* opened = nullptr;
-  int code = source.root
-                 ? sd.journal_open_directory_fd(&opened, source.root->directory.get(), kOsRoot)
-                 : sd.journal_open(&opened, kLocalOnly);
+  const int code =
+      source.root ? sd.journal_open_directory_fd(&opened, source.root->directory.get(), kOsRoot)
+                  : sd.journal_open(&opened, kLocalOnly);
   if (code < 0) return Failure{-code, "sd_journal_open"};
   Journal journal(opened, sd.journal_close);
-  for (const std::string& match : source.matches) {
-    code = match.empty()  ? sd.journal_add_disjunction(opened)
-           : match == "&" ? sd.journal_add_conjunction(opened)
-                          : sd.journal_add_match(opened, match.data(), match.size());
-    if (code < 0) return Failure{-code, "sd_journal_add_match", {}, match};
-  }
+  if (const Status added = addMatches(sd, opened, source); !added) return added.failure();
   return journal;
 }
 
@@ -70,6 +77,12 @@ Result<std::vector<std::string>> readJournal(const JournalQuery& query) {
   if (!opened) return opened.failure();
   sd_journal* const journal = opened->get();
 
+  if (!query.entry.empty()) {
+    const std::string root = query.source.root ? query.source.root->directory.procPath() : "";
+    const Status sent = sendNotification(
+        {root + "/run/systemd/journal/socket", query.entry, {}, static_cast<int>(query.waitMs)});
+    if (!sent) return sent.failure();
+  }
   // Asking for the fd arms inotify, which must come before the first read.
   const bool waits = !query.awaited.empty() && sd.journal_get_fd(journal) >= 0;
   const Clock::time_point end = Clock::now() + std::chrono::milliseconds(query.waitMs);
@@ -83,6 +96,31 @@ Result<std::vector<std::string>> readJournal(const JournalQuery& query) {
     tail = std::move(next);
   }
   return std::move(tail.lines);
+}
+
+Result<std::vector<std::string>> listBoots(const JournalSource& source) {
+  const Result<Libsystemd> sd = loadLibsystemd();
+  if (!sd) return sd.failure();
+  const Result<Journal> opened = openJournal(*sd, source);
+  if (!opened) return opened.failure();
+  sd_journal* const journal = opened->get();
+  const std::string name = "_BOOT_ID";
+  std::vector<std::string> ids;
+  while (sd->journal_next(journal) > 0) {
+    const std::string field(readField(*sd, journal, name));
+    if (field.empty()) continue;
+    const std::string id = field.substr(name.size() + 1);
+    if (std::find(ids.begin(), ids.end(), id) != ids.end()) continue;
+    ids.push_back(id);
+    // On to the last entry of this boot.
+    sd->journal_flush_matches(journal);
+    sd->journal_add_match(journal, field.data(), field.size());
+    sd->journal_seek_tail(journal);
+    sd->journal_previous(journal);
+    sd->journal_flush_matches(journal);
+    if (const Status added = addMatches(*sd, journal, source); !added) return added.failure();
+  }
+  return ids;
 }
 
 }  // namespace hoststate

@@ -34,9 +34,14 @@ struct JournalQuery {
   // that has a field which starts with one of them, and then until no more entries come.
   std::vector<std::string> awaited;
   uint64_t waitMs;
+  // Unless empty, it is sent to journald first, and so is written after all that was sent before.
+  std::string entry;
 };
 
 // The last messages that match, oldest first.
 Result<std::vector<std::string>> readJournal(const JournalQuery& query);
+
+// The ids of the boots that the journal has, oldest first.
+Result<std::vector<std::string>> listBoots(const JournalSource& source);
 
 }  // namespace hoststate

@@ -5,6 +5,8 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
+#include <chrono>
+#include <climits>
 #include <cstdlib>
 #include <new>
 
@@ -18,6 +20,14 @@ namespace {
 constexpr size_t kBatchBytes = 256 * 1024;
 
 Failure failureOf(int code) { return Failure{-code, "sd_journal_next"}; }
+
+// As the timeout of poll(2), for a time on the wall clock.
+int millisecondsLeft(uint64_t usec) {
+  if (usec == UINT64_MAX) return -1;
+  const auto since = std::chrono::system_clock::now().time_since_epoch();
+  const uint64_t now = std::chrono::duration_cast<std::chrono::microseconds>(since).count();
+  return usec < now ? 0 : static_cast<int>(std::min<uint64_t>((usec - now) / 1000 + 1, INT_MAX));
+}
 
 class Position {
  public:
@@ -41,7 +51,7 @@ class Position {
 
   // Appends entries, each after a comma.
   Status read(std::string& json) {
-    while (json.size() < kBatchBytes) {
+    while (json.size() < kBatchBytes && !hasEnded_) {
       const int code = sd_.journal_next(journal_);
       if (code <= 0) return code < 0 ? Status(failureOf(code)) : Done{};
       const bool isCursor = !options_.cursor.empty() && !hasBegun_ &&
@@ -49,7 +59,8 @@ class Position {
       // Only until the first: a clock that is set back must not hide what follows.
       if (isCursor || (!hasBegun_ && time() < options_.sinceUsec)) continue;
       hasBegun_ = true;
-      if (!isOfUnit()) continue;
+      hasEnded_ = time() > options_.untilUsec;
+      if (hasEnded_ || !isOfUnit()) continue;
       if (Status appended = append(json); !appended) return appended;
     }
     return Done{};
@@ -62,10 +73,22 @@ class Position {
     return usec;
   }
 
+  // The call fails for an entry of another boot.
+  bool isNew() const {
+    uint64_t usec = 0;
+    return sd_.journal_get_monotonic_usec(journal_, &usec, nullptr) >= 0 &&
+           usec >= options_.newSinceUsec;
+  }
+
   int seekFromEnd() {
     int code = sd_.journal_seek_tail(journal_);
     for (int64_t passed = 0; code >= 0 && (code = sd_.journal_previous(journal_)) > 0;) {
-      if (time() < options_.sinceUsec || (isOfUnit() && passed++ == options_.lines)) return 0;
+      if (options_.newSinceUsec > 0) {
+        if (!isNew()) return 0;
+      } else if (time() < options_.sinceUsec ||
+                 (time() <= options_.untilUsec && isOfUnit() && passed++ == options_.lines)) {
+        return 0;
+      }
     }
     return code < 0 ? code : sd_.journal_seek_head(journal_);
   }
@@ -78,12 +101,23 @@ class Position {
            });
   }
 
-  // Anyone can write a field that has no underscore, so only systemd is believed.
+  bool hasAll(std::string_view needed) const {
+    while (!needed.empty()) {
+      const std::string_view word = needed.substr(1, needed.find(' ', 1) - 1);
+      if (readField(sd_, journal_, std::string(word.substr(0, word.find('=')))) != word)
+        return false;
+      needed.remove_prefix(word.size() + 1);
+    }
+    return true;
+  }
+
   bool isOfUnit() const {
-    if (options_.patterns.empty()) return true;
-    if (options_.ofUserUnits) return matches("_SYSTEMD_USER_UNIT") || matches("USER_UNIT");
-    return matches("_SYSTEMD_UNIT") ||
-           (matches("UNIT") && readField(sd_, journal_, "_PID") == "_PID=1");
+    const auto namesUnit = [&](const std::string& rule) {
+      const std::string field = rule.substr(0, rule.find(' '));
+      return matches(field) && hasAll(std::string_view(rule).substr(field.size()));
+    };
+    const auto& rules = options_.unitFields;
+    return options_.patterns.empty() || std::any_of(rules.begin(), rules.end(), namesUnit);
   }
 
   Status append(std::string& json) const {
@@ -108,14 +142,14 @@ class Position {
     }
     json += "}]";
     // A damaged entry keeps the fields that could be read, and is no reason to lose the later ones.
-    return code < 0 && code != -EBADMSG && code != -EADDRNOTAVAIL ? Status(failureOf(code))
-                                                                  : Done{};
+    return code == -ENOMEM ? Status(failureOf(code)) : Done{};
   }
 
   const Libsystemd& sd_;
   sd_journal* const journal_;
   const JournalReader::Options& options_;
   bool hasBegun_ = false;
+  bool hasEnded_ = false;
 };
 
 }  // namespace
@@ -159,10 +193,12 @@ Status JournalReader::run(const Options& options) {
 
   // The next batch is read while the consumer has the last.
   for (std::string json;;) {
+    const int leftMs = millisecondsLeft(options.untilUsec);
     if (Status read = position.read(json); !read) return read;
     Want want = want_;
     if (want == Want::kEnd) return Done{};
-    const bool isDue = want == Want::kAnswer || (want == Want::kEntries && !json.empty());
+    const bool isDue =
+        want == Want::kAnswer || (want == Want::kEntries && (!json.empty() || leftMs == 0));
     if (isDue && want_.compare_exchange_strong(want, Want::kNothing)) {
       json.replace(0, 1, "[");
       options.onBatch(std::exchange(json, {}) + ']');
@@ -171,7 +207,10 @@ Status JournalReader::run(const Options& options) {
     uint64_t until = UINT64_MAX;
     if (options.follows) sd->journal_get_timeout(journal, &until);
     pollfd fds[] = {{wakeup_.get(), POLLIN, 0}, {changes, POLLIN, 0}};
-    if (poll(fds, 2, millisecondsUntil(until)) < 0 && errno != EINTR) return lastFailure("poll");
+    // As an unsigned number, the -1 of "no limit" is the longest.
+    const int waitMs = static_cast<int>(
+        std::min<unsigned>(millisecondsUntil(until), want == Want::kEntries ? leftMs : -1));
+    if (poll(fds, 2, waitMs) < 0 && errno != EINTR) return lastFailure("poll");
     eventfd_t count;
     eventfd_read(wakeup_.get(), &count);
     if (const int code = options.follows ? sd->journal_process(journal) : 0; code < 0) {

@@ -15,13 +15,18 @@ class JournalReader {
     JournalSource source;
     // Unless empty, an entry must be of or about a unit that one of these matches; see fnmatch(3).
     std::vector<std::string> patterns;
-    bool ofUserUnits;
+    // Where an entry may name its unit: a field, and after each space a FIELD=value that it needs.
+    std::vector<std::string> unitFields;
     bool follows;
     // Where to start: after the cursor, else so many entries from the end, and not before that
     // time.
     std::string cursor;
     int64_t lines;  // -1: all
     uint64_t sinceUsec;
+    // The first entry after this time ends it, and so does that time itself when following.
+    uint64_t untilUsec;
+    // Unless 0, start at this time of the monotonic clock, which is never set back.
+    uint64_t newSinceUsec;
     // Called on that thread, with a JSON array of [cursor, microseconds, {fields}] or, at last, a
     // failure: ENODATA if there is no journal file to be read.
     std::function<void(Result<std::string>)> onBatch;
@@ -29,7 +34,7 @@ class JournalReader {
 
   static Result<std::shared_ptr<JournalReader>> open(Options options);
 
-  // Without `waits`, the batch is empty at the end of the journal.
+  // Without `waits`, the batch is empty at the end of the journal. With it, only at `untilUsec`.
   void request(bool waits) { signal(waits ? Want::kEntries : Want::kAnswer); }
   void close() { signal(Want::kEnd); }
 

@@ -17,6 +17,10 @@ Result<Libsystemd> loadLibsystemd() {
   HOSTSTATE_LIBSYSTEMD(HOSTSTATE_RESOLVE)
 #undef HOSTSTATE_RESOLVE
   if (const Status loaded = library.status(); !loaded) return loaded.failure();
+  // Since version 246. It passes over a field that can't be decoded, where the other one stops.
+  const auto lenient =
+      library.find<int(sd_journal*, const void**, size_t*)>("sd_journal_enumerate_available_data");
+  if (lenient) sd.journal_enumerate_data = lenient;
   return sd;
 }
 

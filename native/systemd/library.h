@@ -40,6 +40,8 @@ using BusHandler = int (*)(sd_bus_message*, void*, BusError*);
     const char*, const char*, const char*)                                              \
   X(sd_bus_message*, bus_message_unref, sd_bus_message*)                                \
   X(int, bus_message_append_basic, sd_bus_message*, char, const void*)                  \
+  X(int, bus_message_append_array, sd_bus_message*, char, const void*, size_t)          \
+  X(int, bus_message_read_array, sd_bus_message*, char, const void**, size_t*)          \
   X(int, bus_message_open_container, sd_bus_message*, char, const char*)                \
   X(int, bus_message_close_container, sd_bus_message*)                                  \
   X(int, bus_message_peek_type, sd_bus_message*, char*, const char**)                   \
@@ -49,6 +51,9 @@ using BusHandler = int (*)(sd_bus_message*, void*, BusError*);
   X(int, bus_message_get_type, sd_bus_message*, uint8_t*)                               \
   X(int, bus_message_get_reply_cookie, sd_bus_message*, uint64_t*)                      \
   X(const char*, bus_message_get_destination, sd_bus_message*)                          \
+  X(const char*, bus_message_get_sender, sd_bus_message*)                               \
+  X(const char*, bus_message_get_interface, sd_bus_message*)                            \
+  X(const char*, bus_message_get_signature, sd_bus_message*, int)                       \
   X(const char*, bus_message_get_path, sd_bus_message*)                                 \
   X(const char*, bus_message_get_member, sd_bus_message*)                               \
   X(const BusError*, bus_message_get_error, sd_bus_message*)                            \
@@ -74,6 +79,8 @@ using BusHandler = int (*)(sd_bus_message*, void*, BusError*);
   X(int, journal_previous, sd_journal*)                                                 \
   X(int, journal_get_data, sd_journal*, const char*, const void**, size_t*)             \
   X(int, journal_get_realtime_usec, sd_journal*, uint64_t*)                             \
+  X(int, journal_get_monotonic_usec, sd_journal*, uint64_t*, void*)                     \
+  X(void, journal_flush_matches, sd_journal*)                                           \
   X(int, journal_get_fd, sd_journal*)                                                   \
   X(int, journal_wait, sd_journal*, uint64_t)
 // clang-format on

@@ -10,7 +10,8 @@ export interface BusAddress {
 
 /** `Bus` in native/systemd/bus.h. After `close`, the listener is not called again. */
 export interface NativeBus {
-  send(id: number, packedCalls: string): void;
+  /** It takes over `fds`. Without any calls, it cancels the request that had this id. */
+  send(id: number, packedCalls: string, fds?: number[]): void;
   follow(signal: string, followed: boolean): void;
   close(): void;
 }
@@ -27,11 +28,13 @@ interface JournalSource {
 /** `Options` in native/systemd/journal_reader.h. */
 export interface JournalStart extends JournalSource {
   patterns: string[];
-  ofUserUnits: boolean;
+  unitFields: string[];
   follows: boolean;
   cursor: string;
   lines: number | undefined;
   sinceUsec: number;
+  untilUsec: number | undefined;
+  newSinceUsec: number | undefined;
 }
 
 /** Each request brings the listener one batch. Without `waits` it is empty at the end. */
@@ -41,7 +44,12 @@ export interface NativeJournal {
 }
 
 interface SystemdPart {
-  openBus(address: BusAddress, listener: BusListener, host: NativeHost): NativeBus | NativeFailure;
+  duplicateFd(fd: number): number | NativeFailure;
+  openBus(
+    options: BusAddress & { exact?: boolean },
+    listener: BusListener,
+    host: NativeHost,
+  ): NativeBus | NativeFailure;
   openJournal(options: JournalStart, listener: BusListener): NativeJournal | NativeFailure;
   notify(socket: string, text: string, fds: number[], waitMs: number): NativeFailure | undefined;
 }
@@ -59,7 +67,13 @@ export interface JournalQuery extends JournalSource {
   maxLines: number;
   awaited: string[];
   waitMs: number;
+  entry?: string | undefined;
 }
+
+export const listBootsCall: NativeCall<JournalSource, string[]> = {
+  name: 'listBoots',
+  staysOutside: true,
+};
 
 export const readJournalCall: NativeCall<JournalQuery, string[]> = {
   name: 'readJournal',

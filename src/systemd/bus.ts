@@ -3,21 +3,14 @@
 
 import { HostStateError, hasCode } from '../base/errors.js';
 import { requireSameHost } from '../base/fields.js';
-import {
-  abortError,
-  Deadline,
-  formatDuration,
-  type Host,
-  onLimit,
-  timeoutError,
-} from '../base/limits.js';
+import { abortError, Deadline, formatDuration, type Host, timeoutError } from '../base/limits.js';
 import { exponential, retry } from '../base/retry.js';
-import { channels, trace } from '../base/trace.js';
-import { holdEventLoop, onHostClose } from '../binding/call.js';
-import type { BusAddress, NativeBus } from '../binding/systemd.js';
+import { onHostClose } from '../binding/call.js';
+import type { BusAddress } from '../binding/systemd.js';
 import { addressesOf, type Refusal, type Transport, unreachableError } from './addresses.js';
-import { type Calls, isFault, MANAGER_PATH, methodsOf, type Reply } from './calls.js';
+import { type Calls, MANAGER_PATH, type Reply } from './calls.js';
 import { openConnection } from './connection.js';
+import { awaitReplies, type Connection } from './dbus/connection.js';
 import { type Attempt, closedError, valuesOf } from './errors.js';
 import type { Scope } from './unit-name.js';
 
@@ -37,7 +30,7 @@ type SignalListener = (body: unknown[], path?: string) => void;
 
 interface Pending {
   calls: Calls;
-  sends: number;
+  sendsLeft: number;
   settle(outcome: Reply[] | 'closed' | 'dropped'): void;
 }
 
@@ -73,7 +66,7 @@ export class Bus {
   readonly #pending = new Map<number, Pending>();
   readonly #listeners = new Map<string, Set<SignalListener>>();
   #address: BusAddress | undefined;
-  #connection: NativeBus | undefined;
+  #connection: Connection | undefined;
   #reconnecting: AbortController | undefined;
   #closed = false;
   #lastId = 0;
@@ -113,40 +106,34 @@ export class Bus {
     return this.#closed;
   }
 
-  /** Sends calls, and gives a reply for each. `what` names the work for an error. */
-  async send(calls: Calls, what: string, deadline: Deadline): Promise<Reply[]> {
+  /**
+   * Sends calls, and gives a reply for each. `what` names the work for an error. With `once`, they
+   * are not sent again after a lost connection.
+   */
+  async send(calls: Calls, what: string, deadline: Deadline, once = false): Promise<Reply[]> {
     requireSameHost(deadline, this.host);
     if (this.#closed) throw closedError(what);
-    if (deadline.signal?.aborted) throw abortError(what, deadline.signal);
-    if (deadline.timeoutMs === 0) throw timeoutError(what, deadline);
     const id = ++this.#lastId;
-    const ended = channels.bus.hasSubscribers
-      ? trace(channels.bus, methodsOf(calls), what)
-      : undefined;
-    const release = holdEventLoop();
-    let disarm: (() => void) | undefined;
-    const outcome = await new Promise<Reply[] | string>((settle) => {
-      const pending = { calls, sends: 0, settle };
+    const outcome = await awaitReplies(calls, what, deadline, (settle) => {
+      const pending = { calls, sendsLeft: once ? 1 : MAX_SENDS, settle };
       this.#pending.set(id, pending);
       this.#transmit(id, pending);
-      disarm = onLimit(deadline, settle);
     });
     this.#pending.delete(id);
-    disarm?.();
-    release();
     this.#stopReconnectingIfIdle();
-    ended?.(typeof outcome === 'string' ? outcome : (outcome.find(isFault)?.name ?? 'ok'));
-    if (typeof outcome === 'string') throw this.#giveUp(outcome, what, deadline);
-    return outcome;
+    if (typeof outcome !== 'string') return outcome;
+    if (outcome !== 'dropped' || !once) throw this.#giveUp(outcome, what, deadline);
+    const message = `systemd hung up during ${what}; its outcome is unknown`;
+    throw new HostStateError('ERR_NO_SYSTEMD', message);
   }
 
   /** Sends one call, and gives what it returned or throws its error. */
   async call<Values extends unknown[]>(
     call: Calls,
-    attempt: Omit<Attempt, 'scope'>,
+    attempt: Omit<Attempt, 'scope'> & { once?: boolean | undefined },
     deadline: Deadline,
   ): Promise<Values> {
-    const [reply] = await this.send(call, attempt.what, deadline);
+    const [reply] = await this.send(call, attempt.what, deadline, attempt.once);
     return valuesOf<Values>(reply, { ...attempt, scope: this.scope });
   }
 
@@ -191,7 +178,7 @@ export class Bus {
 
   #transmit(id: number, pending: Pending): void {
     if (!this.#connection) void this.#reconnect();
-    else if (++pending.sends > MAX_SENDS) pending.settle('dropped');
+    else if (pending.sendsLeft-- <= 0) pending.settle('dropped');
     else this.#connection.send(id, pending.calls);
   }
 
@@ -200,7 +187,7 @@ export class Bus {
   }
 
   #connect(address: BusAddress, deadline: Deadline): Promise<void> {
-    const opened = (connection: NativeBus): void => {
+    const opened = (connection: Connection): void => {
       this.#address = address;
       this.#connection = connection;
       this.#reconnecting = undefined;
@@ -214,7 +201,6 @@ export class Bus {
       this.#pending.delete(id);
     };
     const lost = (): void => {
-      this.#connection?.close();
       this.#connection = undefined;
       if (this.#isNeeded) void this.#reconnect();
     };

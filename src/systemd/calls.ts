@@ -1,9 +1,11 @@
 // D-Bus calls to systemd, in the form that native/systemd/message.h unpacks.
+import { packCall, type Target } from './dbus/encode.js';
 import { objectPath, typeOf } from './unit-name.js';
 
 export const SYSTEMD = 'org.freedesktop.systemd1';
 export const MANAGER_PATH = '/org/freedesktop/systemd1';
 export const MANAGER = `${SYSTEMD}.Manager`;
+export const MANAGER_OBJECT: Target = [SYSTEMD, MANAGER_PATH, MANAGER];
 export const UNIT = `${SYSTEMD}.Unit`;
 export const PROPERTIES = 'org.freedesktop.DBus.Properties';
 
@@ -30,36 +32,21 @@ export function kindOf({ name }: Fault): string {
   return name.slice(name.lastIndexOf('.') + 1);
 }
 
-/** No string may hold a NUL: it would be read as the end of a word. */
-export function pack(
-  [destination, path, iface]: readonly [string, string, string],
-  member: string,
-  args: readonly Argument[],
-): Calls {
-  let types = '';
-  let words = '';
-  for (const argument of args) {
-    if (typeof argument === 'string') {
-      types += 's';
-      words += `${argument}\0`;
-    } else if (typeof argument === 'boolean') {
-      types += 'b';
-      words += argument ? '1\0' : '0\0';
-    } else {
-      types += 'a';
-      words += `${[argument.length, ...argument].join('\0')}\0`;
-    }
-  }
-  return `${destination}\0${path}\0${iface}\0${member}\0${types}\0${words}`;
+/** A call whose signature follows from its arguments. */
+export function pack(target: Target, member: string, args: readonly Argument[]): Calls {
+  let signature = '';
+  for (const one of args)
+    signature += typeof one === 'string' ? 's' : typeof one === 'boolean' ? 'b' : 'as';
+  return packCall(target, member, signature, args);
 }
 
 export function managerCall(member: string, ...args: Argument[]): Calls {
-  return pack([SYSTEMD, MANAGER_PATH, MANAGER], member, args);
+  return pack(MANAGER_OBJECT, member, args);
 }
 
 /** The names of the methods, each once. */
 export function methodsOf(calls: Calls): string {
-  const found = calls.matchAll(/\0\/[^\0]*\0org\.freedesktop\.[\w.]+\0(\w+)\0/g);
+  const found = calls.matchAll(/\0\/[^\0]*\0\w+\.[\w.]+\0(\w+)\0/g);
   return [...new Set(Array.from(found, ([, method]) => method))].join(', ');
 }
 

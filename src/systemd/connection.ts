@@ -1,9 +1,8 @@
 // One connection to systemd, from its handshake to its loss.
 
-import { SystemError } from '../base/errors.js';
 import { type CallOptions, within } from '../base/limits.js';
-import { holdEventLoop, nativeHostOf } from '../binding/call.js';
-import { type BusAddress, type NativeBus, systemdAddon } from '../binding/systemd.js';
+import { holdEventLoop } from '../binding/call.js';
+import type { BusAddress } from '../binding/systemd.js';
 import {
   type Calls,
   isFault,
@@ -16,20 +15,18 @@ import {
   type Reply,
   SYSTEMD,
 } from './calls.js';
+import { BROKER, Connection, type RawSignal } from './dbus/connection.js';
 import { SystemdError } from './errors.js';
 
-export interface ConnectionListener {
+export interface SystemdListener {
   /** systemd has answered, and sends its signals. */
-  opened(connection: NativeBus): void;
+  opened(connection: Connection): void;
   replies(id: number, replies: Reply[]): void;
   signal(member: string, path: string, body: unknown[]): void;
   lost(): void;
 }
 
-type BusEvent = [id: number, replies: Reply[]] | [path: string, member: string, body: unknown[]];
-
 const HANDSHAKE_ID = 0;
-const BROKER = ['org.freedesktop.DBus', '/org/freedesktop/DBus', 'org.freedesktop.DBus'] as const;
 const OWNER_CHANGED = `NameOwnerChanged ${BROKER[1]}`;
 const MATCH_RULES = [
   `sender='${BROKER[0]}',member='NameOwnerChanged',arg0='${SYSTEMD}'`,
@@ -53,7 +50,7 @@ function handshake({ brokered }: BusAddress): Calls {
 /** Rejects, or calls `listener.opened` and resolves. Closing the connection is then up to it. */
 export async function openConnection(
   address: BusAddress,
-  listener: ConnectionListener,
+  listener: SystemdListener,
   limits: CallOptions,
 ): Promise<void> {
   let isOpen = false;
@@ -61,53 +58,36 @@ export async function openConnection(
   const answered = new Promise<void>((resolve, reject) => {
     settle = (error) => (error ? reject(error) : resolve());
   });
-  const lose = (error: Error): false => {
+  const lose = (error: Error): void => {
+    connection.close();
     if (isOpen) listener.lost();
     else settle(error);
-    return false;
   };
   const refusal = (message: string): Error => new SystemdError('ERR_NO_SYSTEMD', message);
-
-  /** Returns whether the connection is still open. */
-  const handle = (event: BusEvent): boolean => {
-    if (event.length === 3) {
-      const [path, member, body] = event;
-      const signal = `${member} ${path}`;
-      // On a message bus, a re-executing systemd only gives up its name.
-      if (signal === OWNER_CHANGED) return body[1] === '' || lose(refusal('systemd left the bus'));
-      listener.signal(member, path, body);
-      return true;
-    }
-    const [id, replies] = event;
-    const fault = id === HANDSHAKE_ID ? replies.find(isFault) : replies.find(isSystemdAway);
-    if (isFault(fault)) return lose(refusal(fault.message));
-    if (id === HANDSHAKE_ID) {
-      isOpen = true;
-      listener.opened(native as NativeBus);
-      settle();
-    } else {
-      listener.replies(id, replies);
-    }
-    return true;
+  const signal = ([path, member, body]: RawSignal): void => {
+    if (`${member} ${path}` !== OWNER_CHANGED) listener.signal(member, path, body);
+    // On a message bus, a re-executing systemd only gives up its name.
+    else if (body[1] !== '') lose(refusal('systemd left the bus'));
   };
-
-  const native = systemdAddon().openBus(
-    address,
-    (message) => {
-      if (typeof message === 'string') (JSON.parse(message) as BusEvent[]).every(handle);
-      else lose(new SystemError(message));
-    },
-    nativeHostOf(limits),
-  );
-  if ('errno' in native) throw new SystemError(native);
+  const replies = (id: number, answers: Reply[]): void => {
+    const fault = id === HANDSHAKE_ID ? answers.find(isFault) : answers.find(isSystemdAway);
+    if (isFault(fault)) lose(refusal(fault.message));
+    else if (id !== HANDSHAKE_ID) listener.replies(id, answers);
+    else {
+      isOpen = true;
+      listener.opened(connection);
+      settle();
+    }
+  };
+  const connection = new Connection(address, { replies, signal, lost: lose }, limits);
 
   const release = holdEventLoop();
   try {
-    native.follow(OWNER_CHANGED, address.brokered);
-    native.send(HANDSHAKE_ID, handshake(address));
+    connection.follow(OWNER_CHANGED, address.brokered);
+    connection.send(HANDSHAKE_ID, handshake(address));
     await within(answered, 'connecting to systemd', limits);
   } catch (error) {
-    native.close();
+    connection.close();
     throw error;
   } finally {
     release();

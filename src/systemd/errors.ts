@@ -11,7 +11,7 @@ interface SystemdDetails extends ErrorDetails {
   journal?: string[];
 }
 
-/** Something that systemd refused, or a job that went wrong. */
+/** Something that systemd or another service on the bus refused, or a job that went wrong. */
 export class SystemdError extends HostStateError {
   /** The unit at fault. */
   declare readonly unit?: string;
@@ -46,7 +46,10 @@ export interface Attempt {
   unit?: string;
 }
 
-function codeAndAdvice(kind: string, { scope, unit }: Attempt): [code: string, advice?: string] {
+function codeAndAdvice(
+  kind: string,
+  { scope, unit, what }: Attempt,
+): [code: string, advice?: string] {
   const user = scope === 'user' ? ' --user' : '';
   switch (kind) {
     case 'NoSuchUnit':
@@ -69,6 +72,7 @@ function codeAndAdvice(kind: string, { scope, unit }: Attempt): [code: string, a
     case 'JobTypeNotApplicable':
       return ['ERR_SYSTEMD_REFUSED', 'To be reloaded, a service needs ExecReload='];
     case 'UnitExists':
+      if (what.startsWith('starting')) return ['ERR_SYSTEMD_REFUSED', 'Choose another name'];
       return ['ERR_SYSTEMD_REFUSED', 'Move that file away first; it is never overwritten'];
     default:
       return ['ERR_SYSTEMD_REFUSED'];

@@ -107,8 +107,8 @@ export function readInstall(unit: string, texts: readonly string[], version: num
   for (const [key, [folder, since]] of Object.entries(DEPENDENCIES)) {
     if (version < since) continue;
     for (const other of expand(key, name).filter(isUnitName)) {
-      // Since version 250 a template can be linked to another, which passes its instance on.
-      if (!isTemplate(name) || (other.includes('@') && version >= 250)) {
+      // Since version 249 a template can be linked to another, which passes its instance on.
+      if (!isTemplate(name) || (other.includes('@') && version >= 249)) {
         dependencies.push(`${other}.${folder}/${name}`);
       } else needsInstance ||= unresolved.length === 0;
     }

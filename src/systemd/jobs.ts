@@ -2,7 +2,7 @@
 import { racedError } from '../base/errors.js';
 import { type Deadline, formatDuration } from '../base/limits.js';
 import { type Bus, JOB_REMOVED, RECONNECTED } from './bus.js';
-import { managerCall, typeInterface } from './calls.js';
+import { type Calls, managerCall, typeInterface } from './calls.js';
 import { jobError, stillBusyError, wasSkipped } from './diagnosis.js';
 import { loadError, SystemdError } from './errors.js';
 import { LiveUnit } from './live-unit.js';
@@ -41,7 +41,7 @@ export interface Job {
   assumes?: ((phase: Phase, hasJob: boolean) => boolean) | undefined;
 }
 
-async function waitFor(
+export async function waitFor(
   live: LiveUnit,
   holds: () => boolean,
   what: string,
@@ -89,10 +89,17 @@ async function restartsDirectly({ bus, name }: LiveUnit, deadline: Deadline): Pr
   return (await readKnownProperties(bus, name, ['RestartMode'], deadline)).RestartMode === 'direct';
 }
 
-async function queueAndWait(
+interface JobRequest {
+  /** It returns the path of the job. */
+  call: Calls;
+  what: string;
+  isStop?: boolean;
+  once?: boolean;
+}
+
+export async function queueAndWait(
   live: LiveUnit,
-  [method, mode]: [string, JobMode],
-  what: string,
+  { call, what, isStop, once }: JobRequest,
   deadline: Deadline,
 ): Promise<JobEnd> {
   const { bus, name: unit } = live;
@@ -102,7 +109,7 @@ async function queueAndWait(
   let crash: Properties | undefined;
   const noteCrash = (): void => {
     const isDown = awaitsRestart(live.status);
-    if (isDown && !wasDown && method !== 'StopUnit') crash ??= { ...live.properties };
+    if (isDown && !wasDown && !isStop) crash ??= { ...live.properties };
     wasDown = isDown;
   };
   live.listeners.add(noteCrash);
@@ -123,8 +130,7 @@ async function queueAndWait(
     }),
   ];
   try {
-    const call = managerCall(method, unit, mode);
-    const [path] = await bus.call<[string]>(call, { what, unit }, deadline);
+    const [path] = await bus.call<[string]>(call, { what, unit, once }, deadline);
     const id = Number(path.slice(path.lastIndexOf('/') + 1));
     const isGone = (): boolean => hadGap && live.jobId !== id;
     while (!ends.has(id)) {
@@ -202,8 +208,7 @@ async function runAndVerify(live: LiveUnit, job: Job, deadline: Deadline): Promi
 
   const { id, jobResult, hasCrashed, properties } = await queueAndWait(
     live,
-    [method, job.mode ?? 'replace'],
-    what,
+    { call: managerCall(method, live.name, job.mode ?? 'replace'), what, isStop: type === 'stop' },
     deadline,
   );
   const failure = (seen: Properties, headline = `${what} failed`): Promise<SystemdError> =>

@@ -1,8 +1,8 @@
 import type { Deadline } from '../base/limits.js';
 import { call, nativeHostOf } from '../binding/call.js';
-import { readJournalCall } from '../binding/systemd.js';
+import { type JournalQuery, readJournalCall } from '../binding/systemd.js';
 import type { Bus } from './bus.js';
-import type { Scope } from './unit-name.js';
+import { unitMatches } from './journal-filters.js';
 
 const MAX_LINES = 10;
 const LONGEST_READ_MS = 5000;
@@ -15,27 +15,55 @@ export interface JournalRange {
   awaited: string[];
 }
 
-/** What a unit wrote, and what systemd said of it; see `JournalSource` in native/systemd/journal.h. */
-export function unitMatches(scope: Scope, unit: string): string[] {
-  const uid = `_UID=${process.geteuid?.()}`;
-  return scope === 'system'
-    ? [`_SYSTEMD_UNIT=${unit}`, '', `UNIT=${unit}`, '_PID=1']
-    : [`_SYSTEMD_USER_UNIT=${unit}`, uid, '', `USER_UNIT=${unit}`, uid];
-}
+type Source = Pick<Bus, 'scope' | 'host'>;
 
-/** The unit's last lines. They only add detail to an error, so this never fails. */
-export async function lastJournalLines(
-  { scope, host }: Pick<Bus, 'scope' | 'host'>,
-  unit: string,
-  range: JournalRange,
+/** The messages of the last entries that match. They only add detail, so a failure gives none. */
+export async function lastMessages(
+  { host }: Source,
+  query: Partial<JournalQuery> & { matches: string[] },
   deadline: Deadline,
 ): Promise<string[]> {
   const timeoutMs = Math.min(LONGEST_READ_MS, deadline.timeoutMs * 0.8);
   const waitMs = Math.floor(Math.min(LONGEST_WAIT_MS, timeoutMs / 2));
-  const query = { ...range, matches: unitMatches(scope, unit), maxLines: MAX_LINES, waitMs };
-  const placement = { what: `reading the journal of ${unit}` };
   const limits = { signal: deadline.signal, timeoutMs, host };
-  return call(readJournalCall, { ...query, host: nativeHostOf(limits) }, placement, limits).catch(
-    () => [],
+  const all = {
+    sinceUsec: 0,
+    awaited: [],
+    maxLines: MAX_LINES,
+    waitMs,
+    ...query,
+    host: nativeHostOf(limits),
+  };
+  return call(readJournalCall, all, { what: 'reading the journal' }, limits).catch(() => []);
+}
+
+/** What the unit last wrote, and what systemd said of it. */
+export function lastJournalLines(
+  source: Source,
+  unit: string,
+  range: JournalRange,
+  deadline: Deadline,
+): Promise<string[]> {
+  return lastMessages(source, { ...range, matches: unitMatches(source.scope, [unit]) }, deadline);
+}
+
+/** The match for what this systemd itself has logged. */
+export function fromSystemd({ scope }: Source): string {
+  return scope === 'system' ? '_PID=1' : `_UID=${process.geteuid?.()}`;
+}
+
+/**
+ * Logs `message`, and resolves to whether it was then read back. journald takes its mail in order,
+ * so by then all that systemd logged earlier can be read too.
+ */
+export async function syncJournal(
+  source: Source,
+  message: string,
+  deadline: Deadline,
+): Promise<boolean> {
+  const mark = `HOSTSTATE_MARK=${process.getBuiltinModule('node:crypto').randomUUID()}`;
+  const entry = `MESSAGE=${message}\nPRIORITY=6\nSYSLOG_IDENTIFIER=hoststate\n${mark}\n`;
+  return (
+    (await lastMessages(source, { matches: [mark], awaited: [mark], entry }, deadline)).length > 0
   );
 }

@@ -19,7 +19,15 @@ import { holdEventLoop, nativeHostOf, onHostClose } from '../binding/call.js';
 import type { NativeFailure } from '../binding/failure.js';
 import { type JournalStart, systemdAddon } from '../binding/systemd.js';
 import { closedError, SystemdError } from './errors.js';
-import { unitMatches } from './journal-tail.js';
+import {
+  bootField,
+  bootId,
+  matchField,
+  oneOrMore,
+  ownMachineMatches,
+  unitFields,
+  unitMatches,
+} from './journal-filters.js';
 import { isPattern, type Scope, scopeField, unitNameOrPattern } from './unit-name.js';
 
 const PRIORITIES = ['emerg', 'alert', 'crit', 'err', 'warning', 'notice', 'info', 'debug'] as const;
@@ -32,6 +40,18 @@ export interface JournalOptions extends CallOptions {
   scope?: Scope | undefined;
   /** None from before this time, which may be in milliseconds since the epoch. */
   since?: Date | number | undefined;
+  /** None from after this time. It also ends `follow`. */
+  until?: Date | number | undefined;
+  /** Only those with one of these syslog tags, as `journalctl -t`. */
+  identifier?: string | readonly string[] | undefined;
+  /** Only those with these fields, and of several values for one field any. In a list, `+` means "or". */
+  match?:
+    | string
+    | readonly string[]
+    | Readonly<Record<string, string | number | readonly (string | number)[]>>
+    | undefined;
+  /** Only those of one boot: `true` or 0 for the last, -1 for the one before, 1 for the first, or its id. */
+  boot?: boolean | number | string | undefined;
   /** Start after the entry that had this `cursor`. */
   cursor?: string | undefined;
   /** Only those of this priority or a graver one: from 0, `emerg`, to 7, `debug`. */
@@ -63,6 +83,10 @@ interface Settings extends CallOptions {
   units: string[];
   scope: Scope;
   since: number | undefined;
+  until: number | undefined;
+  identifier: string[];
+  match: string[];
+  boot: number | string | undefined;
   cursor: string | undefined;
   priority: number | undefined;
   lines: number | undefined;
@@ -94,6 +118,13 @@ const FIELDS: Fields<Settings> = {
   units: withDefault(unitsField, []),
   scope: scopeField,
   since: optional(timeField),
+  until: optional(timeField),
+  identifier: withDefault(
+    (value, name) => oneOrMore(value, name).map((one) => text(one, name)),
+    [],
+  ),
+  match: withDefault(matchField, []),
+  boot: optional(bootField),
   cursor: optional(text),
   priority: optional(priorityField),
   lines: optional(integer(0)),
@@ -136,38 +167,36 @@ function journalError(failure: NativeFailure): HostStateError {
   );
 }
 
-// Below another root the library also reads the journals that were copied there from other machines.
-async function ownMachineMatches(limits: CallOptions): Promise<string[]> {
-  if (!limits.host) return [];
-  const { readTextFile } = await import('../fs/text-files.js');
-  const id = (await readTextFile('/etc/machine-id', limits))?.trim() ?? '';
-  return /^[\da-f]{32}$/.test(id) ? [`_MACHINE_ID=${id}`] : [];
-}
+const toUsec = (ms: number | undefined): number | undefined => ms && Math.round(ms * 1000);
 
-async function startOf(settings: Settings): Promise<JournalStart> {
-  const { units, scope, priority, since = 0, cursor = '', lines, follow } = settings;
+async function startOf(
+  settings: Settings,
+  newSinceUsec: number | undefined,
+): Promise<JournalStart> {
+  const { units, scope, priority, identifier, boot, cursor = '', lines, follow } = settings;
   const patterns = units.some(isPattern) ? units : [];
-  const ofUser = scope === 'user' ? [`_UID=${process.geteuid?.()}`] : [];
+  const ofUser = scope === 'user' && units.length === 0 ? [`_UID=${process.geteuid?.()}`] : [];
+  const ofMachine = await ownMachineMatches(settings);
   const conditions = [
-    patterns.length > 0 || units.length === 0
-      ? ofUser
-      : units.flatMap((unit) => ['', ...unitMatches(scope, unit)]).slice(1),
-    priority === undefined
-      ? []
-      : PRIORITIES.slice(0, priority + 1).map((_, level) => `PRIORITY=${level}`),
-    await ownMachineMatches(settings),
+    ofUser,
+    patterns.length > 0 ? [] : unitMatches(scope, units),
+    PRIORITIES.slice(0, (priority ?? -1) + 1).map((_, level) => `PRIORITY=${level}`),
+    identifier.map((one) => `SYSLOG_IDENTIFIER=${one}`),
+    boot === undefined ? [] : [`_BOOT_ID=${await bootId(boot, ofMachine, settings)}`],
+    settings.match,
+    ofMachine,
   ];
-  const matches = conditions.flatMap((words) => (words.length > 0 ? [...words, '&'] : []));
-  const sinceUsec = Math.round(since * 1000);
   return {
     host: nativeHostOf(settings),
-    matches,
+    matches: conditions.flatMap((words) => (words.length > 0 ? [...words, '&'] : [])),
     patterns,
-    ofUserUnits: scope === 'user',
+    unitFields: unitFields(scope).map((words) => words.join(' ')),
     follows: follow,
     cursor,
     lines,
-    sinceUsec,
+    sinceUsec: toUsec(settings.since) ?? 0,
+    untilUsec: toUsec(settings.until),
+    newSinceUsec,
   };
 }
 
@@ -181,12 +210,15 @@ function rowsOf(outcome: string | NativeFailure, settings: Settings): Row[] | un
   throw outcome === 'abort' ? abortError(what, settings.signal) : closedError(what);
 }
 
-async function* read(settings: Settings): AsyncGenerator<JournalEntry, void> {
+async function* read(
+  settings: Settings,
+  newSinceUsec?: number,
+): AsyncGenerator<JournalEntry, void> {
   const { signal, follow, scope } = settings;
   let settle: (outcome: string | NativeFailure) => void = () => {};
   // A failure may come while the consumer is busy.
   let failure: NativeFailure | 'closed' | undefined;
-  const reader = systemdAddon().openJournal(await startOf(settings), (message) => {
+  const reader = systemdAddon().openJournal(await startOf(settings, newSinceUsec), (message) => {
     if (typeof message === 'object') failure = message;
     settle(message);
   });
@@ -215,8 +247,9 @@ async function* read(settings: Settings): AsyncGenerator<JournalEntry, void> {
       const outcome = signal?.aborted ? 'abort' : (failure ?? (await ask(waits)));
       const rows = rowsOf(outcome, settings);
       if (!rows) return;
+      // A wait for entries gives none only when `until` has come.
+      if (rows.length === 0 && (waits || !follow)) return;
       waits = rows.length === 0;
-      if (waits && !follow) return;
       for (const row of rows) if (!signal?.aborted) yield toEntry(row, scope);
     }
   } finally {
@@ -235,9 +268,5 @@ export function journal(options: JournalOptions = {}): AsyncGenerator<JournalEnt
     throw invalidField('lines', "can't go with cursor");
   // What comes between this call and the start of the loop is new too.
   const isOnlyNew = settings.lines === 0 && settings.follow;
-  return read(
-    isOnlyNew
-      ? { ...settings, lines: undefined, since: Math.max(settings.since ?? 0, Date.now()) }
-      : settings,
-  );
+  return read(settings, isOnlyNew ? Number(process.hrtime.bigint() / 1000n) : undefined);
 }

@@ -56,6 +56,19 @@ export class LiveUnit {
     }
   }
 
+  /** For a unit that is about to be made, so that there is nothing to read. */
+  static ofTransient(bus: Bus, unit: string, description: unknown): LiveUnit {
+    const live = new LiveUnit(bus, unit);
+    Object.assign(live.properties, {
+      Id: unit,
+      Description: description,
+      LoadState: 'loaded',
+      UnitFileState: 'transient',
+      Job: [0, '/'],
+    });
+    return live;
+  }
+
   /** Follows the unit while `work` runs. */
   static async during<T>(
     bus: Bus,

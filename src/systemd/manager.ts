@@ -5,6 +5,7 @@ import {
   expected,
   type Field,
   type Fields,
+  integer,
   invalidField,
   listOf,
   milliseconds,
@@ -17,13 +18,24 @@ import {
 } from '../base/fields.js';
 import { type CallOptions, Deadline } from '../base/limits.js';
 import type { Transport } from './addresses.js';
+import { settingsField, type UnitProperties } from './assignments.js';
 import { Bus } from './bus.js';
-import { getCalls, isFault, kindOf, MANAGER, MANAGER_PATH, managerCall } from './calls.js';
+import {
+  getCalls,
+  isFault,
+  kindOf,
+  MANAGER,
+  MANAGER_OBJECT,
+  MANAGER_PATH,
+  managerCall,
+} from './calls.js';
+import { busString, packCall } from './dbus/encode.js';
 import { loadError, valuesOf } from './errors.js';
 import { type JobMode, type JobType, runJob } from './jobs.js';
 import { listUnits, type UnitSummary } from './list.js';
 import { readAllProperties, readProperties, readStatusProperties } from './properties.js';
 import { toStatus, type UnitStatus } from './status.js';
+import { newUnitName, type Settings, setProperties, startTransient } from './transient.js';
 import {
   changeUnitFile,
   daemonReload,
@@ -31,7 +43,9 @@ import {
   type UnitFileAction,
   type UnitFileChange,
 } from './unit-files.js';
-import { type Scope, scopeField, unitName, unitNameOrPattern } from './unit-name.js';
+import { type Scope, scopeField, typeOf, unitName, unitNameOrPattern } from './unit-name.js';
+import { parseSignal } from './unit-settings.js';
+import { readUsage, type UnitUsage } from './usage.js';
 import { UnitWatcher } from './watcher.js';
 
 /** The options of `connect`. Its limits are for connecting alone. */
@@ -64,6 +78,46 @@ export interface ListOptions extends CallOptions {
   patterns?: readonly string[] | undefined;
   /** Load, active or sub states, such as `failed`. */
   states?: readonly string[] | undefined;
+}
+
+/** The options of `run`. */
+export interface RunOptions extends CallOptions {
+  /** The name of the service. A new one by default. */
+  unit?: string | undefined;
+  /** As for `systemd-run -p`, such as `{ MemoryMax: '64M' }`. */
+  properties?: UnitProperties | undefined;
+  /** Resolve when the command has ended, however it did. `timeoutMs` is then the limit for that. */
+  wait?: boolean | undefined;
+}
+
+/** The options of `scope`. */
+export interface ScopeOptions extends Omit<RunOptions, 'wait'> {
+  /** The processes to move into it, as systemd numbers them. */
+  pids: readonly number[];
+}
+
+/** The options of `kill`. */
+export interface KillOptions extends CallOptions {
+  /** Which of the unit's processes. `all` by default. */
+  whom?: 'all' | 'main' | 'control' | undefined;
+}
+
+/** The options of `setProperties`. */
+export interface SetPropertiesOptions extends CallOptions {
+  /** Only until the next boot. */
+  runtime?: boolean | undefined;
+}
+
+type TransientOptions = CallOptions & { unit: string | undefined; properties: Settings };
+
+function transientFields(type: string): Fields<TransientOptions> {
+  const unit: Field<string> = (value, name) => {
+    const given = text(value, name);
+    const full = unitName(unitName(given) === given ? given : `${given}.${type}`);
+    if (typeOf(full) !== type) throw expected(name, `the name of a ${type}`, value);
+    return full;
+  };
+  return { ...callFields, unit: optional(unit), properties: withDefault(settingsField, []) };
 }
 
 const texts = withDefault(listOf(text), []);
@@ -113,11 +167,6 @@ export class Manager implements AsyncDisposable {
   /** @internal */
   constructor(bus: Bus) {
     this.#bus = bus;
-  }
-
-  /** Which systemd this is. */
-  get scope(): Scope {
-    return this.#bus.scope;
   }
 
   /** The unit's status. One that does not exist has the `loadState` `not-found`. */
@@ -176,10 +225,87 @@ export class Manager implements AsyncDisposable {
     return this.#job('reload-or-restart', unit, options);
   }
 
+  /** Runs a command as a transient service. Resolves once it runs or, with `wait`, has ended. */
+  async run(argv: readonly string[], options?: RunOptions): Promise<UnitStatus> {
+    const words = listOf(busString)(argv, 'argv');
+    if (!words[0]) throw invalidField('argv', 'must start with a program');
+    const {
+      unit = newUnitName('service'),
+      properties,
+      wait,
+      ...limits
+    } = read<TransientOptions & { wait: boolean }>(options, {
+      ...transientFields('service'),
+      wait: withDefault(boolean, false),
+    });
+    return startTransient(
+      this.#bus,
+      { unit, settings: properties, argv: words, wait },
+      new Deadline(limits),
+    );
+  }
+
+  /** Moves running processes into a new scope unit, which lasts until the last of them has ended. */
+  async scope(options: ScopeOptions): Promise<UnitStatus> {
+    const {
+      unit = newUnitName('scope'),
+      properties,
+      pids,
+      ...limits
+    } = read<TransientOptions & { pids: number[] }>(options, {
+      ...transientFields('scope'),
+      pids: listOf(integer(1, 2 ** 31 - 1)),
+    });
+    if (pids.length === 0) throw invalidField('pids', 'must have at least one process');
+    return startTransient(this.#bus, { unit, settings: properties, pids }, new Deadline(limits));
+  }
+
+  /** Sends a signal, `SIGTERM` by default, to the unit's processes. It does not wait for them. */
+  async kill(
+    unit: string,
+    signal: string | number = 'SIGTERM',
+    options?: KillOptions,
+  ): Promise<void> {
+    const name = unitName(unit);
+    const { whom, ...limits } = read<CallOptions & { whom: string }>(options, {
+      ...callFields,
+      whom: withDefault(oneOf('all', 'main', 'control'), 'all'),
+    });
+    const call = packCall(MANAGER_OBJECT, 'KillUnit', 'ssi', [
+      name,
+      whom,
+      parseSignal(signal, 'signal'),
+    ]);
+    await this.#bus.call(
+      call,
+      { what: `signalling ${name}`, unit: name, once: true },
+      new Deadline(limits),
+    );
+  }
+
+  /** As `systemctl set-property`: it takes effect at once, and lasts unless `runtime` is set. */
+  async setProperties(
+    unit: string,
+    properties: UnitProperties,
+    options?: SetPropertiesOptions,
+  ): Promise<void> {
+    const settings = settingsField(properties, 'properties');
+    const { runtime, ...limits } = read<CallOptions & { runtime: boolean }>(options, {
+      ...callFields,
+      runtime: withDefault(boolean, false),
+    });
+    return setProperties(this.#bus, unitName(unit), { settings, runtime }, new Deadline(limits));
+  }
+
+  /** The memory, CPU time, tasks and I/O of the unit's processes. */
+  async usage(unit: string, options?: CallOptions): Promise<UnitUsage> {
+    return readUsage(this.#bus, unitName(unit), readDeadline(options));
+  }
+
   /** Makes a failed unit inactive, and lets one that was started too often start again. */
   async resetFailed(unit: string, options?: CallOptions): Promise<void> {
     const [name, deadline] = [unitName(unit), readDeadline(options)];
-    const attempt = { what: `resetting ${name}`, scope: this.scope, unit: name };
+    const attempt = { what: `resetting ${name}`, scope: this.#bus.scope, unit: name };
     const [reply] = await this.#bus.send(
       managerCall('ResetFailedUnit', name),
       attempt.what,
@@ -253,7 +379,7 @@ export class Manager implements AsyncDisposable {
   }
 
   async #shutDown(unit: string, what: string, options?: CallOptions): Promise<void> {
-    if (this.scope !== 'system') throw invalidField('scope', `must be system for ${what}`);
+    if (this.#bus.scope !== 'system') throw invalidField('scope', `must be system for ${what}`);
     await this.#bus.call(
       managerCall('StartUnit', unit, 'replace-irreversibly'),
       { what, unit },
@@ -263,7 +389,8 @@ export class Manager implements AsyncDisposable {
 
   async #mustExist(unit: string, what: string, deadline: Deadline): Promise<void> {
     const { LoadState } = await readProperties(this.#bus, unit, ['LoadState'], deadline);
-    if (LoadState === 'not-found') throw loadError(LoadState, { what, scope: this.scope, unit });
+    if (LoadState === 'not-found')
+      throw loadError(LoadState, { what, scope: this.#bus.scope, unit });
   }
 
   async #changeFile(

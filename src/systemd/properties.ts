@@ -99,12 +99,25 @@ export async function readStatusProperties(
 const isUnknown = (reply: Reply | undefined): boolean =>
   isFault(reply) && /^Unknown(Property|Interface)$/.test(kindOf(reply));
 
+// For these, the number that otherwise means "unlimited" means "not counted".
+const COUNTER =
+  /^(Memory\w*(Current|Peak)|TasksCurrent|CPUUsageNSec|IO(Read|Write)(Bytes|Operations)|IP(In|E)gress(Bytes|Packets))$/;
+
+function withoutUncounted(properties: Properties): Properties {
+  for (const name in properties) {
+    if (properties[name] === Number.POSITIVE_INFINITY && COUNTER.test(name))
+      properties[name] = undefined;
+  }
+  return properties;
+}
+
 export async function readAllProperties(
   bus: Bus,
   unit: string,
   deadline: Deadline,
 ): Promise<Properties> {
-  return (await bus.call<[Properties]>(getAllCall(unit), reading(bus, unit), deadline))[0];
+  const [all] = await bus.call<[Properties]>(getAllCall(unit), reading(bus, unit), deadline);
+  return withoutUncounted(all);
 }
 
 /** Those of `names` that the unit has, on whichever of its two interfaces. */
@@ -129,7 +142,7 @@ export async function readKnownProperties(
     const reply = isUnknown(replies[index]) ? replies[names.length + index] : replies[index];
     return isUnknown(reply) ? [] : [[name, valuesOf(reply, attempt)[0]]];
   });
-  return Object.fromEntries(found);
+  return withoutUncounted(Object.fromEntries(found));
 }
 
 /** The same, but a name that the unit does not have is an error. */

@@ -10,7 +10,7 @@ export async function startBroker(context, runtimeDirectory) {
   const address = `unix:path=${runtimeDirectory}/bus`;
   // With no directory of services, it starts nothing.
   const config = `${runtimeDirectory}/bus.conf`;
-  const policy = '<allow send_destination="*"/><allow receive_sender="*"/>';
+  const policy = '<allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/>';
   writeFileSync(
     config,
     `<busconfig><listen>${address}</listen><policy context="default">${policy}</policy></busconfig>`,

@@ -8,7 +8,7 @@ import { setTimeout } from 'node:timers/promises';
 import { directory, file, keep } from 'hoststate';
 import { watchDevices } from 'hoststate/block';
 import { watchMounts } from 'hoststate/mount';
-import { connect } from 'hoststate/systemd';
+import { connect, connectBus } from 'hoststate/systemd';
 import { tail, watch, watchChanges } from 'hoststate/watch';
 
 const [name, subject] = process.argv.slice(2);
@@ -33,6 +33,11 @@ const STREAMS = {
     'change',
     async () => (await connect()).watch(subject),
     () => execFileSync('systemctl', ['restart', subject]),
+  ],
+  signals: [
+    'signal',
+    async () => (await connectBus({ scope: 'user' })).signals({ member: 'Echoed' }),
+    () => execFileSync('busctl', [`--address=${subject}`, 'call', 'test.Echo', '/', 'test.Echo', 'Emit']),
   ],
   keep: [
     'result',

@@ -10,6 +10,7 @@ import * as fs from '../../fs/entries.js';
 import { isBeingWritten } from '../../fs/writers.js';
 import { mountsOf } from '../../host/host.js';
 import { placeIn } from '../../mount/identity.js';
+import { noteChangedFile } from '../changed-units.js';
 import { expectedMountId } from '../expected-mount.js';
 import { formatMode } from '../ownership.js';
 import { refuseIfStopped } from './act.js';
@@ -112,6 +113,7 @@ export function write(seen: Entry | Absent, request: Write, context: StateContex
     ).catch((error: unknown) => {
       throw explainWrite(error, seen.path);
     });
+    noteChangedFile(seen.path, context);
   });
 }
 
@@ -126,6 +128,7 @@ export async function link(
   const onPartial = (): void => context.record({ field: 'target', from, to: request.target });
   refuseIfStopped(`linking ${seen.path}`, context);
   await fs.makeSymlink(seen, { ...request, mountId, onPartial }, context.limits);
+  noteChangedFile(seen.path, context);
 }
 
 /** Sets the mode or owner of the entry that a look found. */

@@ -12,6 +12,7 @@ import {
 } from '../../fs/entries.js';
 import { checkRemovable, emptyDirectory } from '../../fs/removal.js';
 import { isBeingWritten } from '../../fs/writers.js';
+import { noteChangedFile } from '../changed-units.js';
 import { expectedMountId } from '../expected-mount.js';
 import { changeTree, refuseIfStopped } from './act.js';
 import { refuseKeptSource, refuseOtherUsers, refuseOwnMounts, whenUnwritten } from './in-use.js';
@@ -127,6 +128,7 @@ export function remove(entry: Entry, context: StateContext, how: Removal = {}): 
     try {
       if (link) await makeSymlink(entry, { ...link, mountId, onPartial }, limits);
       else await tryRemoveEntry(entry, { mountId, onPartial }, limits);
+      noteChangedFile(entry.path, context);
     } catch (error) {
       if (isTree && hasCode(error, 'ENOTEMPTY'))
         throw error.explain(`something keeps being put into ${entry.path}`, { raced: true });

@@ -1,4 +1,4 @@
-import { hasCode, messageOf, racedError } from '../../base/errors.js';
+import { hasCode, ignoring, messageOf, racedError } from '../../base/errors.js';
 import { type CallOptions, Deadline } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
 import type { Bus } from '../../systemd/bus.js';
@@ -8,16 +8,17 @@ import { isRunning, isStopped, type Phase } from '../../systemd/phases.js';
 import { readKnownProperties } from '../../systemd/properties.js';
 import {
   changeUnitFile,
-  daemonReload,
   type UnitFileAction,
   type UnitFileChange,
 } from '../../systemd/unit-files.js';
+import { restartUnit } from './activators.js';
 import { observeBoot } from './boot.js';
 import { type Connection, connectionTo } from './connection.js';
 import type { Goal, ServiceStep } from './goal.js';
 import { linkedFilesOf } from './links.js';
 import { clearPendingRestarts } from './pending-restarts.js';
 import { differsAtBoot } from './plan.js';
+import { reloadUnits } from './reload.js';
 
 type JobStep = Extract<ServiceStep, { action: JobType }>;
 type FileStep = Extract<ServiceStep, { action: UnitFileAction }>;
@@ -28,7 +29,11 @@ async function disable(bus: Bus, unit: string, context: StateContext): Promise<U
     const deadline = Deadline.from(limits);
     const links: UnitFileChange[] = [];
     for (const runtime of [false, true]) {
-      const removed = await changeUnitFile(bus, 'disable', unit, runtime, deadline);
+      // Of a unit whose file is gone, systemd complains wherever it finds no link.
+      const removed =
+        (await changeUnitFile(bus, 'disable', unit, runtime, deadline).catch(
+          ignoring('ERR_UNIT_NOT_FOUND'),
+        )) ?? [];
       links.push(...removed);
       // systemd also removes the link to a file outside its directories, and with it the whole unit.
       for (const { listed, real } of linked) {
@@ -76,7 +81,8 @@ async function runJobStep(
   const { action: type, unit, clears } = step;
   const job = { type, unit, settleMs: goal.settleMs, assumes: assumptionOf(step) };
   try {
-    await runJob(connection.bus, job, deadline);
+    if (type === 'restart') await restartUnit(connection, job, deadline);
+    else await runJob(connection.bus, job, deadline);
   } catch (error) {
     // systemd does not reload a unit that has just stopped, and the next check will start it.
     const wasTurnedDown =
@@ -130,5 +136,5 @@ export async function act(goal: Goal, step: ServiceStep, context: StateContext):
   const connection = await connectionTo(goal.scope, context);
   if ('clears' in step) return runJobStep(connection, goal, step, context);
   if ('runtime' in step) return runFileStep(connection.bus, goal, step, context);
-  return daemonReload(connection.bus, Deadline.from(context.limits));
+  return reloadUnits(connection, context, { unit: step.name, step, hasJob: step.hasJob });
 }

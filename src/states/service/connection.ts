@@ -26,7 +26,7 @@ async function close({ connection }: Shared): Promise<void> {
 /** The one connection that all states of a run share. A failure to connect is not remembered. */
 export async function connectionTo(
   scope: Scope,
-  context: RunContext & { limits: CallOptions },
+  context: Pick<RunContext, 'shared'> & { limits: CallOptions },
 ): Promise<Connection> {
   const slot = context.shared<Shared>(`${scope} systemd`, () => ({}), close);
   while (slot.connection) {

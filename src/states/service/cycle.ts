@@ -3,4 +3,5 @@ export { act } from './act.js';
 export { observe } from './observe.js';
 export { recordPendingRestart } from './pending-restarts.js';
 export { plan } from './plan.js';
+export { reloadIfUnread } from './reload.js';
 export { watch } from './watch.js';

@@ -68,6 +68,8 @@ export interface Observed extends Omit<UnitSummary, 'description'>, Boot {
   mayBeOutdated: boolean;
   /** A oneshot without `RemainAfterExit=`, which is never active. */
   isOneshot: boolean;
+  /** A socket or timer that is active, but does nothing until it is restarted. */
+  isDead?: boolean;
   /** Read only for `forceReload`. */
   canReload?: boolean;
   pendingRestarts: PendingRestart[];
@@ -83,7 +85,7 @@ export interface Observed extends Omit<UnitSummary, 'description'>, Boot {
  */
 export type ServiceStep = Step &
   (
-    | { action: 'daemon-reload' }
+    | { action: 'daemon-reload'; name: string; hasJob: boolean }
     | { action: UnitFileAction; unit: string; runtime: boolean }
     | { action: JobType; unit: string; seen: Phase; clears: string[] }
   );

@@ -1,15 +1,6 @@
 // The service states. What talks to systemd is in cycle.ts, and loads at the first check.
 
-import { hasCode } from '../../base/errors.js';
-import {
-  boolean,
-  expected,
-  type Field,
-  type Fields,
-  invalidField,
-  optional,
-  text,
-} from '../../base/fields.js';
+import { boolean, expected, type Fields, optional } from '../../base/fields.js';
 import {
   type CommonFields,
   type State,
@@ -17,9 +8,10 @@ import {
   type StateRef,
   stateRefs,
 } from '../../engine/state.js';
-import { type Scope, scopeField, unitName } from '../../systemd/unit-name.js';
+import { type Scope, scopeField } from '../../systemd/unit-name.js';
 import { defineState } from '../define.js';
 import { type Goal, type Observed, type ServiceStep, subjectOf } from './goal.js';
+import { unitField } from './unit-paths.js';
 
 /** The fields that every service state takes. */
 export interface ServiceFields extends CommonFields {
@@ -61,16 +53,6 @@ let cycle: Cycle | undefined;
 async function load(): Promise<Cycle> {
   cycle ??= await import('./cycle.js');
   return cycle;
-}
-
-function unitField(templates: boolean): Field<string> {
-  return (value, name) => {
-    try {
-      return unitName(text(value, name), { templates });
-    } catch (error) {
-      throw hasCode(error, 'ERR_INVALID_UNIT_NAME') ? invalidField(name, error.message) : error;
-    }
-  };
 }
 
 type Own<Input> = Omit<Input, keyof CommonFields | 'scope'> & { scope: Scope };

@@ -97,7 +97,7 @@ export async function missingLinks(
 /** Any link with the name of a member or of an instance of it, or that leads to its file. */
 export async function surplusLinks(
   directories: UnitDirectories,
-  members: Member[],
+  members: Pick<Member, 'name' | 'listed'>[],
   isExempt: (unit: string) => boolean,
 ): Promise<string[]> {
   const names = new Set(members.map(({ name }) => name));

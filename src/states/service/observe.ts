@@ -8,7 +8,9 @@ import { isInTransit, isRunning, isStopped, type Phase } from '../../systemd/pha
 import { readKnownProperties } from '../../systemd/properties.js';
 import type { UnitSnapshot } from '../../systemd/snapshots.js';
 import { isTemplate } from '../../systemd/unit-name.js';
+import { isDead } from './activators.js';
 import { observeBoot } from './boot.js';
+import { warnOfComplaints } from './complaints.js';
 import { type Connection, connectionTo } from './connection.js';
 import type { Goal, Observed, ServiceStep } from './goal.js';
 import { hasOwnFilesChanged, isOverridden } from './outdated.js';
@@ -74,6 +76,9 @@ async function observeForJob(
     observed.canReload = CanReload === true;
   }
   const isUp = isRunning(observed);
+  const dead = isFirstCheck && isDead(bus, observed, deadline);
+  if (dead) observed.isDead = await dead;
+  if (!isFirstCheck) await warnOfComplaints(bus, name, context);
   if (observed.loadState !== 'loaded' || (isUp && !triggeredJob(goal, observed, context))) return;
   [observed.isOneshot, observed.outdated] = await Promise.all([
     !isUp && isOneshot(bus, name, deadline),

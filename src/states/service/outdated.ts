@@ -14,7 +14,7 @@ import type { Connection } from './connection.js';
 import { UNREADABLE, UnitDirectories } from './unit-directories.js';
 
 /** Its ctime in microseconds, with which a version ends. A package's file keeps an old mtime. */
-function changedAt({ version }: Entry): number {
+export function changedAt({ version }: Entry): number {
   const [seconds, nanoseconds] = version.slice(version.lastIndexOf(':') + 1).split('.');
   return Number(seconds) * 1e6 + Number(nanoseconds) / 1e3;
 }

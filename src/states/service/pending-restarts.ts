@@ -12,6 +12,7 @@ import {
   type StateRef,
 } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
+import { hostOf } from '../../host/host.js';
 import { readRecord, updateRecord } from '../run-records.js';
 import type { Goal, PendingRestart } from './goal.js';
 import { isInUnitDirectory } from './unit-paths.js';
@@ -70,7 +71,10 @@ export async function readPendingRestarts(
   const runState = runStateOf(context);
   if (!goal.restartOn?.length && !goal.reloadOn?.length) {
     // Only an earlier run can have left one for it, and mostly one look shows that none has.
-    runState.hadRecords ??= inspect(childOf(context.runDir, KIND), context.limits).then(
+    runState.hadRecords ??= inspect(
+      childOf(context.runDir, hostOf(context.limits).recordFolder + KIND),
+      context.limits,
+    ).then(
       ({ type }) => type === 'directory',
       (error: unknown) =>
         hasCode(error, 'ERR_TIMEOUT', 'ERR_ABORTED', 'EMFILE', 'ENFILE', 'ENOMEM'),
@@ -109,7 +113,10 @@ export async function recordPendingRestart(
     state: context.id,
     trigger: trigger.key,
     action,
-    unitFile: paths.some(({ use, path }) => isAct(use) && isInUnitDirectory(path, goal.scope)),
+    // A `unitFile` has systemd reload by itself.
+    unitFile:
+      trigger.kind !== 'unitFile' &&
+      paths.some(({ use, path }) => isAct(use) && isInUnitDirectory(path, goal.scope)),
   };
   let wasPending = false;
   await update(goal, context, (list) => {

@@ -151,13 +151,13 @@ function planBoot(goal: Goal, observed: Observed): Part {
 
 export function triggeredJob(
   goal: Goal,
-  { pendingRestarts, canReload }: Observed,
+  { pendingRestarts, canReload, isDead }: Observed,
   context: PlanContext,
 ): JobType | undefined {
   const isDue = (action: string, triggers: Goal['restartOn']): boolean =>
     pendingRestarts.some((pending) => pending.action === action) ||
     !!triggers?.some((ref) => context.changed(ref));
-  if (isDue('restart', goal.restartOn)) return 'restart';
+  if (isDead || isDue('restart', goal.restartOn)) return 'restart';
   if (isDue('reload', goal.reloadOn)) return goal.forceReload && !canReload ? 'restart' : 'reload';
   return undefined;
 }
@@ -181,6 +181,9 @@ function planRunning(goal: Goal, observed: Observed, context: PlanContext): Part
     if (due) return { steps: job(due, due === 'restart' ? 'restarted' : 'reloaded') };
     const isOrphan = observed.loadState !== 'loaded' && !removesMask(goal, observed);
     if (!isOrphan || observed.outdated) return NOTHING;
+    // Unlike a service, it does nothing without its file.
+    if (/\.(socket|timer|path)$/.test(unit) && !observed.willBeLoadable)
+      refuse(observed.loadState, 'running', goal, observed);
     return {
       steps: [],
       warning: `${unit} runs, but could not start again: it is ${observed.loadState}`,
@@ -236,11 +239,21 @@ export function plan(goal: Goal, observed: Observed, context: PlanContext): Plan
   const mask = planMask(goal, observed);
   const boot = planBoot(goal, observed);
   const fileSteps = [...mask.steps, ...boot.steps];
+  let life = NOTHING;
   const changes = observed.outdated ? toggled('daemonReloaded', true) : [];
   const reload = (needed: boolean, step: Pick<ServiceStep, 'changes'> = {}): ServiceStep[] =>
-    needed ? [{ action: 'daemon-reload', effects: { triggers: false }, ...step }] : [];
+    needed
+      ? [
+          {
+            action: 'daemon-reload',
+            name: observed.name,
+            hasJob: life.steps.some(({ action }) => action !== 'reload'),
+            effects: { triggers: false },
+            ...step,
+          },
+        ]
+      : [];
 
-  let life = NOTHING;
   let steps = [...fileSteps, ...reload(fileSteps.length > 0)];
   if (goal.running) {
     life = planRunning(goal, observed, context);

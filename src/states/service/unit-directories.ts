@@ -35,6 +35,7 @@ export class UnitDirectories {
   readonly persistent: string;
   readonly runtime: string;
   readonly #listings = new Map<string, Promise<Set<string>>>();
+  #links: Promise<Link[]> | undefined;
 
   private constructor(
     /** By falling priority. */
@@ -111,7 +112,12 @@ export class UnitDirectories {
   }
 
   /** Every link that `disable` looks at. */
-  async links(): Promise<Link[]> {
+  links(): Promise<Link[]> {
+    this.#links ??= this.#readLinks();
+    return this.#links;
+  }
+
+  async #readLinks(): Promise<Link[]> {
     const below = async (directory: string): Promise<string[]> =>
       Array.from(await this.#list(directory), (name) => childOf(directory, name));
     const top = (await Promise.all([this.persistent, this.runtime].map(below))).flat();
