@@ -34,7 +34,11 @@ const missing = names
   .flatMap((name) => Object.entries(BENCHMARKS[name]))
   .flatMap(([program, packages]) => (isInstalled(program) ? [] : packages));
 if (missing.length > 0) refuse(`the peers need: apt-get install ${missing.join(' ')}`);
-if (names.includes('systemd')) run('test/beds/guest', ['check']);
+if (names.includes('systemd')) {
+  run('test/beds/guest', ['check']);
+  const flags = ['--omit=optional', '--ignore-scripts', '--no-package-lock', '--no-audit'];
+  run('npm', ['install', '--prefix=bench/systemd', ...flags]);
+}
 
 const out = mkdtempSync(join(tmpdir(), 'hoststate-bench-'));
 process.on('exit', () => rmSync(out, { recursive: true }));

@@ -7,6 +7,7 @@ import { release } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { apply, serviceRunning } from 'hoststate';
 import { connect, journal, notify, notifyBarrier } from 'hoststate/systemd';
+import { busRows } from './bus.js';
 import { figure, formatMs, median, medianMs, publish, sideBySide, tool } from './report.js';
 
 const SERVICES = 100;
@@ -20,7 +21,7 @@ function makeUnit(name, service) {
   const unit = `hoststate-bench-${name}.service`;
   writeFileSync(
     `/run/systemd/system/${unit}`,
-    `[Unit]\nStartLimitIntervalSec=0\n[Service]\n${service}\n`,
+    `[Unit]\nStartLimitIntervalSec=0\n[Service]\n${service}\n[Install]\nWantedBy=multi-user.target\n`,
   );
   made.push(unit);
   return unit;
@@ -45,15 +46,17 @@ async function status(manager, unit, rounds) {
   ]);
 }
 
+const holding = (units, fields) => async () => {
+  const report = await apply(
+    units.map((unit) => serviceRunning({ unit, ...fields })),
+    patient,
+  );
+  assert.ok(report.ok && !report.changed);
+};
+
 async function matching(units) {
-  const ours = async () => {
-    const report = await apply(
-      units.map((unit) => serviceRunning({ unit })),
-      patient,
-    );
-    assert.ok(report.ok && !report.changed);
-  };
-  await medianMs(ours, { rounds: 5 });
+  const [ours, enabled] = [holding(units), holding(units, { enabled: true })];
+  for (const work of [ours, enabled]) await medianMs(work, { rounds: 5 });
   // Each turn asks for a fifth of the units, so every unit is asked for once.
   const left = [...units];
   const oneByOne = () => left.splice(0, SERVICES / 5).map((unit) => systemctl('is-active', unit));
@@ -61,7 +64,17 @@ async function matching(units) {
     () => medianMs(ours, { rounds: 3 }),
     async () => 5 * (await medianMs(oneByOne, { rounds: 1 })),
     () => medianMs(() => systemctl('is-active', ...units), { rounds: 1 }),
+    () => medianMs(enabled, { rounds: 1 }),
+    () => medianMs(() => systemctl('is-enabled', ...units), { rounds: 1 }),
   ]);
+}
+
+function running(manager) {
+  const ours = async () =>
+    assert.equal((await manager.run(['/bin/true'], { wait: true, ...patient })).exitStatus, 0);
+  const theirs = () =>
+    spawn('systemd-run', '--quiet', '--wait', '--service-type=exec', '/bin/true');
+  return sideBySide(ours, theirs, { turns: 5, rounds: 3, theirRounds: 3 });
 }
 
 /** Runs inside a service of its own, so that the real systemd takes each message. */
@@ -132,9 +145,9 @@ async function measure(manager) {
   const self = [process.execPath, fileURLToPath(import.meta.url), 'notify'];
   const notified = JSON.parse(spawn('systemd-run', ...asService, ...self));
   const units = Array.from({ length: SERVICES }, (_, i) => makeUnit(i, 'ExecStart=sleep infinity'));
-  systemctl('start', ...units);
+  systemctl('enable', '--now', ...units);
   const idle = makeUnit('idle', 'ExecStart=sleep infinity');
-  const [all, each, atOnce] = await matching(units);
+  const [all, each, atOnce, ...enabled] = await matching(units);
   return [
     ['status of a running unit', '`systemctl show`', ...(await status(manager, units[0], 20))],
     [`${SERVICES} services that match`, 'a `systemctl is-active` each', all, each],
@@ -148,6 +161,13 @@ async function measure(manager) {
     ['READY=1 to the result of `start`', '`systemctl start`', started, systemctlStart],
     ['READY=1 to the report of `apply`', '`systemctl start`', applied, systemctlStart],
     ['10,000 journal entries', '`journalctl -o json`, parsed', ...(await reading(10_000))],
+    [
+      `${SERVICES} services that match, with \`enabled\``,
+      'one `systemctl is-enabled` for all',
+      ...enabled,
+    ],
+    ['`run` with `wait`', '`systemd-run --wait`', ...(await running(manager))],
+    ...(await busRows()),
   ];
 }
 
@@ -155,7 +175,7 @@ async function main() {
   assert.equal(process.env.HOSTSTATE_BED, 'guest', 'run this with test/beds/guest');
   const manager = await connect(patient);
   const rows = await measure(manager).finally(async () => {
-    systemctl('stop', ...made);
+    systemctl('disable', '--now', '--no-reload', ...made);
     for (const unit of made) rmSync(`/run/systemd/system/${unit}`);
     await manager.close();
   });
@@ -167,6 +187,7 @@ async function main() {
       'Each figure is a median of turns taken in alternation, after a warm-up, and the peers are spawned from Node.',
       '`status` uses an open connection; the matching services are one `apply` of `serviceRunning` states, with its connecting.',
       'The figure for an `is-active` each is five times that for 20 of the services.',
+      'The D-Bus rows use a dbus-daemon of their own, which also answers the call.',
       'The delays count from the moment at which systemd took READY=1.',
     ].join(' '),
     tables: [

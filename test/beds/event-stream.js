@@ -37,7 +37,15 @@ const STREAMS = {
   signals: [
     'signal',
     async () => (await connectBus({ scope: 'user' })).signals({ member: 'Echoed' }),
-    () => execFileSync('busctl', [`--address=${subject}`, 'call', 'test.Echo', '/', 'test.Echo', 'Emit']),
+    () =>
+      execFileSync('busctl', [
+        `--address=${subject}`,
+        'call',
+        'test.Echo',
+        '/',
+        'test.Echo',
+        'Emit',
+      ]),
   ],
   keep: [
     'result',

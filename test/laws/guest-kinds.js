@@ -120,8 +120,13 @@ const unitFile = {
   weight: 2,
   paths: [],
   part: units,
-  draw: (d) => ({ unit: d.pick(UNITS), dropIn: 'laws', sections: { Service: { Nice: d.pick([1, 2]) } } }),
-  holds: ({ unit, sections }, host) => host.values[`${unit} drop-in`] === String(sections.Service.Nice),
+  draw: (d) => ({
+    unit: d.pick(UNITS),
+    dropIn: 'laws',
+    sections: { Service: { Nice: d.pick([1, 2]) } },
+  }),
+  holds: ({ unit, sections }, host) =>
+    host.values[`${unit} drop-in`] === String(sections.Service.Nice),
   allows: ({ unit }, { at }) => at === `${unit} drop-in`,
 };
 

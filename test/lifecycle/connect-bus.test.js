@@ -11,7 +11,11 @@ import { randomFrom, runs, seed } from '../beds/seeds.js';
 import { compile } from '../interference/processes.js';
 
 const ECHO = { destination: 'test.Echo', path: '/a', interface: 'test.Echo' };
-const BROKER = { destination: 'org.freedesktop.DBus', path: '/org/freedesktop/DBus', interface: 'org.freedesktop.DBus' };
+const BROKER = {
+  destination: 'org.freedesktop.DBus',
+  path: '/org/freedesktop/DBus',
+  interface: 'org.freedesktop.DBus',
+};
 const patiently = { timeout: 30_000 };
 const run = promisify(execFile);
 afterEach(() => vi.unstubAllEnvs());
@@ -62,14 +66,18 @@ function drawType(random, depth) {
   if (kind === 0) return basic();
   const [signature, draw] = inner();
   if (kind === 1) return ['v', () => ({ signature, value: draw() })];
-  if (kind === 2) return [`a${signature}`, () => (signature === 'y' ? Buffer.from(some(draw)) : some(draw))];
+  if (kind === 2)
+    return [`a${signature}`, () => (signature === 'y' ? Buffer.from(some(draw)) : some(draw))];
   if (kind === 3) {
     const members = [[signature, draw], ...some(inner)];
     return [`(${members.map(([one]) => one).join('')})`, () => members.map(([, one]) => one())];
   }
   const [key, drawKey] = basic();
   const entries = () => some(() => [drawKey(), draw()]);
-  return [`a{${key}${signature}}`, () => ('sog'.includes(key) ? Object.fromEntries(entries()) : new Map(entries()))];
+  return [
+    `a{${key}${signature}}`,
+    () => ('sog'.includes(key) ? Object.fromEntries(entries()) : new Map(entries())),
+  ];
 }
 
 test('any value of any signature comes back equal, in a reply and in a signal', async (context) => {
@@ -80,7 +88,9 @@ test('any value of any signature comes back equal, in a reply and in a signal', 
     const types = Array.from({ length: random(4) }, () => drawType(random, 3));
     return { signature: types.map(([one]) => one).join(''), args: types.map(([, draw]) => draw()) };
   });
-  const replies = await Promise.all(cases.map((one) => bus.call({ ...ECHO, member: 'Emit', ...one })));
+  const replies = await Promise.all(
+    cases.map((one) => bus.call({ ...ECHO, member: 'Emit', ...one })),
+  );
   for (const [at, { signature, args }] of cases.entries()) {
     const { value } = await signals.next();
     expect([replies[at], value.signature, value.args]).toStrictEqual([args, signature, args]);
@@ -92,9 +102,26 @@ test('values are those that busctl means', async (context) => {
   const { bus, address, service } = await start(context);
   const signals = await bus.signals({ sender: ECHO.destination });
   const signature = 'xtdaya{sv}a{nb}';
-  const words = '-9007199254740993 18446744073709551615 1.5 2 0 255 1 k as 1 é 1 -2 true'.split(' ');
-  await run('busctl', [`--address=${address}`, '--', 'call', ...Object.values(ECHO), 'Emit', signature, ...words]);
-  const args = [-(2n ** 53n) - 1n, 2n ** 64n - 1n, 1.5, Buffer.from([0, 255]), { k: { signature: 'as', value: ['é'] } }, new Map([[-2, true]])];
+  const words = '-9007199254740993 18446744073709551615 1.5 2 0 255 1 k as 1 é 1 -2 true'.split(
+    ' ',
+  );
+  await run('busctl', [
+    `--address=${address}`,
+    '--',
+    'call',
+    ...Object.values(ECHO),
+    'Emit',
+    signature,
+    ...words,
+  ]);
+  const args = [
+    -(2n ** 53n) - 1n,
+    2n ** 64n - 1n,
+    1.5,
+    Buffer.from([0, 255]),
+    { k: { signature: 'as', value: ['é'] } },
+    new Map([[-2, true]]),
+  ];
   expect(await once(signals, 'signal')).toStrictEqual([
     { sender: service.name, path: '/a', interface: 'test.Echo', member: 'Echoed', signature, args },
   ]);
@@ -108,7 +135,9 @@ test('fds pass both ways, and none is left open', async (context) => {
   const fd = openSync(import.meta.filename);
   const { ino } = fstatSync(fd);
   const replying = echo('hv', fd, { signature: 'ah', value: [fd] });
-  const unanswered = bus.call({ ...ECHO, member: 'Ignore', signature: 'h', args: [fd] }, { timeoutMs: 20 }).catch(({ code }) => code);
+  const unanswered = bus
+    .call({ ...ECHO, member: 'Ignore', signature: 'h', args: [fd] }, { timeoutMs: 20 })
+    .catch(({ code }) => code);
   const refused = echo('hh', fd, 999_999).catch(({ code }) => code);
   closeSync(fd);
   const [first, { value }] = await replying;
@@ -134,27 +163,45 @@ test('a value that does not fit its signature is an error that names it', async 
     ['s', ['\ud800'], /surrogate/],
     ['v', [{ signature: 'ss', value: '' }], /one complete type/],
     ['v', [loop], /nested more than 64/],
-    ...['a', '()', '(s', 's)', '{ss}', 'a{vs}', 'a{s}', 'z', `${'a'.repeat(33)}s`].map((one) => [one, [], /^signature must be/]),
+    ...['a', '()', '(s', 's)', '{ss}', 'a{vs}', 'a{s}', 'z', `${'a'.repeat(33)}s`].map((one) => [
+      one,
+      [],
+      /^signature must be/,
+    ]),
   ]) {
-    await expect(echo(signature, ...args)).rejects.toMatchObject({ code: 'ERR_INVALID_ARGUMENT', message: expect.stringMatching(message) });
+    await expect(echo(signature, ...args)).rejects.toMatchObject({
+      code: 'ERR_INVALID_ARGUMENT',
+      message: expect.stringMatching(message),
+    });
   }
-  await expect(bus.call({ ...ECHO, destination: 'no.such', member: 'Echo' })).rejects.toMatchObject({
-    code: 'ERR_BUS_CALL_FAILED',
-    busError: 'org.freedesktop.DBus.Error.ServiceUnknown',
-  });
+  await expect(bus.call({ ...ECHO, destination: 'no.such', member: 'Echo' })).rejects.toMatchObject(
+    {
+      code: 'ERR_BUS_CALL_FAILED',
+      busError: 'org.freedesktop.DBus.Error.ServiceUnknown',
+    },
+  );
   const all = await bus.properties(BROKER);
   expect(all.Interfaces).toContain('org.freedesktop.DBus.Monitoring');
-  expect(await bus.properties({ ...BROKER, names: ['Interfaces'] })).toEqual({ Interfaces: all.Interfaces });
+  expect(await bus.properties({ ...BROKER, names: ['Interfaces'] })).toEqual({
+    Interfaces: all.Interfaces,
+  });
 });
 
 test('each stream gets only what it matches, from whoever has the name now', async (context) => {
   const { bus, address, service } = await start(context);
   await startEcho(address, 'test.Other');
-  const matches = [{ member: 'Echoed' }, { sender: 'test.Echo' }, { pathNamespace: '/a' }, { path: '/ab' }, { arg0: "it's,2" }];
+  const matches = [
+    { member: 'Echoed' },
+    { sender: 'test.Echo' },
+    { pathNamespace: '/a' },
+    { path: '/ab' },
+    { arg0: "it's,2" },
+  ];
   const heard = matches.map(() => []);
   for (const [at, match] of matches.entries())
     (await bus.signals(match)).on('signal', ({ args }) => heard[at].push(args[0]));
-  const emit = (destination, path, word) => bus.call({ ...ECHO, destination, path, member: 'Emit', signature: 's', args: [word] });
+  const emit = (destination, path, word) =>
+    bus.call({ ...ECHO, destination, path, member: 'Emit', signature: 's', args: [word] });
   await emit('test.Echo', '/a/b', '1');
   await emit('test.Other', '/ab', "it's,2");
   const owners = await bus.signals({ member: 'NameOwnerChanged', arg0: 'test.Echo' });
@@ -167,7 +214,8 @@ test('each stream gets only what it matches, from whoever has the name now', asy
 
 test('calls that are never answered hold up no others, and a lost bus ends all', async (context) => {
   const { bus, echo, daemon } = await start(context);
-  const ignored = (limits) => bus.call({ ...ECHO, member: 'Ignore' }, limits).catch(({ code }) => code);
+  const ignored = (limits) =>
+    bus.call({ ...ECHO, member: 'Ignore' }, limits).catch(({ code }) => code);
   const codes = await Promise.all(Array.from({ length: 100 }, () => ignored({ timeoutMs: 50 })));
   expect(new Set(codes)).toEqual(new Set(['ERR_TIMEOUT']));
   expect(await echo('s', 'a')).toEqual(['a']);

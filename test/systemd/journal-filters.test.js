@@ -25,21 +25,44 @@ async function read(options) {
 }
 
 async function compare(options, args) {
-  const { stdout } = spawnSync('journalctl', ['-q', '-o', 'json', '--output-fields=PRIORITY', ...args], { encoding: 'utf8' });
-  const judged = stdout.split('\n').filter(Boolean).map((line) => JSON.parse(line).__CURSOR);
-  assert.deepEqual((await read(options)).map(({ cursor }) => cursor), judged, args.join(' '));
+  const { stdout } = spawnSync(
+    'journalctl',
+    ['-q', '-o', 'json', '--output-fields=PRIORITY', ...args],
+    { encoding: 'utf8' },
+  );
+  const judged = stdout
+    .split('\n')
+    .filter(Boolean)
+    .map((line) => JSON.parse(line).__CURSOR);
+  assert.deepEqual(
+    (await read(options)).map(({ cursor }) => cursor),
+    judged,
+    args.join(' '),
+  );
   return judged.length;
 }
 
 let times;
 before(async () => {
-  const about = [`OBJECT_SYSTEMD_UNIT=${unit}`, `COREDUMP_UNIT=${unit}\n${CORE_DUMP}`, `UNIT=${unit}`, `COREDUMP_UNIT=${other}`, `OBJECT_SYSTEMD_UNIT=${other}`];
+  const about = [
+    `OBJECT_SYSTEMD_UNIT=${unit}`,
+    `COREDUMP_UNIT=${unit}\n${CORE_DUMP}`,
+    `UNIT=${unit}`,
+    `COREDUMP_UNIT=${other}`,
+    `OBJECT_SYSTEMD_UNIT=${other}`,
+  ];
   for (let at = 0; at < 20; at++) {
-    const fields = [`SYSLOG_IDENTIFIER=${pick(TAGS)}`, `PRIORITY=${random(7) + 1}`, `COLOUR=${pick(['red', 'a=é b'])}`];
+    const fields = [
+      `SYSLOG_IDENTIFIER=${pick(TAGS)}`,
+      `PRIORITY=${random(7) + 1}`,
+      `COLOUR=${pick(['red', 'a=é b'])}`,
+    ];
     log(`MESSAGE=entry ${at}`, OURS, about[at % about.length], `SIZE=${random(2)}`, ...fields);
   }
   sync();
-  times = (await read({})).filter(({ fields }) => fields.BED === bed.prefix).map(({ time }) => time);
+  times = (await read({}))
+    .filter(({ fields }) => fields.BED === bed.prefix)
+    .map(({ time }) => time);
 });
 
 test('units also gives core dumps and what was logged about a unit', async () => {
@@ -53,15 +76,23 @@ test('random filters give the entries of journalctl', async () => {
   // Each gives its option, and the arguments that say the same.
   const filters = [
     () => ((units) => [{ units }, ['-u', units]])(pick([unit, other, `${bed.prefix}-?.service`])),
-    () => ((tags) => [{ identifier: tags }, tags.flatMap((tag) => ['-t', tag])])([pick(TAGS), pick(TAGS)]),
+    () =>
+      ((tags) => [{ identifier: tags }, tags.flatMap((tag) => ['-t', tag])])([
+        pick(TAGS),
+        pick(TAGS),
+      ]),
     () => ((priority) => [{ priority }, ['-p', String(priority)]])(3 + random(5)),
-    () => ((boot) => [{ boot }, [`--boot=${String(boot).replaceAll('-', '')}`]])(pick([0, 1, bootId])),
+    () =>
+      ((boot) => [{ boot }, [`--boot=${String(boot).replaceAll('-', '')}`]])(pick([0, 1, bootId])),
     () => ((since) => [{ since }, ['-S', asTime(since)]])(times[random(8)]),
     () => ((until) => [{ until }, ['-U', asTime(until)]])(times[8 + random(12)]),
   ];
   const matches = [
     [OURS, [OURS]],
-    [{ BED: bed.prefix, SIZE: [0, 1], COLOUR: 'a=é b' }, [OURS, 'SIZE=0', 'SIZE=1', 'COLOUR=a=é b']],
+    [
+      { BED: bed.prefix, SIZE: [0, 1], COLOUR: 'a=é b' },
+      [OURS, 'SIZE=0', 'SIZE=1', 'COLOUR=a=é b'],
+    ],
     ((words) => [words, words])([OURS, 'SIZE=0', '+', OURS, 'COLOUR=red']),
   ];
   let found = 0;
@@ -74,8 +105,14 @@ test('random filters give the entries of journalctl', async () => {
   assert.ok(found > 20);
   assert.match((await rejection(read({ boot: -5 }))).message, /boot is -5/);
   const last = await read({ match: OURS, until: times[9], lines: 2, follow: true });
-  assert.deepEqual(last.map(({ message }) => message), ['entry 8', 'entry 9']);
-  assert.deepEqual(await read({ match: OURS, lines: 0, follow: true, until: Date.now() + 200 }), []);
+  assert.deepEqual(
+    last.map(({ message }) => message),
+    ['entry 8', 'entry 9'],
+  );
+  assert.deepEqual(
+    await read({ match: OURS, lines: 0, follow: true, until: Date.now() + 200 }),
+    [],
+  );
 });
 
 test('a field that cannot be decoded is left out', async (t) => {
@@ -85,7 +122,9 @@ test('a field that cannot be decoded is left out', async (t) => {
   const root = `${bed.scratch}/root`;
   const machine = readFileSync('/etc/machine-id', 'utf8').trim();
   const folder = `${root}/var/log/journal/${machine}`;
-  for (const from of ['/run', '/var'].map((top) => `${top}/log/journal/${machine}`).filter(existsSync))
+  for (const from of ['/run', '/var']
+    .map((top) => `${top}/log/journal/${machine}`)
+    .filter(existsSync))
     cpSync(from, folder, { recursive: true });
   let damaged = 0;
   for (const name of readdirSync(folder)) {
@@ -109,7 +148,12 @@ test('a field that cannot be decoded is left out', async (t) => {
 test('following gives new entries after the clock has stepped back', async (t) => {
   const step = (seconds) => execFileSync('date', ['-s', `@${Date.now() / 1000 + seconds}`]);
   const units = other;
-  const entries = journal({ units, lines: 0, follow: true, signal: AbortSignal.timeout(patient.timeoutMs) });
+  const entries = journal({
+    units,
+    lines: 0,
+    follow: true,
+    signal: AbortSignal.timeout(patient.timeoutMs),
+  });
   step(-3600);
   t.after(() => step(3600));
   log('MESSAGE=new', `OBJECT_SYSTEMD_UNIT=${other}`);

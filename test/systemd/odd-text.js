@@ -3,21 +3,65 @@ import { readFileSync } from 'node:fs';
 import { randomFrom, seed } from '../beds/seeds.js';
 
 const PIECES = [
-  ...['%', '%%', '%n', '%i', '$', '$$', '$HOME', `\${HOME}`, ';', '\\;', '"', "'", '\\', '\\n', '\\x41'],
-  ...['\n', '\r', '\t', ' ', '#', '=', '-', '@', ':', '|', '[Unit]', '\x01', '\x7f', '20%', 'a', 'é', '🙂'],
+  ...[
+    '%',
+    '%%',
+    '%n',
+    '%i',
+    '$',
+    '$$',
+    '$HOME',
+    `\${HOME}`,
+    ';',
+    '\\;',
+    '"',
+    "'",
+    '\\',
+    '\\n',
+    '\\x41',
+  ],
+  ...[
+    '\n',
+    '\r',
+    '\t',
+    ' ',
+    '#',
+    '=',
+    '-',
+    '@',
+    ':',
+    '|',
+    '[Unit]',
+    '\x01',
+    '\x7f',
+    '20%',
+    'a',
+    'é',
+    '🙂',
+  ],
 ];
 
 /** An argv and an environment. Each piece is also an argument by itself. */
 export function oddInput(salt, count) {
   const random = randomFrom(seed + salt);
-  const text = () => Array.from({ length: random(6) }, () => PIECES[random(PIECES.length)]).join('');
+  const text = () =>
+    Array.from({ length: random(6) }, () => PIECES[random(PIECES.length)]).join('');
   const texts = () => [...PIECES, ...Array.from({ length: count }, text)];
-  return { args: texts(), env: Object.fromEntries(texts().map((value, at) => [`ODD${at}`, value])) };
+  return {
+    args: texts(),
+    env: Object.fromEntries(texts().map((value, at) => [`ODD${at}`, value])),
+  };
 }
 
 /** A command that writes its arguments and environment beside `path`. */
 export function dumpCommand(path, args) {
-  return ['/bin/sh', '-c', 'cat /proc/$$/cmdline >"$0.argv"; cat /proc/$$/environ >"$0.env"', path, ...args];
+  return [
+    '/bin/sh',
+    '-c',
+    'cat /proc/$$/cmdline >"$0.argv"; cat /proc/$$/environ >"$0.env"',
+    path,
+    ...args,
+  ];
 }
 
 export function readDump(path) {

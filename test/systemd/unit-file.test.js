@@ -30,7 +30,10 @@ async function countingReloads(work) {
 
 async function accepts(path) {
   const socket = connect(path);
-  const isUp = await once(socket, 'connect').then(() => true, () => false);
+  const isUp = await once(socket, 'connect').then(
+    () => true,
+    () => false,
+  );
   socket.destroy();
   return isUp;
 }
@@ -48,18 +51,36 @@ test('any argv and environment arrive as given, and all files share one reload',
       unit,
       sections: {
         Unit: { Description: '100% of "$HOME" %n' },
-        Service: { ...Service, ExecStart: dumpCommand(dump, input.args), ReadOnlyPaths: spaced, ExecStartPost: ['test', '!', '-w', spaced] },
+        Service: {
+          ...Service,
+          ExecStart: dumpCommand(dump, input.args),
+          ReadOnlyPaths: spaced,
+          ExecStartPost: ['test', '!', '-w', spaced],
+        },
       },
     }),
-    unitFile({ unit, dropIn: 'env', sections: { Service: { Environment: input.env, CPUQuota: '90%', UMask: 0o27 } } }),
+    unitFile({
+      unit,
+      dropIn: 'env',
+      sections: { Service: { Environment: input.env, CPUQuota: '90%', UMask: 0o27 } },
+    }),
     unitFile({
       unit: template,
-      sections: { Service: { ...Service, ExecStart: ['touch', unitFile.raw(`${bed.scratch}/is %i`)] } },
+      sections: {
+        Service: { ...Service, ExecStart: ['touch', unitFile.raw(`${bed.scratch}/is %i`)] },
+      },
     }),
   ];
-  const states = [...files, serviceRunning({ unit, restartOn: files }), serviceRunning({ unit: instance, restartOn: files })];
+  const states = [
+    ...files,
+    serviceRunning({ unit, restartOn: files }),
+    serviceRunning({ unit: instance, restartOn: files }),
+  ];
   const all = (status) => states.map(() => status);
-  assert.deepEqual(await countingReloads(() => run(states, { dryRun: true })), [0, ...all('would-change')]);
+  assert.deepEqual(await countingReloads(() => run(states, { dryRun: true })), [
+    0,
+    ...all('would-change'),
+  ]);
   assert.deepEqual(await countingReloads(() => run(states, { host })), [1, ...all('changed')]);
   assert.deepEqual(readDump(dump), input);
   assert.ok(existsSync(`${bed.scratch}/is x`));
@@ -74,10 +95,15 @@ test("an ignored setting fails in systemd's words until it is mended, and after 
   const host = await openHost({ pid: 1, ...patient });
   t.after(() => host.close());
   const [first, second, empty, plain] = [bed.name(), bed.name(), bed.name(), bed.name()];
-  const declare = (unit, more) => unitFile({ unit, sections: { Service: { ExecStart: ['sleep', 'infinity'], ...more } } });
+  const declare = (unit, more) =>
+    unitFile({ unit, sections: { Service: { ExecStart: ['sleep', 'infinity'], ...more } } });
   const bad = [declare(first, { MemoryMax: '64MB' }), declare(second, { ProtectSytem: 'full' })];
   const text = file({ path: pathOf(plain), contents: `${SLEEPER}MemoryMax=64MB\n`, parents: true });
-  const others = [declare(empty, { ExecStart: [] }), text, serviceRunning({ unit: plain, requires: [text] })];
+  const others = [
+    declare(empty, { ExecStart: [] }),
+    text,
+    serviceRunning({ unit: plain, requires: [text] }),
+  ];
   const { results } = await run([...bad, ...others], { host });
   for (const [one, two] of [results, (await run(bad)).results]) {
     assert.deepEqual([one.error?.code, two.error?.code], ['ERR_UNIT_BROKEN', 'ERR_UNIT_BROKEN']);
@@ -102,11 +128,18 @@ test('a socket whose address changes listens on the new one', async () => {
     file({ path: pathOf(declared), contents: text('declared2') }),
     file({ path: pathOf(busy), contents: text('busy2') }),
   ];
-  const { ok, results } = await run([...edits, serviceRunning({ unit: declared, requires: edits })]);
+  const { ok, results } = await run([
+    ...edits,
+    serviceRunning({ unit: declared, requires: edits }),
+  ]);
   assert.ok(ok, JSON.stringify(results));
-  assert.deepEqual(results[2].changes.map(({ field }) => field), ['daemonReloaded', 'restarted']);
+  assert.deepEqual(
+    results[2].changes.map(({ field }) => field),
+    ['daemonReloaded', 'restarted'],
+  );
   assert.equal(show(service, 'ActiveState'), 'active');
-  for (const name of ['declared2', 'busy2']) assert.ok(await accepts(`${bed.scratch}/${name}`), name);
+  for (const name of ['declared2', 'busy2'])
+    assert.ok(await accepts(`${bed.scratch}/${name}`), name);
 
   bed.write(pathOf(foreign), text('foreign2'));
   bed.systemctl('daemon-reload');
@@ -171,16 +204,29 @@ test('the recipes for a service, a timer and an inhibitor work as printed', asyn
   t.after(() => {
     bed.systemctl('disable', '--now', '--no-reload', 'app.service', 'backup.timer');
     bed.systemctl('stop', 'systemd-logind');
-    for (const unit of ['app.service', 'backup.service', 'backup.timer']) rmSync(`/etc/systemd/system/${unit}`, { force: true });
+    for (const unit of ['app.service', 'backup.service', 'backup.timer'])
+      rmSync(`/etc/systemd/system/${unit}`, { force: true });
     rmSync('/srv/app', { recursive: true });
   });
   bed.write('/srv/app/main.js', 'setInterval(() => {}, 1e6);');
-  bed.write('/srv/app/backup.js', "console.log(String(require('child_process').execSync('systemd-inhibit --list')));");
+  bed.write(
+    '/srv/app/backup.js',
+    "console.log(String(require('child_process').execSync('systemd-inhibit --list')));",
+  );
   const options = { timeout: 180_000 };
   assert.match((await runModule(recipe('app'), options)).stdout, /memoryBytes: \d+/);
-  assert.deepEqual([show('app', 'MemoryMax'), show('app', 'UnitFileState')], [String(2 ** 28), 'enabled']);
+  assert.deepEqual(
+    [show('app', 'MemoryMax'), show('app', 'UnitFileState')],
+    [String(2 ** 28), 'enabled'],
+  );
   await runModule(recipe('backup'), options);
   assert.match(show('backup.timer', 'NextElapseUSecRealtime'), / 03:00:00 /);
-  assert.match((await runModule(recipe('inhibit'), options)).stdout, /backup.*shutdown.*A backup is running.*block/);
-  await until(() => !String(execFileSync('systemd-inhibit', ['--list'])).includes('backup'), 'the release');
+  assert.match(
+    (await runModule(recipe('inhibit'), options)).stdout,
+    /backup.*shutdown.*A backup is running.*block/,
+  );
+  await until(
+    () => !String(execFileSync('systemd-inhibit', ['--list'])).includes('backup'),
+    'the release',
+  );
 });

@@ -43,7 +43,8 @@ test('a template without an instance can be linked only to another', () => {
     dependencies: ['a@.target.wants/u@.service'],
     needsInstance: false,
   });
-  const needsInstance = (version) => read('u@.service', 'WantedBy=a@.target', version).needsInstance;
+  const needsInstance = (version) =>
+    read('u@.service', 'WantedBy=a@.target', version).needsInstance;
   expect([248, 249].map(needsInstance)).toEqual([true, false]);
   expect(read('u@.service', 'WantedBy=a.target').needsInstance).toBe(true);
 });

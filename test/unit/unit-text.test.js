@@ -7,20 +7,32 @@ import { sectionsField } from '../../src/states/unit-file/text.js';
 const { raw } = unitFile;
 
 test.each([
-  [{ ExecStart: ['a', 'b c', '', ';', '$X', '%i', raw('%i $X'), 1] }, 'ExecStart=a "b c" "" ";" $$X %%i "%i $X" 1'],
+  [
+    { ExecStart: ['a', 'b c', '', ';', '$X', '%i', raw('%i $X'), 1] },
+    'ExecStart=a "b c" "" ";" $$X %%i "%i $X" 1',
+  ],
   [{ ExecStart: ['/a$b', 'c'] }, 'ExecStart=@/a$b /a$$b c'],
   [{ ExecStart: ['', ['a'], [raw('-b')]] }, 'ExecStart=\nExecStart=a\nExecStart=-b'],
   [{ ExecStart: "-a 'b c' $X" }, 'ExecStart=-a "b c" $$X'],
   [{ ExecReload: raw('kill -HUP $MAINPID') }, 'ExecReload=kill -HUP $MAINPID'],
-  [{ Environment: { raw: 'a\n"b"', HOME: raw('%h') } }, 'Environment="raw=a\\x0a\\"b\\""\nEnvironment=HOME=%h'],
+  [
+    { Environment: { raw: 'a\n"b"', HOME: raw('%h') } },
+    'Environment="raw=a\\x0a\\"b\\""\nEnvironment=HOME=%h',
+  ],
   [{ After: ['', 'a b'], Nice: undefined }, 'After=\nAfter=a b'],
-  [{ CPUQuota: '20%', UMask: 0o27, TasksMax: 1 / 0, PrivateTmp: true }, 'CPUQuota=20%\nUMask=0027\nTasksMax=infinity\nPrivateTmp=yes'],
+  [
+    { CPUQuota: '20%', UMask: 0o27, TasksMax: 1 / 0, PrivateTmp: true },
+    'CPUQuota=20%\nUMask=0027\nTasksMax=infinity\nPrivateTmp=yes',
+  ],
 ])('%j', (Service, text) => {
   expect(sectionsField({ Service }, 'sections')).toBe(`[Service]\n${text}\n`);
 });
 
 test.each([
-  [{ sections: { Unit: { Description: 'a\n[Service]' } } }, /sections.Unit.Description must be one line/],
+  [
+    { sections: { Unit: { Description: 'a\n[Service]' } } },
+    /sections.Unit.Description must be one line/,
+  ],
   [{ sections: { Unit: { Description: 'a\\' } } }, /backslash/],
   [{ sections: { Unit: { Description: ' a' } } }, /space/],
   [{ sections: { Unit: { Description: raw('a\nb') } } }, /one line/],
@@ -36,7 +48,9 @@ test.each([
 });
 
 test('two texts for one file contradict each other', () => {
-  const states = [1, 2].map((Nice) => unitFile({ id: `n${Nice}`, unit: 'a', sections: { Service: { Nice } } }));
+  const states = [1, 2].map((Nice) =>
+    unitFile({ id: `n${Nice}`, unit: 'a', sections: { Service: { Nice } } }),
+  );
   expect(() => validate(states)).toThrow(/contradict/);
 });
 
