@@ -97,6 +97,7 @@ const ON_DEBIAN_13 = [
   'systemd/service-keep',
   'systemd/service-phases',
   'systemd/service-races',
+  'systemd/transient',
   'systemd/transports',
 ].map((name) => `test/${name}.test.js`);
 const REBOOTS = ['test/guest/reboot.test.js', 'test/guest/watch-reboot.test.js'];

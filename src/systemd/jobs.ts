@@ -41,7 +41,7 @@ export interface Job {
   assumes?: ((phase: Phase, hasJob: boolean) => boolean) | undefined;
 }
 
-export async function waitFor(
+async function waitFor(
   live: LiveUnit,
   holds: () => boolean,
   what: string,

@@ -1,5 +1,5 @@
 // Units that have no file, and the properties of a unit at run time.
-import type { Deadline } from '../base/limits.js';
+import { type Deadline, formatDuration } from '../base/limits.js';
 import {
   type Assignment,
   commandAssignment,
@@ -9,8 +9,9 @@ import {
 import type { Bus } from './bus.js';
 import { MANAGER_OBJECT, managerCall, SYSTEMD } from './calls.js';
 import { packCall } from './dbus/encode.js';
-import { jobError } from './diagnosis.js';
-import { queueAndWait, waitFor } from './jobs.js';
+import { jobError, wasSkipped } from './diagnosis.js';
+import { SystemdError } from './errors.js';
+import { queueAndWait } from './jobs.js';
 import { LiveUnit } from './live-unit.js';
 import { isStopped } from './phases.js';
 import { type Properties, toStatus, type UnitStatus } from './status.js';
@@ -99,21 +100,25 @@ async function startAndWait(
   };
   const hasFailed =
     hasCrashed || (jobResult ? jobResult !== 'done' : properties.ActiveState === 'failed');
-  const wasSkipped = properties.ConditionResult === false && !!properties.ConditionTimestamp;
-  if (wasSkipped || (hasFailed && !(waits && hasRun(properties)))) {
+  if (wasSkipped(properties) || (hasFailed && !(waits && hasRun(properties)))) {
     const failure = { headline: `${what} failed`, jobResult, properties, sinceUsec };
     const error = await jobError(live, failure, deadline);
     await forget();
     throw error;
   }
-  if (!waits) return toStatus(properties);
+  // A busy systemd only announces a new unit, and leaves out its first changes.
+  if (!live.properties.ActiveState) await live.read(deadline);
+  if (!waits) return live.status;
   // It is taken at that moment, since systemd forgets a unit as soon as it has ended well.
   let last: UnitStatus | undefined;
   const noteEnd = (): boolean => {
     if (hasEnded(live)) last ??= live.status;
     return last !== undefined;
   };
-  await waitFor(live, noteEnd, `the end of ${unit}`, deadline);
+  if (!(await live.until(noteEnd, `the end of ${unit}`, deadline))) {
+    const message = `${unit} has not ended after ${formatDuration(deadline.totalMs)}, and goes on running`;
+    throw new SystemdError('ERR_TIMEOUT', message, { unit, status: live.status });
+  }
   await forget();
   return last as UnitStatus;
 }

@@ -12,6 +12,7 @@ import { daemonReload } from '../../systemd/unit-files.js';
 import { objectPath, patternToRegExp, type Scope, typeOf } from '../../systemd/unit-name.js';
 import { isDead, restartUnit, serviceOf } from './activators.js';
 import { type Connection, connectionTo } from './connection.js';
+import { isOverridden } from './outdated.js';
 import { UnitDirectories } from './unit-directories.js';
 import { unitPatternOf, writtenUnitFiles } from './unit-paths.js';
 
@@ -115,6 +116,24 @@ export function reloadUnits(
   return within(reload, "reloading systemd's unit files", limits);
 }
 
+/** A unit that was loaded after its file was written has read that already. */
+async function isAnyUnread(
+  { bus, snapshots }: Connection,
+  paths: string[],
+  deadline: Deadline,
+): Promise<boolean> {
+  const patterns = paths.flatMap((path) => unitPatternOf(path, bus.scope) ?? []);
+  if (patterns.length === 0) return false;
+  const loaded = await listUnits(bus, { states: [], patterns }, deadline);
+  // NeedDaemonReload does not cover these links.
+  if (paths.some((path) => /\.(wants|requires|upholds)\//.test(path))) return loaded.length > 0;
+  const answers = loaded.map(
+    async ({ name }) =>
+      (await snapshots.look(name, true, deadline)).outdated || isOverridden(bus, name, deadline),
+  );
+  return (await Promise.all(answers)).includes(true);
+}
+
 /** After the last state: reloads if the run has changed the files of a loaded unit since its last reload. */
 export async function reloadIfUnread(
   scope: Scope,
@@ -131,11 +150,7 @@ export async function reloadIfUnread(
   const deadline = Deadline.from(limits);
   const asked = [...unread];
   const { searchPath } = await UnitDirectories.open(connection.bus, deadline);
-  const patterns = asked
-    .filter((path) => searchPath.some((directory) => isWithin(path, directory)))
-    .flatMap((path) => unitPatternOf(path, scope) ?? []);
-  const loaded =
-    patterns.length > 0 ? await listUnits(connection.bus, { states: [], patterns }, deadline) : [];
-  if (loaded.length > 0) await reloadUnits(connection, context);
+  const paths = asked.filter((path) => searchPath.some((directory) => isWithin(path, directory)));
+  if (await isAnyUnread(connection, paths, deadline)) await reloadUnits(connection, context);
   else for (const path of asked) unread.delete(path);
 }

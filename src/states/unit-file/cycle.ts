@@ -10,6 +10,7 @@ import { awaitComplaints, complaintsAbout, isIgnoredSetting } from '../service/c
 import { type Connection, connectionTo } from '../service/connection.js';
 import { changedAt, hasOwnFilesChanged } from '../service/outdated.js';
 import { reloadUnits } from '../service/reload.js';
+import { writtenUnitFiles } from '../service/unit-paths.js';
 import { isBootedWithSystemd } from '../shutdown.js';
 import { writersOf } from './writers.js';
 
@@ -137,6 +138,8 @@ export async function act(wanted: Wanted, step: Step, context: StateContext): Pr
     }
   }
   const connection = await connectionTo(wanted.scope, context);
+  // This state reports systemd's complaints, so no service state has to.
+  writtenUnitFiles(wanted.scope, context).all.delete(wanted.path);
   await writers.idle(context.limits);
   await reloadUnits(connection, context, { unit: wanted.unit, step });
 }
