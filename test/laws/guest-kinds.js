@@ -116,23 +116,13 @@ function service(goal, saltName, more = () => ({})) {
 
 const drawEnabled = (d) => ({ enabled: d.sometimes(2, d.oneIn(2)) });
 
-const unitFile = {
-  weight: 2,
-  paths: [],
-  part: units,
-  draw: (d) => ({
-    unit: d.pick(UNITS),
-    dropIn: 'laws',
-    sections: { Service: { Nice: d.pick([1, 2]) } },
-  }),
-  holds: ({ unit, sections }, host) =>
-    host.values[`${unit} drop-in`] === String(sections.Service.Nice),
-  allows: ({ unit }, { at }) => at === `${unit} drop-in`,
-};
-
 export const guestKinds = {
   swap,
-  unitFile,
+  unitFile: service(
+    ({ sections }) => ({ 'drop-in': sections.Service.Nice }),
+    undefined,
+    (d) => ({ dropIn: 'laws', sections: { Service: { Nice: d.pick([1, 2]) } } }),
+  ),
   serviceRunning: service(({ enabled }) => ({ running: true, enabled }), 'running', drawEnabled),
   serviceStopped: service(({ enabled }) => ({ running: false, enabled }), 'dead', drawEnabled),
   serviceEnabled: service(() => ({ enabled: true }), 'enabled'),
