@@ -137,9 +137,10 @@ test('properties mean what they mean to systemd-run', async () => {
   const settings = (unit) =>
     readFileSync(`/run/systemd/transient/${unit}`, 'utf8')
       .split('\n')
-      .filter((line) => /^(?!ExecStart)\w+=/.test(line))
+      .filter((line) => /^(?!ExecStart|Description)\w+=/.test(line))
       .sort();
   assert.deepEqual(settings(ours), settings(theirs));
+  assert.equal(bed.show(ours, 'Description'), 'a b');
   assert.deepEqual(
     [started.activeState, String(started.mainPid)],
     ['active', bed.show(ours, 'MainPID')],
