@@ -51,7 +51,7 @@ export {
   writeContents,
 } from './states/entries.js';
 export { type FieldChecks, field } from './states/field.js';
-export * from './states/file/index.js';
+export { type FileFields, file } from './states/file/index.js';
 export type { FstabColumn } from './states/fstab/line.js';
 export { mounted } from './states/mounted/index.js';
 export type { MountedFields } from './states/mounted/wanted.js';
