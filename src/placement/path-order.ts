@@ -196,10 +196,10 @@ class Edges {
       this.#precedeRemovals(this.tree.closest(source));
   }
 
-  #precedeRemovals(start: Branch | undefined): void {
+  #precedeRemovals(start: Branch | undefined, kind: EdgeKind = 'waits'): void {
     for (let at = start; at; at = at.parent) {
       const removals = at.acts.filter(({ use }) => use === 'remove');
-      for (const { owner } of removals) this.#link(this.#node, owner.node, 'waits');
+      for (const { owner } of removals) this.#link(this.#node, owner.node, kind);
       if (removals.length > 0) return;
     }
   }
@@ -209,12 +209,13 @@ class Edges {
     // The states of one main path take turns.
     const start = touch === this.placed.main ? own.parent : own;
     this.#needMounts(start);
-    if (isRemoval) this.#precedeRemovals(own.parent);
+    // Only a file's order can say whether a removal clears the way for a state, or cleans up after it.
+    if (isRemoval) this.#precedeRemovals(own.parent, 'follows');
     // What undoes an earlier state comes after all that was meant for that.
     for (const entry of this.#nearest(start, 'entry')) {
       if (entry.use !== 'remove') this.#follow(entry);
       else if (entry.owner.node.undoing) this.#link(this.#node, entry.owner.node, 'waits');
-      else if (!isRemoval) this.#follow(entry);
+      else if (!isRemoval) this.#link(entry.owner.node, this.#node, 'follows');
     }
     this.#needUnmounts(start, isRemoval && this.placed.main?.use === 'unmount');
     if (!isRemoval) this.#followCreator(touch);
