@@ -15,14 +15,19 @@ function makeDisk() {
   execFileSync('sh', ['-ec', script], { stdio: 'pipe' });
 }
 
+/** By their own names: /proc/swaps has those of a bind that may be gone. */
+export function turnOffAreas() {
+  spawnSync(
+    'swapoff',
+    AREAS.map((name) => `${DISK}/${name}`),
+  );
+}
+
 /** Two swap files in `disk`, of which the first is in use. */
 const areas = {
   async reset({ mounter }) {
     if (!fs.existsSync(DISK)) makeDisk();
-    spawnSync(
-      'swapoff',
-      AREAS.map((name) => `${DISK}/${name}`),
-    );
+    turnOffAreas();
     for (const name of fs.readdirSync(DISK)) fs.rmSync(`${DISK}/${name}`, { recursive: true });
     fs.chmodSync(DISK, 0o755);
     fs.chownSync(DISK, 0, 0);

@@ -1,7 +1,7 @@
 // As run.js, with the kinds that need swap or systemd. It runs in the guest, in a mount namespace.
 //   guest-run.js LISTS SEED
 import { execFileSync } from 'node:child_process';
-import { guestKinds } from './guest-kinds.js';
+import { guestKinds, turnOffAreas } from './guest-kinds.js';
 import { kinds } from './kinds.js';
 import { search } from './search.js';
 import { Trials } from './trial.js';
@@ -23,5 +23,5 @@ const found = await search(trials, {
   given: { fault: false, without: 'written' },
 });
 await trials.close();
-execFileSync('swapoff', ['--all']);
+turnOffAreas();
 process.exitCode = found.size > 0 ? 1 : 0;
