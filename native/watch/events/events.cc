@@ -83,6 +83,13 @@ void Tree::applyToEntry(Node* node, const Event& event) {
     if (event.mask & IN_CLOSE_WRITE) node->listedInPass = ++pass_;
     return;
   }
+  // A renamed directory may have taken it to an ignored path, which no scan has seen yet.
+  if (!checks_.empty() && isIgnored(node, event)) {
+    if (entry.isDirectory()) return;
+    remove(node, entry, IN_DELETE, Batch::kSynthetic);
+    check(node, event.name);
+    return;
+  }
   if (event.mask & (IN_MODIFY | IN_CLOSE_WRITE)) {
     entry.clear(Entry::kWritten);
     if (!created_.empty() && created_.back().second == event.name &&
@@ -259,8 +266,8 @@ bool Tree::move(Node* source, const Event& from, Node* target, const Event& to,
     flags |= Entry::kUninspected | Entry::kTouched;
   }
   noteCreated(target, target->entries.add(to.name, flags));
-  const bool isCloseOwed = (flags & Entry::kUninspected) && (settings_.wanted & IN_CLOSE_WRITE);
-  if (isCloseOwed || settings_.scope.followSymlinks) check(target, to.name);
+  const bool isClosePending = (flags & Entry::kUninspected) && (settings_.wanted & IN_CLOSE_WRITE);
+  if (isClosePending || settings_.scope.followSymlinks) check(target, to.name);
   return true;
 }
 

@@ -158,15 +158,16 @@ void Tree::applyFileResult(Node* parent, Entry entry, const ScanResult& result) 
   const uint8_t flags = result.flags | changeBetween(entry.fingerprint(), result.fingerprint);
   entry = parent->entries.setFingerprint(entry, result.fingerprint);
   if (entry.mayBeLinked()) applyLinkedResult(parent, entry, result);
-  const bool isOwed = entry.has(Entry::kUninspected | Entry::kHasWriter);
-  if (!isOwed && !(flags & (Entry::kWritten | Entry::kTouched))) return;
+  const bool isClosePending = entry.has(Entry::kUninspected | Entry::kHasWriter);
+  if (!isClosePending && !(flags & (Entry::kWritten | Entry::kTouched))) return;
   const bool isStillOpen = entry.has(flags & Entry::kHasWriter) && !(flags & Entry::kWritten);
   // What a `close_write` says of a file that may be another, a `create` says of a symlink.
   if ((entry.has(Entry::kTouched) || (flags & Entry::kWritten)) && (flags & Entry::kSpecial))
     emit(parent, entry.name(), IN_CREATE, eventFlags(flags) | Batch::kSynthetic);
   entry.clear(Entry::kUninspected | Entry::kSpecial | Entry::kHasWriter | Entry::kTouched);
   entry.set(flags & (Entry::kSpecial | Entry::kHasWriter));
-  if (!isStillOpen) emitChanged(parent, entry.name(), flags | (isOwed ? Entry::kUninspected : 0));
+  if (!isStillOpen)
+    emitChanged(parent, entry.name(), flags | (isClosePending ? Entry::kUninspected : 0));
   parent->listedInPass = pass_;
 }
 
@@ -316,7 +317,7 @@ void Tree::mergeEntries(Node* known, Node& found, Pairs& deeper) {
 }
 
 void Tree::mergeEntry(Node* known, Entry entry, Entry now, const Node* found) {
-  constexpr uint8_t kOwed = Entry::kOpen | Entry::kUninspected | Entry::kHasWriter;
+  constexpr uint8_t kClosePending = Entry::kOpen | Entry::kUninspected | Entry::kHasWriter;
   uint8_t flags = now.flags() | changeBetween(entry.fingerprint(), now.fingerprint());
   flags |= hiddenTouch(entry.node(), found, flags);
   entry = known->entries.setFingerprint(entry, now.fingerprint());
@@ -330,8 +331,8 @@ void Tree::mergeEntry(Node* known, Entry entry, Entry now, const Node* found) {
   if (now.has(Entry::kSpecial) && ((flags & Entry::kWritten) || entry.has(Entry::kTouched))) {
     emit(known, now.name(), IN_CREATE, eventFlags(flags) | Batch::kSynthetic);
   }
-  emitChanged(known, now.name(), flags | (entry.has(kOwed) ? Entry::kOpen : 0));
-  entry.clear(kOwed | Entry::kWritten | Entry::kSpecial | Entry::kTouched);
+  emitChanged(known, now.name(), flags | (entry.has(kClosePending) ? Entry::kOpen : 0));
+  entry.clear(kClosePending | Entry::kWritten | Entry::kSpecial | Entry::kTouched);
   entry.set(flags & (Entry::kSpecial | Entry::kHasWriter));
 }
 
