@@ -7,6 +7,7 @@ import { atPath, type PathRequest } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { laneApart, laneOf } from '../host/lanes.js';
 import type { Mount } from '../host/table.js';
+import { isJournalled } from '../mount/types/traits.js';
 import { changeAt, type Reporting } from './change.js';
 import { type Absent, type Entry, toEntry } from './entries.js';
 import { whenNotWritten } from './writers.js';
@@ -65,12 +66,11 @@ function laneForPair(other: string, options: CallOptions | undefined): Queue {
   };
 }
 
-const JOURNALLED = /^(ext[34]|xfs|btrfs|f2fs|zfs)$/;
 const WRITE_LANES = 8;
 
 /** Syncs that overlap share a commit of the journal. The writes of one path still keep their order. */
 function laneForWrite(path: string, mount: Mount | undefined, lane: string): { lane: string } {
-  if (lane !== mount?.device || !JOURNALLED.test(mount.fstype)) return { lane };
+  if (lane !== mount?.device || !isJournalled(mount.fstype)) return { lane };
   let sum = 0;
   for (let at = 0; at < path.length; at++) sum += path.charCodeAt(at);
   return { lane: `${lane} writes ${sum % WRITE_LANES}` };

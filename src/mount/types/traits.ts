@@ -24,6 +24,9 @@ export const isPlaceholder = (fstype: string | undefined): boolean => fstype ===
 /** Whether it holds files that go when it does. */
 export const holdsFilesInMemory = oneOf(/^(tmpfs|ramfs|hugetlbfs)$/);
 
+/** Whether syncs that overlap share one commit. */
+export const isJournalled = oneOf(/^(ext[34]|xfs|btrfs|f2fs|zfs)$/);
+
 /** Whether the kernel fills it with device nodes. */
 export const holdsDeviceNodes = oneOf(/^devtmpfs$/);
 
