@@ -55,7 +55,8 @@ function conflictError(
   { done }: PlanInput,
 ): HostStateError {
   const path = entry.target;
-  if (found.is === 'present' && done.length > 0) {
+  // With another mount of the filesystem in sight, that is the cause, and trying again won't help.
+  if (found.is === 'present' && done.length > 0 && found.siblings.length === 0) {
     const message = `${path} still differs after the change: ${conflict}`;
     return new HostStateError('ERR_NOT_CONVERGED', message, { path, retryable: true });
   }
