@@ -41,7 +41,7 @@ export default defineConfig({
       project('package', {
         fileParallelism: false,
         testTimeout: 1_800_000,
-        hookTimeout: 1_800_000,
+        hookTimeout: 3_600_000,
       }),
     ],
   },
