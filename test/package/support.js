@@ -36,7 +36,7 @@ export function attempt([command, ...args], { env, ...options } = {}) {
   const result = spawnSync(command, args, {
     encoding: 'utf8',
     maxBuffer: 2 ** 26,
-    timeout: 1_800_000,
+    timeout: 3_600_000,
     env: { ...userEnv, ...env },
     ...options,
   });
