@@ -81,7 +81,10 @@ describe('the tarball', () => {
       const required = specifiers.map((specifier) => require(specifier));
       const imported = await Promise.all(specifiers.map((specifier) => import(specifier)));
       const classes = new Set([...required, ...imported].map((m) => m.HostStateError).filter(Boolean));
-      console.log(required.every((m, index) => m === imported[index]), classes.size);
+      // Node wraps a module that has a default export, to add __esModule.
+      const isSame = (m, esm) =>
+        'default' in esm ? Object.keys(esm).every((name) => m[name] === esm[name]) : m === esm;
+      console.log(required.every((m, index) => isSame(m, imported[index])), classes.size);
     })()`;
     const file = write(join(project, 'user.cjs'), script);
     expect(attempt([process.execPath, file])).toMatchObject({ stdout: 'true 1\n', stderr: '' });
