@@ -88,7 +88,7 @@ export class Site {
   }
 
   /**
-   * The kernel can't hold a mount or an unmount to what was checked just before, as docs/mounts.md says.
+   * The kernel can't hold a mount or an unmount to what was checked just before, as docs/internals/mounts.md says.
    * So a mount that may have come within such a call is noted, and stays empty until the call has ended.
    */
   async mountTmpfs(target) {

@@ -1,4 +1,4 @@
-// The public API is checked in under api/, and its index as docs/api.md.
+// The public API is checked in under api/, and its reference as docs/api.md.
 // After a change that is meant, run `npm run api`.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -103,16 +103,26 @@ describe('docs/api.md', () => {
     await expect(apiIndex(models)).toMatchFileSnapshot(join(projectRoot, 'docs/api.md'));
   });
 
-  test('a row has the whole first sentence, and no more', () => {
-    const docComment = '/**\n * Either `a. b | c`\n * or version 1.2. More.\n */\n';
-    expect(indexOf({ kind: 'TypeAlias', name: 'Choice', docComment })).toContain(
-      '| `Choice` | Either `a. b \\| c` or version 1.2. |\n',
+  test('a function has its signature and its comment', () => {
+    const text = 'export declare function novel(path: string,\n  count?: number): Promise<void>;';
+    const docComment = '/**\n * New.\n * More.\n * @public\n */\n';
+    expect(
+      indexOf({ kind: 'Function', name: 'novel', docComment, excerptTokens: [{ text }] }),
+    ).toContain(
+      '#### novel\n\n`novel(path: string, count?: number): Promise<void>`\n\nNew.\nMore.\n',
     );
   });
 
-  test('a function with no section of the manual is refused', () => {
-    expect(() => indexOf({ kind: 'Function', name: 'novel', docComment: '/** New. */' })).toThrow(
-      /no section of the manual for novel/,
-    );
+  test('a field is one row, whatever its type and its comment hold', () => {
+    const field = {
+      kind: 'PropertySignature',
+      isOptional: true,
+      docComment: '/**\n * Either `a | b`\n * or none.\n */\n',
+      excerptTokens: [{ text: "way?: 'a' | 'b' | undefined;" }],
+    };
+    const excerptTokens = [{ text: 'export interface Choice ' }];
+    expect(
+      indexOf({ kind: 'Interface', name: 'Choice', excerptTokens, members: [field] }),
+    ).toContain("| `way?: 'a' \\| 'b'` | Either `a \\| b` or none. |\n");
   });
 });

@@ -1,4 +1,4 @@
-// The recipe of docs/other-watchers.md, under real tools.
+// The recipe of docs/watching.md, under real tools.
 import { spawn } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -16,7 +16,7 @@ beforeAll(() => {
   const whenDone = (cleanUp) => cleanUps.push(cleanUp);
   cwd = emptyProject(whenDone);
   run([...NPM_INSTALL, '--ignore-scripts', quickTarball(whenDone), ...TOOLS], { cwd });
-  const page = readFileSync(join(projectRoot, 'docs/other-watchers.md'), 'utf8');
+  const page = readFileSync(join(projectRoot, 'docs/watching.md'), 'utf8');
   const [recipe] = blocksOf('', page.slice(page.indexOf('# Under another tool\n')));
   const env = { npm_config_prefer_offline: 'true', npm_config_audit: 'false' };
   run(['sh', '-ec', recipe.text], { cwd, env });

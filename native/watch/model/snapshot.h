@@ -1,4 +1,4 @@
-// The bytes of a snapshot. docs/snapshots.md describes them; a change to them needs a new version.
+// The bytes of a snapshot, as in docs/internals/formats.md. A change to them needs a new version.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// The file that remembers how far each log has been handled. docs/tail.md describes it.
+// The file that remembers how far each log has been handled. docs/internals/formats.md describes it.
 import { HostStateError, messageOf } from '../../base/errors.js';
 import {
   absolutePath,
