@@ -1,5 +1,13 @@
 // Absolute paths as text. Nothing here looks at a disk.
 
+/** The first component of a path that is a symlink, with its `target`, or that is missing. */
+export interface WalkEnd {
+  path: string;
+  target?: string | undefined;
+  /** Whether the symlink rule lets a state follow it. Only a link on the disk has this. */
+  isTrusted?: boolean;
+}
+
 /** Drops empty and `.` components. `..` stays: past a symlink, only the disk knows what it means. */
 export function cleanPath(path: string): string {
   if (!/\/\/|\/\.(\/|$)|.\/$/s.test(path)) return path;

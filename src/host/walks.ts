@@ -1,6 +1,6 @@
 // Where many paths lead, asked with one call for each lane, and without waiting for a dead mount.
 import { type CallOptions, Deadline } from '../base/limits.js';
-import { childOf, cleanPath, isWithin, nearest, parentOf } from '../base/paths.js';
+import { childOf, cleanPath, isWithin, nearest, parentOf, type WalkEnd } from '../base/paths.js';
 import { call } from '../binding/call.js';
 import { findWalkEnds } from '../binding/host.js';
 import { holdsFilesInMemory } from '../mount/types/traits.js';
@@ -13,12 +13,6 @@ import { isTrustedOwner } from './trust.js';
 const PATIENCE_MS = { local: 2000, remote: 200 };
 // So that a long list leaves the lane free now and then.
 const PATHS_A_CALL = 2000;
-
-export interface WalkEnd {
-  path: string;
-  target?: string | undefined;
-  isTrusted: boolean;
-}
 
 async function walkInLane(
   paths: string[],

@@ -1,13 +1,6 @@
 // What placement asks of a host. It makes no syscall itself.
+import type { WalkEnd } from '../base/paths.js';
 import type { DeclaredPath, Disarm, WatchContext } from '../engine/state.js';
-
-/** The first component of a path that is a symlink, with its `target`, or that is missing. */
-export interface WalkEnd {
-  path: string;
-  target?: string | undefined;
-  /** Whether the symlink rule lets a state follow it. Only a link on the disk has this. */
-  isTrusted?: boolean;
-}
 
 export interface Disk {
   /** Brings `mountAt` and `aliasesOf` up to date. It never rejects. */

@@ -5,6 +5,7 @@ import type { Forecast, Step } from '../engine/state.js';
 import type { Disk } from './disk.js';
 import {
   creates,
+  isCopied,
   linksOf,
   NONE,
   OF_A_TYPE,
@@ -125,11 +126,6 @@ export class DryRunForecast {
       const changed = isWritten ? name : over(name, this.#removed);
       if (changed !== undefined) return changed;
     }
-    return use === 'read' &&
-      touch.owner.main?.use !== 'mount' &&
-      this.#supplied.has(path) &&
-      this.paths.has(path)
-      ? path
-      : undefined;
+    return isCopied(touch) && this.#supplied.has(path) && this.paths.has(path) ? path : undefined;
   }
 }

@@ -1,9 +1,9 @@
 // Resolves footprints to real paths: through the links that exist, and those that the states declare.
-import { isWithin, nameOf, nearest, parentOf } from '../base/paths.js';
+import { isWithin, nameOf, nearest, parentOf, type WalkEnd } from '../base/paths.js';
 import { isAct, type Use } from '../engine/footprint.js';
 import { addTo } from '../engine/node.js';
 import { each, type Pieces } from '../engine/slices.js';
-import type { Disk, WalkEnd } from './disk.js';
+import type { Disk } from './disk.js';
 import {
   type Hop,
   isCopied,

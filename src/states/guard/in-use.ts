@@ -1,8 +1,9 @@
 // What is in use at or below a path, and the errors that refuse to destroy it.
 
 import { type Holder, HostStateError, ignoring, predictedError } from '../../base/errors.js';
-import { Deadline, now, pause } from '../../base/limits.js';
+import { Deadline, now } from '../../base/limits.js';
 import { isWithin } from '../../base/paths.js';
+import { retry } from '../../base/retry.js';
 import { findLoops } from '../../block/loop.js';
 import { findSwapArea } from '../../block/swap.js';
 import { clearsItself, isFileOfLoop, mountsOfVolume } from '../../block/volumes.js';
@@ -169,7 +170,7 @@ function inUseAsImage(act: Destruction, entry: Entry, path: string, device: stri
 }
 
 /** Rejects if another namespace, a loop device or swap uses it. Call it inside `inBatch`. */
-export async function refuseOtherUsers(
+export function refuseOtherUsers(
   act: Destruction,
   entry: Entry,
   context: StateContext,
@@ -177,18 +178,22 @@ export async function refuseOtherUsers(
 ): Promise<Pick<Verdict, 'hasClearingLoop'>> {
   const { limits } = context;
   const askedAt = now();
-  const pauses = [...CLEARING_PAUSES_MS];
-  for (let since = notBefore; ; since = now()) {
+  const check = async (since: number): Promise<Verdict> => {
     const table = await mountsOf(limits).all();
     const found = await survey(table.containing(entry.path)?.device ?? '', since, context);
     const verdict = await judge(act, entry, found, table, context);
-    if (!verdict.refusal) return verdict;
     // What an earlier act's reading shows may be gone.
-    if (found.startedAt < askedAt) continue;
-    const pauseMs = verdict.mayPass ? pauses.shift() : undefined;
-    if (pauseMs === undefined) throw verdict.refusal;
-    await pause(pauseMs, limits.signal);
-  }
+    return verdict.refusal && found.startedAt < askedAt ? check(now()) : verdict;
+  };
+  let passing: Error | undefined;
+  const delayMs = (error: unknown, tries: number): number | undefined =>
+    error === passing ? CLEARING_PAUSES_MS[tries - 1] : undefined;
+  return retry({ delayMs, signal: limits.signal }, async () => {
+    const verdict = await check(passing ? now() : notBefore);
+    if (!verdict.refusal) return verdict;
+    if (verdict.mayPass) passing = verdict.refusal;
+    throw verdict.refusal;
+  });
 }
 
 /**
