@@ -16,6 +16,8 @@ export function diskOf(options: CallOptions): Disk {
       const mount = mounts.table.at(path);
       return mount && (isRemote(mount.fstype) ? 'remote' : 'local');
     },
+    // A share only reads its credentials file.
+    holdsSources: (fstype) => !isRemote(fstype),
     walk: (paths) => walkAll(paths, options),
     note: (path) => aliases.note(path),
     aliasesOf: (path) => aliases.of(path),

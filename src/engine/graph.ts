@@ -263,14 +263,10 @@ export class Graph {
 
   /** Orders the states of each subject, and returns those that now follow another. */
   #takeTurns(subjects: Iterable<string>): Set<Node> {
-    const { plugin } = this;
     const moved = new Set<Node>();
     for (const subject of subjects) {
       let previous: Node | undefined;
-      const group = this.#groupOf(subject);
-      for (const node of group.toSorted(
-        (a, b) => plugin.turnOf(a) - plugin.turnOf(b) || a.index - b.index,
-      )) {
+      for (const node of this.plugin.inTurns(this.#groupOf(subject))) {
         if (node.previous !== previous) moved.add(node);
         node.previous = previous;
         previous = node;

@@ -30,8 +30,8 @@ export interface Plugin {
    * the nodes whose subject or edges may have changed.
    */
   refresh(node: Node, onMoved: (nodes: Set<Node>) => void): Promise<unknown> | undefined;
-  /** Among the states of one subject, a lower turn runs first. */
-  turnOf(node: Node): number;
+  /** The states of one subject, in the order in which they run. */
+  inTurns(group: readonly Node[]): Node[];
   /** The implied edges that `node` brings, given the nodes that are there now. */
   edgesOf(node: Node): Edge[];
   /** The nodes for which `edgesOf` may differ when `node` comes or goes. */

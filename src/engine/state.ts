@@ -83,6 +83,10 @@ export interface Forecast {
   covers(path: string): boolean;
   /** The path at or above this one that an earlier state would remove. */
   removalOver(path: string): string | undefined;
+  /** Whether an earlier state would remove something from this directory. */
+  removesFrom(path: string): boolean;
+  /** The target of a mount that an earlier state would make at or below this path, or from what is there. */
+  mountUsing(path: string): string | undefined;
   /** The paths of the earlier states that would change. */
   readonly paths: ReadonlySet<string>;
 }

@@ -39,6 +39,8 @@ const NO_FORECAST: Forecast = {
   supplies: () => false,
   covers: () => false,
   removalOver: () => undefined,
+  removesFrom: () => false,
+  mountUsing: () => undefined,
 };
 
 export class PlacedContext extends CycleContext implements StateContext {

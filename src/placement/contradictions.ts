@@ -52,9 +52,11 @@ function checkSelfCopy({ owner, path }: Touch, layout: Layout): void {
     );
 }
 
+const declaresEntry = ({ use }: Touch): boolean => use === 'link' || OF_A_TYPE.has(use);
+
 function checkAliases({ owner, path }: Touch, layout: Layout, runsOnce: boolean): void {
   for (const alias of settledAliases(path, layout)) {
-    const others = layout.tree.find(alias)?.acts.filter(({ use }) => OF_A_TYPE.has(use)) ?? NONE;
+    const others = layout.tree.find(alias)?.acts.filter(declaresEntry) ?? NONE;
     const group = [...others.map((other) => other.owner.node), owner.node];
     if (others.length > 0)
       refuseContradictions(`${path}, which is ${alias}`, group, runsOnce, layout.settings);
@@ -68,7 +70,7 @@ export function refuseByPaths(placed: Placed, layout: Layout, runsOnce: boolean)
     else if (use === 'edit') {
       for (const other of layout.tree.at(path).acts)
         if (other.use === 'write') checkEdit(touch, other.owner);
-    } else if (OF_A_TYPE.has(use)) {
+    } else if (declaresEntry(touch)) {
       checkAliases(touch, layout, runsOnce);
       const users = use === 'write' ? layout.tree.at(path).users : undefined;
       for (const other of users ?? NONE) if (other.use === 'edit') checkEdit(other, placed);

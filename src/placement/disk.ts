@@ -6,6 +6,8 @@ export interface Disk {
   /** Brings `mountAt` and `aliasesOf` up to date. It never rejects. */
   readMounts(): Promise<unknown>;
   mountAt(path: string): 'local' | 'remote' | undefined;
+  /** Whether a mount of this type goes on using the paths that it is made from. */
+  holdsSources(fstype: string): boolean;
   /**
    * Gives each path its end, or null if it is there. A path whose filesystem does not answer in a
    * short time is left out. It never rejects.

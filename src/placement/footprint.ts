@@ -36,6 +36,11 @@ export function isCopied({ use, owner }: Touch): boolean {
   return use === 'read' && owner.main?.use !== 'mount';
 }
 
+/** Whether it may mount or unmount under the other names of its path too. */
+export function mayPropagate({ use, owner }: Touch): boolean {
+  return use === 'unmount' || (use === 'mount' && owner.isPending);
+}
+
 /** Whether paths are resolved through it before it is made. */
 export function isSureLink({ use, path, target, owner }: Touch): boolean {
   if (use !== 'link' || target === undefined || owner.isConditional) return false;
@@ -76,6 +81,8 @@ export class Placed {
   isMember = false;
   /** Where a check last found its path, if that was not as resolved. */
   strayedTo: string | undefined;
+  /** For a mount or an unmount: the other names that its path had as its last check began. */
+  aliases: readonly string[] = NONE;
   hasEnded = false;
   /** In a dry run, its last check said that it would change. */
   wasForecast = false;

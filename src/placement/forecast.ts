@@ -13,6 +13,7 @@ import {
   placedOf,
   type Touch,
 } from './footprint.js';
+import type { PathTree } from './path-tree.js';
 
 function over(path: string, paths: ReadonlySet<string>): string | undefined {
   return paths.size === 0 ? undefined : nearest(path, (at) => (paths.has(at) ? at : undefined));
@@ -29,7 +30,10 @@ export class DryRunForecast {
   readonly #created = new Set<string>();
   readonly #written = new Set<string>();
 
-  constructor(private readonly disk: Disk | undefined) {}
+  constructor(
+    private readonly tree: PathTree,
+    private readonly disk: Disk | undefined,
+  ) {}
 
   has(placed: Placed): boolean {
     return this.#changing.has(placed);
@@ -86,7 +90,34 @@ export class DryRunForecast {
         this.#covered.size > 0 &&
         [...placed.stagesOf(path), ...namesOf(path)].some((one) => over(one, this.#covered)),
       removalOver: (path) => over(placed.realPathOf(path), this.#removed),
+      removesFrom: (path) => this.#removalFrom(placed.realPathOf(path)) !== undefined,
+      mountUsing: (path) => this.#mountUsing(placed.realPathOf(path)),
     };
+  }
+
+  #removalFrom(directory: string): string | undefined {
+    const isRemoved = ({ use, owner }: Touch): boolean => use === 'remove' && this.has(owner);
+    return this.#namesOf(directory)
+      .flatMap((name) => this.tree.find(name)?.children ?? [])
+      .find(({ acts }) => acts.some(isRemoved))?.path;
+  }
+
+  #mountUsing(top: string): string | undefined {
+    for (const name of this.#namesOf(top)) {
+      // A symlink on its way is not needed once it is mounted.
+      const touches = this.tree.touchesWithin(name).filter(({ path }) => isWithin(path, name));
+      const held = touches.find((touch) => this.#isHeldByMount(touch));
+      if (held) return held.owner.main?.path;
+    }
+    return undefined;
+  }
+
+  #isHeldByMount({ use, owner }: Touch): boolean {
+    if (owner.main?.use !== 'mount' || !this.has(owner) || owner.node.isUndone) return false;
+    if (use !== 'read') return use === 'mount';
+    const { definition, wanted } = owner.node.state;
+    const { mounted, fstype = '' } = definition.claims?.(wanted) ?? {};
+    return mounted === true && !!this.disk?.holdsSources(String(fstype));
   }
 
   #namesOf(path: string): string[] {
@@ -119,7 +150,11 @@ export class DryRunForecast {
       if (covered !== undefined) return covered;
     }
     if (use === 'unmount' || use === 'need' || use === 'name') return undefined;
-    if (use === 'remove') return this.#supplied.has(path) ? path : undefined;
+    if (use === 'remove') {
+      if (this.#supplied.has(path)) return path;
+      // A mount point that is not empty is left alone.
+      return touch.owner.main?.use === 'unmount' ? this.#removalFrom(path) : undefined;
+    }
     if (OF_A_TYPE.has(use) && this.#created.has(path)) return path;
     for (const name of this.#namesOf(path)) {
       const isWritten = (!isAct(use) || name !== path) && this.#written.has(name);

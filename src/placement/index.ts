@@ -11,12 +11,22 @@ import type { DeclaredPath } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
 import { refuseByPaths } from './contradictions.js';
 import type { Disk } from './disk.js';
-import { linksOf, NONE, OF_A_TYPE, Placed, placedOf, roleOf, type Touch } from './footprint.js';
+import {
+  linksOf,
+  mayPropagate,
+  NONE,
+  OF_A_TYPE,
+  Placed,
+  placedOf,
+  roleOf,
+  type Touch,
+} from './footprint.js';
 import { DryRunForecast } from './forecast.js';
-import { edgesByPath, turnOf } from './path-order.js';
+import { edgesByPath } from './path-order.js';
 import { isCreator, PathTree } from './path-tree.js';
 import { isSameRoute, Resolution } from './resolve.js';
 import { revisitsAfter } from './revisits.js';
+import { inTurns } from './turns.js';
 
 export type { PlacementSettings } from './context.js';
 
@@ -37,7 +47,7 @@ export class Placement implements Plugin, Layout {
   readonly settings: PlacementSettings;
   readonly tree = new PathTree();
   readonly forecast: DryRunForecast;
-  readonly turnOf: (node: Node) => number = turnOf;
+  readonly inTurns: Plugin['inTurns'] = inTurns;
   /** A mount, a link or a removal has changed on the way to one of their paths. */
   readonly #stale = new Set<Placed>();
   readonly #resolvingStale = new Set<Promise<void>>();
@@ -51,7 +61,7 @@ export class Placement implements Plugin, Layout {
     private readonly isKept = false,
   ) {
     this.settings = { preflight, fstab };
-    this.forecast = new DryRunForecast(disk);
+    this.forecast = new DryRunForecast(this.tree, disk);
   }
 
   *prepare(nodes: readonly Node[]): Pieces {
@@ -237,7 +247,11 @@ export class Placement implements Plugin, Layout {
   }
 
   started(node: Node): void {
-    if (!node.main) this.forecast.delete(placedOf(node));
+    const placed = placedOf(node);
+    const { main } = placed;
+    if (!node.main) this.forecast.delete(placed);
+    // Afterwards the table no longer says where it has propagated to.
+    if (main && mayPropagate(main)) placed.aliases = this.disk?.aliasesOf(main.path) ?? NONE;
   }
 
   ended(node: Node, ending: Ending): readonly Node[] {
@@ -270,8 +284,11 @@ export class Placement implements Plugin, Layout {
   #markStale(placed: Placed, changesMount: boolean): void {
     for (const { use, path } of placed.touches) {
       const changesRoutes = use === 'remove' || use === 'link' || (changesMount && isAct(use));
-      for (const { owner } of changesRoutes ? this.tree.touchesWithin(path) : NONE) {
-        if (owner !== placed && this.disk) this.#stale.add(owner);
+      if (!changesRoutes || !this.disk) continue;
+      const isMount = use === 'mount' || use === 'unmount';
+      for (const name of [path, ...(isMount ? placed.aliases : this.disk.aliasesOf(path))]) {
+        for (const { owner } of this.tree.touchesWithin(name))
+          if (owner !== placed) this.#stale.add(owner);
       }
     }
   }

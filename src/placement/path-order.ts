@@ -8,25 +8,17 @@ import {
   isCopied,
   isSureLink,
   linksOf,
+  mayPropagate,
   NONE,
   type Placed,
-  placedOf,
   roleOf,
   type Touch,
 } from './footprint.js';
 import type { Branch, PathTree } from './path-tree.js';
 
-// On one path: clear it, make the mount point, mount.
-const TURN = { unmount: 0, creator: 1, entry: 2, mount: 3 } as const;
 // A state waits for so many that create its parent, in case some fail. Past that, for the first.
 const MAX_CREATORS = 8;
 const MAX_BINDS_IN_SOURCE = 64;
-
-export function turnOf(node: Node): number {
-  const { main, createsParents } = placedOf(node);
-  const role = main ? roleOf(main) : 'unmount';
-  return TURN[role === 'entry' && createsParents ? 'creator' : role];
-}
 
 function isAlone({ acts, parent }: Branch): boolean {
   for (let at = parent; at; at = at.parent) if (at.acts.length > 0) return false;
@@ -63,8 +55,7 @@ class Edges {
     }
     if (use === 'unmount') this.#addUnmount(own);
     else this.#addEntry(touch, own);
-    if (use === 'tree' || use === 'unmount' || (use === 'mount' && this.placed.isPending))
-      this.#addAliases(touch);
+    if (use === 'tree' || mayPropagate(touch)) this.#addAliases(touch);
     this.#followRecoveries(own);
   }
 

@@ -1,5 +1,5 @@
 // Which states must be checked again after another has ended, so that one run is enough.
-import { isWithin } from '../base/paths.js';
+import { isWithin, parentOf } from '../base/paths.js';
 import type { Node } from '../engine/node.js';
 import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
@@ -74,6 +74,16 @@ function treesAbove(placed: Placed, { tree }: Layout, hasChanged: boolean): read
   return due;
 }
 
+/** An unmount runs before the removals below it, which may leave its mount point empty. */
+function emptiedBy({ path }: Touch, { tree, disk }: Layout): Placed[] {
+  const onlyClears = ({ use }: Touch): boolean => use === 'remove' || use === 'unmount';
+  return [path, ...(disk?.aliasesOf(path) ?? NONE)]
+    .flatMap((name) => tree.find(parentOf(name))?.acts ?? NONE)
+    .filter(({ use, owner }) => use === 'remove' && owner.main?.use === 'unmount' && owner.hasEnded)
+    .filter((point) => tree.actsWithin(point.path).every(onlyClears))
+    .map(({ owner }) => owner);
+}
+
 export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): readonly Node[] {
   const { steps, changesMount, isDry } = effect;
   const hasChanged = steps.length > 0;
@@ -85,6 +95,8 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   let others: readonly Placed[] = changesMount ? hiddenBy(placed, layout) : NONE;
   if (!changesMount && creates(steps)) others = sharingPath(placed, layout);
   if (hasChanged && placed.main?.use === 'link') others = copiedBefore(placed.main, layout);
+  const removal = hasChanged && placed.touches.find(({ use }) => use === 'remove');
+  if (removal) others = [...others, ...emptiedBy(removal, layout)];
   if (trees.length + others.length === 0 && !wasForecast) return NONE;
   others = [...others, ...trees];
   // One that would change has said so already.

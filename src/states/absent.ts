@@ -8,6 +8,7 @@ import {
   checkRemoval,
   type LeftoverStep,
   leftoverSteps,
+  refuseMountsToCome,
   remove,
   removeDraft,
 } from './guard/index.js';
@@ -47,6 +48,7 @@ async function observe({ path, recursive }: Wanted, context: StateContext): Prom
   const { limits, forecast } = context;
   if (forecast.covers(path)) return 'unknown';
   const isSupplied = forecast.supplies(path);
+  if (isSupplied) refuseMountsToCome(path, context);
   if (forecast.removalOver(path)) return isSupplied ? 'supplied' : [];
   const entry = await inspect(path, limits, { noFollow: true, askLeftover: true }).catch(
     ignoring('ENOTDIR'),

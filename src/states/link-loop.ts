@@ -2,7 +2,7 @@
 
 import { ignoring } from '../base/errors.js';
 import type { CallOptions } from '../base/limits.js';
-import { childOf, nameOf, parentOf } from '../base/paths.js';
+import { childOf, isWithin, nameOf, parentOf } from '../base/paths.js';
 import { type Absent, type Entry, inspect } from '../fs/entries.js';
 import { mountsOf } from '../host/host.js';
 import { liesOnRemote } from '../host/table.js';
@@ -42,8 +42,10 @@ export async function leadsThroughItself(
     const entry = await inspect(next, limits, { noFollow: true }).catch(
       ignoring('ENOTDIR', 'EACCES', 'ENAMETOOLONG'),
     );
-    if (!entry || entry.type === 'absent') return false;
-    if (entry.linkTarget === undefined) {
+    // The link's own parents will be there by the time that it is.
+    if (!entry || (entry.type === 'absent' && !isWithin(placeOf(path), placeOf(next))))
+      return false;
+    if (entry.type === 'absent' || entry.linkTarget === undefined) {
       directory = next;
     } else {
       links++;

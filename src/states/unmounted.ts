@@ -7,7 +7,6 @@ import {
   text,
   withDefault,
 } from '../base/fields.js';
-import type { CallOptions } from '../base/limits.js';
 import { cleanPath, parentOf } from '../base/paths.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
 import { type Entry, inspect, isEmptyDirectory } from '../fs/entries.js';
@@ -64,8 +63,8 @@ interface Wanted extends UnmountMode {
   fstab: string | undefined;
 }
 
-/** An entry, if it is empty and so can be removed. */
-type Point = 'absent' | 'occupied' | Entry;
+/** An entry, if it is empty and so can be removed. `clearing`: other states remove something from it. */
+type Point = 'absent' | 'occupied' | 'clearing' | Entry;
 
 interface Automount {
   placeholder: Mount;
@@ -116,14 +115,18 @@ async function isMeant(entry: Mount, { source }: Wanted, context: StateContext):
   return !!origin && (isVisible || placeIn(origin.mount, origin.path) === entry.root);
 }
 
-async function lookAtPoint(path: string, limits: CallOptions): Promise<Point> {
+async function lookAtPoint(path: string, context: StateContext): Promise<Point> {
+  const { limits } = context;
   const point = await inspect(path, limits);
   if (point.type === 'absent') return 'absent';
   const isEmpty =
     point.type === 'directory'
       ? await isEmptyDirectory(path, limits).catch(ignoring('ENOENT'))
       : point.type === 'file' && point.size === 0;
-  return isEmpty === undefined ? 'absent' : isEmpty ? point : 'occupied';
+  if (isEmpty !== false) return isEmpty ? point : 'absent';
+  const removes = ({ definition, wanted }: State): boolean =>
+    definition.claims?.(wanted).exists === false;
+  return context.statesWithin(path).some(({ state }) => removes(state)) ? 'clearing' : 'occupied';
 }
 
 const automountUnits = (): Promise<typeof import('./automount/unit.js')> =>
@@ -173,7 +176,7 @@ async function observeTarget(wanted: Wanted, context: StateContext): Promise<Obs
     const { message, holders } = mistaken;
     throw new HostStateError('ERR_MOUNT_CONFLICT', message, { path, holders });
   }
-  const point = wanted.removeTarget && !automount ? await lookAtPoint(path, limits) : undefined;
+  const point = wanted.removeTarget && !automount ? await lookAtPoint(path, context) : undefined;
   if (context.dryRun && typeof point === 'object') await checkRemoval(point, context);
   return { path, automount, stack: [], point };
 }
@@ -210,6 +213,16 @@ function staysAutomount(wanted: Wanted, path: string, unit: AutomountUnit | unde
   return `${path} is an automount point, so it ${stays}is mounted again when it is used${cure}`;
 }
 
+const notEmpty = (path: string): string => `${path} is not empty, so it was not removed`;
+
+function commentOn({ path, stays, point }: Observed): string {
+  // A warning would outlast the second check, which follows those states and may remove it.
+  if (point === 'clearing') return notEmpty(path);
+  if (!stays) return '';
+  const root = stays.root === '/' ? '' : `[${stays.root}]`;
+  return `what is mounted there comes from ${redactSource(stays.source)}${root}, and stays`;
+}
+
 const gone = (field: string): Change[] => [{ field, from: true, to: false }];
 
 function planRemoval({ point }: Observed, isUncovered: boolean): UnmountedStep[] {
@@ -235,7 +248,7 @@ function plan(
     unmounts.push({ action: 'unmount', stack, changes: gone('mounted') });
   }
   const edits = fstab ? planForget(wanted.source, fstab) : [];
-  const warnings = point === 'occupied' ? [`${path} is not empty, so it was not removed`] : [];
+  const warnings = point === 'occupied' ? [notEmpty(path)] : [];
   // Without its line, the unit would fail at the next use of the point.
   const unit = automount?.unit;
   const stops =
@@ -245,13 +258,10 @@ function plan(
   // What the mount is hiding shows only once it is gone.
   const uncovers = wanted.removeTarget && (automount ? !!stops : stack.length > 0);
   const rest = [...edits, ...planRemoval(observed, uncovers && dryRun)];
-  const root = stays && stays.root !== '/' ? `[${stays.root}]` : '';
   return {
     steps: [...unmounts, ...rest.map((step) => ({ ...step, effects: { mountChanged: false } }))],
     isPartial: uncovers && done.length === 0,
-    comment: stays
-      ? `what is mounted there comes from ${redactSource(stays.source)}${root}, and stays`
-      : '',
+    comment: commentOn(observed),
     warnings,
   };
 }

@@ -268,6 +268,11 @@ function fingerprint(contents: Buffer): string {
   return `text ${createHmac('sha256', digestKey).update(contents).digest('hex').slice(0, 12)}`;
 }
 
+function contentsClaimOf({ contents, source, replace, create }: Wanted): string | undefined {
+  if (!replace && !create) return undefined;
+  return contents ? fingerprint(contents) : source;
+}
+
 /** For a `file` whose contents a Salt file has rendered from the local file `template`. */
 export function renderedFrom(state: State, template: string): State {
   return { ...state, wanted: { ...(state.wanted as Wanted), template } };
@@ -305,11 +310,7 @@ export const file: (fields: FileFields) => State = defineState<
   claims: (wanted) => ({
     exists: wanted.create || undefined,
     type: 'file',
-    contents: wanted.replace
-      ? wanted.contents
-        ? fingerprint(wanted.contents)
-        : wanted.source
-      : undefined,
+    [wanted.replace ? 'contents' : 'first contents']: contentsClaimOf(wanted),
     ...ownershipClaims(wanted),
   }),
   observe,

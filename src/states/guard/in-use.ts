@@ -32,7 +32,7 @@ function busy(act: Destruction, { path }: Entry, why: string, holders: Holder[])
   return predictedError('EBUSY', syscall, path, message, { holders, holdersComplete: false });
 }
 
-function mountConflict(path: string, { target }: Mount, what: string): Error {
+function mountConflict(path: string, { target }: Pick<Mount, 'target'>, what: string): Error {
   const message = `can't remove ${path}: ${target} is ${what}; unmount it first`;
   return new HostStateError('ERR_MOUNT_CONFLICT', message, { path, mount: target });
 }
@@ -45,9 +45,16 @@ export function refuseKeptSource({ path }: Entry, context: StateContext): void {
   throw new HostStateError('ERR_INVALID_STATE', message, { path });
 }
 
+/** In a dry run, throws if a mount that an earlier state would make depends on it. */
+export function refuseMountsToCome(path: string, { forecast }: StateContext): void {
+  const target = forecast.mountUsing(path);
+  if (target !== undefined) throw mountConflict(path, { target }, 'a new mount that uses it');
+}
+
 /** Rejects if a mount of this namespace depends on it, unless an earlier state would unmount that. */
 export async function refuseOwnMounts(entry: Entry, context: StateContext): Promise<void> {
   const { path } = entry;
+  refuseMountsToCome(path, context);
   const table = await mountsOf(context.limits).all({ fresh: mountsWithin(path) });
   const own = table.containing(path);
   const stays = ({ target }: Mount): boolean => !context.forecast.covers(target);

@@ -2,6 +2,7 @@
 
 export { changeTree, refuseIfStopped } from './act.js';
 export { checkWrite, link, setAttributes, type Write, whenFileUnwritten, write } from './files.js';
+export { refuseMountsToCome } from './in-use.js';
 export {
   type LeftoverStep,
   leftoverSteps,

@@ -56,7 +56,8 @@ async function whenRemovable(
   }
 }
 
-async function refuseContents({ path }: Entry, { limits }: StateContext): Promise<void> {
+async function refuseContents({ path }: Entry, { limits, forecast }: StateContext): Promise<void> {
+  if (forecast.removesFrom(path)) return;
   if ((await isEmptyDirectory(path, limits).catch(ignoring('ENOENT', 'ENOTDIR'))) !== false) return;
   const message = `can't remove ${path}: it is not empty; set recursive to remove all that it holds`;
   throw predictedError('ENOTEMPTY', 'rmdir', path, message);

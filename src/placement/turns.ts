@@ -1,0 +1,37 @@
+// The order among the states of one path. Who creates an entry decides all that nobody declares of
+// it, so that must not depend on the order of the list.
+import type { Node } from '../engine/node.js';
+import { type Placed, placedOf, roleOf } from './footprint.js';
+
+// Clear the path, make the mount point, mount.
+const BY_ROLE = { unmount: 0, creator: 1, entry: 2, mount: 3 } as const;
+
+function turnByRole({ main, createsParents }: Placed): number {
+  const role = main ? roleOf(main) : 'unmount';
+  return BY_ROLE[role === 'entry' && createsParents ? 'creator' : role];
+}
+
+/** Sorts the states of one subject. */
+export function inTurns(group: readonly Node[]): Node[] {
+  const states = group.map((node) => {
+    const placed = placedOf(node);
+    const { definition, wanted, kind } = node.state;
+    const mayCreateFile = placed.main?.use === 'write' || placed.main?.use === 'entry';
+    const claims = (mayCreateFile && definition.claims?.(wanted)) || {};
+    return { node, role: turnByRole(placed), claims, kind };
+  });
+  const hasFirstContents = states.some(({ claims }) => claims['first contents'] !== undefined);
+  const turnByClaims = ({ claims }: (typeof states)[number]): number => {
+    if (claims.contents !== undefined) return 1;
+    if (claims['first contents'] !== undefined) return 2;
+    // A mode protects the contents to come, but an empty file would keep first contents out.
+    return claims.mode !== undefined && !hasFirstContents ? 0 : 3;
+  };
+  return states
+    .sort((a, b) => {
+      const [ofA, ofB] = [turnByClaims(a), turnByClaims(b)];
+      const byKind = ofA === 1 ? +(a.kind > b.kind) - +(a.kind < b.kind) : 0;
+      return a.role - b.role || ofA - ofB || byKind || a.node.index - b.node.index;
+    })
+    .map(({ node }) => node);
+}

@@ -1,0 +1,130 @@
+// Lists in which one state changes what another finds: one run is enough, in either order.
+import { existsSync, lstatSync, readFileSync, statSync } from 'node:fs';
+import { absent, directory, file, mounted, symlink, unmounted } from 'hoststate';
+import { describe, expect, test } from 'vitest';
+import { needsRealRoot, sh } from '../beds/kernel.js';
+import { site } from '../beds/mounts.js';
+
+const DRY = { dryRun: true };
+const statusesById = ({ results }) =>
+  Object.fromEntries(results.map(({ id, status, error }) => [id, error?.code ?? status]));
+const tmpfs = (target, fields) => mounted({ target, source: 'tmpfs', fstype: 'tmpfs', ...fields });
+const bind = (source, target, fields) => mounted({ source, target, options: 'bind', ...fields });
+
+describe.for([
+  ['in order', (states) => states],
+  ['in reverse', (states) => states.toReversed()],
+])('%s', ([, ordered]) => {
+  test('removeTarget takes a mount point that the same run empties', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir -p a/d; touch a/d/f', root);
+    const states = ordered([
+      absent({ id: 'inside', path: `${root}/a/d`, recursive: true }),
+      unmounted({ id: 'point', target: `${root}/a`, removeTarget: true }),
+    ]);
+    const foreseen = { inside: 'would-change', point: 'would-change' };
+    expect(statusesById(await run(states, DRY))).toEqual(foreseen);
+    const report = await run(states);
+    expect(statusesById(report)).toEqual({ inside: 'changed', point: 'changed' });
+    expect(report.results.flatMap(({ warnings }) => warnings)).toEqual([]);
+    expect(existsSync(`${root}/a`)).toBe(false);
+  });
+
+  test('a dry run foresees that a directory is emptied before its removal', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir a; touch a/f', root);
+    const states = ordered(['a', 'a/f'].map((name) => absent({ path: `${root}/${name}` })));
+    expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
+  });
+
+  test('recurse spares the owner of a file on a mount that has propagated to it', async (context) => {
+    needsRealRoot(context);
+    const { root, run } = site();
+    sh('cd "$1"; mount --make-shared .; mkdir a b; mount --bind a b', root);
+    const states = ordered([
+      file({ path: `${root}/a/f`, contents: 'x', user: 0 }),
+      tmpfs(`${root}/a`),
+      directory({ path: `${root}/b`, user: 2, recurse: { user: true } }),
+    ]);
+    expect((await run(states)).ok).toBe(true);
+    expect(['b', 'b/f'].map((name) => statSync(`${root}/${name}`).uid)).toEqual([2, 0]);
+  });
+
+  test('two links contradict each other through a bind', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir a b; mount --bind a b', root);
+    const states = ['a', 'b'].map((name) => symlink({ path: `${root}/${name}/l`, target: name }));
+    await expect(run(ordered(states))).rejects.toThrow(/contradict each other/);
+  });
+
+  test('a file is created by the state that gives its contents', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; printf secret >key; chmod 600 key', root);
+    const path = `${root}/f`;
+    const first = file({ id: 'first', path, contents: 'default', replace: false });
+    await run(ordered([first, file({ path, source: `${root}/key` })]));
+    expect([readFileSync(path, 'utf8'), statSync(path).mode & 0o777]).toEqual(['secret', 0o600]);
+  });
+
+  test('a state that gives only a mode does not keep the first contents out', async () => {
+    const { root, run } = site();
+    const path = `${root}/f`;
+    const first = file({ id: 'first', path, contents: 'default', replace: false });
+    await run(ordered([first, file({ path, mode: 0o640 })]));
+    expect([readFileSync(path, 'utf8'), statSync(path).mode & 0o777]).toEqual(['default', 0o640]);
+  });
+
+  test('a mode is in force before another state writes the contents', async () => {
+    const { root, run } = site();
+    const [path, started] = [`${root}/f`, []];
+    const states = [file({ id: 'text', path, contents: 'x' }), file({ path, mode: 0o600 })];
+    await run(ordered(states), { onStart: ({ id }) => started.push(id) });
+    expect(started.at(0)).not.toBe('text');
+  });
+
+  test.for([
+    ['is there', 'mkdir -p from/sub', []],
+    ['the run creates', 'mkdir from', ['from/sub']],
+  ])("a dry run refuses to remove a new bind's source that %s", async ([, script, created]) => {
+    const { root, run } = site();
+    sh(`cd "$1"; mkdir to; ${script}`, root);
+    const states = ordered([
+      ...created.map((name) => directory({ path: `${root}/${name}` })),
+      bind(`${root}/from/sub`, `${root}/to`),
+      absent({ id: 'removal', path: `${root}/from`, recursive: true }),
+    ]);
+    const [dry, real] = [await run(states, DRY), await run(states)].map(statusesById);
+    expect([dry.removal, real.removal]).toEqual(['ERR_MOUNT_CONFLICT', 'ERR_MOUNT_CONFLICT']);
+  });
+
+  test('a dry run lets the link go that a new bind is made through', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir from to; ln -s from link', root);
+    const states = ordered([bind(`${root}/link`, `${root}/to`), absent({ path: `${root}/link` })]);
+    expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
+  });
+});
+
+test('two first contents of one file contradict each other', async () => {
+  const { root, run } = site();
+  const path = `${root}/f`;
+  const states = ['a', 'b'].map((id) => file({ id, path, contents: id, replace: false }));
+  await expect(run(states)).rejects.toThrow(/contradict each other.*first contents/);
+});
+
+test('a link that would lead through itself is refused while its parents are missing', async () => {
+  const { root, one } = site();
+  const path = `${root}/a/d/l`;
+  const result = await one(symlink({ path, target: `${path}/key`, parents: true }));
+  expect(result.comment).toMatch(/leads through .* itself/);
+  expect(lstatSync(`${root}/a`, { throwIfNoEntry: false })).toBeUndefined();
+});
+
+test('a dry run refuses to remove a tree after a new mount in it', async () => {
+  const { root, run, dir } = site();
+  const mount = tmpfs(dir('a/m'));
+  const removal = absent({ id: 'removal', path: `${root}/a`, recursive: true, requires: [mount] });
+  const states = [mount, removal];
+  const [dry, real] = [await run(states, DRY), await run(states)].map(statusesById);
+  expect([dry.removal, real.removal]).toEqual(['ERR_MOUNT_CONFLICT', 'ERR_MOUNT_CONFLICT']);
+});
