@@ -4,6 +4,7 @@ import {
   isInForce,
   normalize,
   pathOfName,
+  settingsIn,
   tidy,
   withSetting,
 } from '../../src/states/sysctl/settings.js';
@@ -78,8 +79,8 @@ describe('values', () => {
       const expected = [...bitmap.matchAll(/x+/g)].map(({ 0: { length }, index }) =>
         length > 1 ? `${index}-${index + length - 1}` : index,
       );
-      expect(normalize('net.ipv4.ip_local_reserved_ports', list)).toBe(expected.join());
-      expect(normalize('net.core.flow_limit_cpu_bitmap', list)).toBe(list);
+      expect(normalize(list)).toBe(expected.join());
+      expect(isInForce(list, `${expected.join()}\n`)).toBe(true);
     });
   });
 });
@@ -125,6 +126,19 @@ describe('files', () => {
         const comparable = (line) => (from === '' ? line.replace(/[ \t]/g, '') : line);
         expect(comparable(after[index])).toBe(comparable(old[index].lineWith(wanted)));
       }
+    });
+  });
+
+  test('any edit comes before the lines that it resets, and changes no other value', () => {
+    holds(lines, name, name, value, (old, own, { path: reset }, wanted) => {
+      fc.pre(own.path !== reset);
+      const before = old.map(({ text }) => text).join('\n');
+      const { text } = withSetting(before, own.text, wanted, (path) => path === reset);
+      fc.pre(text !== before);
+      const [was, is] = [settingsIn(before), settingsIn(text)];
+      expect(is).toEqual(new Map([...was, [own.path, wanted]]));
+      const order = text.split('\n').map((line) => [...settingsIn(line).keys()][0]);
+      if (was.has(reset)) expect(order.lastIndexOf(own.path)).toBeLessThan(order.indexOf(reset));
     });
   });
 

@@ -1,4 +1,5 @@
 import { isBootedWithSystemd } from '../../states/shutdown.js';
+import { SALT_CONFIG } from '../../states/sysctl/boot.js';
 import { sysctl } from '../../states/sysctl/index.js';
 import { isSecret } from '../../states/sysctl/settings.js';
 import { type SaltFunction, to, unchecked, word } from './arguments.js';
@@ -9,7 +10,7 @@ const present: SaltFunction = {
   declare(fields, call) {
     if (isSecret(String(fields.name))) call.hide('value');
     const hasSystemd = isBootedWithSystemd(call.workspace.sources.onHost);
-    const config = hasSystemd ? '/etc/sysctl.d/99-salt.conf' : '/etc/sysctl.conf';
+    const config = hasSystemd ? SALT_CONFIG : '/etc/sysctl.conf';
     return sysctl(unchecked({ config, persist: true, ...fields }));
   },
 };

@@ -13,6 +13,15 @@ const DIRECTORIES = ['/etc', '/run', '/usr/local/lib', '/usr/lib', '/lib'].map(
   (top) => `${top}/sysctl.d`,
 );
 
+export const DEFAULT_CONFIG = '/etc/sysctl.d/99-hoststate.conf';
+export const SALT_CONFIG = '/etc/sysctl.d/99-salt.conf';
+/** It sorts after every numbered file, and repeats the lines of those two that one would override. */
+export const LAST_CONFIG = '/etc/sysctl.d/zz-hoststate.conf';
+
+/** Whoever names another file has chosen its place in the order. */
+export const mayUseLastConfig = (config: string): boolean =>
+  config === DEFAULT_CONFIG || config === SALT_CONFIG;
+
 /** By the path of each parameter. */
 type Overrides = Map<string, { file: string; value: string }>;
 

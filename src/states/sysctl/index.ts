@@ -1,7 +1,3 @@
-// biome-ignore lint/style/noRestrictedImports: a file of /proc/sys holds no data to lose
-import { readFile, writeFile } from 'node:fs/promises';
-import { pathFromBytes } from '../../base/bytes.js';
-import { HostStateError, racedError, throwIfUnknown } from '../../base/errors.js';
 import {
   absolutePath,
   boolean,
@@ -11,17 +7,15 @@ import {
   withDefault,
 } from '../../base/fields.js';
 import { repeat } from '../../base/limits.js';
-
-import { serialize } from '../../base/serialize.js';
-import type { Change, CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
-import type { Absent, Entry } from '../../fs/entries.js';
+import type { CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
 import { defineState } from '../define.js';
-import { createParents, readContents, writeContents } from '../entries.js';
-import { refuseIfStopped } from '../guard/index.js';
-import { formatMode } from '../ownership.js';
+import { readRecord, removeRecord, writeRecord } from '../run-records.js';
 import { watchAll, watchEntry } from '../watching/index.js';
-import { overridesOf } from './boot.js';
-import { isInForce, isSecret, normalize, pathOfName, tidy, withSetting } from './settings.js';
+import { DEFAULT_CONFIG, LAST_CONFIG, mayUseLastConfig } from './boot.js';
+import { lookAt, parameterOf, setParameter, subjectOf } from './declared.js';
+import { fileOf, type Shown, WRITE_ONLY } from './kernel.js';
+import { changeOf, type Edit, editConfig, readEdits } from './persist.js';
+import { isInForce, isSecret, normalize, pathOfName, type Setting, tidy } from './settings.js';
 
 /** The fields of `sysctl`. */
 export interface SysctlFields extends CommonFields {
@@ -34,18 +28,18 @@ export interface SysctlFields extends CommonFields {
   config?: string | undefined;
 }
 
-interface Wanted {
-  name: string;
-  value: string;
+interface Wanted extends Setting {
   persist: boolean;
   config: string;
 }
 
 interface Observed {
-  shown: string;
-  /** Only if `config` must be changed. */
-  edit: Edit | undefined;
+  shown: Shown;
+  holds: boolean;
+  edits: Edit[];
 }
+
+type SysctlStep = Step & ({ action: 'set'; shown: Shown } | { action: 'persist'; config: string });
 
 // A thread that has entered a host is still in our network, IPC and UTS namespaces.
 const OF_OUR_NAMESPACES = /^(net|fs\/mqueue|kernel\/(shm|msg|sem|hostname|domainname))/;
@@ -62,122 +56,92 @@ const valueField: Field<string> = (value, name) => {
   throw expected(name, 'a whole number, or one line of text', value);
 };
 
-const fileOf = ({ name }: Wanted): string => `/proc/sys/${pathOfName(name)}`;
+/** For where a secret value is compared, but must not be stored or cited. */
+const disguised = (name: string, value: string): string =>
+  isSecret(name)
+    ? process.getBuiltinModule('node:crypto').createHash('sha256').update(value).digest('hex')
+    : value;
 
-const reported = (name: string, value: string): string => (isSecret(name) ? '(hidden)' : value);
+const textOf = (shown: Shown | undefined): string | null =>
+  typeof shown === 'string' ? tidy(shown) : null;
 
-const changesOf = ({ name, value }: Wanted, field: string, from: string | null): Change[] => [
-  { field, from: from && reported(name, from), to: reported(name, value) },
-];
+const isRespelled = ({ value }: Wanted, shown: Shown | undefined): shown is string =>
+  typeof shown === 'string' && !isInForce(value, shown);
 
-const holds = ({ name, value }: Wanted, shown: string): boolean =>
-  isInForce(normalize(name, value), shown);
+/** The record that this value is shown so. Only a dry run relies on it; any other asks the kernel. */
+const recordOf = ({ name, value }: Wanted, shown: string): string =>
+  disguised(name, `${tidy(value)}\n${tidy(shown)}`);
 
-function failing(action: string, wanted: Wanted): (error: NodeJS.ErrnoException) => never {
-  return (cause) => {
-    throwIfUnknown(cause);
-    const { code = 'EIO' } = cause;
-    const causes: Record<string, string> = {
-      ENOENT: 'this kernel has no such sysctl; its module may not be loaded',
-      EISDIR: 'it is a group of sysctls',
-      EINVAL: `the kernel refuses the value ${reported(wanted.name, wanted.value)}`,
-      EROFS: '/proc/sys is read-only, as in a container that is not privileged',
-      EACCES: "it can't be both read and set by this user",
-    };
-    const message = `can't ${action} ${wanted.name}: ${causes[code] ?? cause.message}`;
-    throw new HostStateError(code, message, {
-      path: fileOf(wanted),
-      cause,
-      retryable: code === 'ENOENT',
-    });
-  };
-}
+/** The write-only parameters that have been written, since no look can tell. */
+const writtenIn = (context: StateContext): Set<string> =>
+  context.shared('written sysctls', () => new Set());
 
-interface Edit {
-  file: Entry | Absent;
-  contents: string;
-  /** The mode that it must get. */
-  mode: number | undefined;
-  changes: Change[];
-}
-
-async function readEdit(wanted: Wanted, context: StateContext): Promise<Edit | undefined> {
-  const { name, value, config } = wanted;
-  const file = await readContents(config, context);
-  const old = file.type === 'absent' ? '' : pathFromBytes(file.contents);
-  const { text: contents, from } = withSetting(old, name, value);
-  const changes = contents === old ? [] : changesOf(wanted, 'config', from);
-  if (file.type === 'absent')
-    return { file, contents, mode: isSecret(name) ? 0o600 : 0o644, changes };
-  const mode = isSecret(name) && file.mode & 0o077 ? file.mode & 0o700 : undefined;
-  if (mode !== undefined)
-    changes.push({ field: 'mode', from: formatMode(file.mode), to: formatMode(mode) });
-  return changes.length > 0 ? { file, contents, mode, changes } : undefined;
-}
-
-const readValue = (wanted: Wanted): Promise<string> =>
-  readFile(fileOf(wanted), 'utf8').catch(failing('read', wanted));
-
-async function warnOfOverride(wanted: Wanted, context: StateContext): Promise<void> {
-  const { name, config } = wanted;
-  const later = (await overridesOf(config, context)).get(pathOfName(name));
-  if (!later || holds(wanted, normalize(name, later.value))) return;
-  context.warn(
-    `at boot, ${later.file} is applied after ${config} and sets ${name} to ${reported(name, later.value)}; remove that line, or make that file the config`,
-  );
+async function look(wanted: Wanted, context: StateContext): Promise<Omit<Observed, 'edits'>> {
+  const parameter = parameterOf(wanted, context);
+  const { shown, holds } = await lookAt(parameter, context);
+  if (shown === WRITE_ONLY) {
+    parameter.isDue = false;
+    return { shown, holds: writtenIn(context).has(`${context.id}\n${wanted.value}`) };
+  }
+  if (holds || shown === null || !context.dryRun) return { shown, holds };
+  const record = await readRecord('sysctl', pathOfName(wanted.name), context);
+  return { shown, holds: record === recordOf(wanted, shown) };
 }
 
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
-  const shown = await readValue(wanted);
-  if (wanted.persist && context.done.length === 0) await warnOfOverride(wanted, context);
-  const edit = wanted.persist ? await readEdit(wanted, context) : undefined;
-  return { shown, edit };
+  const found = await look(wanted, context);
+  return { ...found, edits: wanted.persist ? await readEdits(wanted, wanted.config, context) : [] };
 }
 
-function plan(wanted: Wanted, { shown, edit }: Observed, context: StateContext): Plan {
-  const { name } = wanted;
-  const steps: Step[] = [];
-  if (!holds(wanted, shown))
-    steps.push({ action: 'set', changes: changesOf(wanted, 'value', tidy(shown)) });
-  if (edit) steps.push({ action: 'persist', changes: edit.changes });
-  const isOnlyOurs = context.limits.host && OF_OUR_NAMESPACES.test(pathOfName(name));
-  return {
-    steps,
-    warnings: isOnlyOurs
-      ? [`${name} is that of this process's namespaces, which may not be the host's`]
-      : [],
-  };
+function plan(wanted: Wanted, observed: Observed, context: StateContext): Plan<SysctlStep> {
+  const { name, value } = wanted;
+  const { shown, holds, edits } = observed;
+  const steps: SysctlStep[] = [];
+  const warnings: string[] = [];
+  if (!holds)
+    steps.push({ action: 'set', shown, changes: [changeOf(wanted, 'value', textOf(shown))] });
+  else if (isRespelled(wanted, shown) && !isSecret(name))
+    warnings.push(`the kernel takes ${name} = ${tidy(value)}, and shows it as "${tidy(shown)}"`);
+  for (const { config, changes } of edits) steps.push({ action: 'persist', config, changes });
+  if (context.limits.host && OF_OUR_NAMESPACES.test(pathOfName(name)))
+    warnings.push(`${name} is that of this process's namespaces, which may not be the host's`);
+  return { steps, warnings };
 }
 
-async function editConfig(wanted: Wanted, context: StateContext): Promise<void> {
-  const edit = await readEdit(wanted, context);
-  if (!edit) throw racedError(`${wanted.config} was edited meanwhile`);
-  const { file, contents, mode } = edit;
-  await createParents(file, {}, context);
-  await writeContents(file, { contents, mode }, context);
-}
-
-async function act(wanted: Wanted, step: Step, context: StateContext): Promise<void> {
-  refuseIfStopped(`setting ${wanted.name}`, context);
-  if (step.action === 'set')
-    return writeFile(fileOf(wanted), `${wanted.value}\n`, { flag: 'r+' }).catch(
-      failing('set', wanted),
-    );
-  // The kernel may take a write and keep only a part of it. The next look fails the state.
-  if (!holds(wanted, await readValue(wanted))) {
-    step.changedNothing = true;
-    return;
+async function set(
+  wanted: Wanted,
+  step: SysctlStep & { action: 'set' },
+  context: StateContext,
+): Promise<void> {
+  const parameter = parameterOf(wanted, context);
+  await setParameter(parameter, context);
+  const { meaning } = parameter;
+  if (meaning === WRITE_ONLY) return void writtenIn(context).add(`${context.id}\n${wanted.value}`);
+  const key = pathOfName(wanted.name);
+  const isOther = isRespelled(wanted, meaning);
+  if (isOther) {
+    step.changedNothing = meaning === step.shown;
+    step.changes = [changeOf({ ...wanted, value: tidy(meaning) }, 'value', textOf(step.shown))];
   }
-  // The states of one file take turns, or each edit would make all others start over.
-  const key = context.shared(`sysctl ${wanted.config}`, () => ({}));
-  return serialize(key, () => editConfig(wanted, context));
+  // Without the record, a dry run only foresees a write that would change nothing.
+  await (isOther
+    ? writeRecord('sysctl', key, recordOf(wanted, meaning), context)
+    : removeRecord('sysctl', key, context)
+  ).catch(() => undefined);
+}
+
+async function act(wanted: Wanted, step: SysctlStep, context: StateContext): Promise<void> {
+  if (step.action === 'set') return set(wanted, step, context);
+  // What does not stay set is not persisted. The next look fails the state.
+  if ((await look(wanted, context)).holds) return editConfig(wanted, step.config, context);
+  step.changedNothing = true;
 }
 
 /** Declares the value of a kernel parameter. */
 export const sysctl: (fields: SysctlFields) => State = defineState<
   Wanted,
   Observed,
-  Step,
+  SysctlStep,
   SysctlFields
 >({
   kind: 'sysctl',
@@ -185,16 +149,14 @@ export const sysctl: (fields: SysctlFields) => State = defineState<
     name: nameField,
     value: valueField,
     persist: withDefault(boolean, false),
-    config: withDefault(absolutePath, '/etc/sysctl.d/99-hoststate.conf'),
+    config: withDefault(absolutePath, DEFAULT_CONFIG),
   },
-  subject: (wanted) => `sysctl ${fileOf(wanted)}`,
-  footprint: ({ persist, config }) => ({ edits: [persist && config], createsParents: true }),
-  // The error for a contradiction cites these.
-  claims: ({ name, value }) => ({
-    value: isSecret(name)
-      ? process.getBuiltinModule('node:crypto').createHash('sha256').update(value).digest('hex')
-      : normalize(name, value),
+  subject: subjectOf,
+  footprint: ({ persist, config }) => ({
+    edits: persist ? [config, mayUseLastConfig(config) && LAST_CONFIG] : [],
+    createsParents: true,
   }),
+  claims: ({ name, value }) => ({ value: disguised(name, normalize(value)) }),
   observe,
   plan,
   act,

@@ -1,5 +1,10 @@
 // Names and values of sysctls, and their lines in a file of sysctl.d(5).
 
+export interface Setting {
+  name: string;
+  value: string;
+}
+
 /** The path below /proc/sys. In a name that starts with dots, a slash stands for a dot. */
 export function pathOfName(name: string): string {
   if (/^[^.]*\//.test(name)) return name.replace(/^\/+/, '');
@@ -34,19 +39,20 @@ function mergeRanges(list: string): string {
   return merged.map(([first, last]) => (first === last ? first : `${first}-${last}`)).join();
 }
 
-/** The value as the kernel would show it. A list of ports is a set, while that of a CPU mask has an order. */
-export function normalize(name: string, value: string): string {
-  return pathOfName(name).endsWith('/ip_local_reserved_ports') ? mergeRanges(value) : tidy(value);
-}
+/** One spelling for the values that mean the same. */
+export const normalize = (value: string): string => mergeRanges(tidy(value));
 
 /** Whether its value is a cryptographic key, which no report may show. */
 export function isSecret(name: string): boolean {
   return /\/(tcp_fastopen_key|stable_secret)$/.test(pathOfName(name));
 }
 
-/** Whether writing `wanted` would leave what the kernel shows. Of a row of numbers, it sets the first ones. */
+export const reported = (name: string, value: string): string =>
+  isSecret(name) ? '(hidden)' : value;
+
+/** Whether the text alone says that `wanted` is what the kernel shows. Of a row of numbers, it sets the first ones. */
 export function isInForce(wanted: string, shown: string): boolean {
-  if (tidy(wanted) === tidy(shown)) return true;
+  if (tidy(wanted) === tidy(shown) || normalize(wanted) === tidy(shown)) return true;
   const [ours, theirs] = [wordsOf(wanted).map(numberOf), wordsOf(shown).map(numberOf)];
   const isRow = ours.length === theirs.length || (ours.length > 0 && shown.includes('\t'));
   return isRow && ours.every((number, index) => number !== undefined && number === theirs[index]);
@@ -62,18 +68,35 @@ export function settingsIn(text: string): Map<string, string> {
   );
 }
 
-/** The file with that setting, and the value that it had. The last line for a name counts. */
+/** Whether the first parameter is known to stand for many, of which the second is one. */
+export function isBroaderThan(path: string, other: string): boolean {
+  const [, family, leaf] = /^(net\/\w+\/conf\/)(?:all|default)(\/\w+)$/.exec(path) ?? [];
+  if (family && leaf) return other !== path && other.startsWith(family) && other.endsWith(leaf);
+  return path === 'net/ipv4/ip_forward' && other.startsWith('net/ipv4/conf/');
+}
+
+/**
+ * The file with that setting, and the value that it had. The last line for a name counts. A file is
+ * applied from the top, so a line that is written goes before those of the parameters that it `resets`.
+ */
 export function withSetting(
   text: string,
   name: string,
   value: string,
+  resets: (path: string) => boolean = () => false,
 ): { text: string; from: string | null } {
   const lines = text.split('\n');
   const path = pathOfName(name);
-  const index = lines.findLastIndex((line) => pathOfName(SETTING.exec(line)?.[2] ?? '') === path);
-  if (index < 0)
-    return { text: `${text.replace(/(?<=[^\n])$/, '\n')}${name} = ${value}\n`, from: null };
-  const [, start, , from = '', end] = SETTING.exec(lines[index] as string) ?? [];
-  if (tidy(from) !== tidy(value)) lines[index] = `${start}${value}${end}`;
-  return { text: lines.join('\n'), from };
+  const paths = lines.map((line) => pathOfName(SETTING.exec(line)?.[2] ?? ''));
+  const index = paths.lastIndexOf(path);
+  const [, start = `${name} = `, , from = null, end = ''] = SETTING.exec(lines[index] ?? '') ?? [];
+  if (from !== null && tidy(from) === tidy(value)) return { text, from };
+  const line = `${start}${value}${end}`;
+  const first = paths.findIndex(resets);
+  if (first >= 0 && (index < 0 || first < index)) {
+    const rest = lines.filter((_, at) => at >= first && paths[at] !== path);
+    return { text: [...lines.slice(0, first), line, ...rest].join('\n'), from };
+  }
+  if (index >= 0) return { text: lines.with(index, line).join('\n'), from };
+  return { text: `${text.replace(/(?<=[^\n])$/, '\n')}${line}\n`, from };
 }

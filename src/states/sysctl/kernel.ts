@@ -1,0 +1,75 @@
+// Reading and writing /proc/sys.
+
+import { constants, readFileSync, statSync } from 'node:fs';
+// biome-ignore lint/style/noRestrictedImports: a file of /proc/sys holds no data to lose
+import { writeFile } from 'node:fs/promises';
+import { HostStateError, throwIfUnknown } from '../../base/errors.js';
+import { isInForce, pathOfName, reported, type Setting } from './settings.js';
+
+export const WRITE_ONLY = Symbol('write-only');
+
+/** What a parameter shows. Null while it has no value, as `stable_secret` at first. */
+export type Shown = string | null | typeof WRITE_ONLY;
+
+const CONFIRMATIONS = 3;
+const MAX_WRITES = 10;
+
+export const fileOf = ({ name }: Setting): string => `/proc/sys/${pathOfName(name)}`;
+
+function failure(action: string, setting: Setting, cause: NodeJS.ErrnoException): HostStateError {
+  throwIfUnknown(cause);
+  const { code = 'EIO' } = cause;
+  const refused = `the kernel refuses the value ${reported(setting.name, setting.value)}`;
+  const isThere = action === 'set';
+  const causes: Record<string, string> = {
+    ENOENT: isThere ? refused : 'this kernel has no such sysctl; its module may not be loaded',
+    EISDIR: 'it is a group of sysctls',
+    EINVAL: refused,
+    EROFS: '/proc/sys is read-only, as in a container that is not privileged',
+    EACCES: `this user may not ${action} it, or nobody may`,
+  };
+  const message = `can't ${action} ${setting.name}: ${causes[code] ?? cause.message}`;
+  return new HostStateError(code, message, {
+    path: fileOf(setting),
+    cause,
+    retryable: code === 'ENOENT',
+  });
+}
+
+export function readValue(setting: Setting): Shown {
+  const file = fileOf(setting);
+  try {
+    return readFileSync(file, 'utf8');
+  } catch (error) {
+    const cause = error as NodeJS.ErrnoException;
+    if (cause.code === 'EIO') return null;
+    if (cause.code === 'EACCES' && !(statSync(file).mode & 0o444)) return WRITE_ONLY;
+    throw failure('read', setting, cause);
+  }
+}
+
+/** Not on the calling thread, since some writes take seconds. */
+export async function writeValue(setting: Setting): Promise<void> {
+  await writeFile(fileOf(setting), `${setting.value}\n`, { flag: constants.O_WRONLY }).catch(
+    (cause) => {
+      throw failure('set', setting, cause);
+    },
+  );
+}
+
+/**
+ * Gives how the kernel shows a value that has just been written, which it may round or respell.
+ * Another writer could be taken for that, so it must come out the same several times in a row.
+ */
+export async function learnMeaning(setting: Setting): Promise<Shown | undefined> {
+  let last: Shown | undefined;
+  for (let writes = 1, alike = 0; writes <= MAX_WRITES; writes++) {
+    const shown = readValue(setting);
+    if (shown === WRITE_ONLY || (shown !== null && isInForce(setting.value, shown))) return shown;
+    alike = shown === last ? alike + 1 : 1;
+    if (alike === CONFIRMATIONS) return shown;
+    last = shown;
+    await writeValue(setting);
+  }
+  return undefined;
+}
