@@ -129,9 +129,12 @@ void exportBlock(Napi::Env env, Napi::Object exports) {
   exportCall(
       exports, "growFilesystem",
       [](const Arguments& args) {
-        const block::GrowRequest request{args.text("path"), args.integer("mountId"),
+        const block::GrowRequest request{args.text("path"),
+                                         args.integer("mountId"),
                                          static_cast<block::GrowMethod>(args.integer("method")),
-                                         args.text("device"), args.flag("apply")};
+                                         args.text("device"),
+                                         args.flag("apply"),
+                                         args.text("fstype")};
         return [request] { return block::growFilesystem(request); };
       },
       growthToJs);
@@ -143,6 +146,12 @@ void exportBlock(Napi::Env env, Napi::Object exports) {
         };
       },
       [](Napi::Env env, uint64_t id) { return toText(env, std::to_string(id)); });
+  exportCall(exports, "clearHibernationMark", [](const Arguments& args) {
+    return [path = args.text("path"),
+            seen = fs::Seen{args.text("identity"), "", args.integer("mountId", -1)}] {
+      return block::clearHibernationMark(path, seen);
+    };
+  });
   exportCall(exports, "switchSwap", [](const Arguments& args) {
     const auto flags = args.has("flags") ? std::optional<int>(args.integer("flags")) : std::nullopt;
     return [path = args.text("path"),

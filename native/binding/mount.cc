@@ -76,6 +76,12 @@ void exportDetached(Napi::Object exports) {
       return changed ? mount::attachMount(*tree, target) : changed;
     };
   });
+  exportCall(exports, "mountByWords", [](const Arguments& args) {
+    return [request = readNewMount(args), words = args.texts("words"), target = readTarget(args),
+            attributes = static_cast<unsigned>(args.integer("attributes"))] {
+      return mount::mountByWords(request, words, attributes, target);
+    };
+  });
   exportCall(
       exports, "holdMount",
       [](const Arguments& args) {

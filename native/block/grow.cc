@@ -111,6 +111,22 @@ Status growXfs(const fs::Opened& top, uint64_t blocks, const GrowRequest& reques
   return control(top, _IOW('X', 110, decltype(wanted)), wanted, request);
 }
 
+// A degraded pool may still have the old name of a member that it lacks.
+bool isMissing(const std::string& fstype, const btrfs_ioctl_fs_info_args& filesystem,
+               const btrfs_ioctl_dev_info_args& member) {
+  std::string path = "/sys/fs/" + fstype + "/";
+  for (int index = 0; index < BTRFS_FSID_SIZE; ++index) {
+    const bool startsGroup = index >= 4 && index <= 10 && index % 2 == 0;
+    char digits[4];
+    std::snprintf(digits, sizeof digits, startsGroup ? "-%02x" : "%02x", filesystem.fsid[index]);
+    path += digits;
+  }
+  path += "/devinfo/" + std::to_string(member.devid) + "/missing";
+  const Fd file(open(ownPath(path).c_str(), O_RDONLY | O_CLOEXEC));
+  char flag = 0;
+  return member.path[0] != '/' || (file && read(file.get(), &flag, 1) == 1 && flag == '1');
+}
+
 Result<Growth> growBtrfs(const fs::Opened& top, const GrowRequest& request) {
   btrfs_ioctl_fs_info_args filesystem{};
   if (Status read = control(top, BTRFS_IOC_FS_INFO, filesystem, request); !read) {
@@ -124,6 +140,7 @@ Result<Growth> growBtrfs(const fs::Opened& top, const GrowRequest& request) {
       if (read.failure().code == ENODEV) continue;
       return read.failure();
     }
+    if (filesystem.num_devices > 1 && isMissing(request.fstype, filesystem, member)) continue;
     // The kernel has the name that a member had for whoever mounted it.
     const char* path = filesystem.num_devices == 1 ? request.device.c_str()
                                                    : reinterpret_cast<const char*>(member.path);

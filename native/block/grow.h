@@ -17,6 +17,7 @@ struct GrowRequest {
   std::string device;  // its node, from which ext4's superblock is read
   // Otherwise it only says what the sizes would be.
   bool apply;
+  std::string fstype;  // names its driver's folder in /sys/fs
 };
 
 // Grows a mounted filesystem over all of its devices that it can use. It never shrinks one.

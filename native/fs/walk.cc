@@ -37,6 +37,12 @@ std::optional<Failure> refuseSymlink(const Fd& directory, const Fd& fd, const st
   return Failure{ELOOP, "open", path, "", link};
 }
 
+// Such as /proc/1/ns/net. Its text is no path, and it can lead to nothing but a namespace.
+bool isNamespaceLink(const Fd& directory, const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return slash >= 3 && path.compare(slash - 3, 3, "/ns") == 0 && isProcfs(directory);
+}
+
 Fd openWithoutSymlinks(const std::string& path, int flags) {
   const OpenHow how{static_cast<uint64_t>(kPathFlags | flags), 0, kResolveNoSymlinks};
   return Fd(static_cast<int>(syscall(kOpenat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
@@ -59,7 +65,11 @@ Result<Fd> walkByComponent(Fd current, const std::string& path, size_t start, bo
       next.reset(openat(current.get(), name.c_str(), kPathFlags | O_NOFOLLOW));
       if (!next) return lastFailure("open", reached);
       if (isLast && lastMayBeLink) return next;
-      if (auto refusal = refuseSymlink(current, next, reached)) return *refusal;
+      if (auto refusal = refuseSymlink(current, next, reached)) {
+        if (!refusal->symlink || !isNamespaceLink(current, reached)) return *refusal;
+        next.reset(openat(current.get(), name.c_str(), kPathFlags));
+        if (!next) return lastFailure("open", reached);
+      }
       if (!isLast) return Failure{ENOTDIR, "open", reached};
     }
     current = std::move(next);

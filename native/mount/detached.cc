@@ -11,7 +11,7 @@ namespace {
 
 // The same on every architecture, and absent from older headers.
 constexpr long kOpenTree = 428, kMoveMount = 429, kFsopen = 430, kFsconfig = 431;
-constexpr long kMountSetattr = 442;
+constexpr long kFsmount = 432, kMountSetattr = 442;
 constexpr unsigned kCloneTree = 1, kRecursive = 0x8000;
 constexpr unsigned kFromEmptyPath = 0x04, kToEmptyPath = 0x40;
 constexpr unsigned kContextCloexec = 1, kSetFlag = 0, kSetString = 1, kCreate = 6;
@@ -38,6 +38,19 @@ std::optional<bool> offer(const Fd& context, const std::string& word) {
   if (value.size() > kLongestValue) return std::nullopt;
   return syscall(kFsconfig, context.get(), isFlag ? kSetFlag : kSetString,
                  word.substr(0, equals).c_str(), isFlag ? nullptr : value.c_str(), 0) == 0;
+}
+
+std::vector<std::string> wordsFor(const NewMount& request, const std::string& source,
+                                  std::vector<std::string> words) {
+  constexpr std::pair<uint64_t, const char*> kSuperblockFlags[] = {{MS_RDONLY, "ro"},
+                                                                   {MS_SYNCHRONOUS, "sync"},
+                                                                   {MS_DIRSYNC, "dirsync"},
+                                                                   {MS_LAZYTIME, "lazytime"}};
+  words.insert(words.begin(), "source=" + source);
+  for (const auto& [flag, word] : kSuperblockFlags) {
+    if (request.flags & flag) words.push_back(word);
+  }
+  return words;
 }
 
 }  // namespace
@@ -71,6 +84,30 @@ Status attachMount(const Fd& tree, const Target& target) {
   return Done{};
 }
 
+Status mountByWords(const NewMount& request, const std::vector<std::string>& words,
+                    unsigned attributes, const Target& target) {
+  const Result<block::LoopDevice> source = sourceOf(request);
+  if (!source) return source.failure();
+  const Fd context(static_cast<int>(syscall(kFsopen, request.fstype.c_str(), kContextCloexec)));
+  if (!context) return lastFailure("fsopen", target.path);
+  const auto refusal = [&] {
+    Failure failure = lastFailure("fsconfig", target.path);
+    failure.detail = lastMessage(context);
+    return failure;
+  };
+  for (const std::string& word : wordsFor(request, source->path, words)) {
+    const std::optional<bool> isAccepted = offer(context, word);
+    if (isAccepted == false) return refusal();
+    if (!isAccepted) {
+      return Failure{ENAMETOOLONG, "fsconfig", target.path,
+                     "in so long a list of options, no value can have over 255 bytes"};
+    }
+  }
+  if (syscall(kFsconfig, context.get(), kCreate, nullptr, nullptr, 0) < 0) return refusal();
+  const Fd tree(static_cast<int>(syscall(kFsmount, context.get(), kContextCloexec, attributes)));
+  return tree ? attachMount(tree, target) : lastFailure("fsmount", target.path);
+}
+
 Result<Refusal> findRefusedOption(const std::string& fstype,
                                   const std::vector<std::string>& words) {
   const Fd context(static_cast<int>(syscall(kFsopen, fstype.c_str(), kContextCloexec)));
@@ -89,9 +126,7 @@ Result<bool> tryFilesystem(const NewMount& request, std::vector<std::string> wor
   if (!source) return source.failure();
   const Fd context(static_cast<int>(syscall(kFsopen, request.fstype.c_str(), kContextCloexec)));
   if (!context) return errno == ENODEV ? Result<bool>(lastFailure("mount", path)) : false;
-  words.insert(words.begin(), "source=" + source->path);
-  if (request.flags & MS_RDONLY) words.push_back("ro");
-  for (const std::string& word : words) {
+  for (const std::string& word : wordsFor(request, source->path, std::move(words))) {
     if (offer(context, word) != true) return false;
   }
   if (syscall(kFsconfig, context.get(), kCreate, nullptr, nullptr, 0) == 0) return true;

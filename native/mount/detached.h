@@ -14,6 +14,9 @@ Result<Fd> cloneMount(const Target& source, bool recursive);
 Status setMountAttributes(const Fd& tree, uint64_t set, uint64_t clear, const std::string& path);
 // move_mount(2).
 Status attachMount(const Fd& tree, const Target& target);
+// A new mount whose options go to the kernel one at a time, so that they may exceed a page.
+Status mountByWords(const NewMount& request, const std::vector<std::string>& words,
+                    unsigned attributes, const Target& target);
 
 struct Refusal {
   int64_t index = -1;  // of the word, or -1 if all were accepted

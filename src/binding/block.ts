@@ -67,12 +67,16 @@ export const resizeLoop: PathCall<object, Growth> = { name: 'resizeLoop' };
 export const identifyLoopFile: PathCall<object, string> = { name: 'identifyLoopFile' };
 
 export const growFilesystem: PathCall<
-  { mountId: number; method: number; device: string; apply: boolean },
+  { mountId: number; method: number; device: string; apply: boolean; fstype: string },
   Growth
 > = { name: 'growFilesystem' };
 
 /** Gives its id. */
 export const defaultSubvolume: PathCall<{ mountId: number }, string> = { name: 'defaultSubvolume' };
+
+export const clearHibernationMark: PathCall<OnMount & { identity: string }> = {
+  name: 'clearHibernationMark',
+};
 
 /** swapon(2) with `flags`, and else swapoff(2). */
 export const switchSwap: PathCall<OnMount & { identity: string; flags: number | undefined }> = {

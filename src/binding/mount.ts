@@ -52,6 +52,10 @@ interface NewBind {
 }
 
 export const mountFilesystem: PathCall<Guard & NewMount> = { name: 'mountFilesystem' };
+/** `attributes` are MOUNT_ATTR_* bits. */
+export const mountByWords: PathCall<Guard & NewMount & { words: string[]; attributes: number }> = {
+  name: 'mountByWords',
+};
 /** False if it could not be tried. `path` only names it in an error. */
 export const tryFilesystem: PathCall<NewMount & { words: string[] }, boolean> = {
   name: 'tryFilesystem',

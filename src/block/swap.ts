@@ -78,3 +78,17 @@ export async function switchSwap(
     limits,
   );
 }
+
+export async function clearHibernationMark(
+  { path, identity }: Entry,
+  mountId: number | undefined,
+  limits: CallOptions,
+): Promise<void> {
+  const request = {
+    call: native.clearHibernationMark,
+    doing: 'clearing the hibernation mark of',
+    args: () => ({ identity, mountId }),
+    queue: () => ({ lane: `swap ${path}` }),
+  };
+  await atPath(path, request, limits);
+}

@@ -225,6 +225,9 @@ export function ownFdOf(path: string): number | undefined {
     : undefined;
 }
 
+/** Whether a path without symlinks is one such as /proc/1/ns/net, which lies on no mount of the table. */
+export const isNamespaceFile = (path: string): boolean => /\/\d+\/ns\/[a-z_]+$/.test(path);
+
 /** As `inspect`, but a name of one of our fds stands for what that is open on, wherever it is now. */
 export async function inspectSource(path: string, options?: CallOptions): Promise<Entry | Absent> {
   const fd = ownFdOf(path);

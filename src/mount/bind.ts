@@ -1,7 +1,7 @@
 import { ignoring } from '../base/errors.js';
 import { type CallOptions, Deadline } from '../base/limits.js';
 import * as native from '../binding/mount.js';
-import { ownFdOf } from '../fs/entries.js';
+import { isNamespaceFile, ownFdOf } from '../fs/entries.js';
 import { atPath, realPath } from '../host/at-path.js';
 import { triggerOver } from '../host/automounts.js';
 import { mountsOf } from '../host/host.js';
@@ -79,10 +79,10 @@ export async function bind(declared: Bind, limits: CallOptions): Promise<string>
     throw await diagnose(error, { action, target, fstype: 'none', data: [] }, limits);
   };
   // An fd is bound as it is: whatever has its old path may be someone else's by now.
-  const request =
-    ownFdOf(declared.source) === undefined
-      ? { ...declared, source: await realPath(declared.source, limits).catch(explain) }
-      : { ...declared, sourceMountId: undefined };
+  const isFd = ownFdOf(declared.source) !== undefined;
+  const source = isFd ? declared.source : await realPath(declared.source, limits).catch(explain);
+  const sourceMountId = isFd || isNamespaceFile(source) ? undefined : declared.sourceMountId;
+  const request = { ...declared, source, sourceMountId };
   await triggerOver(request.source, Deadline.from(limits));
   if (!mentionedMountFlags(options)) return bindAsItIs(request, limits).catch(explain);
   // Those codes come before Linux 5.12, or behind a seccomp filter. mount(2) has the clearer errors.

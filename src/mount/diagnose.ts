@@ -11,8 +11,11 @@ import { keyOf } from '../host/option-words.js';
 import { explainNotPermitted, hasSysAdmin } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
 import { withHolders } from './holders.js';
+import { describeMismatch } from './missing.js';
 import { toParameters } from './options.js';
 import { redactSecrets, redactWord } from './secrets.js';
+import { filesystemFor } from './types/index.js';
+import { adviceFor } from './types/traits.js';
 
 /** What was tried. */
 export interface Attempt {
@@ -57,7 +60,13 @@ async function explainInvalid(attempt: Attempt, limits: CallOptions): Promise<st
   if (refused || !volume) return refused;
   const { TYPE } = await readSignature(volume, limits);
   if (TYPE === undefined) return describeUnmountable(volume, limits);
-  return TYPE === fstype ? undefined : `${volume.path} holds ${TYPE}, not ${fstype}`;
+  return TYPE === fstype ? undefined : `${volume.path} ${describeMismatch(TYPE, fstype)}`;
+}
+
+function explainNoDriver({ fstype, volume }: Attempt): string {
+  if (volume && adviceFor(fstype)) return `${volume.path} ${describeMismatch(fstype, fstype)}`;
+  const lower = fstype.toLowerCase();
+  return `this kernel has no driver for ${fstype}${lower === fstype ? '' : `; write it in lower case, as ${lower}`}`;
 }
 
 async function why(
@@ -68,8 +77,9 @@ async function why(
   if (error.code === 'EINVAL') return explainInvalid(attempt, limits).catch(() => undefined);
   if (error.code === 'EPERM' || (error.code === 'EACCES' && !hasSysAdmin()))
     return explainNotPermitted();
-  if (error.code === 'ENODEV') return `this kernel has no driver for ${attempt.fstype}`;
+  if (error.code === 'ENODEV') return explainNoDriver(attempt);
   if (error.syscall !== 'mount' && error.path) return error.detail || `at ${error.path}`;
+  if (error.code === 'ENOENT') return filesystemFor(attempt.fstype).missingPart?.(attempt.data);
   if (error.code === 'ENOTDIR')
     return 'a directory can be mounted only on a directory, and a file on a file';
   return undefined;

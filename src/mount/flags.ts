@@ -55,6 +55,12 @@ const ATTRIBUTES: readonly [flag: number, attribute: number][] = [
 ];
 const ATTRIBUTE_ATIME_MASK = 0x70;
 
+/** The per-mount flags of a new mount, as fsmount(2) takes them. */
+export function attributesOf(flags: number): number {
+  const settled = settleAtime(flags);
+  return ATTRIBUTES.reduce((all, [flag, attribute]) => all | (settled & flag ? attribute : 0), 0);
+}
+
 /** What to tell mount_setattr(2) so that a mount with the flags `base` follows `options`. */
 export function toAttributes(base: number, options: MountOptions): { set: number; clear: number } {
   const wanted = overlayFlags(base, options);

@@ -4,7 +4,7 @@ import { ignoring } from '../base/errors.js';
 import type { CallOptions } from '../base/limits.js';
 import { cleanPath, isWithin } from '../base/paths.js';
 import { isMountOfVolume, parseTag } from '../block/volumes.js';
-import { inspect, inspectSource, ownFdOf } from '../fs/entries.js';
+import { inspect, inspectSource, isNamespaceFile, ownFdOf } from '../fs/entries.js';
 import { realPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import type { MountEntry } from '../host/mountinfo.js';
@@ -66,7 +66,10 @@ export async function bindOrigin(
     if (hidden) return { path, mount: hidden };
     return path === entry.target ? { path, mount: entry } : undefined;
   }
-  if (mount?.device !== entry.device) return undefined;
+  if (mount?.device !== entry.device) {
+    const isSame = isNamespaceFile(path) && (await isSameEntry(path, entry.target, limits));
+    return isSame ? { path, mount: entry } : undefined;
+  }
   if (shows(mount)) return { path, mount };
   return (await isSameEntry(path, entry.target, limits)) ? { path, mount } : undefined;
 }

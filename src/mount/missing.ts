@@ -2,6 +2,7 @@
 
 import { HostStateError, type Missing } from '../base/errors.js';
 import type { MountOptions } from './options.js';
+import { adviceFor } from './types/traits.js';
 
 export const NO_STATD: Missing = {
   kind: 'service',
@@ -15,6 +16,12 @@ export const NO_STATD: Missing = {
 export function noHelperThere(fstype: string): Missing {
   const hint = `${fstype} needs one, and hoststate runs no program with host; mount it from inside, or under a shared mount from here`;
   return { kind: 'capability', name: 'the right to run a helper', hint };
+}
+
+/** Why a device that holds `held` can't be mounted as `fstype`. */
+export function describeMismatch(held: string, fstype: string): string {
+  const advice = adviceFor(held);
+  return `holds ${held}, not ${held === fstype ? 'a filesystem' : fstype}${advice ? `; ${advice}` : ''}`;
 }
 
 export function describeMissing({ kind, name, hint }: Missing): string {

@@ -11,7 +11,8 @@ export type OptionWords = string | readonly string[];
 
 // The kernel silently cuts the data at one page, and the smallest page has 4096 bytes.
 export const MAX_DATA_BYTES = 4095;
-const MAX_OPTION_CHARACTERS = 65_536;
+// Room for the 500 layers that an overlay can have.
+const MAX_OPTION_CHARACTERS = 150_000;
 
 export interface MountOptions {
   /** As given. */
@@ -104,6 +105,14 @@ export function checkDataLength(data: string, name = 'options'): string {
   return data;
 }
 
+/** A word such as `lowerdir+=DIR`, which exists so that a list can be given to the kernel in parts. */
+const isPartOfList = (word: string): boolean => /^\w+\+=/.test(word);
+
+/** Whether these are too long for mount(2), and are meant to be given one at a time. */
+export function needsFsconfig(data: readonly string[]): boolean {
+  return data.some(isPartOfList) && pathToBytes(data.join(',')).length > MAX_DATA_BYTES;
+}
+
 /** Data words as fsconfig(2) takes them: one at a time, so without what protects a comma. */
 export function toParameters(data: readonly string[]): string[] {
   return data.map((word) =>
@@ -149,7 +158,7 @@ function readOptions(value: unknown, name: string): MountOptions {
     throw expected(name, 'a list of words or a string with commas', value);
   }
   if (String(value).length > MAX_OPTION_CHARACTERS) {
-    throw invalidField(name, `is too long: the kernel takes ${MAX_DATA_BYTES} bytes`);
+    throw invalidField(name, `is too long: it has over ${MAX_OPTION_CHARACTERS} characters`);
   }
   const words =
     typeof value === 'string'
@@ -162,7 +171,7 @@ function readOptions(value: unknown, name: string): MountOptions {
     throw invalidField(name, `has ${keyOf(merged)}, which would swallow the option after it`);
   const options = parseWords(words, name);
   refuseDropped(options, name);
-  checkDataLength(options.data.join(','), name);
+  if (!needsFsconfig(options.data)) checkDataLength(options.data.join(','), name);
   return options;
 }
 

@@ -11,8 +11,8 @@ import { laneApart } from '../host/lanes.js';
 import type { Propagation } from '../host/mountinfo.js';
 import type { Mount } from '../host/table.js';
 import { diagnose } from './diagnose.js';
-import { wordsOfFlags } from './flags.js';
-import { checkDataLength, toParameters } from './options.js';
+import { attributesOf, wordsOfFlags } from './flags.js';
+import { checkDataLength, needsFsconfig, toParameters } from './options.js';
 import { redactSource, redactWords } from './secrets.js';
 import type { MountPoint } from './types/filesystem.js';
 import { logsNothing } from './types/traits.js';
@@ -46,21 +46,21 @@ async function tryMount(
 /** Makes a new mount and gives its real path. A failure is not yet explained: see `diagnose`. */
 export async function callMount(request: KernelMount, limits: CallOptions): Promise<string> {
   const { source, fstype, flags, mountId, volume, lane } = request;
-  const data = checkDataLength(request.data.join(','));
+  const isByWords = needsFsconfig(request.data);
+  const data = isByWords ? '' : checkDataLength(request.data.join(','));
   const image = volume?.image && { ...volume.image, mountId: request.sourceMountId };
   const args = { source, fstype, flags, data, mountId, image, logsNothing: logsNothing(fstype) };
   if (request.isTrial) return tryMount(request, args, limits);
-  const { path } = await atPath(
-    request.target,
-    {
-      call: native.mountFilesystem,
-      doing: 'mounting',
-      args: () => args,
-      queue: lane ? () => ({ lane }) : laneApart,
-    },
-    limits,
-  );
-  return path;
+  const { target } = request;
+  const [doing, queue] = ['mounting', lane ? () => ({ lane }) : laneApart];
+  if (!isByWords)
+    return (
+      await atPath(target, { call: native.mountFilesystem, doing, queue, args: () => args }, limits)
+    ).path;
+  const all = { ...args, words: toParameters(request.data), attributes: attributesOf(flags) };
+  return (
+    await atPath(target, { call: native.mountByWords, doing, queue, args: () => all }, limits)
+  ).path;
 }
 
 export function diagnoseMount(

@@ -6,6 +6,8 @@ import { attemptCall } from '../../binding/call.js';
 import * as native from '../../binding/mount.js';
 import { readMatching, readTextFile } from '../../fs/text-files.js';
 import { readKernelFile } from '../../host/kernel-file.js';
+import { loadedDrivers } from '../source.js';
+import { adviceFor } from '../types/traits.js';
 
 const MODPROBE_DIRECTORIES = ['/etc', '/run', '/usr/local/lib', '/usr/lib', '/lib'];
 
@@ -59,6 +61,11 @@ export async function driverObstacle(
   fstype: string,
   limits: CallOptions,
 ): Promise<string | undefined> {
+  const advice = adviceFor(fstype);
+  if (advice) return `it is not a filesystem; ${advice}`;
+  const lower = fstype.toLowerCase();
+  if (lower !== fstype && (loadedDrivers().has(lower) || !(await driverObstacle(lower, limits))))
+    return `write it in lower case, as ${lower}`;
   // Under ProcSubset=pid, what is not in /proc may be there all the same.
   if (readKernelFile('/proc/filesystems') === undefined) return askKernel(fstype, limits);
   const disabled = readKernelFile('/proc/sys/kernel/modules_disabled')?.trim();

@@ -137,6 +137,10 @@ export const btrfs: Filesystem = {
   ...btrfsRules,
   addedWords: /^subvolid$/,
   unnamedPart: unnamedSubvolume,
+  missingPart(data) {
+    const name = findValue(data, 'subvol') ?? findValue(data, 'subvolid');
+    return name && `it has no subvolume ${name}`;
+  },
   keepsOnRemount: true,
   // Only a read-only superblock takes the options for rescue.
   compare: (data, entry, history, implicit) =>

@@ -108,6 +108,8 @@ export interface Filesystem {
   ): boolean | Promise<boolean>;
   /** Whether `entry` shows the part of the filesystem that `data` asks for. By default its root. */
   showsPart?(entry: MountEntry, data: readonly string[]): boolean;
+  /** What a mount with `data` did not find, if it fails with ENOENT. */
+  missingPart?(data: readonly string[]): string | undefined;
   /** If `data` names no part of the filesystem, and a new mount may not get the one that `entry` shows. */
   unnamedPart?(
     entry: Mount,

@@ -58,6 +58,19 @@ export const isSystemType = oneOf(
   /^(autofs|nsfs|rootfs|rpc_pipefs|nfsd|fuse\.(lxcfs|portal|gvfsd-fuse|snapfuse))$/,
 );
 
+const NO_FILESYSTEMS: Record<string, string> = {
+  crypto_LUKS: 'unlock it first with `cryptsetup open`, and mount the device in /dev/mapper',
+  BitLocker: 'unlock it first with `cryptsetup open`, and mount the device in /dev/mapper',
+  LVM2_member: 'activate its volume group, and mount a logical volume',
+  linux_raid_member: 'assemble its array, and mount that',
+  swap: 'declare it with the state swap',
+};
+
+/** What to do with a device of which blkid names this type, if that is not a filesystem. */
+export function adviceFor(type: string): string | undefined {
+  return Object.hasOwn(NO_FILESYSTEMS, type) ? NO_FILESYSTEMS[type] : undefined;
+}
+
 export function defaultPortOf(fstype: string): number {
   return fstype.startsWith('nfs') ? 2049 : 445;
 }

@@ -15,8 +15,8 @@ import { linesOver, unlessPassing } from './probes.js';
 
 const RESTRICTIONS = MS.RDONLY | MS.NOSUID | MS.NODEV | MS.NOEXEC | MS.NOSYMFOLLOW;
 
-/** Whether the host's libmount knows the call that sets flags on a tree, as util-linux 2.39 does. */
-async function setsFlagsRecursively(limits: CallOptions): Promise<boolean> {
+/** Whether the host's libmount uses the kernel's newer mount calls, as util-linux 2.39 does. */
+export async function hasNewMountApi(limits: CallOptions): Promise<boolean> {
   const multiarch = await listMatching('/usr/lib', /-linux-/, limits).catch(unlessPassing);
   for (const folder of ['/usr/lib64', ...(multiarch ?? []), '/usr/lib', '/lib64', '/lib']) {
     const library = await readFile(`${folder}/libmount.so.1`, limits).catch(unlessPassing);
@@ -77,8 +77,7 @@ export async function bindWords(
   const cause =
     `this host's mount(8) can't give ${flags.join()} to the submounts of ${source}, which takes util-linux 2.39; ` +
     'declare a bind for each of them instead';
-  if (await setsFlagsRecursively(limits))
-    return { words: [...inherited, ...recursive], obstacles: [] };
+  if (await hasNewMountApi(limits)) return { words: [...inherited, ...recursive], obstacles: [] };
   // Data that was to be read-only could be lost. For the other flags, a refusal would cost the mount.
   return { words: inherited, obstacles: [{ cause, isFatal: !!(options.flags & MS.RDONLY) }] };
 }

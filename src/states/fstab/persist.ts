@@ -13,8 +13,10 @@ import {
 } from '../../fstab/parse.js';
 import type { FstabText } from '../../fstab/text.js';
 import type { Mount } from '../../host/table.js';
+import { needsFsconfig } from '../../mount/options.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { editFstab } from '../guard/index.js';
+import { hasNewMountApi } from './bind-flags.js';
 import {
   type CredentialsWrite,
   credentialsOf,
@@ -75,6 +77,10 @@ export async function observePersist(
   const line = await resolveLine(declared, realTarget, live, look, context.limits);
   const edit = findEdit(isByTarget(line) ? linesAt(look) : reading.entries, line, targets);
   const obstacles = edit ? obstaclesInText(line, edit.fields, path, context.limits) : [];
+  if (edit && needsFsconfig(line.options?.data ?? []) && !(await hasNewMountApi(context.limits))) {
+    const cause = 'before util-linux 2.39, mount(8) cuts so long a list of options short';
+    obstacles.push({ cause, isFatal: true });
+  }
   const { secrets } = line;
   const credentials =
     secrets && (await observeCredentials(secrets.path, secrets.contents, context));

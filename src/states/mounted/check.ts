@@ -7,12 +7,13 @@ import type { StateContext } from '../../engine/state.js';
 import { inspectSource, ownFdOf } from '../../fs/entries.js';
 import { findMissing } from '../../mount/can-mount.js';
 import { findRefusedOption } from '../../mount/diagnose.js';
-import { cannotMountError } from '../../mount/missing.js';
+import { cannotMountError, describeMismatch } from '../../mount/missing.js';
 import { mounterFor } from '../../mount/mount.js';
 import { redactSource } from '../../mount/secrets.js';
 import { prepare } from '../../mount/source.js';
 import { isFuse } from '../../mount/types/fuse/rules.js';
 import { filesystemFor, typeToMount } from '../../mount/types/index.js';
+import { adviceFor } from '../../mount/types/traits.js';
 import { expectedSourceMountId } from '../expected-mount.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
 
@@ -41,9 +42,9 @@ export async function checkSource(wanted: Wanted, context: StateContext): Promis
   if (type === undefined || types.length > 1) return;
   const signature = volume && (await readSignature(volume, limits).catch(() => undefined));
   const held = signature?.TYPE;
-  const isOtherType = held && filesystemFor(held) !== filesystemFor(type);
+  const isOtherType = held && (filesystemFor(held) !== filesystemFor(type) || adviceFor(held));
   const cause = isOtherType
-    ? `it holds ${held}, not ${type}`
+    ? `it ${describeMismatch(held, type)}`
     : await findRefusedOption(type, data, limits);
   if (cause)
     throw predictedError(

@@ -2,10 +2,10 @@
 
 import { racedError } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
-import { type Growth, growMount } from '../../block/grow.js';
+import { type Growth, growMount, roomAfterPartition } from '../../block/grow.js';
 import { resizeLoop } from '../../block/loop.js';
-import { devicesOf, findVolume, sizeOfDevice } from '../../block/volumes.js';
-import type { Step } from '../../engine/state.js';
+import { devicesOf, findVolume, kernelNameOf, sizeOfDevice } from '../../block/volumes.js';
+import type { StateContext, Step } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { mountsOf } from '../../host/host.js';
 import type { Mount } from '../../host/table.js';
@@ -27,9 +27,16 @@ async function gainOfImage(wanted: Wanted, entry: Mount, limits: CallOptions): P
 export async function measureGrowth(
   wanted: Wanted,
   entry: Mount,
-  limits: CallOptions,
+  { limits, warn }: StateContext,
 ): Promise<Growth | undefined> {
   const { fromBytes, toBytes } = await growMount(entry, false, limits);
+  for (const device of await devicesOf(entry, limits)) {
+    const room = roomAfterPartition(device);
+    if (room > 0)
+      warn(
+        `the partition ${kernelNameOf(device)} is the limit for ${entry.target}, though ${Math.floor(room / 2 ** 20)} MiB of its disk are free after it; grow the partition, as with growpart`,
+      );
+  }
   const reachable = toBytes + (await gainOfImage(wanted, entry, limits));
   return reachable > fromBytes ? { fromBytes, toBytes: reachable } : undefined;
 }

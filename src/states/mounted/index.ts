@@ -6,7 +6,13 @@ import { claimsOfLine } from '../fstab/claims.js';
 import { meaningOfOptions } from '../fstab/find-line.js';
 import { filesOfLine, lacksLine } from '../fstab/persist.js';
 import { ownershipClaims } from '../ownership.js';
-import { type Disarm, watchAll, watchDevices, watchEntry } from '../watching/index.js';
+import {
+  type Disarm,
+  watchAll,
+  watchDevices,
+  watchEntry,
+  watchPartitions,
+} from '../watching/index.js';
 import { act } from './act.js';
 import { pathsUsedBy } from './check.js';
 import type { Observed } from './found.js';
@@ -27,6 +33,7 @@ function watch(wanted: Wanted, context: WatchContext): Promise<Disarm> {
   return watchAll(
     !!rootOwnership(fstype, options) && watchEntry(target, context, 'directory'),
     wanted.grow && watchDevices(context, 'RESIZE=1'),
+    wanted.grow && watchPartitions(context),
   );
 }
 

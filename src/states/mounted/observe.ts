@@ -206,7 +206,7 @@ async function observeRest(
     observed.obstruction = await observeObstruction(wanted, found, context);
   if (found.is !== 'present') return observed;
   if (declaresNetdev(wanted)) found.lacksNetdev = await lacksNetdev(found.entry, limits);
-  if (wanted.grow) found.growth = await measureGrowth(wanted, found.entry, limits);
+  if (wanted.grow) found.growth = await measureGrowth(wanted, found.entry, context);
   return observed;
 }
 

@@ -1,8 +1,10 @@
 // What tells `keep` that a path may have drifted. The watchers load only when `keep` needs them.
 
+import { repeat } from '../../base/limits.js';
 import { parentOf } from '../../base/paths.js';
 import { monitorSwap } from '../../block/swap.js';
 import { type DeclaredPath, type Disarm, type WatchContext, watchAll } from '../../engine/state.js';
+import { readKernelFile } from '../../host/kernel-file.js';
 import type { EntryHub, EntryType } from './entries.js';
 import type { Interest, MountHub } from './mounts.js';
 
@@ -123,6 +125,19 @@ export async function watchDevices(context: WatchContext, word?: string): Promis
     (onChange) => onDeviceChange(onChange, word),
     context,
   );
+}
+
+/** The kernel sends no uevent when a partition is resized, so their sizes are read at each probe. */
+export async function watchPartitions(context: WatchContext): Promise<Disarm> {
+  const start = (onChange: () => void): (() => void) => {
+    let sizes = readKernelFile('/proc/partitions');
+    return repeat(context.probeIntervalMs, () => {
+      const before = sizes;
+      sizes = readKernelFile('/proc/partitions');
+      if (sizes !== before) onChange();
+    });
+  };
+  return shareMonitor('partition sizes', start, context);
 }
 
 export async function watchSwapAreas(context: WatchContext): Promise<Disarm> {
