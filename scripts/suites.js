@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { hasElogind } from '../test/beds/libraries.js';
 import { attempt, root } from './run.js';
 
 const totals = { passed: 0, failed: 0, skipped: 0 };
@@ -134,6 +135,8 @@ export function runGuest({ files, node = ['node'] } = {}) {
   const chosen = files ?? testFiles('guest', 'systemd');
   // The guest has no compiler.
   if (chosen.includes('test/guest/laws.test.js')) attempt('node', ['test/laws/programs.js']);
+  // It copies the library to where the guest sees it.
+  hasElogind();
   for (const GUEST_RELEASE of new Set(chosen.map(releaseOf))) {
     const own = chosen.filter(
       (file) => !REBOOTS.includes(file) && releaseOf(file) === GUEST_RELEASE,

@@ -9,16 +9,23 @@
 
 namespace hoststate {
 
-Library::Library(const char* fileName) : fileName_(fileName) {
+Library::Library(std::initializer_list<const char*> fileNames) : fileName_(*fileNames.begin()) {
   // Never destroyed: abandoned threads may use them while the process exits.
   static auto* const mutex = new std::mutex;
   static auto* const loaded = new std::map<std::string, void*>;
 
   const std::lock_guard lock(*mutex);
-  void*& handle = (*loaded)[fileName];
-  if (!handle && !currentRoot()) handle = dlopen(fileName, RTLD_NOW | RTLD_LOCAL);
-  handle_ = handle;
-  if (!handle_) fail();
+  for (const char* fileName : fileNames) {
+    void*& handle = (*loaded)[fileName];
+    if (!handle && !currentRoot()) handle = dlopen(fileName, RTLD_NOW | RTLD_LOCAL);
+    if (handle) {
+      fileName_ = fileName;
+      handle_ = handle;
+      failure_.reset();
+      return;
+    }
+    if (!failure_) fail();
+  }
 }
 
 void* Library::findSymbol(const char* name) {

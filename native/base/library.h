@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 
 #include "base/result.h"
@@ -10,7 +11,11 @@ namespace hoststate {
 // load that failed is tried again. A thread in another root gets only one that is loaded already.
 class Library {
  public:
-  explicit Library(const char* fileName);
+  explicit Library(const char* fileName) : Library(std::initializer_list{fileName}) {}
+  // The first of these that loads. If none does, `status` tells of the first.
+  explicit Library(std::initializer_list<const char*> fileNames);
+
+  const char* fileName() const { return fileName_; }
 
   // Null if it is missing, which `status` then tells.
   template <typename Function>

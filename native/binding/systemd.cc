@@ -145,6 +145,9 @@ void exportSystemd(Napi::Env env, Napi::Object exports) {
   exports.Set("duplicateFd", Napi::Function::New(env, duplicateFd, "duplicateFd"));
   exports.Set("openJournal", Napi::Function::New(env, openJournalReader, "openJournal"));
   exports.Set("notify", Napi::Function::New(env, notify, "notify"));
+  exportCall(
+      exports, "loadBusLibrary", [](const Arguments&) { return loadSdBus; },
+      [](Napi::Env env, const SdBus& sd) { return toText(env, sd.fileName); });
   exportCall(exports, "notifyBarrier", [](const Arguments& arguments) {
     return [socket = arguments.text("socket"), waitMs = arguments.integer("waitMs")] {
       return awaitBarrier(socket, static_cast<int>(waitMs));

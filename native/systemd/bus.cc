@@ -34,7 +34,7 @@ std::string errorJson(const char* name, const char* message) {
 // All that lives on the bus thread.
 class Bus::Loop {
  public:
-  Loop(Bus& shared, const Options& options, const Libsystemd& sd)
+  Loop(Bus& shared, const Options& options, const SdBus& sd)
       : shared_(shared), options_(options), sd_(sd) {}
   Loop(const Loop&) = delete;
   ~Loop() {
@@ -233,7 +233,7 @@ class Bus::Loop {
 
   Bus& shared_;
   const Options& options_;
-  const Libsystemd& sd_;
+  const SdBus& sd_;
   sd_bus* bus_ = nullptr;
   std::deque<std::shared_ptr<Exchange>> backlog_;
   std::unordered_map<uint64_t, Slot> unanswered_;
@@ -247,7 +247,7 @@ Result<std::shared_ptr<Bus>> Bus::open(Options options) {
   if (!wakeup) return lastFailure("eventfd");
   std::shared_ptr<Bus> bus(new Bus(std::move(wakeup)));
   const Status started = startAbandonableThread("hoststate-bus", [bus, options] {
-    const Result<Libsystemd> sd = loadLibsystemd();
+    const Result<SdBus> sd = loadSdBus();
     if (!sd) return options.onLost(sd.failure());
     if (Status entered = enterRoot(options.root); !entered)
       return options.onLost(entered.failure());

@@ -21,7 +21,7 @@ struct Tail {
   bool hasAwaited = false;
 };
 
-Tail readTail(const Libsystemd& sd, sd_journal* journal, const JournalQuery& query) {
+Tail readTail(const SdJournal& sd, sd_journal* journal, const JournalQuery& query) {
   const std::string message = "MESSAGE";
   Tail tail;
   sd.journal_seek_tail(journal);
@@ -39,7 +39,7 @@ Tail readTail(const Libsystemd& sd, sd_journal* journal, const JournalQuery& que
   return tail;
 }
 
-Status addMatches(const Libsystemd& sd, sd_journal* journal, const JournalSource& source) {
+Status addMatches(const SdJournal& sd, sd_journal* journal, const JournalSource& source) {
   for (const std::string& match : source.matches) {
     const int code = match.empty()  ? sd.journal_add_disjunction(journal)
                      : match == "&" ? sd.journal_add_conjunction(journal)
@@ -51,18 +51,20 @@ Status addMatches(const Libsystemd& sd, sd_journal* journal, const JournalSource
 
 }  // namespace
 
-std::string_view readField(const Libsystemd& sd, sd_journal* journal, const std::string& name) {
+std::string_view readField(const SdJournal& sd, sd_journal* journal, const std::string& name) {
   const void* data;
   size_t size;
   if (sd.journal_get_data(journal, name.c_str(), &data, &size) < 0) return {};
   return {static_cast<const char*>(data), size};
 }
 
-Result<Journal> openJournal(const Libsystemd& sd, const JournalSource& source) {
+Result<Journal> openJournal(const SdJournal& sd, const JournalSource& source) {
   sd_journal* opened = nullptr;
   const int code =
       source.root ? sd.journal_open_directory_fd(&opened, source.root->directory.get(), kOsRoot)
                   : sd.journal_open(&opened, kLocalOnly);
+  // Debian's libelogind also goes by libsystemd's name, and only pretends to have these calls.
+  if (code == -ENOSYS) return Failure{ELIBACC, "dlopen", "libsystemd.so.0", "it is elogind's"};
   if (code < 0) return Failure{-code, "sd_journal_open"};
   Journal journal(opened, sd.journal_close);
   if (const Status added = addMatches(sd, opened, source); !added) return added.failure();
@@ -70,9 +72,9 @@ Result<Journal> openJournal(const Libsystemd& sd, const JournalSource& source) {
 }
 
 Result<std::vector<std::string>> readJournal(const JournalQuery& query) {
-  const Result<Libsystemd> library = loadLibsystemd();
+  const Result<SdJournal> library = loadSdJournal();
   if (!library) return library.failure();
-  const Libsystemd& sd = *library;
+  const SdJournal& sd = *library;
   const Result<Journal> opened = openJournal(sd, query.source);
   if (!opened) return opened.failure();
   sd_journal* const journal = opened->get();
@@ -99,7 +101,7 @@ Result<std::vector<std::string>> readJournal(const JournalQuery& query) {
 }
 
 Result<std::vector<std::string>> listBoots(const JournalSource& source) {
-  const Result<Libsystemd> sd = loadLibsystemd();
+  const Result<SdJournal> sd = loadSdJournal();
   if (!sd) return sd.failure();
   const Result<Journal> opened = openJournal(*sd, source);
   if (!opened) return opened.failure();

@@ -21,10 +21,10 @@ struct JournalSource {
 
 // It must stay on the thread that opened it. See sd_journal_open(3).
 using Journal = std::unique_ptr<sd_journal, void (*)(sd_journal*)>;
-Result<Journal> openJournal(const Libsystemd& sd, const JournalSource& source);
+Result<Journal> openJournal(const SdJournal& sd, const JournalSource& source);
 
 // "FIELD=value" of the present entry, or empty. It lasts until the next call on the journal.
-std::string_view readField(const Libsystemd& sd, sd_journal* journal, const std::string& name);
+std::string_view readField(const SdJournal& sd, sd_journal* journal, const std::string& name);
 
 struct JournalQuery {
   JournalSource source;

@@ -5,9 +5,9 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <climits>
 #include <cstdlib>
+#include <ctime>
 #include <new>
 
 #include "base/thread.h"
@@ -24,14 +24,16 @@ Failure failureOf(int code) { return Failure{-code, "sd_journal_next"}; }
 // As the timeout of poll(2), for a time on the wall clock.
 int millisecondsLeft(uint64_t usec) {
   if (usec == UINT64_MAX) return -1;
-  const auto since = std::chrono::system_clock::now().time_since_epoch();
-  const uint64_t now = std::chrono::duration_cast<std::chrono::microseconds>(since).count();
+  // Not system_clock, which on 32 bits ends in 2038.
+  timespec time;
+  clock_gettime(CLOCK_REALTIME, &time);
+  const uint64_t now = static_cast<uint64_t>(time.tv_sec) * 1000000 + time.tv_nsec / 1000;
   return usec < now ? 0 : static_cast<int>(std::min<uint64_t>((usec - now) / 1000 + 1, INT_MAX));
 }
 
 class Position {
  public:
-  Position(const Libsystemd& sd, sd_journal* journal, const JournalReader::Options& options)
+  Position(const SdJournal& sd, sd_journal* journal, const JournalReader::Options& options)
       : sd_(sd), journal_(journal), options_(options) {}
 
   // To just before the first entry that is wanted.
@@ -145,7 +147,7 @@ class Position {
     return code == -ENOMEM ? Status(failureOf(code)) : Done{};
   }
 
-  const Libsystemd& sd_;
+  const SdJournal& sd_;
   sd_journal* const journal_;
   const JournalReader::Options& options_;
   bool hasBegun_ = false;
@@ -175,7 +177,7 @@ void JournalReader::signal(Want want) {
 }
 
 Status JournalReader::run(const Options& options) {
-  const Result<Libsystemd> sd = loadLibsystemd();
+  const Result<SdJournal> sd = loadSdJournal();
   if (!sd) return sd.failure();
   const Result<Journal> opened = openJournal(*sd, options.source);
   if (!opened) return opened.failure();

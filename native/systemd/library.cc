@@ -9,13 +9,22 @@
 
 namespace hoststate {
 
-Result<Libsystemd> loadLibsystemd() {
-  Library library("libsystemd.so.0");
-  Libsystemd sd;
 #define HOSTSTATE_RESOLVE(Return, name, ...) \
   sd.name = library.find<Return(__VA_ARGS__)>("sd_" #name);
-  HOSTSTATE_LIBSYSTEMD(HOSTSTATE_RESOLVE)
-#undef HOSTSTATE_RESOLVE
+
+Result<SdBus> loadSdBus() {
+  Library library({"libsystemd.so.0", "libelogind.so.0", "libbasu.so.0"});
+  SdBus sd;
+  sd.fileName = library.fileName();
+  HOSTSTATE_SD_BUS(HOSTSTATE_RESOLVE)
+  if (const Status loaded = library.status(); !loaded) return loaded.failure();
+  return sd;
+}
+
+Result<SdJournal> loadSdJournal() {
+  Library library("libsystemd.so.0");
+  SdJournal sd;
+  HOSTSTATE_SD_JOURNAL(HOSTSTATE_RESOLVE)
   if (const Status loaded = library.status(); !loaded) return loaded.failure();
   // Since version 246. It passes over a field that can't be decoded, where the other one stops.
   const auto lenient =

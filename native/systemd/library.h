@@ -23,7 +23,7 @@ using BusHandler = int (*)(sd_bus_message*, void*, BusError*);
 
 // Each is `sd_` + its name. All are in libsystemd 230 and later.
 // clang-format off
-#define HOSTSTATE_LIBSYSTEMD(X)                                                         \
+#define HOSTSTATE_SD_BUS(X)                                                             \
   X(int, bus_new, sd_bus**)                                                             \
   X(int, bus_set_address, sd_bus*, const char*)                                         \
   X(int, bus_set_bus_client, sd_bus*, int)                                              \
@@ -56,7 +56,9 @@ using BusHandler = int (*)(sd_bus_message*, void*, BusError*);
   X(const char*, bus_message_get_signature, sd_bus_message*, int)                       \
   X(const char*, bus_message_get_path, sd_bus_message*)                                 \
   X(const char*, bus_message_get_member, sd_bus_message*)                               \
-  X(const BusError*, bus_message_get_error, sd_bus_message*)                            \
+  X(const BusError*, bus_message_get_error, sd_bus_message*)
+
+#define HOSTSTATE_SD_JOURNAL(X)                                                         \
   X(int, journal_open, sd_journal**, int)                                               \
   X(int, journal_open_directory_fd, sd_journal**, int, int)                             \
   X(int, journal_get_usage, sd_journal*, uint64_t*)                                     \
@@ -85,13 +87,19 @@ using BusHandler = int (*)(sd_bus_message*, void*, BusError*);
   X(int, journal_wait, sd_journal*, uint64_t)
 // clang-format on
 
-struct Libsystemd {
 #define HOSTSTATE_DECLARE(Return, name, ...) Return (*name)(__VA_ARGS__);
-  HOSTSTATE_LIBSYSTEMD(HOSTSTATE_DECLARE)
-#undef HOSTSTATE_DECLARE
+struct SdBus {
+  const char* fileName;
+  HOSTSTATE_SD_BUS(HOSTSTATE_DECLARE)
 };
+struct SdJournal {
+  HOSTSTATE_SD_JOURNAL(HOSTSTATE_DECLARE)
+};
+#undef HOSTSTATE_DECLARE
 
-Result<Libsystemd> loadLibsystemd();
+// From libsystemd, or else from libelogind or basu, which have copies of its sd-bus.
+Result<SdBus> loadSdBus();
+Result<SdJournal> loadSdJournal();
 
 // A time that the library gives, as the timeout of poll(2).
 int millisecondsUntil(uint64_t monotonicUsec);

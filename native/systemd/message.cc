@@ -38,7 +38,7 @@ std::string_view takeType(std::string_view& signature) {
 // Each method returns a negative errno on failure. JS has limited the depth of the recursion.
 class ArgumentWriter {
  public:
-  ArgumentWriter(const Libsystemd& sd, sd_bus_message* call, std::string_view& packed,
+  ArgumentWriter(const SdBus& sd, sd_bus_message* call, std::string_view& packed,
                  const std::vector<Fd>& fds)
       : sd_(sd), call_(call), packed_(packed), fds_(fds) {}
 
@@ -91,7 +91,7 @@ class ArgumentWriter {
     return sd_.bus_message_append_basic(call_, type, &narrow);
   }
 
-  const Libsystemd& sd_;
+  const SdBus& sd_;
   sd_bus_message* const call_;
   std::string_view& packed_;
   const std::vector<Fd>& fds_;
@@ -99,7 +99,7 @@ class ArgumentWriter {
 
 class JsonWriter {
  public:
-  JsonWriter(const Libsystemd& sd, sd_bus_message* message, std::string& json, std::vector<Fd>* fds)
+  JsonWriter(const SdBus& sd, sd_bus_message* message, std::string& json, std::vector<Fd>* fds)
       : sd_(sd), message_(message), json_(json), fds_(fds) {}
 
   // Every value up to the end of the container. D-Bus limits nesting, and so this recursion.
@@ -214,7 +214,7 @@ class JsonWriter {
     json_ += digits;
   }
 
-  const Libsystemd& sd_;
+  const SdBus& sd_;
   sd_bus_message* const message_;
   std::string& json_;
   std::vector<Fd>* const fds_;
@@ -222,7 +222,7 @@ class JsonWriter {
 
 }  // namespace
 
-Result<Message> unpackCall(const Libsystemd& sd, sd_bus* bus, std::string_view& packed,
+Result<Message> unpackCall(const SdBus& sd, sd_bus* bus, std::string_view& packed,
                            const std::vector<Fd>& fds) {
   const char* destination = takeWord(packed);
   const char* path = takeWord(packed);
@@ -240,8 +240,7 @@ Result<Message> unpackCall(const Libsystemd& sd, sd_bus* bus, std::string_view& 
   return call;
 }
 
-bool appendBody(const Libsystemd& sd, sd_bus_message* message, std::string& json,
-                std::vector<Fd>* fds) {
+bool appendBody(const SdBus& sd, sd_bus_message* message, std::string& json, std::vector<Fd>* fds) {
   const size_t before = json.size();
   json += '[';
   if (fds) {

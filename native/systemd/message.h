@@ -17,7 +17,7 @@ using Message = std::unique_ptr<sd_bus_message, sd_bus_message* (*)(sd_bus_messa
 // An integer or boolean is decimal, a double is the integer that has its bits, `h` is an index into
 // `fds`, and `ay` is one word of hex. Any other array starts with its count, and a variant with its
 // signature.
-Result<Message> unpackCall(const Libsystemd& sd, sd_bus* bus, std::string_view& packed,
+Result<Message> unpackCall(const SdBus& sd, sd_bus* bus, std::string_view& packed,
                            const std::vector<Fd>& fds);
 
 // Appends the body of `message` as a JSON array. A struct is an array. A dictionary is an object
@@ -27,8 +27,7 @@ Result<Message> unpackCall(const Libsystemd& sd, sd_bus* bus, std::string_view& 
 // Without `fds`, a variant is its value, and the largest uint64, systemd's "unlimited", parses as
 // Infinity. With `fds` nothing is lost: the signature comes first, a variant is [signature, value],
 // a 64-bit integer is a string, `ay` is hex, and `h` is an fd that has been added to `fds`.
-bool appendBody(const Libsystemd& sd, sd_bus_message* message, std::string& json,
-                std::vector<Fd>* fds);
+bool appendBody(const SdBus& sd, sd_bus_message* message, std::string& json, std::vector<Fd>* fds);
 
 void appendQuoted(std::string_view text, std::string& json);
 inline void appendQuoted(const char* text, std::string& json) {

@@ -56,6 +56,12 @@ interface SystemdPart {
 
 export const systemdAddon = (): SystemdPart => addon<SystemdPart>();
 
+/** Gives its file name. */
+export const loadBusLibraryCall: NativeCall<object, string> = {
+  name: 'loadBusLibrary',
+  staysOutside: true,
+};
+
 export const notifyBarrierCall: NativeCall<{ socket: string; waitMs: number }, undefined> = {
   name: 'notifyBarrier',
   staysOutside: true,

@@ -4,6 +4,7 @@ import { hasCode, messageOf, SystemError } from '../base/errors.js';
 import type { Host } from '../base/limits.js';
 import type { BusAddress } from '../binding/systemd.js';
 import { SystemdError } from './errors.js';
+import { isLoadFailure, noBusLibrary } from './library.js';
 import type { Scope } from './unit-name.js';
 
 /** `direct` is systemd's own socket, `bus` is D-Bus, and `auto` the first of them that answers. */
@@ -47,10 +48,7 @@ export interface Refusal extends BusAddress {
 
 export function unreachableError(scope: Scope, refusals: Refusal[]): SystemdError {
   const cause = refusals[0]?.error;
-  if (cause instanceof SystemError && cause.syscall === 'dlopen') {
-    const message = `can't load libsystemd (${cause.detail}), so this host seems not to use systemd`;
-    return new SystemdError('ERR_NO_SYSTEMD', message, { cause });
-  }
+  if (isLoadFailure(cause)) return noBusLibrary('ERR_NO_SYSTEMD', cause);
   const tried = refusals.map(({ address, error }) => {
     const reason = error instanceof SystemError ? error.description : messageOf(error);
     return `${address.replace('unix:path=', '')}: ${reason}`;

@@ -4,6 +4,7 @@ import type { CallOptions } from '../base/limits.js';
 import { call, nativeHostOf } from '../binding/call.js';
 import { listBootsCall } from '../binding/systemd.js';
 import { isPlainObject } from './dbus/encode.js';
+import { isLoadFailure, noJournalLibrary } from './library.js';
 import type { Scope } from './unit-name.js';
 
 const CORE_DUMP = 'MESSAGE_ID=fc2e22bc6ee647b6b90729ab34a250b1';
@@ -97,7 +98,9 @@ export async function bootId(
     source,
     { what: 'listing the boots in the journal' },
     limits,
-  );
+  ).catch((error: unknown) => {
+    throw isLoadFailure(error) ? noJournalLibrary(error) : error;
+  });
   const id = ids.at(boot - 1);
   if (id) return id;
   throw invalidField('boot', `is ${boot}, but the number of boots in the journal is ${ids.length}`);

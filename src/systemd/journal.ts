@@ -28,6 +28,7 @@ import {
   unitFields,
   unitMatches,
 } from './journal-filters.js';
+import { isLoadFailure, noJournalLibrary } from './library.js';
 import { isPattern, type Scope, scopeField, unitNameOrPattern } from './unit-name.js';
 
 const PRIORITIES = ['emerg', 'alert', 'crit', 'err', 'warning', 'notice', 'info', 'debug'] as const;
@@ -150,12 +151,7 @@ function journalError(failure: NativeFailure): HostStateError {
   const cause = new SystemError(failure);
   if (failure.syscall === 'sd_journal_seek_cursor')
     return invalidField('cursor', 'is not that of a journal entry');
-  if (failure.syscall === 'dlopen')
-    return new SystemdError(
-      'ERR_NO_SYSTEMD',
-      `can't load libsystemd (${failure.detail}), which reads the journal`,
-      { cause },
-    );
+  if (isLoadFailure(cause)) return noJournalLibrary(cause);
   if (failure.code !== 'ENODATA')
     return cause.explain(`can't read the journal: ${failure.description}`);
   const advice =

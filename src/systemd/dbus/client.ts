@@ -24,6 +24,7 @@ import type { BusAddress } from '../../binding/systemd.js';
 import { addressesOf } from '../addresses.js';
 import { type Calls, type Fault, isFault, kindOf, PROPERTIES } from '../calls.js';
 import { SystemdError } from '../errors.js';
+import { isLoadFailure, noBusLibrary } from '../library.js';
 import { type Scope, scopeField } from '../unit-name.js';
 import { awaitReplies, BROKER, Connection, type Outcome } from './connection.js';
 import { type Body, decodeBody, duplicateFd } from './decode.js';
@@ -284,8 +285,8 @@ export async function connectBus(options: BusOptions = {}): Promise<BusClient> {
     } catch (error) {
       if (!(error instanceof SystemError) || /^(EMFILE|ENFILE|ENOMEM)$/.test(error.code))
         throw error;
-      const reason = error.syscall === 'dlopen' ? error.detail : error.description;
-      tried.push(`${address.address.replace('unix:path=', '')}: ${reason}`);
+      if (isLoadFailure(error)) throw noBusLibrary('ERR_NO_BUS', error);
+      tried.push(`${address.address.replace('unix:path=', '')}: ${error.description}`);
       cause ??= error;
     }
   }
