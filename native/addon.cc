@@ -13,6 +13,7 @@ static Napi::Object registerAddon(Napi::Env env, Napi::Object exports) {
   hoststate::exportTail(env, exports);
   hoststate::exportPipe(env, exports);
   hoststate::exportSystemd(env, exports);
+  hoststate::exportRpm(env, exports);
   return exports;
 }
 

@@ -14,5 +14,6 @@ void exportWatch(Napi::Env env, Napi::Object exports);
 void exportTail(Napi::Env env, Napi::Object exports);
 void exportPipe(Napi::Env env, Napi::Object exports);
 void exportSystemd(Napi::Env env, Napi::Object exports);
+void exportRpm(Napi::Env env, Napi::Object exports);
 
 }  // namespace hoststate

@@ -1,9 +1,9 @@
-// What dpkg's and apk's databases say is installed.
+// What the databases of dpkg, apk and rpm say is installed.
 import type { CallOptions } from '../base/limits.js';
 import { cleanPath } from '../base/paths.js';
+import { compareVersions, type PackageManager } from './package-versions.js';
+import { RPM_FILES, readRpm } from './rpm-db.js';
 import { readMatching, readTextFile } from './text-files.js';
-
-export type PackageManager = 'dpkg' | 'apk';
 
 export interface Package {
   name: string;
@@ -20,14 +20,31 @@ export interface PackageDatabase {
   packages: Package[];
 }
 
-export function hasName({ name, architecture }: Package, wanted: string): boolean {
-  return name === wanted || `${name}:${architecture}` === wanted;
+/** The packages of this name, which may have an architecture: `bash:amd64`, or for rpm `bash.x86_64`. */
+export function packagesNamed({ manager, packages }: PackageDatabase, wanted: string): Package[] {
+  const separator = manager === 'rpm' ? '.' : ':';
+  return packages.filter(
+    ({ name, architecture }) => name === wanted || name + separator + architecture === wanted,
+  );
+}
+
+/** As Salt's `pkg.version`: empty if there is none, and for rpm's kernels all, oldest first. */
+export function installedVersion(database: PackageDatabase, name: string): string {
+  const versions = packagesNamed(database, name)
+    .filter(({ status }) => status === 'installed')
+    .map(({ version }) => version);
+  if (database.manager !== 'rpm') return versions[0] ?? '';
+  return [...new Set(versions)].sort((a, b) => compareVersions('rpm', a, b)).join();
 }
 
 const DPKG_DIRECTORY = 'var/lib/dpkg';
 const APK_FILES = ['lib/apk/db/installed', 'usr/lib/apk/db/installed'];
 /** The files that change when a package comes or goes, from the root of a system. */
-export const DATABASE_FILES: readonly string[] = [`${DPKG_DIRECTORY}/status`, ...APK_FILES];
+export const DATABASE_FILES: readonly string[] = [
+  `${DPKG_DIRECTORY}/status`,
+  ...APK_FILES,
+  ...RPM_FILES,
+];
 
 /** The blocks of a text, which blank lines separate, with the fields that `pattern` finds in each. */
 function* blocksOf(text: string, pattern: RegExp): Generator<Map<string, string>> {
@@ -83,6 +100,11 @@ export function parseApkInstalled(text: string): Package[] {
   });
 }
 
+function parseRpmLine(line: string): Package {
+  const [name = '', version = '', architecture = '', ...provides] = line.split('\t');
+  return { name, version: version.replace(/^0:/, ''), architecture, status: 'installed', provides };
+}
+
 async function readDpkg(directory: string, limits: CallOptions): Promise<Package[]> {
   // dpkg folds its journal into `status` before it deletes it, so this order misses nothing.
   const journal = await readMatching(`${directory}/updates`, /^\d+$/, limits);
@@ -108,5 +130,10 @@ export async function readPackageDatabase(
     );
     if (installed.length > 0) return { manager: 'apk', packages: installed };
   }
-  return undefined;
+  const rpms = (await readRpm(root, limits)).map(parseRpmLine);
+  return rpms.length > 0 ? { manager: 'rpm', packages: rpms } : undefined;
+}
+
+export function hasName({ name, architecture }: Package, wanted: string): boolean {
+  return name === wanted || `${name}:${architecture}` === wanted;
 }

@@ -1,5 +1,12 @@
-// How dpkg and apk order versions, and whether one meets a declaration such as `>=2.6` or `2.6.*`.
-import type { PackageManager } from './package-db.js';
+// How dpkg, apk and rpm order versions, and whether one meets a declaration such as `>=2.6` or `2.6.*`.
+
+export type PackageManager = 'dpkg' | 'apk' | 'rpm';
+
+/** By Salt's grain `os_family`. */
+export function managerOfFamily(family: unknown): PackageManager {
+  if (family === 'RedHat' || family === 'Suse') return 'rpm';
+  return family === 'Alpine' ? 'apk' : 'dpkg';
+}
 
 function compareNumbers(a = '', b = ''): number {
   const difference = BigInt(a) - BigInt(b);
@@ -26,14 +33,14 @@ function compareDpkgPart(a: string, b: string): number {
   return 0;
 }
 
-function splitDpkg(version: string): [epoch: string, upstream: string, revision: string] {
+function splitVersion(version: string): [epoch: string, upstream: string, revision: string] {
   const [, epoch = '', upstream = '', revision = ''] =
     /^(?:(\d+):)?(.*?)(?:-([^-]*))?$/s.exec(version) ?? [];
   return [epoch, upstream, revision];
 }
 
 function compareDpkg(a: string, b: string): number {
-  const [left, right] = [splitDpkg(a), splitDpkg(b)];
+  const [left, right] = [splitVersion(a), splitVersion(b)];
   return (
     compareNumbers(left[0], right[0]) ||
     compareDpkgPart(left[1], right[1]) ||
@@ -67,9 +74,40 @@ function compareApk(a: string, b: string): number {
   return 0;
 }
 
+// rpm-version(7): a tilde, the end, a caret, letters, digits. Anything else only separates.
+function rpmRankOf(segment = ''): number {
+  const rank = ['~', '', '^'].indexOf(segment);
+  return rank >= 0 ? rank : 3 + Number(/\d/.test(segment));
+}
+
+function compareRpmPart(a: string, b: string): number {
+  const segments = (part: string): string[] => part.match(/[~^]|\d+|[a-zA-Z]+/g) ?? [];
+  const [left, right] = [segments(a), segments(b)];
+  for (let index = 0; index < Math.max(left.length, right.length); index++) {
+    const [x = '', y = ''] = [left[index], right[index]];
+    const order =
+      rpmRankOf(x) - rpmRankOf(y) ||
+      (/\d/.test(x) ? compareNumbers(x, y) : Number(x > y) - Number(x < y));
+    if (order !== 0) return order;
+  }
+  return 0;
+}
+
+function compareRpm(a: string, b: string): number {
+  const [left, right] = [splitVersion(a), splitVersion(b)];
+  return (
+    compareNumbers(left[0], right[0]) ||
+    compareRpmPart(left[1], right[1]) ||
+    Number(left[2] !== '') - Number(right[2] !== '') ||
+    compareRpmPart(left[2], right[2])
+  );
+}
+
+const COMPARISONS = { dpkg: compareDpkg, apk: compareApk, rpm: compareRpm };
+
 /** Negative if `a` is older than `b`, and 0 if they are the same version. */
 export function compareVersions(manager: PackageManager, a: string, b: string): number {
-  return Math.sign(manager === 'dpkg' ? compareDpkg(a, b) : compareApk(a, b));
+  return Math.sign(COMPARISONS[manager](a, b));
 }
 
 const ORDERS: Record<string, number[]> = {
@@ -91,7 +129,7 @@ export interface VersionRule {
 export function parseVersionRules(declared: string): VersionRule[] | undefined {
   const rules = declared.split(',').map((part): VersionRule | undefined => {
     const [, operator = '=', version] =
-      /^([<>=]=?|!=)? *(\d[\w.+~:-]*\*?|\*)$/.exec(part.trim()) ?? [];
+      /^([<>=]=?|!=)? *(\d[\w.+~^:-]*\*?|\*)$/.exec(part.trim()) ?? [];
     const isOrderedPrefix = version?.endsWith('*') && /[<>]/.test(operator);
     return version === undefined || isOrderedPrefix ? undefined : { operator, version };
   });

@@ -12,10 +12,9 @@ import type {
 } from '../engine/state.js';
 import {
   DATABASE_FILES,
-  hasName,
   type Package,
   type PackageDatabase,
-  type PackageManager,
+  packagesNamed,
   readPackageDatabase,
 } from '../fs/package-db.js';
 import { meetsRule, parseVersionRules } from '../fs/package-versions.js';
@@ -24,7 +23,7 @@ import { watchAll, watchEntry } from './watching/index.js';
 
 /** The fields of `packageInstalled`. */
 export interface PackageInstalledFields extends CommonFields {
-  /** A package, or one that others provide. dpkg also takes `name:architecture`. */
+  /** A package, or one that others provide. dpkg also takes `name:architecture`, and rpm `name.architecture`. */
   name: string;
   /** `2.6.2-4`, `2.6.*`, or comparisons such as `>=2.6, <3`. Any version by default. */
   version?: string | undefined;
@@ -67,15 +66,33 @@ function observe({ root }: Wanted, context: StateContext): Reading['database'] {
   return within(reading.database, 'reading the package database', context.limits);
 }
 
-function installCommand(manager: PackageManager, { name, version = '' }: Wanted): string {
-  const isExact = /^\d[\w.+~:]*-[\w.+~-]+$/.test(version);
-  const command = manager === 'dpkg' ? 'apt-get install' : 'apk add';
-  return `${command} ${name}${isExact ? `=${version}` : ''}`;
+function commandsOf({
+  manager,
+  packages,
+}: PackageDatabase): Record<'install' | 'remove' | 'purge', string> {
+  if (manager === 'apk') return { install: 'apk add', remove: 'apk del', purge: 'apk del' };
+  if (manager === 'dpkg')
+    return { install: 'apt-get install', remove: 'apt-get remove', purge: 'apt-get purge' };
+  const tool =
+    ['zypper', 'dnf', 'microdnf', 'tdnf', 'yum'].find((one) =>
+      packages.some(({ name }) => name === one),
+    ) ?? 'dnf';
+  return { install: `${tool} install`, remove: `${tool} remove`, purge: `${tool} remove` };
 }
 
-function whyNot(wanted: Wanted, manager: PackageManager, candidates: Package[]): HostStateError {
+function installCommand(database: PackageDatabase, { name, version = '' }: Wanted): string {
+  const isExact = /^\d[\w.+~^:]*-[\w.+~^-]+$/.test(version);
+  const command = commandsOf(database).install;
+  if (!isExact) return `${command} ${name}`;
+  if (database.manager !== 'rpm') return `${command} ${name}=${version}`;
+  // The architecture comes last.
+  const [known] = packagesNamed(database, name);
+  return `${command} ${known?.name ?? name}-${version}${known ? name.slice(known.name.length) : ''}`;
+}
+
+function whyNot(wanted: Wanted, database: PackageDatabase, candidates: Package[]): HostStateError {
   const { name, version } = wanted;
-  const install = `Run \`${installCommand(manager, wanted)}\``;
+  const install = `Run \`${installCommand(database, wanted)}\``;
   const installed = candidates.find(({ status }) => status === 'installed');
   if (installed) {
     const message = `${name} ${installed.version} is installed where ${version} is declared. ${install}`;
@@ -102,14 +119,15 @@ function requireDatabase(
 ): PackageDatabase {
   if (database) return database;
   const where = root === '/' ? 'this host' : root;
-  const message = `can't verify that ${name} is ${what}: ${where} has neither dpkg's nor apk's database`;
+  const message = `can't verify that ${name} is ${what}: ${where} has no database of dpkg, apk or rpm`;
   throw new HostStateError('ERR_CANNOT_VERIFY', message);
 }
 
-function plan(wanted: Wanted, database: PackageDatabase | undefined): Plan {
+function plan(wanted: Wanted, observed: PackageDatabase | undefined): Plan {
   const { name, version } = wanted;
-  const { manager, packages } = requireDatabase(wanted, database, 'installed');
-  const candidates = packages.filter((one) => hasName(one, name));
+  const database = requireDatabase(wanted, observed, 'installed');
+  const { manager, packages } = database;
+  const candidates = packagesNamed(database, name);
   const rules = (version && parseVersionRules(version)) || [];
   const found = candidates.find(
     (one) =>
@@ -120,22 +138,21 @@ function plan(wanted: Wanted, database: PackageDatabase | undefined): Plan {
     version === undefined &&
     packages.find((one) => one.status === 'installed' && one.provides.includes(name));
   if (provider) return { steps: [], comment: `${provider.name} ${provider.version} provides it` };
-  throw whyNot(wanted, manager, candidates);
+  throw whyNot(wanted, database, candidates);
 }
 
-function planRemoval(wanted: Wanted, database: PackageDatabase | undefined, purged: boolean): Plan {
+function planRemoval(wanted: Wanted, observed: PackageDatabase | undefined, purged: boolean): Plan {
   const { name, version } = wanted;
-  const { manager, packages } = requireDatabase(wanted, database, 'removed');
+  const database = requireDatabase(wanted, observed, 'removed');
   const rules = (version && parseVersionRules(version)) || [];
-  const left = packages.find(
+  const left = packagesNamed(database, name).find(
     (one) =>
-      hasName(one, name) &&
       one.status !== 'not-installed' &&
       (purged || one.status !== 'config-files') &&
-      rules.every((rule) => meetsRule(manager, one.version, rule)),
+      rules.every((rule) => meetsRule(database.manager, one.version, rule)),
   );
   if (!left) return { steps: [] };
-  const command = manager === 'apk' ? 'apk del' : `apt-get ${purged ? 'purge' : 'remove'}`;
+  const command = commandsOf(database)[purged ? 'purge' : 'remove'];
   const found = left.status === 'config-files' ? 'has left its configuration' : 'is installed';
   throw new HostStateError(
     'ERR_PACKAGE_PRESENT',
@@ -165,7 +182,7 @@ function verifier(kind: string, judge: typeof plan): Declare {
   });
 }
 
-/** Verifies, from dpkg's or apk's database, that a package is installed. It installs nothing. */
+/** Verifies, from the database of dpkg, apk or rpm, that a package is installed. It installs nothing. */
 export const packageInstalled: (fields: PackageInstalledFields) => State = verifier(
   'packageInstalled',
   plan,

@@ -125,7 +125,7 @@ describe('packageInstalled elsewhere', () => {
   it("says that it can't verify without a database", async () => {
     const { error } = await verify({ name: 'nfs-utils', root: system({ 'var/lib/rpm/x': '' }) });
     expect(error.code).toBe('ERR_CANNOT_VERIFY');
-    expect(error.message).toMatch(/can't verify that nfs-utils is installed: .* neither/);
+    expect(error.message).toMatch(/can't verify that nfs-utils is installed: .* no database of/);
   });
 
   it.for([
