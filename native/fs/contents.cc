@@ -11,10 +11,10 @@ namespace hoststate::fs {
 namespace {
 
 // Stops at the end, or once it has `limit` bytes.
-Result<std::string> readUpTo(const Fd& fd, size_t limit, size_t likelyBytes,
+Result<std::string> readUpTo(const Fd& fd, size_t limit, uint64_t likelyBytes,
                              const std::string& path) {
   std::string bytes;
-  bytes.reserve(std::min(limit, likelyBytes));
+  bytes.reserve(std::min<uint64_t>(limit, likelyBytes));
   char chunk[65536];
   while (bytes.size() < limit) {
     const size_t wanted = std::min(sizeof chunk, limit - bytes.size());
@@ -26,7 +26,7 @@ Result<std::string> readUpTo(const Fd& fd, size_t limit, size_t likelyBytes,
   return bytes;
 }
 
-Result<std::string> readWhole(const Fd& fd, size_t maxBytes, size_t likelyBytes,
+Result<std::string> readWhole(const Fd& fd, size_t maxBytes, uint64_t likelyBytes,
                               const std::string& path) {
   Result<std::string> bytes = readUpTo(fd, std::max(maxBytes, maxBytes + 1), likelyBytes, path);
   if (bytes && bytes->size() > maxBytes) return Failure{EFBIG, "read", path};

@@ -28,7 +28,7 @@ Result<Look> lookAt(const std::string& path, const LookRequest& request) {
     const struct stat& status = found->status;
     const std::optional<std::string>& contents = request.contents;
     if (contents && S_ISREG(status.st_mode) && status.st_size > 0 &&
-        static_cast<size_t>(status.st_size) == contents->size()) {
+        static_cast<uint64_t>(status.st_size) == contents->size()) {
       look.holds = holds(*fd, *contents);
     }
     look.found = std::move(*found);
