@@ -61,10 +61,11 @@ function usage(text) {
 
 export async function writeManPage() {
   const { version, description } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-  const { COMMANDS, COMMON_FLAGS, EXIT, RUNS, sentence } = await importSource(
+  const { COMMANDS, COMMON_FLAGS, EXIT, HELP_NOTES, RUNS, sentence } = await importSource(
     'cli/commands.ts',
     'cli/command.ts',
     'cli/invocation.ts',
+    'cli/help-notes.ts',
   );
 
   const flagItems = (flags) =>
@@ -80,6 +81,7 @@ export async function writeManPage() {
     commands.push(`.SS "${usage(`hoststate ${name} ${operands}`.trimEnd())}"`);
     commands.push(roff(sentence(summary)), ...flagItems(flags));
     if (runs) commands.push(...item(usage(RUNS), sentence(runs)));
+    for (const note of HELP_NOTES[name] ?? []) commands.push('.PP', roff(note));
   }
 
   const sections = {

@@ -38,7 +38,8 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
   if (invocation.has('verbose')) printTrace();
   if (!invocation.has('help'))
     return command.run({ ...invocation, host: await openFlaggedHost(invocation) });
-  print(commandHelp(name, summary, command));
+  const { HELP_NOTES } = await import('./help-notes.js');
+  print([commandHelp(name, summary, command), ...(HELP_NOTES[name] ?? [])].join('\n\n'));
   return EXIT.ok;
 }
 

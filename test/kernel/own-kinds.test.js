@@ -7,7 +7,7 @@ import { holdOpen, site } from '../beds/mounts.js';
 
 const read = (path) => fs.readFileSync(path, 'utf8');
 
-// As in docs/states.md.
+// As in docs/own-kinds.md.
 const absence = {
   kind: 'absent',
   fields: { path: h.field.absolutePath },

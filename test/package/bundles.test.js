@@ -1,4 +1,4 @@
-// The recipes of docs/bundling.md give programs that run where there is no node_modules.
+// The recipes of docs/installing.md give programs that run where there is no node_modules.
 import { cpSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';

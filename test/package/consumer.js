@@ -62,9 +62,11 @@ export function toolsPath(context) {
   ].join(':');
 }
 
-/** The commands under a heading of docs/bundling.md. Its tools are on PATH, and so need no npx. */
+/** The commands under a heading of the manual. Their tools are on PATH, and so need no npx. */
 export function recipe(heading) {
-  const page = readFileSync(join(projectRoot, 'docs/bundling.md'), 'utf8');
+  const page = ['docs/installing.md', 'docs/testing.md']
+    .map((name) => readFileSync(join(projectRoot, name), 'utf8'))
+    .join('');
   const [block] = blocksOf('', page.slice(page.indexOf(`# ${heading}\n`)));
   return block.text.replace(/npx (?!hoststate)/g, '');
 }

@@ -1,10 +1,10 @@
-// Every example in the README and in docs/ is type-checked, or checked by `hoststate check`.
+// Every example in the README and in docs/ is type-checked, or checked by `hoststate check` or a shell.
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { projectRoot } from '../beds/kernel.js';
 import { blocksOf, checkErrors, isCode, isStates, typeErrors } from './examples.js';
-import { emptyFolder } from './support.js';
+import { attempt, emptyFolder } from './support.js';
 
 const inDocs = readdirSync(join(projectRoot, 'docs'), { recursive: true });
 const pages = [...readdirSync(projectRoot), ...inDocs.map((name) => `docs/${name}`)].filter(
@@ -13,6 +13,11 @@ const pages = [...readdirSync(projectRoot), ...inDocs.map((name) => `docs/${name
 const blocks = pages.flatMap((page) =>
   blocksOf(page, readFileSync(join(projectRoot, page), 'utf8')),
 );
+
+const programs = readdirSync(join(projectRoot, 'examples/recipes')).map((name) => {
+  const page = `examples/recipes/${name}`;
+  return { page, line: 0, language: 'js', text: readFileSync(join(projectRoot, page), 'utf8') };
+});
 
 const fenced = (language, text) => `\`\`\`${language}\n${text}\n\`\`\`\n`;
 const broken = blocksOf(
@@ -27,11 +32,11 @@ describe('code', () => {
   const folder = emptyFolder(afterAll, join(projectRoot, '.cache'));
   let errors;
   const errorsOf = (block) => {
-    errors ??= typeErrors([...blocks, ...broken].filter(isCode), folder);
+    errors ??= typeErrors([...blocks, ...programs, ...broken].filter(isCode), folder);
     return errors.get(block);
   };
 
-  test.for(blocks.filter(isCode))('$page line $line type-checks', (block) => {
+  test.for([...blocks.filter(isCode), ...programs])('$page line $line type-checks', (block) => {
     expect(errorsOf(block)).toEqual([]);
   });
 
@@ -56,3 +61,10 @@ describe('states', () => {
     expect(found).toEqual([expect.stringContaining('rwxx')]);
   });
 });
+
+test.for(blocks.filter(({ language }) => language === 'sh'))(
+  '$page line $line is valid shell',
+  ({ text }) => {
+    expect(attempt(['bash', '-n'], { input: text })).toMatchObject({ status: 0, stderr: '' });
+  },
+);

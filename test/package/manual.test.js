@@ -23,8 +23,7 @@ const mask = (text) =>
   text
     .replace(/\b(pid|agent) \d+/g, '$1 PID')
     .replace(/\d{4}-\d\d-\d\dT[\d:]{8}Z/g, 'TIME')
-    .replace(/(states? in) [\d.]+ m?s:/g, '$1 DURATION:')
-    .replace(/\([\d.]+ms\)$|(?<=duration_ms )[\d.]+$/gm, 'DURATION');
+    .replace(/(states? in) [\d.]+ m?s:/g, '$1 DURATION:');
 
 const read = (page) => readFileSync(join(projectRoot, page), 'utf8');
 
@@ -162,7 +161,7 @@ describe('a page fails', () => {
   test.for([
     ['wrong output', 'run 2: unchanged mounted', 'run 2: changed mounted', /output of .*first.mjs/],
     ['a file that gives other output', '- mode: 750', '- mode: 755', /output of .*states.sls/],
-    ['a wrong number beside a masked one', '2 states in', '3 states in', /output of .*states.sls/],
+    ['a wrong number beside a masked one', '1 state in', '3 state in', /output of .*states.sls/],
   ])('for %s', async ([, right, wrong, message]) => {
     const page = read('README.md').replace(right, wrong);
     await expect(follow('README.md', page)).rejects.toThrow(message);

@@ -31,7 +31,7 @@ beforeAll(() => {
 describe('the tarball', () => {
   test('holds nothing but the package', () => {
     const expected =
-      /^(package\.json|LICENSE|[A-Z]+\.md|bin\/hoststate-sandbox\.bin|docs\/[\w-]+\.(md|svg)|examples\/.*|lib\/(.*\.(c?js|d\.ts)|hoststate\.1|schema\.json)|native\/(.*\.(cc|h)|flags\.cjs)|prebuilds\/.*\.node|systemd\/.*\.service)$/;
+      /^(package\.json|LICENSE|[A-Z]+\.md|bin\/hoststate-sandbox\.bin|docs\/(internals\/)?[\w-]+\.(md|svg)|examples\/.*|lib\/(.*\.(c?js|d\.ts)|hoststate\.1|schema\.json)|native\/(.*\.(cc|h)|flags\.cjs)|prebuilds\/.*\.node|systemd\/.*\.service)$/;
     expect(files.filter((file) => !expected.test(file))).toEqual([]);
   });
 

@@ -214,15 +214,17 @@ test('the recipes for a service, a timer and an inhibitor work as printed', asyn
     "console.log(String(require('child_process').execSync('systemd-inhibit --list')));",
   );
   const options = { timeout: 180_000 };
-  assert.match((await runModule(recipe('app'), options)).stdout, /memoryBytes: \d+/);
+  await runModule(recipe('app'), options);
+  assert.equal(show('app', 'ActiveState'), 'active');
   assert.deepEqual(
     [show('app', 'MemoryMax'), show('app', 'UnitFileState')],
     [String(2 ** 28), 'enabled'],
   );
   await runModule(recipe('backup'), options);
   assert.match(show('backup.timer', 'NextElapseUSecRealtime'), / 03:00:00 /);
+  const inhibit = new URL('../../examples/recipes/inhibit.mjs', import.meta.url);
   assert.match(
-    (await runModule(recipe('inhibit'), options)).stdout,
+    (await runModule(readFileSync(inhibit, 'utf8'), options)).stdout,
     /backup.*shutdown.*A backup is running.*block/,
   );
   await until(

@@ -332,8 +332,10 @@ describe('what is unsupported', () => {
 });
 
 test('the manual names every function and argument', () => {
-  const manual = readFileSync(`${projectRoot}docs/salt.md`, 'utf8');
+  const manual = ['states', 'salt', 'internals/salt']
+    .map((page) => readFileSync(`${projectRoot}docs/${page}.md`, 'utf8'))
+    .join('');
   const tables = [COMMON_ARGUMENTS, ...[...FUNCTIONS.values()].map((fun) => fun.arguments)];
   const names = [...FUNCTIONS.keys(), ...tables.flatMap(Object.keys)];
-  expect(names.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
+  expect(names.filter((name) => !new RegExp(`\`${name}[\`:]`).test(manual))).toEqual([]);
 });
