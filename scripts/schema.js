@@ -62,7 +62,8 @@ function argumentSchema(argument, source) {
   const notes = required ? { description: 'Required.' } : {};
   if (choices) {
     const list = reader === 'words' ? [{ type: 'array', items: { enum: choices } }] : [];
-    return { ...notes, anyOf: [{ enum: [...choices, ...UNSET] }, ...list] };
+    const flags = reader === 'flag' ? [ref('flag')] : [];
+    return { ...notes, anyOf: [{ enum: [...choices, ...UNSET] }, ...list, ...flags] };
   }
   return reader ? { ...notes, anyOf: [ref(reader), { enum: UNSET }] } : notes;
 }
@@ -82,10 +83,6 @@ function commonSchemas(source) {
 
 /** The list below `module.function`, in which the function's own name may stand. */
 function bodySchema(label, { arguments: own }, common, source) {
-  // One that takes no value is in the table only to correct a misspelling.
-  const usable = Object.entries(own).filter(
-    ([, { read, choices }]) => !read || choices?.length !== 0,
-  );
   const names = {
     description:
       'One state for each name. An item may be a map from the name to its own arguments.',
@@ -100,7 +97,7 @@ function bodySchema(label, { arguments: own }, common, source) {
   const properties = {
     ...mapOf(Object.entries(common), (_, name) => ref(`common.${name}`)),
     names,
-    ...mapOf(usable, (argument) => argumentSchema(argument, source)),
+    ...mapOf(Object.entries(own), (argument) => argumentSchema(argument, source)),
   };
   return {
     type: ['array', 'null'],

@@ -127,19 +127,22 @@ export function withDefault<T>(field: Field<T>, fallback: T): Field<T> {
   return check;
 }
 
-function editDistance(first: string, second: string): number {
+/** Two letters that are swapped count as one edit. */
+export function editDistance(first: string, second: string): number {
   // Ids are compared by the thousand, and mostly differ only near their ends.
   let same = 0;
   while (same < first.length && first[same] === second[same]) same++;
   const [a, b] = [first.slice(same), second.slice(same)];
   let row = Array.from({ length: b.length + 1 }, (_, index) => index);
+  let before = row;
   for (let i = 0; i < a.length; i++) {
     const next = [i + 1];
     for (let j = 0; j < b.length; j++) {
       const replace = (row[j] ?? 0) + (a[i] === b[j] ? 0 : 1);
-      next.push(Math.min(replace, (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1));
+      const swap = a[i] === b[j - 1] && a[i - 1] === b[j] ? (before[j - 1] ?? 0) + 1 : replace;
+      next.push(Math.min(replace, swap, (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1));
     }
-    row = next;
+    [before, row] = [row, next];
   }
   return row[b.length] ?? 0;
 }

@@ -1,4 +1,5 @@
 // How Salt looks into nested data and merges it.
+import { isDeepStrictEqual } from 'node:util';
 import { type Dict, isDict, LackingGrain, type Value } from './values.js';
 import { plainScalar } from './yaml/scalars.js';
 
@@ -15,12 +16,39 @@ export function traverse(data: Value, path: string, delimiter = ':'): Value | un
   return path.split(delimiter).reduce(step, data);
 }
 
+const ordered = new WeakSet<Dict>();
+
+/** Marks each dict in it as Python's OrderedDict, whose keys the `yaml` filter does not sort. */
+export function keepOrder<T extends Value>(value: T): T {
+  if (isDict(value) && ordered.has(value)) return value;
+  if (isDict(value)) ordered.add(value);
+  if (isDict(value) || Array.isArray(value)) for (const item of value.values()) keepOrder(item);
+  return value;
+}
+
+export function isOrdered(dict: Dict): boolean {
+  return ordered.has(dict);
+}
+
+/** Gives `copy`, which is ordered if `original` is. */
+export function orderedLike(original: Dict, copy: Dict): Dict {
+  if (ordered.has(original)) ordered.add(copy);
+  return copy;
+}
+
+function extended(list: Value[], more: Value[]): Value[] {
+  return [...list, ...more.filter((item) => !list.some((one) => isDeepStrictEqual(one, item)))];
+}
+
 /** Dicts are merged key by key, and anything else is replaced. Neither argument is changed. */
-export function merged(base: Dict, over: Dict): Dict {
+export function merged(base: Dict, over: Dict, mergesLists = false): Dict {
   const result = new Map(base);
   for (const [key, later] of over) {
     const earlier = result.get(key);
-    result.set(key, isDict(earlier) && isDict(later) ? merged(earlier, later) : later);
+    if (isDict(earlier) && isDict(later)) result.set(key, merged(earlier, later, mergesLists));
+    else if (mergesLists && Array.isArray(earlier) && Array.isArray(later))
+      result.set(key, extended(earlier, later));
+    else result.set(key, later);
   }
   return result;
 }

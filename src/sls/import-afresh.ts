@@ -5,6 +5,11 @@ import { messageOf } from '../base/errors.js';
 import { ownFile, packageRoot, requireFrom } from '../base/location.js';
 import { checkFreeFds, isBundled } from '../base/require.js';
 
+import { type OwnFiles, prepareRun } from './rerun.js';
+
+interface Exports {
+  default?: unknown;
+}
 interface Context {
   parentURL?: string;
 }
@@ -21,15 +26,20 @@ declare const Bun: { plugin(plugin: { name: string; setup(builder: BunBuilder): 
 
 const LOAD = /[?]hoststate=\d+$/;
 const RELATIVE = /^[.]{1,2}[/][^?#]*$/;
+// A specifier, after the URL of the module that it is to be resolved from.
+const FROM = /^hoststate-from:([^ ]+) (.*)$/;
 const OURS = /^hoststate($|[/])/;
 const ENTRY_POINTS = ['', '/mount', '/block', '/watch', '/systemd', '/sls'];
 
 const loadedBefore = new Set<string>();
+const lastImports = new Map<string, { texts: string; outcome: Promise<Exports> }>();
 let freshLoads = 0;
 let hasHooks = false;
 
 /** Hands a module's `?hoststate=` on to its own files, so that those are loaded afresh too. */
 function resolve(specifier: string, context: Context, next: Next): unknown {
+  const [, parentURL, wanted] = FROM.exec(specifier) ?? [];
+  if (wanted) return resolve(wanted, { ...context, parentURL: parentURL as string }, next);
   const load = LOAD.exec(context.parentURL ?? '')?.[0];
   if (load && RELATIVE.test(specifier)) return next(specifier + load, context);
   if (!OURS.test(specifier) || isBundled()) return next(specifier, context);
@@ -50,6 +60,8 @@ function ownEntryPoint(specifier: string): string {
 /** The same for Node before 22.15, whose hooks are asynchronous and run on a thread of their own. */
 function workerHooksSource(): string {
   return `export async function resolve(specifier, context, next) {
+    const [, parentURL, wanted] = ${FROM}.exec(specifier) ?? [];
+    if (wanted) return resolve(wanted, { ...context, parentURL }, next);
     const load = ${LOAD}.exec(context.parentURL ?? '')?.[0];
     if (load && ${RELATIVE}.test(specifier)) return next(specifier + load, context);
     try {
@@ -62,6 +74,7 @@ function workerHooksSource(): string {
 }
 
 function addHooks(): void {
+  if (hasHooks) return;
   const hooks: Hooks = process.getBuiltinModule('node:module');
   // Without a `load` hook, Deno refuses a package that it lacks before it asks `resolve`.
   const load: Hook = (url, context, next) => next(url, context);
@@ -69,6 +82,7 @@ function addHooks(): void {
   else if (hooks.register)
     hooks.register(`data:text/javascript,${encodeURIComponent(workerHooksSource())}`);
   else throw new Error('to load it again, or without its own hoststate, takes Deno 2.8 or later');
+  hasHooks = true;
 }
 
 // Always, since Bun would fetch a package that it does not find.
@@ -83,8 +97,30 @@ function providePackageOnBun(): void {
   });
 }
 
-/** `files` are real paths, and the first is the module. */
-export async function importAfresh(files: Set<string>): Promise<{ default?: unknown }> {
+function importFrom(specifier: string, parentUrl: string): Promise<Record<string, unknown>> {
+  addHooks();
+  return import(`hoststate-from:${parentUrl} ${specifier}`);
+}
+
+/** Each URL costs memory for good, so a retry of unchanged files gets the outcome of the last try. */
+async function importAtNewUrl(url: string, own: OwnFiles, isRetry: boolean): Promise<Exports> {
+  addHooks();
+  const texts = Array.from(own.values(), ({ text }) => text).join('\0');
+  const last = lastImports.get(url);
+  if (isRetry && last?.texts === texts) return last.outcome;
+  const outcome = import(`${url}?hoststate=${++freshLoads}`);
+  lastImports.set(url, { texts, outcome });
+  return outcome.catch((error: unknown) => {
+    // A file or a package that was missing may come.
+    if (/^E[A-Z]+$|NOT_FOUND$/.test((error as NodeJS.ErrnoException | null)?.code ?? ''))
+      lastImports.delete(url);
+    throw error;
+  });
+}
+
+/** The first of the files is the module. */
+export async function importAfresh(own: OwnFiles, isRetry: boolean): Promise<Exports> {
+  const files = new Set(own.keys());
   // Node can't start the hooks' thread without fds, and never retries a package that failed to load.
   checkFreeFds(32);
   const [path = ''] = files;
@@ -109,7 +145,6 @@ export async function importAfresh(files: Set<string>): Promise<{ default?: unkn
   if (process.versions.deno && path.endsWith('.cjs')) return { default: requireFrom(path)(path) };
   if (process.versions.deno && [...files].some((file) => /\.(cjs|json)$/.test(file)))
     throw new Error("Deno can't import a .cjs or .json file afresh; make that file an ES module");
-  if (!hasHooks) addHooks();
-  hasHooks = true;
-  return import(`${url}?hoststate=${++freshLoads}`);
+  const run = isStale && !process.versions.deno ? prepareRun(own, importFrom) : undefined;
+  return run ? run() : importAtNewUrl(url, own, isRetry);
 }

@@ -5,31 +5,36 @@ import { pathToFileURL } from 'node:url';
 import { accessDenied, HostStateError, messageOf } from '../base/errors.js';
 import { isState, type State } from '../engine/state.js';
 import { importAfresh } from './import-afresh.js';
+import type { OwnFiles } from './rerun.js';
 import type { Sources } from './sources.js';
 
 const RELATIVE_IMPORT = /\b(?:from|import|require)\s*\(?\s*(['"])(\.\.?\/[^'"\n]+)\1/g;
 
 /** The module and the files that it imports by a relative path, as far as its text shows them. */
-function ownFiles(main: string, sources: Sources): Set<string> {
+function ownFiles(main: string, sources: Sources): OwnFiles {
   const path = fs.realpathSync.native(main);
   const found = new Set([path]);
+  const files: OwnFiles = new Map();
   for (const file of found) {
     const text = sources.read(file, file === path ? main : file, Infinity).toString();
+    const targets = new Map<string, string>();
+    files.set(file, { text, targets });
     for (const [, , specifier = ''] of text.matchAll(RELATIVE_IMPORT)) {
       const target = paths.resolve(paths.dirname(file), specifier);
       if (fs.existsSync(target) && fs.statSync(target).isFile())
-        found.add(fs.realpathSync.native(target));
+        targets.set(specifier, fs.realpathSync.native(target));
     }
+    for (const target of targets.values()) found.add(target);
   }
-  return found;
+  return files;
 }
 
-function whereThrown(error: unknown, file: string, files: Set<string>): string {
+function whereThrown(error: unknown, file: string, files: string[]): string {
   const [main] = files;
   const named = (path: string, line: string): string => `${path === main ? file : path}:${line}`;
   const frames = error instanceof Error ? (error.stack ?? '').split('\n') : [];
   for (const frame of frames) {
-    const path = [...files].find(
+    const path = files.find(
       (one) => frame.includes(pathToFileURL(one).href) || frame.includes(`${one}:`),
     );
     const line = /:(\d+)(?::\d+\)?)?$/.exec(frame)?.[1];
@@ -63,9 +68,9 @@ export async function loadModule(file: string, sources: Sources): Promise<State[
   });
   let exported: unknown;
   try {
-    exported = await (await importAfresh(files)).default;
+    exported = await (await importAfresh(files, sources.isRetry)).default;
   } catch (cause) {
-    throw loadError(cause, whereThrown(cause, file, files));
+    throw loadError(cause, whereThrown(cause, file, [...files.keys()]));
   }
   const stray = Array.isArray(exported) ? exported.findIndex((item) => !isState(item)) : undefined;
   if (stray === -1) return exported as State[];

@@ -26,6 +26,15 @@ export class Secrets {
     for (const text of leaves(value)) this.#known.add(text);
   }
 
+  /** For settings, most of which are no secret: the values whose key says that they are one. */
+  addPasswords(settings: Value): void {
+    if (!isDict(settings) && !Array.isArray(settings)) return;
+    for (const [key, item] of settings.entries()) {
+      if (/pass|secret|token|key$/i.test(String(key))) this.add(item);
+      else this.addPasswords(item);
+    }
+  }
+
   within(value: Value): boolean {
     if (this.#known.size === 0) return false;
     if (isScalar(value)) return this.#known.has(leafText(value));

@@ -27,6 +27,8 @@ export class Sources {
   readonly warnings = new Set<string>();
   /** Whether this pillar or grains file, by its absolute name, is accepted with nothing in it. */
   mayBeEmpty: (file: string) => boolean = () => false;
+  /** The last load failed, and no file is known to have changed since. */
+  isRetry = false;
   /** By path. A pipe can be read only once, so a second round takes its contents from here. */
   readonly #contents = new Map<string, Buffer>();
   /** For each path as it was named, where it led. */

@@ -1,7 +1,15 @@
 // The mode, user and group of an entry: what directories, files and a tmpfs's root have in common.
 
 import { HostStateError } from '../base/errors.js';
-import { expected, type Field, type Fields, integer, optional, text } from '../base/fields.js';
+import {
+  expected,
+  type Field,
+  type Fields,
+  integer,
+  invalidField,
+  optional,
+  text,
+} from '../base/fields.js';
 import type { CallOptions } from '../base/limits.js';
 import type { Change } from '../engine/state.js';
 import type { Attributes, Entry } from '../fs/entries.js';
@@ -22,9 +30,29 @@ export interface Ownership extends OwnershipFields {
   mode?: number | undefined;
 }
 
+/** Whether the owner may read, and group and others may do no more than the owner. */
+function isUsual(mode: number): boolean {
+  return (mode & 0o400) !== 0 && (((mode >> 3) | mode) & ~(mode >> 6) & 7) === 0;
+}
+
+/** Whether it is a usual mode that lacks its `0o`. Below 512 most are modes too: 420 is 0o644. */
+function lacksOctalPrefix(value: number): boolean {
+  if (value < 512) return [400, 440, 444, 500].includes(value);
+  if (!/^[0-7]{3,4}$/.test(`${value}`) || !isUsual(Number.parseInt(`${value}`, 8))) return false;
+  return value < 1000 || value > 0o7777 || !isUsual(value);
+}
+
 export const modeField: Field<number> = (value, name) => {
   if (typeof value === 'string' && /^(0o?)?[0-7]{1,4}$/.test(value)) {
     return Number.parseInt(value.replace('o', ''), 8);
+  }
+  if (typeof value === 'number' && lacksOctalPrefix(value)) {
+    const read =
+      value > 0o7777 ? '' : `. If the mode ${formatMode(value)} is meant, give it as that string`;
+    throw invalidField(
+      name,
+      `is the decimal number ${value}; write 0o${value} or '${value}'${read}`,
+    );
   }
   if (typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= 0o7777) {
     return value;

@@ -11,7 +11,7 @@ const HAS_OTHER = 16;
 const NOT_ASCII = 32;
 
 function malformed(offset: number): HostStateError {
-  const message = `the addon sent events that can't be read (at byte ${offset}). Run \`npm rebuild hoststate\``;
+  const message = `the addon sent events that can't be read (at byte ${offset}). Run \`npx hoststate build\``;
   return new HostStateError('ERR_ADDON_LOAD', message);
 }
 

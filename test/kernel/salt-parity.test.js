@@ -124,7 +124,7 @@ describe('grains', () => {
     const pillar = '--pillar={"a": "efi", "b": "typo"}';
     expect(command('render', "{{ grains['efi'] }}", pillar).stdout).toMatch(/^(True|False)\n$/);
     expect(command('render', "{{ grains['typo'] }}", pillar).stderr).toContain(
-      '"typo" is undefined',
+      'grains.typo is undefined',
     );
   });
 });

@@ -141,6 +141,7 @@ const NEEDED = {
   'mount.mounted': { name: '/mnt/a', device: '/dev/a', fstype: 'ext4' },
   'mount.fstab_present': { name: '/dev/a', fs_file: '/mnt/a', fs_vfstype: 'ext4' },
   'mount.fstab_absent': { name: '/dev/a', fs_file: '/mnt/a' },
+  'systemd.unit_file': { name: 'a', sections: { Service: { Nice: 1 } } },
   'sysctl.present': { name: 'vm.swappiness', value: 1 },
   'test.show_notification': { text: 'a' },
 };
@@ -151,10 +152,14 @@ const FITTING = {
   contents_pillar: 'text',
   contents_grains: 'kernel',
   on_stale: 'remount',
+  on_drift: 'fail',
   scope: 'user',
+  beneath: '/',
+  drop_in: 'limits',
+  sections: { Service: { Nice: 1 } },
 };
 // No value of these is supported.
-const REFUSED = ['onlyif', 'unless', 'check_cmd', 'enabled'];
+const REFUSED = ['onlyif', 'unless', 'check_cmd'];
 
 describe.for([...FUNCTIONS])('%s', ([label, fun]) => {
   const needed = NEEDED[label] ?? NEEDED[label.split('.')[0]];

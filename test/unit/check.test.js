@@ -13,7 +13,7 @@ const GOOD = `{% set size = 8 %}
 /mnt/a:
   mount.mounted: [device: tmpfs, fstype: tmpfs, opts: [size={{ size }}m], watch: [conf]]
 conf:
-  file.managed: [name: "/etc/a\\e[0m", contents: "x\\ny", mod: 1]
+  file.managed: [name: "/etc/a\\e[0m", contents: "x\\ny", mod: null]
 `;
 const MIXED = `a:
   cmd.run:

@@ -101,7 +101,7 @@ describe('an error names the line as it was written', () => {
     [
       'an undefined key',
       `{% set m = {'size': 1} %}\n{{ [\n1,\nm.sise] }}`,
-      /^main.sls:4: "sise" is undefined.*did you mean "size"/,
+      /^main.sls:4: m.sise is undefined.*did you mean "size"/,
     ],
     [
       'a method for a key',

@@ -60,7 +60,7 @@ test("the loader's scope is the default of every service", async () => {
 });
 
 test.each([
-  ['enabled: True', /main.sls:5.*enabled is not an argument; did you mean enable\?/],
+  ['enabled: True', /main.sls:5.*has no argument enabled; did you mean enable\?/],
   ['no_block: True', /main.sls:5.*no_block is not supported/],
   ['init_delay: -1', /init_delay must be a number of seconds/],
   ['name: a b', /name "a b" is no unit name/],

@@ -190,7 +190,7 @@ test('pkg.installed gives a state for each package', async () => {
 });
 
 test('an argument that Salt would swallow is a warning', async () => {
-  const { warnings } = await one('file.directory', 'makedir: True', 'constructor: 1');
+  const { warnings } = await one('file.directory', 'makedir: False', 'constructor: 1');
   expect(warnings).toEqual([
     expect.stringMatching(
       /main.sls:3: file.directory has no argument makedir, so it is ignored; did you mean makedirs\?$/,

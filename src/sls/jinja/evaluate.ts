@@ -13,6 +13,7 @@ import {
   defined,
   isFloat,
   itemsOf,
+  repr,
   truthy,
   wrongType,
 } from './convert.js';
@@ -34,6 +35,18 @@ import { TESTS } from './tests.js';
 
 function isUnknown(value: Value): value is Unknown {
   return value instanceof Unknown;
+}
+
+/** A chain of lookups that starts at a variable. It has the template's words, and never a value. */
+function spell(node: Expression): string | undefined {
+  if (node.type === 'name') return node.name;
+  if (node.type !== 'attribute' && node.type !== 'item') return undefined;
+  const object = spell(node.object);
+  if (node.type === 'attribute') return object && `${object}.${node.name}`;
+  const key = node.key.type === 'literal' ? repr(node.key.value) : (spell(node.key) ?? '…');
+  return (
+    object && (/^'[a-z_]\w*'$/i.test(key) ? `${object}.${key.slice(1, -1)}` : `${object}[${key}]`)
+  );
 }
 
 export class Evaluator {
@@ -146,10 +159,13 @@ export class Evaluator {
     this.at = node.at;
     if (isUnknown(object)) return object;
     if (isUnknown(key)) return key;
+    const isNamed = node.type === 'attribute' || node.key.type === 'literal';
+    const spelling = (): string | undefined => (isNamed ? spell(node) : undefined);
     const found =
-      node.type === 'attribute' ? getAttribute(object, node.name) : getItem(object, key);
-    const isComputed = node.type === 'item' && node.key.type !== 'literal';
-    if (found instanceof Undefined && isComputed && this.secrets.within(key)) {
+      node.type === 'attribute'
+        ? getAttribute(object, node.name, spelling)
+        : getItem(object, key, spelling);
+    if (found instanceof Undefined && !isNamed && this.secrets.within(key)) {
       found.origin ??= { ...node.at, secret: true };
     }
     return typeof object === 'string' ? this.secrets.derive(found, [object]) : found;

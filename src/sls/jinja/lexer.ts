@@ -11,12 +11,19 @@ export interface Token {
   at: Origin;
 }
 
+/** Jinja's `trim_blocks` and `lstrip_blocks`. */
+export interface Trimming {
+  trimBlocks: boolean;
+  lstripBlocks: boolean;
+}
+
 const DIGITS = String.raw`\d+(?:_\d+)*`;
 const OPENING = /\{([{%#])([-+]?)/g;
 const RAW = /\s*raw\s*(?:-%\}\s*|%\})/y;
 const END_RAW = /\{%([-+]?)\s*endraw\s*(?:-%\}\s*|\+?%\})/g;
 const END_COMMENT = /-#\}\s*|#\}/g;
 const CLOSING = { '{': /-\}\}\s*|\}\}/y, '%': /-%\}\s*|\+?%\}/y };
+const NEWLINE = /\n/y;
 const SPACE = /\s*/y;
 const NAME = /[\p{ID_Start}_]\p{ID_Continue}*/uy;
 const FLOAT = new RegExp(
@@ -57,19 +64,23 @@ class Lexer {
   #at: Origin;
   #nextNewline: number;
 
-  constructor(source: string, file: string) {
+  constructor(
+    source: string,
+    file: string,
+    private readonly trimming: Trimming,
+  ) {
     this.#source = source;
     this.#at = { file, line: 1 };
     this.#nextNewline = source.indexOf('\n');
     for (let open = this.#find(OPENING); open; open = this.#find(OPENING)) {
-      this.#text(open.index, open[2] === '-');
+      this.#text(open.index, open[1] === '{' ? open[2] || '+' : open[2]);
       const at = this.#at;
       this.#advance(open.index + open[0].length);
       if (open[1] === '#') this.#comment(at);
       else if (open[1] === '%' && this.#take(RAW)) this.#raw(at);
       else this.#tag(open[1] === '%' ? '%' : '{', at);
     }
-    this.#text(source.length, false);
+    this.#text(source.length, '+');
     this.tokens.push({ type: 'end', text: '', at: this.#at });
   }
 
@@ -93,24 +104,38 @@ class Lexer {
     return text;
   }
 
-  #text(end: number, trim: boolean): void {
+  /** `sign` is that of the tag which follows. */
+  #text(end: number, sign: string | undefined): void {
     const all = this.#source.slice(this.#offset, end);
-    const text = trim ? all.trimEnd() : all;
+    let text = sign === '-' ? all.trimEnd() : all;
+    if (!sign && this.trimming.lstripBlocks) {
+      const lineStart = all.lastIndexOf('\n') + 1;
+      const startsLine = lineStart > 0 || (this.#source[this.#offset - 1] ?? '\n') === '\n';
+      if (startsLine && all.slice(lineStart).trim() === '') text = all.slice(0, lineStart);
+    }
     if (text) this.tokens.push({ type: 'text', text, at: this.#at });
     this.#advance(end);
+  }
+
+  /** After the end of a comment or a statement. */
+  #trimNewline(): void {
+    const [sign, , brace] = this.#source.slice(this.#offset - 3, this.#offset);
+    if (this.trimming.trimBlocks && brace === '}' && sign !== '+') this.#take(NEWLINE);
   }
 
   #comment(at: Origin): void {
     const end = this.#find(END_COMMENT);
     if (!end) throw new Fault('this {# comment is never closed with #}', at);
     this.#advance(end.index + end[0].length);
+    this.#trimNewline();
   }
 
   #raw(at: Origin): void {
     const end = this.#find(END_RAW);
     if (!end) throw new Fault('this {% raw %} is never closed with {% endraw %}', at);
-    this.#text(end.index, end[1] === '-');
+    this.#text(end.index, end[1]);
     this.#advance(end.index + end[0].length);
+    this.#trimNewline();
   }
 
   #tag(kind: '{' | '%', start: Origin): void {
@@ -122,6 +147,7 @@ class Lexer {
       const at = this.#at;
       if (awaited.length === 0 && this.#take(CLOSING[kind])) {
         this.tokens.push({ type: 'mark', text: closing, at });
+        if (kind === '%') this.#trimNewline();
         return;
       }
       if (this.#offset === this.#source.length) {
@@ -158,6 +184,6 @@ class Lexer {
   }
 }
 
-export function tokenize(source: string, file: string): Token[] {
-  return new Lexer(source, file).tokens;
+export function tokenize(source: string, file: string, trimming: Trimming): Token[] {
+  return new Lexer(source, file, trimming).tokens;
 }

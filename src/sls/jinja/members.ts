@@ -30,7 +30,7 @@ export class Method extends Callable {
 }
 
 const format: Callback = ([self = null, ...args], named) =>
-  braceFormat(asString(self), args, named, getItem);
+  braceFormat(asString(self), args, named, (object, key) => getItem(object, key));
 
 function attributeOnly(object: Value, name: string): Value | undefined {
   if (object instanceof Thing) return defined(object).attribute(name);
@@ -51,29 +51,34 @@ function itemOnly(object: Value, key: Value): Value | undefined {
   return Array.isArray(object) ? object.at(index) : undefined;
 }
 
-function missing(object: Value, key: Value): Undefined {
+/** How the template spells the lookup, such as `pillar.app`, if that is known. */
+type Spelling = () => string | undefined;
+
+function missing(object: Value, key: Value, spelling?: Spelling): Undefined {
   defined(object);
   return new Undefined(() => {
     const name = isScalar(key) ? toText(key) : typeOf(key);
     const keys = isDict(object) && object.size < 1000 ? [...object.keys()].map(toText) : [];
     const nearest = name.length > 3 && nearestWord(name, keys);
     const help = nearest && nearest !== name ? `; did you mean ${quote(nearest)}?` : '';
-    return `${quote(name)} is undefined: ${typeOf(object)} has no such member${help}`;
+    const spelled = spelling?.();
+    const why = spelled && isDict(object) ? '' : `: ${typeOf(object)} has no such member`;
+    return `${spelled ?? quote(name)} is undefined${why}${help}`;
   });
 }
 
 /** `object.name`: a method wins over a key. */
-export function getAttribute(object: Value, name: string): Value {
+export function getAttribute(object: Value, name: string, spelling?: Spelling): Value {
   let found = attributeOnly(object, name);
   if (found === undefined) found = itemOnly(object, name);
-  return found === undefined ? missing(object, name) : found;
+  return found === undefined ? missing(object, name, spelling) : found;
 }
 
 /** `object[key]`: a key wins over a method. */
-export function getItem(object: Value, key: Value): Value {
+export function getItem(object: Value, key: Value, spelling?: Spelling): Value {
   let found = itemOnly(object, key);
   if (found === undefined && typeof key === 'string') found = attributeOnly(object, key);
-  return found === undefined ? missing(object, key) : found;
+  return found === undefined ? missing(object, key, spelling) : found;
 }
 
 export function getSlice(object: Value, [from = null, to = null, stride = null]: Value[]): Value {

@@ -10,7 +10,7 @@ import type {
   Target,
   Template,
 } from './ast.js';
-import { tokenize } from './lexer.js';
+import { type Trimming, tokenize } from './lexer.js';
 import {
   parseApplication,
   parseCondition,
@@ -268,7 +268,7 @@ class Parser {
   }
 }
 
-export function parseTemplate(source: string, file: string): Template {
-  const parser = new Parser(new Tokens(tokenize(source, file)));
+export function parseTemplate(source: string, file: string, trimming: Trimming): Template {
+  const parser = new Parser(new Tokens(tokenize(source, file, trimming)));
   return { body: parser.statements([]), blocks: parser.blocks };
 }

@@ -4,6 +4,7 @@ import paths from 'node:path';
 import { hasCode } from '../../base/errors.js';
 import type { EmptyValues } from '../empty-values.js';
 import { formatOrigin, invalid, type Unsupported } from '../problems.js';
+import type { MinionSettings } from '../salt/minion-settings.js';
 import type { Secrets } from '../secrets.js';
 import { type Source, sourceText } from '../text.js';
 import type { Tree, TreeFile } from '../tree.js';
@@ -12,6 +13,7 @@ import type { Template } from './ast.js';
 import { GLOBALS, suggestion } from './builtins.js';
 import { Evaluator } from './evaluate.js';
 import { Executor, type LoadedTemplate } from './execute.js';
+import type { Trimming } from './lexer.js';
 import { Output } from './output.js';
 import { parseTemplate } from './parse.js';
 import { Fault, limited, spend, undoLastRender } from './run.js';
@@ -34,6 +36,9 @@ export interface Environment {
   /** The templates that were parsed so far. */
   templates: Map<string, Template>;
   dryRun: boolean;
+  minion: MinionSettings;
+  /** What an error about the pillar adds, if none was given. */
+  noPillar: string;
   ask(question: Question, subject: string): Promise<string>;
 }
 
@@ -86,6 +91,8 @@ class Render {
   readonly assumed = new Map<string, [Question, subject: string]>();
   readonly #environment: Environment;
   readonly #globals: Scope;
+  readonly #trimming: Trimming;
+  #mentionsPillar = false;
   readonly #loaded = new Map<string, LoadedTemplate | Fault>();
 
   constructor(
@@ -96,15 +103,17 @@ class Render {
   ) {
     const { pillar, grains, secrets, emptyValues } = environment;
     this.#environment = environment;
+    this.#trimming = environment.minion.trimming(variables.has('sls'));
     this.evaluator = new Evaluator(secrets, emptyValues, { file: main.file, line: 1 });
     this.executor = new Executor(this.evaluator);
-    const opts: Dict = new Map(
-      Object.entries({
+    const opts: Dict = new Map([
+      ...environment.minion.values,
+      ...Object.entries({
         id: grains.get('id') ?? null,
         __cli: 'salt-call',
         test: environment.dryRun,
       }),
-    );
+    ]);
     let files: string[] | undefined;
     const functions = saltFunctions({
       pillar,
@@ -132,8 +141,10 @@ class Render {
 
   #load(source: TreeFile, text: string): LoadedTemplate {
     const { templates } = this.#environment;
-    const key = `${source.file}\0${text}`;
-    const parsed = templates.get(key) ?? parseTemplate(text.replace(/\n$/, ''), source.file);
+    this.#mentionsPillar ||= this.#environment.noPillar !== '' && text.includes('pillar');
+    const key = `${source.file}\0${Object.values(this.#trimming)}\0${text}`;
+    const parsed =
+      templates.get(key) ?? parseTemplate(text.replace(/\n$/, ''), source.file, this.#trimming);
     templates.set(key, parsed);
     const globals = new Scope(this.#globals, new Map(placeVariables(source)));
     // What a state passes as context wins over these.
@@ -172,7 +183,9 @@ class Render {
     const trail = [...new Set(this.executor.trail.map(formatOrigin).reverse())]
       .filter((step) => !cause.message.startsWith(`${step}:`))
       .slice(0, 10);
-    return cause.explain([cause.message, ...trail].join('\nreached from '));
+    const isOfPillar = this.#mentionsPillar && cause.message.includes(' is undefined');
+    const message = cause.message + (isOfPillar ? this.#environment.noPillar : '');
+    return cause.explain([message, ...trail].join('\nreached from '));
   }
 }
 

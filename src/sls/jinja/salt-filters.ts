@@ -129,7 +129,7 @@ export const SALT_FILTERS: Record<string, Callback> = {
     ),
   ),
   yaml: signature('value flow_style?', (value, flow = true) =>
-    truthy(flow) ? toFlowYaml(value) : toBlockYaml(value),
+    truthy(flow) ? toFlowYaml(value, true) : toBlockYaml(value, { keepsOrder: true }),
   ),
   yaml_encode: signature('value', (value) => {
     if (!isScalar(value)) throw wrongType('a string, number, boolean or None', value);

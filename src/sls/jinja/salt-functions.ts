@@ -1,8 +1,9 @@
 // What `salt[...]` offers. Each function only reads; none runs a command or changes the host.
 
 import { compareVersions } from '../../fs/package-versions.js';
-import { traverse } from '../data.js';
+import { orderedLike, traverse } from '../data.js';
 import { globMatcher } from '../patterns.js';
+import { quote } from '../problems.js';
 import { type Dict, isDict, LackingGrain, type Value } from '../values.js';
 import { asDict, asString, itemsOf, toText, truthy } from './convert.js';
 import { contains } from './operators.js';
@@ -26,7 +27,8 @@ function deepCopy<T extends Value>(value: T): T {
   spend(1);
   if (Array.isArray(value)) return value.map(deepCopy) as T;
   if (!isDict(value)) return value;
-  return new Map(Array.from(asDict(value), ([key, item]) => [key, deepCopy(item)])) as T;
+  const copy: Dict = new Map(Array.from(asDict(value), ([key, item]) => [key, deepCopy(item)]));
+  return orderedLike(value, copy) as T;
 }
 
 function extended(list: Value[], more: Value[]): Value[] {
@@ -86,11 +88,17 @@ function filterBy(data: Dict, keyName: string, defaultKey?: string): Callback {
   );
 }
 
-function pillarGet(pillar: Dict): Callback {
+function pillarGet({ pillar, opts }: Facts): Callback {
   const names = 'key default? merge? merge_nested_lists? delimiter? pillarenv? saltenv?';
-  return signature(names, (key, fallback = '', merge = false, mergeLists = false, delimiter) => {
+  return signature(names, (key, fallback, merge = false, nested = null, delimiter) => {
     const found = lookUp(pillar, key, delimiter);
-    if (found === undefined) return fallback;
+    if (found === undefined && fallback !== undefined) return fallback;
+    if (found === undefined && truthy(opts.get('pillar_raise_on_missing') ?? false))
+      throw new Fault(
+        `the pillar has no ${quote(toText(key))}, and pillar_raise_on_missing is set`,
+      );
+    if (found === undefined) return '';
+    const mergeLists = nested ?? opts.get('pillar_merge_lists') ?? false;
     if (!truthy(merge)) return found;
     if (isDict(fallback) && isDict(found)) return mergeCopy(fallback, found, 'smart', mergeLists);
     return Array.isArray(fallback) && Array.isArray(found) ? extended(fallback, found) : found;
@@ -134,7 +142,7 @@ const serialize: Callback = ([format, value = null], named) => {
   if (format === 'json') return toJson(value, truthy(named.get('sort_keys') ?? false));
   if (format !== 'yaml') throw new Fault('of the serializers, only yaml and json are supported');
   const flow = named.get('default_flow_style') ?? null;
-  return truthy(flow) ? toFlowYaml(value) : toBlockYaml(value, flow === null);
+  return truthy(flow) ? toFlowYaml(value) : toBlockYaml(value, { flatLeaves: flow === null });
 };
 
 const LOG_LEVELS = ['debug', 'info', 'warning', 'error', 'critical', 'exception'];
@@ -146,7 +154,7 @@ export function saltFunctions(facts: Facts): ReadonlyMap<string, Callback> {
   return table({
     ...readers('pillar', pillar),
     ...readers('grains', grains),
-    'pillar.get': pillarGet(pillar),
+    'pillar.get': pillarGet(facts),
     'pillar.keys': signature('key delimiter?', (key, delimiter) =>
       itemsOf(asDict(lookUp(pillar, key, delimiter) ?? null)),
     ),

@@ -1,4 +1,5 @@
 // Values as JSON and YAML, spelled as Python spells them, since the text may end up in a file.
+import { isOrdered } from '../data.js';
 import { type Dict, isDict, isScalar, type Scalar, scalarText, type Value } from '../values.js';
 import { plainScalar } from '../yaml/scalars.js';
 import { defined, hexEscape, isFloat, joined, toText, wrongType } from './convert.js';
@@ -81,35 +82,42 @@ export function yamlScalar(value: Scalar, inFlow: boolean): string {
 }
 
 /** On one line, so that it fits wherever a template prints it. */
-export function toFlowYaml(value: Value, inFlow = false): string {
+export function toFlowYaml(value: Value, keepsOrder = false, inFlow = false): string {
   spend(1);
   if (Array.isArray(value))
     return `[${joined(
-      value.map((item) => toFlowYaml(item, true)),
+      value.map((item) => toFlowYaml(item, keepsOrder, true)),
       ', ',
     )}]`;
   if (!isDict(value)) return yamlScalar(leaf(value), inFlow);
-  const pairs = entriesOf(value, true).map((pair) =>
-    pair.map((part) => toFlowYaml(part, true)).join(': '),
+  const pairs = entriesOf(value, !(keepsOrder && isOrdered(value))).map((pair) =>
+    pair.map((part) => toFlowYaml(part, keepsOrder, true)).join(': '),
   );
   return `{${joined(pairs, ', ')}}`;
 }
 
-/** With `flatLeaves`, as PyYAML by default: a list or dict of plain values stays on one line. */
-export function toBlockYaml(value: Value, flatLeaves = false, margin = '\n'): string {
+interface BlockStyle {
+  /** As PyYAML by default: a list or dict of plain values stays on one line. */
+  flatLeaves?: boolean;
+  /** The keys of an ordered dict are not sorted. */
+  keepsOrder?: boolean;
+}
+
+export function toBlockYaml(value: Value, style: BlockStyle = {}, margin = '\n'): string {
+  const { flatLeaves, keepsOrder } = style;
   const isBlock = (one: Value): one is Dict | Value[] =>
     (Array.isArray(one) || isDict(one)) &&
     [...one.values()].some((item) => !flatLeaves || Array.isArray(item) || isDict(item));
-  if (!isBlock(value)) return toFlowYaml(value);
+  if (!isBlock(value)) return toFlowYaml(value, keepsOrder);
   const inner = `${margin}  `;
   if (Array.isArray(value))
     return joined(
-      value.map((item) => `- ${toBlockYaml(item, flatLeaves, inner)}`),
+      value.map((item) => `- ${toBlockYaml(item, style, inner)}`),
       margin,
     );
-  const lines = entriesOf(value, true).map(([key, item]) => {
+  const lines = entriesOf(value, !(keepsOrder && isOrdered(value))).map(([key, item]) => {
     const below = isDict(item) ? inner : margin;
-    return `${toFlowYaml(key)}:${isBlock(item) ? below : ' '}${toBlockYaml(item, flatLeaves, below)}`;
+    return `${toFlowYaml(key)}:${isBlock(item) ? below : ' '}${toBlockYaml(item, style, below)}`;
   });
   return joined(lines, margin);
 }

@@ -49,6 +49,8 @@ export interface Call {
   dependsOn(call: Unsupported): void;
   /** For a state that acts on a whole tree: throws if a template left a component of its name empty. */
   refuseEmptyComponent(): void;
+  /** Tells it the text of a template that is given its arguments. */
+  renders(template: string): void;
   /** Keeps these arguments out of what `hoststate check` prints. */
   hide(...names: string[]): void;
 }
@@ -115,10 +117,10 @@ export const words: Reader<string[]> = (value, name) =>
   (Array.isArray(value) ? value : [value]).map((item) => word(item, name));
 
 /** Digits that are read as octal: 755, 0755, '0755' and 0o755 are one mode. */
-export const mode: Reader<number> = (value, name) => {
+export const mode: Reader<string> = (value, name) => {
   const digits = MODE_TEXT.exec(isScalar(value) ? scalarText(value) : '')?.[1];
   if (!digits) throw expected(name, 'an octal mode such as 755', toPlain(value));
-  return Number.parseInt(digits, 8);
+  return digits;
 };
 
 /** An argument that fills `field`. Without a reader, the state checks the plain value itself. */

@@ -2,7 +2,7 @@
 import { messageOf } from '../../base/errors.js';
 import { absolutePath, invalidField } from '../../base/fields.js';
 import { readFile } from '../../fs/contents.js';
-import { traverse } from '../data.js';
+import { keepOrder, traverse } from '../data.js';
 import { quote } from '../problems.js';
 import { MAX_FILE_BYTES, sourceText } from '../text.js';
 import type { TreeFile } from '../tree.js';
@@ -58,6 +58,7 @@ async function render(
     ['group', null],
     ['mode', null],
   ]);
+  call.renders(text);
   for (const [name, { value, origin }] of call.args) {
     variables.set(name, value);
     if (origin.secret && isScalar(value)) call.workspace.secrets.add(value);
@@ -67,7 +68,7 @@ async function render(
     ...dictArgument('defaults', call),
     ...dictArgument('context', call),
   ]) {
-    variables.set(String(key), value);
+    variables.set(String(key), keepOrder(value));
   }
   const {
     source,
@@ -145,11 +146,19 @@ function joinLines(parts: string[], endsWithNewline: boolean): string {
   return endsWithNewline ? text : text.replace(/(?<!\n)\n+$/, '');
 }
 
-function lookUpAll(data: Dict, keys: Value, name: string, delimiter: string | undefined): string[] {
+function lookUpAll(
+  { workspace }: Call,
+  keys: Value,
+  name: string,
+  delimiter: string | undefined,
+): string[] {
+  const [data, note] =
+    name === 'contents_pillar' ? [workspace.pillar, workspace.noPillar] : [workspace.grains, ''];
   return words(keys, name).flatMap((key) => {
     const found = traverse(data, key, delimiter);
     if (found instanceof LackingGrain) throw invalidField(name, `can't be used: ${found.message}`);
-    if (found === undefined) throw invalidField(name, `names ${quote(key)}, which is not set`);
+    if (found === undefined)
+      throw invalidField(name, `names ${quote(key)}, which is not set${note}`);
     return found === null ? [] : linesOf(found, name);
   });
 }
@@ -169,16 +178,10 @@ export async function contentsOf(path: string, call: Call, options: Options): Pr
     );
   }
 
-  const { workspace } = call;
   const lines =
     way === 'contents'
       ? linesOf(given.value, way)
-      : lookUpAll(
-          way === 'contents_pillar' ? workspace.pillar : workspace.grains,
-          given.value,
-          way,
-          options.delimiter,
-        );
+      : lookUpAll(call, given.value, way, options.delimiter);
   if (lines.join('') === '' && !options.allowEmpty)
     throw invalidField(way, 'is empty, and allow_empty is False');
   const isBinary = lines.some((line) => /[\0\udc80-\udcff]/u.test(line));

@@ -28,6 +28,7 @@ const SHARED: Record<string, Argument> = {
   user: to('user'),
   group: to('group'),
   makedirs: to('parents', flag),
+  parents_inherit: to('parentsInherit', flag),
   ...Object.fromEntries(
     ['owner', 'perms', 'deny_perms', 'inheritance', 'perms_reset'].map((name) => [
       `win_${name}`,
@@ -78,10 +79,10 @@ const directoryFunction: SaltFunction = {
   },
   declare({ path, dirMode, fileMode, recurse, maxDepth, followSymlinks, ...rest }, call) {
     const fields = {
+      parentsInherit: true,
       ...rest,
       path: expandHome(path),
       mode: dirMode ?? rest.mode,
-      parentsInherit: true,
     };
     if (!Array.isArray(recurse) || recurse.length === 0) return directory(unchecked(fields));
     call.refuseEmptyComponent();
@@ -94,11 +95,11 @@ const directoryFunction: SaltFunction = {
 };
 
 /** Salt lets whoever may use the file enter the directories that it makes for it. */
-function searchable(fileMode: number): number {
-  return [0o700, 0o070, 0o007].reduce(
-    (all, part) => (all & part ? all | (part & 0o111) : all),
-    fileMode & 0o777,
-  );
+function searchable(digits: string): string {
+  const fileMode = Number.parseInt(digits, 8);
+  return [0o700, 0o070, 0o007]
+    .reduce((all, part) => (all & part ? all | (part & 0o111) : all), fileMode & 0o777)
+    .toString(8);
 }
 
 const managedFunction: SaltFunction = {
@@ -143,6 +144,8 @@ const managedFunction: SaltFunction = {
   },
   async declare({ endsWithNewline, delimiter, allowEmpty, ...rest }, call) {
     const path = expandHome(rest.path);
+    if (call.workspace.minion.isSet('backup_mode') && !call.args.has('backup'))
+      call.refuse('backup', "the minion's backup_mode asks for it; add backup: False");
     const { secret, template, ...contents } = await contentsOf(path, call, {
       endsWithNewline: endsWithNewline !== false,
       delimiter: delimiter as string | undefined,
@@ -151,14 +154,14 @@ const managedFunction: SaltFunction = {
     const showChanges = (rest.showChanges as boolean | undefined) ?? !secret;
     if (secret || !showChanges) call.hide('contents', 'context', 'defaults');
     const parentsMode = (rest.parentsMode ??
-      (typeof rest.mode === 'number' ? searchable(rest.mode) : undefined)) as number | undefined;
+      (typeof rest.mode === 'string' ? searchable(rest.mode) : undefined)) as string | undefined;
     const state = file({
+      parentsInherit: true,
       ...rest,
       ...contents,
       path,
       showChanges,
       parentsMode,
-      parentsInherit: true,
     });
     return template === undefined ? state : renderedFrom(state, template);
   },
@@ -166,10 +169,10 @@ const managedFunction: SaltFunction = {
 
 const absentFunction: SaltFunction = {
   nameField: 'path',
-  arguments: {},
+  arguments: { recursive: to('recursive', flag) },
   declare({ path, ...rest }, call) {
     call.refuseEmptyComponent();
-    return absent({ ...rest, path: expandHome(path), recursive: true });
+    return absent({ recursive: true, ...rest, path: expandHome(path) });
   },
 };
 
@@ -194,7 +197,7 @@ const symlinkFunction: SaltFunction = {
     inherit_user_and_group: NOT_NEEDED,
   },
   declare: ({ path, ...rest }) =>
-    symlink(unchecked({ ...rest, path: expandHome(path), parentsInherit: true })),
+    symlink(unchecked({ parentsInherit: true, ...rest, path: expandHome(path) })),
 };
 
 export const fileFunctions: Record<string, SaltFunction> = {

@@ -16,6 +16,7 @@ import { pythonRegExp } from '../patterns.js';
 import {
   type Argument,
   flag,
+  flagOf,
   NOT_NEEDED,
   number,
   type Reader,
@@ -82,6 +83,10 @@ const MATCH_ON: Argument = {
 
 const LINE_DEFAULTS = { options: 'defaults', dump: 0, pass: 0 };
 
+/** The fields of `mounted` that `fstabPresent` has too. */
+const OF_THE_LINE =
+  /^(id|timeoutMs|needsMount|beneath|source|target|fstype|options|createTarget|fstab|dump|pass|matchOn)$/;
+
 const mounted = defineState({
   ...mountedKind,
   fields: { ...wantedFields, remountsUnmanaged: () => true },
@@ -110,6 +115,7 @@ const mountedFunction: SaltFunction = {
     extra_mount_translate_options: NOT_NEEDED,
     bind_mount_copy_active_opts: NOT_NEEDED,
     replace: to('replace', flag),
+    on_drift: to('onDrift', word),
     on_stale: to('onStale', word),
     lazy: to('lazy', flag),
     grow: to('grow', flag),
@@ -125,13 +131,21 @@ const mountedFunction: SaltFunction = {
     };
     // Salt compares only the options that are named, so without `opts` a live mount keeps its own.
     if (mount !== false) return mounted(unchecked(fields));
-    const { persist, remountOn, sourcePatterns, replace, onStale, lazy, grow, helpers, ...line } =
-      fields;
-    if (persist) return fstabPresent(unchecked({ ...LINE_DEFAULTS, ...line }));
-    const { id, timeoutMs, target } = line;
+    const line = Object.fromEntries(
+      Object.entries(fields).filter(([key]) => OF_THE_LINE.test(key)),
+    );
+    if (fields.persist) return fstabPresent(unchecked({ ...LINE_DEFAULTS, ...line }));
+    const { id, timeoutMs, needsMount, beneath, target } = line;
     if (line.createTarget)
       return directory(
-        unchecked({ id, timeoutMs, path: absolutePath(target, 'target'), parents: true }),
+        unchecked({
+          id,
+          timeoutMs,
+          needsMount,
+          beneath,
+          path: absolutePath(target, 'target'),
+          parents: true,
+        }),
       );
     call.warn('mount', 'with mount and persist both False, there is nothing to do');
     return inert('mounted', { id: String(id), name: String(target) });
@@ -158,7 +172,16 @@ const unmountedFunction: SaltFunction = {
 
 const swapFunction: SaltFunction = {
   nameField: 'source',
-  arguments: { persist: to('persist', flag), config: CONFIG, priority: to('priority', number) },
+  arguments: {
+    persist: to('persist', flag),
+    config: CONFIG,
+    priority: to('priority', number),
+    discard: {
+      ...to('discard', (value, name) => flagOf(value) ?? word(value, name)),
+      like: flag,
+      choices: ['once', 'pages'],
+    },
+  },
   declare: (fields) => swap(unchecked({ persist: true, ...fields })),
 };
 

@@ -38,6 +38,7 @@ const installedFunction: SaltFunction = {
     ...Object.fromEntries(INSTALL_ONLY.map((name) => [name, NOT_NEEDED])),
     version: to('version', word),
     pkgs: PKGS,
+    root: to('root', word),
     sources: {
       ...to('sources', (value, name) => packageList(value, name).map(([own]) => [own, undefined])),
       like: items,
@@ -68,6 +69,7 @@ function removal(verify: typeof packageRemoved, kind: string): SaltFunction {
     arguments: {
       version: to('version', word),
       pkgs: PKGS,
+      root: to('root', word),
       normalize: NOT_NEEDED,
     },
     declare({ name, version, pkgs, ...common }) {

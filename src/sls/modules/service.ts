@@ -1,6 +1,6 @@
 // service.running, dead, enabled, disabled, masked and unmasked.
 
-import { expected, invalidField } from '../../base/fields.js';
+import { expected } from '../../base/fields.js';
 import type { State } from '../../engine/state.js';
 import {
   serviceDisabled,
@@ -36,16 +36,11 @@ const seconds: Reader<number> = (value, name) => {
   return amount * 1000;
 };
 
-const slipForEnable: Reader = (_value, name) => {
-  throw invalidField(name, 'is not an argument; did you mean enable?');
-};
-
 const SCOPE = { scope: to('scope', word) };
 
 const RUNNING_OR_DEAD: Record<string, Argument> = {
   ...SCOPE,
   enable: to('enable', flag),
-  enabled: { ...to('enabled', slipForEnable), choices: [] },
   init_delay: { ...to('settleMs', seconds), like: number },
   settle_ms: to('settleMs', number),
   no_block: refused('hoststate waits for the job; give a slow one a timeout_ms'),

@@ -7,6 +7,7 @@ import {
   refused,
   type SaltFunction,
   to,
+  word,
   words,
 } from './arguments.js';
 import { fileFunctions } from './file.js';
@@ -15,6 +16,7 @@ import { pkgFunctions } from './pkg.js';
 import { serviceFunctions } from './service.js';
 import { sysctlFunctions } from './sysctl.js';
 import { testFunctions } from './test.js';
+import { unitFileFunctions } from './unit-file.js';
 
 export const FUNCTIONS: ReadonlyMap<string, SaltFunction> = new Map(
   Object.entries({
@@ -24,6 +26,7 @@ export const FUNCTIONS: ReadonlyMap<string, SaltFunction> = new Map(
     ...serviceFunctions,
     ...sysctlFunctions,
     ...testFunctions,
+    ...unitFileFunctions,
   }),
 );
 
@@ -62,6 +65,8 @@ export const COMMON_ARGUMENTS: Record<string, Argument> = {
   order: {},
   failhard: {},
   timeout_ms: to('timeoutMs', number),
+  needs_mount: to('needsMount', words),
+  beneath: to('beneath', word),
   onlyif: RUNS_A_COMMAND,
   unless: RUNS_A_COMMAND,
   check_cmd: RUNS_A_COMMAND,

@@ -31,6 +31,8 @@ const PRETENDED = { field: 'testing', from: 'Unchanged', to: 'Something pretende
 const report = defineState<Wanted, undefined>({
   kind: 'test',
   triggers: ({ watched }) => watched,
+  // With one, it takes `needsMount`.
+  footprint: () => ({}),
   observe: () => undefined,
   plan({ changes, result, comment, warnings = [], watched }, _, context) {
     const isDue = (changes && !context.repairing) || watched.some((one) => context.changed(one));

@@ -20,9 +20,9 @@ const CONDITIONS = {
 const ON_FAIL = [...CONDITIONS.onFail, ...CONDITIONS.onFailAll];
 const WATCHES = ['watch', 'watch_any'];
 
-function failsHard({ args }: Chunk): boolean {
+function failsHard({ args }: Chunk, byDefault: boolean): boolean {
   const given = args.get('failhard');
-  const result = given ? flagOf(given.value ?? false) : false;
+  const result = given ? flagOf(given.value ?? false) : byDefault;
   if (given && result === undefined) throw invalid(given.origin, 'failhard must be True or False');
   return result === true;
 }
@@ -104,7 +104,7 @@ class Builder {
     this.#needs.set(chunk, needs);
     if (call.unsupported.length > 0 || needs.some((one) => this.#skipped.has(one)))
       this.#skipped.add(chunk);
-    if (failsHard(chunk)) this.#lastFailHard = [chunk];
+    if (failsHard(chunk, this.workspace.minion.isOn('failhard'))) this.#lastFailHard = [chunk];
   }
 
   /** Skips what would destroy the files of skipped states, whose dependants may then name more. */

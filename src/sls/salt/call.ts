@@ -1,10 +1,12 @@
 // Calls the state function of one chunk, and says at which line whatever is wrong with it.
 
 import { hasCode } from '../../base/errors.js';
-import { invalidField, nearestWord } from '../../base/fields.js';
+import { invalidField } from '../../base/fields.js';
+import { declaresSame } from '../../engine/declaration.js';
 import type { State } from '../../engine/state.js';
+import { inspect } from '../../fs/entries.js';
 import { unlessPresent } from '../../states/creates.js';
-import type { Argument, Call, SaltFunction } from '../modules/arguments.js';
+import { type Argument, type Call, flagOf, type SaltFunction } from '../modules/arguments.js';
 import { inert } from '../modules/inert.js';
 import { COMMON_ARGUMENTS, FUNCTIONS, suggestFunction } from '../modules/table.js';
 import {
@@ -20,7 +22,8 @@ import { HIDDEN } from '../secrets.js';
 import type { TreeFile } from '../tree.js';
 import { toPlain } from '../values.js';
 import type { Chunk } from './chunks.js';
-import type { Given } from './declarations.js';
+import { type Given, REQUISITES } from './declarations.js';
+import { meantArgument } from './misnamed.js';
 import type { Workspace } from './workspace.js';
 
 function argumentOf(fun: SaltFunction | undefined, name: string): Argument | undefined {
@@ -42,6 +45,7 @@ export class FunctionCall implements Call {
   triggers: string[] = [];
   listening = false;
   #hidden: string[] = [];
+  readonly #templates: string[] = [];
 
   constructor(
     private readonly chunk: Chunk,
@@ -90,6 +94,10 @@ export class FunctionCall implements Call {
     throw invalid(publicOrigin(this.#originOf('name')), message);
   }
 
+  renders(template: string): void {
+    this.#templates.push(template);
+  }
+
   hide(...names: string[]): void {
     this.#hidden = this.#hidden.concat(names);
   }
@@ -124,7 +132,6 @@ export class FunctionCall implements Call {
     const usable: [string, Given, Argument][] = [];
     for (const [name, given] of chunk.args) {
       const argument = argumentOf(fun, name);
-      if (!argument && fun) this.#warnUnknown(name, fun);
       if (!argument || !this.args.has(name)) continue;
       const reason = argument.refusal?.(given.value);
       if (reason === undefined) usable.push([name, given, argument]);
@@ -133,29 +140,82 @@ export class FunctionCall implements Call {
     return usable;
   }
 
-  #warnUnknown(name: string, fun: SaltFunction): void {
-    const requisites = [
-      'require',
-      'require_in',
-      'watch',
-      'watch_in',
-      'onchanges',
-      'onfail',
-      'listen',
-    ];
-    const nearest = nearestWord(name, [
-      ...Object.keys({ ...fun.arguments, ...COMMON_ARGUMENTS }),
-      ...requisites,
-    ]);
-    const help = nearest ? `; did you mean ${nearest}?` : '';
-    const fate = this.args.has('template') ? 'so only its template sees it' : 'so it is ignored';
-    this.warn(name, `${this.label} has no argument ${quoteName(name)}, ${fate}${help}`);
+  #usedByTemplate(name: string): boolean {
+    if (!/^\w+$/.test(name)) return false;
+    const use = new RegExp(`\\b(${name}|include|extends|import)\\b`);
+    return this.#templates.some((text) =>
+      text.match(/\{[{%].*?[%}]\}/gs)?.some((tag) => use.test(tag)),
+    );
+  }
+
+  /** Whether the states would be the same if `given` were the argument `meant`. */
+  async #changesNothing(
+    meant: string,
+    given: Given,
+    id: string,
+    states: State[],
+  ): Promise<boolean> {
+    const { chunk } = this;
+    const { value } = given;
+    if (isUnset(given, undefined)) return true;
+    if (REQUISITES.has(meant)) return Array.isArray(value) && value.length === 0;
+    if (meant === 'name') return value === chunk.name;
+    if (meant === 'failhard') return flagOf(value) === false;
+    if (meant === 'names' || meant === 'order') return false;
+    if (await this.#isOwnedByRootAnyway(meant, given)) return true;
+    const known = [...chunk.args].filter(
+      ([name]) => argumentOf(this.fun, name) || this.#usedByTemplate(name),
+    );
+    const obeyed = new FunctionCall(
+      { ...chunk, args: new Map(known).set(meant, given) },
+      this.workspace,
+      this.scope,
+    );
+    Object.assign(obeyed, { triggers: this.triggers, listening: this.listening });
+    const others = await obeyed.#declare(id).catch(() => []);
+    return (
+      obeyed.unsupported.length === 0 &&
+      others.length === states.length &&
+      states.every((state, at) => declaresSame(state, others[at] as State))
+    );
+  }
+
+  // Formulas are full of `owner: root`, which Salt ignores without harm.
+  async #isOwnedByRootAnyway(meant: string, { value }: Given): Promise<boolean> {
+    const key = meant === 'user' ? 'uid' : meant === 'group' ? 'gid' : undefined;
+    if (!key || this.args.has(meant) || (value !== 'root' && value !== 0)) return false;
+    const entry = await inspect(this.chunk.name, this.workspace.sources.onHost).catch(
+      () => undefined,
+    );
+    return !entry || entry.type === 'absent' || entry[key] === 0;
+  }
+
+  /** An argument that it lacks is an error if it is plain what was meant, and else a warning. */
+  async #judgeUnknown(fun: SaltFunction, id: string, states: State[]): Promise<void> {
+    for (const [name, given] of this.chunk.args) {
+      if (argumentOf(fun, name)) continue;
+      const lack = `${this.label} has no argument ${quoteName(name)}`;
+      if (this.#usedByTemplate(name)) {
+        this.warn(name, `${lack}, so only its template sees it`);
+        continue;
+      }
+      const meant = meantArgument(name, this.label, fun);
+      const help = meant ? `; did you mean ${meant}?` : '';
+      const isRun = this.unsupported.length === 0;
+      if (meant && isRun && !(await this.#changesNothing(meant, given, id, states)))
+        throw invalid(given.origin, lack + help);
+      this.warn(name, `${lack}, so it is ignored${help}`);
+    }
   }
 
   #requireArguments(fun: SaltFunction): void {
     for (const name in fun.arguments) {
-      if (fun.arguments[name]?.required && !this.args.has(name))
-        throw invalidField(name, 'is required');
+      if (!fun.arguments[name]?.required || this.args.has(name)) continue;
+      const misnamed = [...this.args.keys()].find(
+        (one) => !argumentOf(fun, one) && meantArgument(one, this.label, fun) === name,
+      );
+      const help = misnamed ? `; there is no argument ${quoteName(misnamed)}` : '';
+      throw invalidField(name, `is required${help}`);
     }
   }
 
@@ -181,6 +241,12 @@ export class FunctionCall implements Call {
 
   /** The states of this chunk, as yet without requisites. */
   async declare(id: string): Promise<State[]> {
+    const states = await this.#declare(id);
+    if (this.fun) await this.#judgeUnknown(this.fun, id, states);
+    return states;
+  }
+
+  async #declare(id: string): Promise<State[]> {
     const { fun, chunk } = this;
     const usable = this.#screen();
     const unknown = [chunk, ...chunk.args.values()].find(({ origin }) => origin.unknown)?.origin

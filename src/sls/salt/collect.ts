@@ -1,4 +1,5 @@
 // Reads SLS files with all that they include, and applies `extend` and `exclude`.
+import { decodeText } from '../../base/text.js';
 import { globMatcher } from '../patterns.js';
 import { formatOrigin, invalid, publicOrigin, quote, type Unsupported } from '../problems.js';
 import { slsNameOf, type TreeFile } from '../tree.js';
@@ -7,6 +8,7 @@ import type { YamlDocument } from '../yaml/read.js';
 import { type Declaration, readDeclarations, wordOf } from './declarations.js';
 import type { Faults } from './faults.js';
 import { findIncluded, MAX_INCLUDE_DEPTH, tooDeep } from './includes.js';
+import { refuseOtherFormat } from './other-formats.js';
 import { isTopFile, type Reference, readTop } from './top.js';
 import type { Workspace } from './workspace.js';
 
@@ -37,7 +39,9 @@ export class Collection {
 
   async add(file: TreeFile): Promise<void> {
     this.workspace.sources.warnIfEmpty(file.path, file.file);
+    refuseOtherFormat(decodeText(file.tree.read(file)), file.file);
     if (!isTopFile(file)) return this.#add(file, 0);
+    this.workspace.minion.check('top');
     for (const reference of await readTop(file, this.workspace))
       await this.#include(reference, file, 0);
   }

@@ -11,7 +11,7 @@ import { chunksOf } from './chunks.js';
 import { Collection } from './collect.js';
 import { Faults } from './faults.js';
 import { grainsOfOther } from './grains.js';
-import { readMinionGrains } from './minion.js';
+import { readMinion } from './minion.js';
 import { readData } from './pillar.js';
 import { inRunOrder, linkChunks } from './requisites.js';
 import { Workspace } from './workspace.js';
@@ -45,11 +45,19 @@ async function compile(
   settings: Settings,
   workspace: Workspace,
 ): Promise<Loaded> {
+  const { minion } = workspace;
+  minion.check('states');
+  if (minion.isOn('test') && !settings.dryRun)
+    throw minion.refusal('test', 'test', '; use --dry-run');
   const faults = new Faults();
   const collection = new Collection(workspace, faults);
   for (const operand of operands)
     await collection.add(findOperand(operand, settings, workspace.sources));
   faults.throwIfAny();
+  if (minion.isSet('pillar_roots') && settings.pillar.length === 0)
+    workspace.sources.warnings.add(
+      "the minion's pillar_roots are not read; name them with --pillar",
+    );
   const chunks = chunksOf(collection.finish(), faults);
   faults.throwIfAny();
   linkChunks(chunks, collection.includes, faults);
@@ -69,14 +77,13 @@ export async function openWorkspace(settings: Settings, sources: Sources): Promi
   const workspace = new Workspace(sources, settings.dryRun);
   if (sources.host)
     workspace.overrideGrains(fromPlain(await grainsOfOther(sources.onHost), 'grains') as Dict);
-  workspace.overrideGrains(await readMinionGrains(sources));
+  const minion = await readMinion(sources);
+  workspace.minion = minion.settings;
+  workspace.secrets.addPasswords(minion.settings.values);
+  workspace.overrideGrains(minion.grains);
   await reportingUnsupportedFirst(workspace, async () => {
-    for (const given of settings.grains) {
-      await readData(given, 'grains', workspace, (data) => workspace.overrideGrains(data));
-    }
-    for (const given of settings.pillar) {
-      await readData(given, 'pillar', workspace, (data) => workspace.addPillar(data));
-    }
+    await readData(settings.grains, 'grains', workspace, (data) => workspace.overrideGrains(data));
+    await readData(settings.pillar, 'pillar', workspace, (data) => workspace.addPillar(data));
   });
   return workspace;
 }

@@ -1,7 +1,7 @@
 // Pillars and grains, from objects, inline JSON, files, or a directory with a top file.
 
 import { dirname, join } from 'node:path';
-import { merged } from '../data.js';
+import type { DataSource } from '../loaded.js';
 import { invalid, UnsupportedError } from '../problems.js';
 import { plainSource } from '../text.js';
 import { slsNameOf, Tree, type TreeFile, typeAt } from '../tree.js';
@@ -43,14 +43,20 @@ class DataReader {
     const includes = own.get('include');
     if (!Array.isArray(includes)) return own;
     own.delete('include');
+    const { minion } = this.workspace;
     let data: Dict = new Map();
     for (const [index, entry] of includes.entries()) {
       const [name, options] = (isDict(entry) && [...entry][0]) || [entry, null];
       const origin = yaml.originOf(includes, index);
       if (typeof name !== 'string') throw invalid(origin, 'include takes a list of SLS names');
-      data = merged(data, await this.included({ name, origin }, file, options, depth + 1));
+      data = minion.mergePillars(
+        data,
+        await this.included({ name, origin }, file, options, depth + 1),
+      );
     }
-    return merged(data, own);
+    return minion.isOn('pillar_includes_override_sls')
+      ? minion.mergePillars(own, data)
+      : minion.mergePillars(data, own);
   }
 
   async included(
@@ -64,28 +70,62 @@ class DataReader {
     let data: Dict = new Map();
     for (const file of findIncluded(reference, from)) {
       if (options !== null) this.#seen.delete(file.path);
-      data = merged(data, await this.file(file, isDict(defaults) ? defaults : undefined, depth));
+      data = this.workspace.minion.mergePillars(
+        data,
+        await this.file(file, isDict(defaults) ? defaults : undefined, depth),
+      );
     }
     const path = typeof key === 'string' ? key.split(':') : [];
     return path.reduceRight((inner: Dict, name) => new Map([[name, inner]]), data);
   }
 }
 
-/** Gives `add` the data of one `--pillar` or `--grains`, a file at a time. */
-export async function readData(
-  given: string | object,
-  what: 'pillar' | 'grains',
+type What = 'pillar' | 'grains';
+
+async function readFile(
+  file: TreeFile,
+  what: What,
   workspace: Workspace,
   add: (data: Dict) => void,
 ): Promise<void> {
-  if (typeof given !== 'string') return add(fromPlain(given, what) as Dict);
-  if (/^\s*[{[]/.test(given)) return add(mapOf(readYaml(plainSource(`--${what}`, given)), what));
-  const path = typeAt(given) === 'directory' ? join(given, 'top.sls') : given;
-  const file = new Tree([dirname(path)], workspace.sources).open(path);
   const reader = new DataReader(workspace, what);
+  if (what === 'pillar') workspace.minion.check('pillar');
   if (!isTopFile(file)) return add(await reader.file(file));
+  if (what === 'pillar') workspace.minion.check('pillar top');
   workspace.sources.refuseIfEmpty(file.path, file.file, what);
-  for (const reference of await readTop(file, workspace)) {
+  add(new Map());
+  for (const reference of await readTop(file, workspace))
     add(await reader.included(reference, file, null, 0));
+}
+
+const isInline = (given: string): boolean => /^\s*[{[]/.test(given);
+
+/**
+ * Gives `add` the data of every `--pillar` or `--grains`, a file at a time. The directories among
+ * them are roots, as in Salt's `pillar_roots`: the first that has a file wins. If several have a top
+ * file, each of those is read, and looks in its own directory first.
+ */
+export async function readData(
+  all: DataSource[],
+  what: What,
+  workspace: Workspace,
+  add: (data: Dict) => void,
+): Promise<void> {
+  const roots = all.filter(
+    (one): one is string =>
+      typeof one === 'string' && !isInline(one) && typeAt(one) === 'directory',
+  );
+  const withTop = roots.filter((root) => typeAt(join(root, 'top.sls')));
+  const open = (path: string): TreeFile => {
+    const own =
+      withTop.length === 1 && path === join(withTop[0] as string, 'top.sls') ? [] : [dirname(path)];
+    return new Tree([...new Set([...own, ...roots])], workspace.sources).open(path);
+  };
+  for (const given of all) {
+    if (typeof given !== 'string') add(fromPlain(given, what) as Dict);
+    else if (isInline(given)) add(mapOf(readYaml(plainSource(`--${what}`, given)), what));
+    else if (!roots.includes(given)) await readFile(open(given), what, workspace, add);
+    else if (withTop.length === 0 || withTop.includes(given))
+      await readFile(open(join(given, 'top.sls')), what, workspace, add);
   }
 }

@@ -5,7 +5,7 @@ import { anyPath } from '../../base/fields.js';
 import { inspect } from '../../fs/entries.js';
 import { hasName, type PackageDatabase, readPackageDatabase } from '../../fs/package-db.js';
 import { redactLine } from '../../mount/secrets.js';
-import { merged } from '../data.js';
+import { keepOrder, merged } from '../data.js';
 import { EmptyValues } from '../empty-values.js';
 import type { Environment, Rendered } from '../jinja/render.js';
 import type { Question } from '../jinja/salt-functions.js';
@@ -17,18 +17,21 @@ import type { TreeFile } from '../tree.js';
 import { type Dict, fromPlain, type Value } from '../values.js';
 import { readYaml, type YamlDocument } from '../yaml/read.js';
 import { hostGrains } from './grains.js';
+import { MinionSettings } from './minion-settings.js';
 
 export interface Document extends Pick<Rendered, 'decisive'> {
   yaml: YamlDocument;
 }
 
 /** Whether the first line leaves Jinja on. Throws for a renderer that we lack, such as `#!py`. */
-function usesJinja(text: string, file: string): boolean {
-  const line = /^#!([^/\n].*)/.exec(text)?.[1];
-  if (line === undefined) return !file.endsWith('.json');
+function usesJinja(text: string, file: string, minion: MinionSettings): boolean {
+  const own = /^#!([^/\n].*)/.exec(text)?.[1];
+  if (own === undefined && file.endsWith('.json')) return false;
+  const line = own ?? String(minion.values.get('renderer') ?? 'jinja|yaml');
   const renderers = line.trim().split(/\s*\|\s*|_/);
   const name = renderers.find((one) => !['jinja', 'yaml', 'json'].includes(one));
   if (name === undefined) return renderers.includes('jinja');
+  if (own === undefined) throw minion.refusal('renderer');
   const message = `the renderer ${quote(name)} is not supported; jinja, yaml and json are`;
   throw new UnsupportedError([{ file, line: 1, name, kind: 'renderer', message }]);
 }
@@ -59,6 +62,8 @@ function readRendered(source: Source): YamlDocument {
 
 export class Workspace implements Environment {
   pillar: Dict = new Map();
+  noPillar = '; no pillar was given, as with --pillar';
+  minion = new MinionSettings();
   readonly secrets = new Secrets();
   readonly emptyValues = new EmptyValues();
   readonly unsupported: Unsupported[] = [];
@@ -74,7 +79,10 @@ export class Workspace implements Environment {
   ) {}
 
   get grains(): Dict {
-    this.#grains ??= this.#overrides.reduce(merged, fromPlain(hostGrains(), 'grains') as Dict);
+    this.#grains ??= this.#overrides.reduce(
+      (all, more) => merged(all, more),
+      fromPlain(hostGrains(), 'grains') as Dict,
+    );
     return this.#grains;
   }
 
@@ -84,7 +92,9 @@ export class Workspace implements Environment {
   }
 
   addPillar(pillar: Dict): void {
-    this.pillar = merged(this.pillar, pillar);
+    this.pillar = this.minion.mergePillars(this.pillar, pillar);
+    for (const item of this.pillar.values()) keepOrder(item);
+    this.noPillar = '';
     this.secrets.add(pillar);
   }
 
@@ -115,6 +125,8 @@ export class Workspace implements Environment {
 
   /** Jinja is loaded only for a text that has its marks. */
   async render(file: TreeFile, text: string, variables: Map<string, Value>): Promise<Rendered> {
+    // Other marks may be set, which is refused.
+    this.minion.trimming(variables.has('sls'));
     if (/\{[{%#]/.test(text)) {
       return (await import('../jinja/render.js')).renderTemplate(file, text, variables, this);
     }
@@ -132,7 +144,7 @@ export class Workspace implements Environment {
     variables: Map<string, Value>,
   ): Promise<Pick<Rendered, 'source'> & Partial<Rendered>> {
     const text = sourceText(file.tree.read(file), file.file);
-    return usesJinja(text, file.file)
+    return usesJinja(text, file.file, this.minion)
       ? this.render(file, text, variables)
       : { source: plainSource(file.file, text) };
   }

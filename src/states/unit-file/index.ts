@@ -4,7 +4,7 @@ import type { CommonFields, State, Step } from '../../engine/state.js';
 import { type Scope, scopeField } from '../../systemd/unit-name.js';
 import { defineState } from '../define.js';
 import { file } from '../file/index.js';
-import { modeField } from '../ownership.js';
+import { formatMode, modeField } from '../ownership.js';
 import { unitField } from '../service/unit-paths.js';
 import type { Observed, Wanted } from './cycle.js';
 import { type RawText, raw, sectionsField, type UnitSections } from './text.js';
@@ -55,7 +55,8 @@ const known = new WeakMap<Declared, Wanted>();
 function wantedOf(declared: Declared): Wanted {
   let wanted = known.get(declared);
   if (wanted) return wanted;
-  const { unit, scope, sections: contents, mode = 0o644, showChanges } = declared;
+  const { unit, scope, sections: contents, showChanges } = declared;
+  const mode = formatMode(declared.mode ?? 0o644);
   const path = `${directoryOf(scope)}/${nameOf(declared)}`;
   const inner = file({ path, contents, mode, showChanges, parents: true, parentsMode: 0o755 });
   wanted = { unit, scope, path, file: inner };
