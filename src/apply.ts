@@ -9,7 +9,7 @@ import { type Applied, applyGraph } from './engine/apply.js';
 import { Graph } from './engine/graph.js';
 import type { Report, StateResult } from './engine/report.js';
 import { type Settings, settingsFields } from './engine/session.js';
-import type { State } from './engine/state.js';
+import { listOfStates, type State } from './engine/state.js';
 import { mountsOf } from './host/host.js';
 import { Placement, type PlacementSettings, placementFields } from './placement/index.js';
 import { removeDraftsOfRecords } from './states/guard/index.js';
@@ -32,6 +32,13 @@ export interface ApplyOptions extends CallOptions {
   onStart?: ((state: Pick<State, 'id' | 'kind' | 'name'>) => void) | undefined;
 }
 
+declare module './base/errors.js' {
+  interface HostStateError {
+    /** The report of the run, on an error of `ensure`. */
+    readonly report?: Report;
+  }
+}
+
 /** What `ensure` rejects with: a state's own error, and the report of the run. */
 export type EnsureError = HostStateError & { readonly report: Report };
 
@@ -50,10 +57,10 @@ async function readMountsAhead(states: readonly State[], settings: Settings): Pr
     await mountsOf(settings).all({ fresh: true });
 }
 
-async function run(states: readonly State[], options: unknown): Promise<Applied> {
+async function run(states: State | readonly State[], options: unknown): Promise<Applied> {
   const start = now();
   const settings = readFields(options, applyFields);
-  const running = runWith(states, settings, start);
+  const running = runWith(listOfStates(states), settings, start);
   // A host that is closed meanwhile must leave no change half done.
   return settings.host ? running.finally(onHostClose(settings, () => running)) : running;
 }
@@ -78,7 +85,10 @@ async function runWith(
  * Brings the host into these states, once. A state that fails is reported, not thrown: it rejects
  * only for invalid input, before any change.
  */
-export async function apply(states: readonly State[], options: ApplyOptions = {}): Promise<Report> {
+export async function apply(
+  states: State | readonly State[],
+  options: ApplyOptions = {},
+): Promise<Report> {
   return (await run(states, options)).report;
 }
 
@@ -87,7 +97,7 @@ export async function apply(states: readonly State[], options: ApplyOptions = {}
  * list that failed. That error has the `report`.
  */
 export async function ensure(
-  states: readonly State[],
+  states: State | readonly State[],
   options: ApplyOptions = {},
 ): Promise<Report> {
   const { report, error } = await run(states, options);
@@ -103,8 +113,8 @@ export async function ensure(
 }
 
 /** Throws `ERR_INVALID_STATE` if `apply` would refuse these states. It looks at nothing else. */
-export function validate(states: readonly State[]): void {
-  new Graph(new Placement(readFields({}, placementFields)), true).add(states);
+export function validate(states: State | readonly State[]): void {
+  new Graph(new Placement(readFields({}, placementFields)), true).add(listOfStates(states));
 }
 
 /** The same for `keep`. */

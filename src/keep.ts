@@ -5,10 +5,11 @@ import { onHostClose } from './binding/call.js';
 import { diskOf } from './disk.js';
 import type { Keeper } from './engine/keeper.js';
 import type { Report } from './engine/report.js';
-import type { State } from './engine/state.js';
+import { listOfStates, type State } from './engine/state.js';
 import { Placement } from './placement/index.js';
 import { removeDraftsOfRecords } from './states/guard/index.js';
 import { isShuttingDown } from './states/shutdown.js';
+import { RecordSweeper } from './states/stale-records.js';
 
 /** The options of `keep`. Aborting `signal` closes the keeper. */
 export interface KeepOptions extends ApplyOptions {
@@ -34,15 +35,23 @@ export async function startKeeper(
   const newPlugin = (): Placement => new Placement(settings, diskOf(settings), true);
   const onClose = (close: () => unknown): (() => void) => onHostClose(settings, close);
   await removeDraftsOfRecords(settings);
-  return engine.Keeper.start(states, settings, { newPlugin, isShuttingDown, onClose });
+  return engine.Keeper.start(states, settings, {
+    newPlugin,
+    isShuttingDown,
+    onClose,
+    sweeper: new RecordSweeper(settings),
+  });
 }
 
 /**
  * Brings the host into these states, and back whenever it drifts. It resolves once each state has
  * had its first turn, which `keeper.report` describes, and rejects only for invalid input.
  */
-export async function keep(states: readonly State[], options: KeepOptions = {}): Promise<Keeper> {
-  const [keeper, firstPass] = await startKeeper(states, options);
+export async function keep(
+  states: State | readonly State[],
+  options: KeepOptions = {},
+): Promise<Keeper> {
+  const [keeper, firstPass] = await startKeeper(listOfStates(states), options);
   await firstPass;
   return keeper;
 }

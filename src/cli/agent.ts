@@ -4,7 +4,7 @@ import { anyPath } from '../base/fields.js';
 import { repeat } from '../base/limits.js';
 import { pendingWork, serialize, serializeShared } from '../base/serialize.js';
 import type { Keeper } from '../engine/keeper.js';
-import { formatMetrics } from '../engine/metrics.js';
+import type { KeptStatus } from '../engine/record.js';
 import type { State } from '../engine/state.js';
 import { type KeepOptions, startKeeper } from '../keep.js';
 import type { Sources } from '../sls/sources.js';
@@ -15,15 +15,16 @@ import { AgentLog } from './agent-log.js';
 import { guardOutput } from './agent-output.js';
 import type { Beacons } from './beacons.js';
 import { type Command, durationFlag, EXIT, type Invocation } from './command.js';
+import { DriftWatch, withLooks } from './control/drift.js';
 import { Responder } from './control/responder.js';
 import { loadFromCommandLine, sourcesFor } from './load.js';
-import { MetricsFile } from './metrics.js';
+import { agentMetrics, MetricsFile } from './metrics.js';
 import { counted } from './output.js';
 import { runFlags, runOptions } from './run-flags.js';
 
 // A broken file may be mended in one that was never reached, and so is not watched.
 const RETRY_BROKEN_MS = 5000;
-// Flapping ends without an event.
+// The heartbeat of the metrics. Flapping, too, ends without an event.
 const REFRESH_MS = 15_000;
 const STATUS_GAP_MS = 200;
 const START_EXTENSION_MS = 90_000;
@@ -44,6 +45,8 @@ class Agent {
   );
   readonly #stopping = new AbortController();
   readonly #metrics: MetricsFile | undefined;
+  readonly #drift: DriftWatch;
+  #aliveAt = Date.now();
   #keeper: Keeper | undefined;
   #states: readonly State[] = [];
   #responder: Responder | undefined;
@@ -72,8 +75,21 @@ class Agent {
       },
     };
     const metricsPath = invocation.value('metrics-file');
-    const render = (): string =>
-      this.#keeper ? formatMetrics(this.#keeper.status(), !this.#broken) : '';
+    const render = (): string => {
+      return agentMetrics(
+        this.#statuses(),
+        !!this.#keeper && !this.#broken,
+        this.#isStopping ? undefined : this.#aliveAt,
+      );
+    };
+    this.#drift = new DriftWatch(
+      () =>
+        metricsPath && this.#keeper?.status().states.some(({ paused }) => paused)
+          ? this.#states
+          : undefined,
+      { ...runOptions(invocation), signal: this.#stopping.signal },
+      () => this.#publishSoon(),
+    );
     this.#metrics = metricsPath
       ? new MetricsFile(anyPath(metricsPath, '--metrics-file'), render, (message) =>
           this.#log.warning(message),
@@ -115,10 +131,11 @@ class Agent {
     await this.#metrics?.flush();
   }
 
-  async #load(): Promise<Loaded> {
+  async #load(isRetry = false): Promise<Loaded> {
     const sources = sourcesFor(this.invocation, this.#stopping.signal);
     sources.mayBeEmpty = (file) => this.#files.knows(file);
     const acceptsEmptied = this.#acceptsEmptied;
+    sources.isRetry = isRetry && !acceptsEmptied;
     this.#acceptsEmptied = false;
     const [outcome] = await Promise.allSettled([this.#read(sources)]);
     const error = this.#files.findEmptied(sources, acceptsEmptied);
@@ -176,13 +193,19 @@ class Agent {
       states: () => this.#states,
       broken: () => this.#broken?.error,
       reload: () => this.hangUp(),
-      onChange: () => this.#publishSoon(),
+      onChange: () => {
+        this.#drift.update();
+        this.#publishSoon();
+      },
     };
     this.#responder = new Responder(operated, this.invocation, this.#log);
     await this.#responder.listen();
     this.#log.ready();
     void this.#responder.announce();
-    this.#stopRefreshing = repeat(REFRESH_MS, () => this.#publishSoon());
+    this.#stopRefreshing = repeat(REFRESH_MS, () => {
+      this.#aliveAt = Date.now();
+      this.#publishSoon();
+    });
     void firstPass.then(() => this.#announceReady());
   }
 
@@ -191,7 +214,7 @@ class Agent {
     const earlier = this.#broken;
     clearTimeout(earlier?.retry);
     try {
-      const loaded = await this.#load();
+      const loaded = await this.#load(isRetry);
       this.#broken = undefined;
       await this.#adopt(loaded);
       this.#log.reloaded(loaded.states.length);
@@ -215,16 +238,21 @@ class Agent {
     if (this.#isStopping) return;
     this.#isStarting = false;
     this.#notify({ ready: true, status: this.#summary() });
+    this.#drift.update();
     this.#metrics?.refreshSoon();
   }
 
+  #statuses(): KeptStatus[] {
+    return withLooks(this.#keeper?.status().states ?? [], this.#drift.looks);
+  }
+
   #summary(): string {
-    const states = this.#keeper?.status().states ?? [];
+    const states = this.#statuses();
     const problems = (
       ['failed', 'skipped', 'would-change', 'pending', 'flapping'] as const
     ).flatMap((label) => {
       const found = states.filter((state) =>
-        label === 'flapping' ? state.flapping : state.status === label,
+        label === 'flapping' ? state.flapping : state.status === label && !state.unsupported,
       );
       return found.length > 0 ? `${found.length} ${label} (${found[0]?.id.slice(0, 100)})` : [];
     });
@@ -232,7 +260,14 @@ class Agent {
       ? '; the state files are broken, so the last good ones are in force'
       : '';
     const paused = states.filter((state) => state.paused).length;
-    const summary = `${problems.join(', ') || 'converged'}${paused > 0 ? `, ${paused} paused` : ''}`;
+    const skipped = states.filter((state) => state.unsupported).length;
+    const summary = [
+      problems.join(', ') || 'converged',
+      skipped > 0 && `${skipped} skipped as unsupported`,
+      paused > 0 && `${paused} paused`,
+    ]
+      .filter(Boolean)
+      .join(', ');
     return `${counted(states.length, 'state')}: ${summary}${broken}`;
   }
 

@@ -1,11 +1,12 @@
 import { existsSync } from 'node:fs';
 import { apply } from '../apply.js';
 import type { State } from '../engine/state.js';
-import { type Command, EXIT } from './command.js';
+import { type Command, EXIT, type Invocation } from './command.js';
 import { loadFromCommandLine, sourcesFor } from './load.js';
 import { holdBackOptimiser } from './optimiser.js';
-import { printJson, printWarning } from './output.js';
-import { RunPrinter } from './results.js';
+import { print, printJson, printWarning } from './output.js';
+import { type Progress, withProgress } from './progress.js';
+import { hasChangedOrFailed, RunPrinter, summarise } from './results.js';
 import { agentFolderOf, runFlags, runOptions } from './run-flags.js';
 
 // Fewer give the optimising compiler nothing to do.
@@ -17,27 +18,44 @@ function withDiffShown(state: State): State {
     : state;
 }
 
+async function run(invocation: Invocation, progress: Progress): Promise<number> {
+  const options = runOptions(invocation);
+  let states = await loadFromCommandLine(invocation, sourcesFor(invocation), (warning) => {
+    progress.clear();
+    printWarning(warning);
+  });
+  if (invocation.has('show-secrets')) states = states.map(withDiffShown);
+  if (existsSync(agentFolderOf(invocation)))
+    states = await (await import('./control/overlap.js')).warnOfAgents(states, invocation);
+  const isQuiet = invocation.has('quiet');
+  const isShown = isQuiet ? hasChangedOrFailed : () => true;
+  const printer = new RunPrinter(progress, states.length, invocation.json ? () => false : isShown);
+  if (states.length > MANY_STATES) holdBackOptimiser();
+  const report = await apply(states, {
+    ...options,
+    onStart: printer.onStart,
+    onResult: printer.onResult,
+  });
+  printer.finish(report);
+  const results = report.results.filter(isShown);
+  if (invocation.json) printJson({ ...report, results });
+  else if (!isQuiet || results.length > 0) print(`\n${summarise(report)}`);
+  if (!report.ok) return EXIT.failed;
+  return options.dryRun && report.changed ? EXIT.drift : EXIT.ok;
+}
+
 export const command: Command = {
   operands: 'FILE…',
   // With --root and no file, top.sls says what to apply.
   arity: [0, Number.POSITIVE_INFINITY],
-  flags: { ...runFlags, 'show-secrets': { help: 'show the diffs that are hidden' } },
-  async run(invocation) {
-    const options = runOptions(invocation);
-    let states = await loadFromCommandLine(invocation, sourcesFor(invocation), printWarning);
-    if (invocation.has('show-secrets')) states = states.map(withDiffShown);
-    if (existsSync(agentFolderOf(invocation)))
-      states = await (await import('./control/overlap.js')).warnOfAgents(states, invocation);
-    const printer = invocation.json ? undefined : new RunPrinter();
-    if (states.length > MANY_STATES) holdBackOptimiser();
-    const report = await apply(states, {
-      ...options,
-      onStart: printer?.onStart,
-      onResult: printer?.onResult,
-    });
-    if (printer) printer.finish(report);
-    else printJson(report);
-    if (!report.ok) return EXIT.failed;
-    return options.dryRun && report.changed ? EXIT.drift : EXIT.ok;
+  flags: {
+    ...runFlags,
+    quiet: { help: 'print only the states that changed or failed' },
+    'show-secrets': { help: 'show the diffs that are hidden' },
   },
+  run: (invocation) =>
+    withProgress(
+      () => 'loading the files',
+      (progress) => run(invocation, progress),
+    ),
 };

@@ -10,6 +10,7 @@ import { ownFile, packageRoot, requireFrom } from '../base/location.js';
 import { OWN_BUILD } from '../binding/locate.js';
 import { type Command, EXIT } from './command.js';
 import { counted, print, printable, printJson } from './output.js';
+import { type Progress, withProgress } from './progress.js';
 
 /** native/flags.cjs */
 type Flags = Record<'defines' | 'compile' | 'link' | 'libraries' | 'implied', string[]>;
@@ -33,7 +34,12 @@ function failure(why: string, cause?: unknown): HostStateError {
 }
 
 /** Gives the objects. Paths are relative to `root`, so that a compiler cache knows them again. */
-async function compile(root: string, folder: string, flags: Flags): Promise<string[]> {
+async function compile(
+  root: string,
+  folder: string,
+  flags: Flags,
+  progress: Progress,
+): Promise<string[]> {
   const include = (name: string, below: string): string =>
     `-I${relative(root, join(requireFrom(ownFile()).resolve(`${name}/package.json`), '..', below))}`;
   const options = [
@@ -51,10 +57,15 @@ async function compile(root: string, folder: string, flags: Flags): Promise<stri
   process.stderr.write(`compiling ${counted(waiting.length, 'file')}, which takes some minutes\n`);
   const objectOf = (name: string): string => join(folder, `${name.replaceAll('/', '-')}.o`);
   const objects = waiting.map(objectOf);
+  let done = 0;
+  progress.describe = () =>
+    done < objects.length ? `${done}/${objects.length} files compiled` : 'linking';
   const work = async (): Promise<void> => {
     try {
-      for (let name = waiting.shift(); name; name = waiting.shift())
+      for (let name = waiting.shift(); name; name = waiting.shift()) {
         await compiler([...options, '-c', `native/${name}`, '-o', objectOf(name)], root);
+        done++;
+      }
     } finally {
       waiting.length = 0;
     }
@@ -66,7 +77,7 @@ async function compile(root: string, folder: string, flags: Flags): Promise<stri
   return objects;
 }
 
-async function build(root: string, file: string): Promise<void> {
+async function build(root: string, file: string, progress: Progress): Promise<void> {
   // A process that has the old file loaded keeps it, and a failure leaves it in place.
   const draft = `${file}.${process.pid}`;
   fs.mkdirSync(dirname(file), { recursive: true });
@@ -74,7 +85,7 @@ async function build(root: string, file: string): Promise<void> {
   const folder = fs.mkdtempSync(join(tmpdir(), 'hoststate-build-'));
   try {
     const flags: Flags = requireFrom(ownFile())(join(root, 'native/flags.cjs'));
-    const objects = await compile(root, folder, flags);
+    const objects = await compile(root, folder, flags, progress);
     const link = ['-shared', '-pthread', ...flags.link, ...flags.libraries];
     await compiler([...objects, ...link, '-o', draft], root);
     fs.renameSync(draft, file);
@@ -95,7 +106,10 @@ export const command: Command = {
     const root = packageRoot();
     if (root === undefined) throw failure('a bundle does not have its sources');
     const file = resolve(invocation.value('out') ?? join(root, OWN_BUILD));
-    await build(root, file).catch((cause: unknown) => {
+    await withProgress(
+      () => '',
+      (progress) => build(root, file, progress),
+    ).catch((cause: unknown) => {
       throw cause instanceof HostStateError ? cause : failure(messageOf(cause), cause);
     });
     if (invocation.json) printJson({ ok: true, file });

@@ -51,16 +51,28 @@ export function usageError(message: string): HostStateError {
   return new HostStateError('ERR_USAGE', message);
 }
 
-const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const UNIT_MS: Record<string, number> = {
+  ms: 1,
+  s: 1000,
+  m: 60_000,
+  h: 3_600_000,
+  d: 86_400_000,
+  min: 60_000,
+};
 
-/** A flag such as `--timeout 30s`, in milliseconds. A bare number is seconds. */
+/** A flag such as `--timeout 30s` or `--for 1h30m`, in milliseconds. A bare number is seconds. */
 export function durationFlag(invocation: Invocation, flag: string): number | undefined {
   const given = invocation.value(flag);
   if (given === undefined) return undefined;
-  const [, amount, unit = 's'] = /^(\d+(?:\.\d+)?)(ms|s|m|h)?$/.exec(given) ?? [];
-  const ms = Number(amount) * (UNIT_MS[unit] ?? 0);
-  if (!(ms > 0))
-    throw usageError(`--${flag} takes a time such as 500ms, 30s or 2m, not "${given}"`);
+  let ms = 0;
+  const rest = given
+    .replace(/^[\d.]+$/, '$&s')
+    .replace(/(\d+(?:\.\d+)?) ?(ms|min|[smhd]) ?/gy, (_, amount, unit) => {
+      ms += Number(amount) * (UNIT_MS[unit] ?? 0);
+      return '';
+    });
+  if (rest !== '' || !(ms > 0))
+    throw usageError(`--${flag} takes a time such as 500ms, 30s or 1h30m, not "${given}"`);
   return ms;
 }
 

@@ -1,9 +1,32 @@
 // The file for node_exporter's textfile collector.
 import { messageOf } from '../base/errors.js';
 import { serializeShared } from '../base/serialize.js';
+import { formatMetrics } from '../engine/metrics.js';
+import { isConverged, type KeptStatus } from '../engine/record.js';
 import { replaceFile } from '../fs/contents.js';
 
 const WRITE_GAP_MS = 500;
+
+/** `aliveAt` is undefined once the agent has stopped. One that is killed can't say so, but its heartbeat ages. */
+export function agentMetrics(
+  states: KeptStatus[],
+  filesAreValid: boolean,
+  aliveAt: number | undefined,
+): string {
+  const gauge = (name: string, help: string, value: number): string =>
+    `# HELP hoststate_${name} ${help}\n# TYPE hoststate_${name} gauge\nhoststate_${name} ${value}\n`;
+  const isRunning = aliveAt !== undefined;
+  const converged = isRunning && states.every(isConverged);
+  return (
+    formatMetrics({ converged, paused: false, states }, filesAreValid) +
+    gauge('running', 'Whether the agent has not been stopped.', Number(isRunning)) +
+    gauge(
+      'heartbeat_timestamp_seconds',
+      'When the agent last was alive.',
+      Math.floor((aliveAt ?? Date.now()) / 1000),
+    )
+  );
+}
 
 /** Replaces the file atomically, at most twice a second, and only when its text has changed. */
 export class MetricsFile {

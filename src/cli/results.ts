@@ -1,19 +1,18 @@
 // States' results, for people.
 
-import { formatDuration, now } from '../base/limits.js';
-import type { Report, StateResult } from '../engine/report.js';
+import { formatDuration } from '../base/limits.js';
+import { hasChanged, type Report, type StateResult } from '../engine/report.js';
 import type { Change } from '../engine/state.js';
 import {
   type Colour,
   counted,
-  isTerminal,
   type Priority,
   paint,
   print,
   printable,
   printableLines,
-  stdout,
 } from './output.js';
+import type { Progress } from './progress.js';
 
 const COLOUR_OF: Record<StateResult['status'], Colour> = {
   unchanged: 'dim',
@@ -61,7 +60,7 @@ export function priorityOf({ status, warnings, isRepair }: StateResult): Priorit
   return isRepair && 'notice';
 }
 
-function summarise({ results, durationMs }: Report): string {
+export function summarise({ results, durationMs }: Report): string {
   const counts = Object.entries(COLOUR_OF).flatMap(([status, colour]) => {
     const count = results.filter((result) => result.status === status).length;
     return count > 0 ? paint(colour, `${count} ${status}`) : [];
@@ -70,56 +69,61 @@ function summarise({ results, durationMs }: Report): string {
   return counts.length > 0 ? `${total}: ${counts.join(', ')}` : total;
 }
 
-/** Prints each state as it ends and, on a terminal, a live line while one is slow. */
+/** What `--quiet` prints. */
+export function hasChangedOrFailed(result: StateResult): boolean {
+  return result.status === 'failed' || hasChanged(result);
+}
+
+/** Prints each state as it ends, and tells `progress` how far the run is. */
 export class RunPrinter {
-  readonly #working = new Map<string, number>();
+  readonly #working = new Set<string>();
+  readonly #ended = new Set<string>();
   readonly #warned = new Set<string>();
-  readonly #ticker = isTerminal() ? setInterval(() => this.#showSlowest(), 250).unref() : undefined;
-  #isLive = false;
   /** A write for each of many quick states would take longer than they do. */
   #unprinted: string[] = [];
 
+  constructor(
+    private readonly progress: Progress,
+    total: number,
+    private readonly isShown: (result: StateResult) => boolean,
+  ) {
+    progress.describe = () => {
+      const [oldest] = this.#working;
+      const others = this.#working.size > 1 ? `, and ${this.#working.size - 1} more` : '';
+      return `${this.#ended.size}/${total}${oldest ? ` ${oldest}${others}` : ''}`;
+    };
+  }
+
   readonly onStart = (state: Named): void => {
-    if (this.#ticker) this.#working.set(title(state), now());
+    if (this.progress.isOn) this.#working.add(title(state));
   };
 
   readonly onResult = (result: StateResult): void => {
-    if (this.#ticker) this.#working.delete(title(result));
+    if (this.progress.isOn) {
+      this.#working.delete(title(result));
+      this.#ended.add(title(result));
+    }
+    if (!this.isShown(result)) return;
     for (const warning of result.warnings) this.#warned.add(`${result.id}\n${warning}`);
     if (process.env.JOURNAL_STREAM) print(describeResult(result), priorityOf(result));
     else if (this.#unprinted.push(describeResult(result)) === 1) setImmediate(() => this.#flush());
   };
 
   finish(report: Report): void {
-    clearInterval(this.#ticker);
     this.#flush();
-    this.#clearLiveLine();
+    this.progress.stop();
+    const shown = report.results.filter(this.isShown);
     // Work that was left for after the run warns after its state was printed.
-    for (const { id, warnings } of report.results) {
+    for (const { id, warnings } of shown) {
       for (const warning of warnings) {
         if (!this.#warned.has(`${id}\n${warning}`)) print(describeWarning(warning));
       }
     }
-    print(`\n${summarise(report)}`);
   }
 
   #flush(): void {
     if (this.#unprinted.length === 0) return;
-    this.#clearLiveLine();
+    this.progress.clear();
     print(this.#unprinted.splice(0).join('\n'));
-  }
-
-  #showSlowest(): void {
-    const [oldest] = this.#working;
-    if (!oldest || now() - oldest[1] < SLOW_MS) return;
-    const others = this.#working.size > 1 ? `, and ${this.#working.size - 1} more` : '';
-    const line = `${`${Math.floor((now() - oldest[1]) / 1000)} s…`.padEnd(12)} ${oldest[0]}${others}`;
-    stdout().write(`\r\x1b[K${line.slice(0, (stdout().columns || 80) - 1)}`);
-    this.#isLive = true;
-  }
-
-  #clearLiveLine(): void {
-    if (this.#isLive) stdout().write('\r\x1b[K');
-    this.#isLive = false;
   }
 }

@@ -17,11 +17,11 @@ import { Graph } from './graph.js';
 import { Pauses } from './pauses.js';
 import type { Plugin } from './plugin.js';
 import { Reconciler } from './reconciler.js';
-import type { KeptStatus, StateRecord } from './record.js';
+import { isConverged, type KeptStatus, type StateRecord } from './record.js';
 import type { Report, StateResult } from './report.js';
 import { countOrInfinity, Session, type Settings } from './session.js';
 import { PIECE } from './slices.js';
-import { type RunContext, type State, type StateRef, stateRefs } from './state.js';
+import { listOfStates, type RunContext, type State, type StateRef, stateRefs } from './state.js';
 
 /** How a keeper's states are doing. */
 export interface KeeperStatus {
@@ -62,6 +62,8 @@ export const keeperFields: Fields<KeeperSettings> = {
 /** What a keeper needs to know of the host. */
 export interface KeeperHost {
   newPlugin(): Plugin;
+  /** Removes what was stored for states that are no longer kept. */
+  sweeper: { onDropped(): void; sweepSoon(): void; close(): Promise<void> };
   isShuttingDown(context: RunContext & { limits: CallOptions }): Promise<boolean>;
   /** Calls `close` when the host closes, unless the returned function is called first. */
   onClose(close: () => unknown): () => void;
@@ -110,6 +112,7 @@ export class Keeper extends EventStream<
     );
     this.#reconciler = new Reconciler(new Graph(host.newPlugin()), this.#session, settings, {
       pauses: this.#pauses,
+      onDropped: () => host.sweeper.onDropped(),
       onNews: (result) =>
         setImmediate(() => {
           callListener(settings.onResult, result);
@@ -120,6 +123,7 @@ export class Keeper extends EventStream<
     this.#leaveHost = host.onClose(() => this.close());
     this.#stopTimers = [
       repeat(settings.fullPassMs, () => {
+        host.sweeper.sweepSoon();
         for (const record of this.#reconciler.records) {
           if (!record.fullPassSkips?.some((condition) => condition()))
             this.#reconciler.hint(record);
@@ -156,8 +160,7 @@ export class Keeper extends EventStream<
   status(): KeeperStatus {
     const paused = this.#pauses.isAllPaused;
     const states = this.#reconciler.records.map((record) => record.describe(paused));
-    const converged = states.every(({ status }) => status === 'unchanged' || status === 'changed');
-    return { converged, paused, states };
+    return { converged: states.every(isConverged), paused, states };
   }
 
   /**
@@ -165,9 +168,9 @@ export class Keeper extends EventStream<
    * invalid list rejects, and the old one stays in force. A state that is dropped is not undone,
    * but has ended by then.
    */
-  async update(states: readonly State[]): Promise<Report> {
+  async update(states: State | readonly State[]): Promise<Report> {
     const graph = new Graph(this.#host.newPlugin());
-    const list = Array.isArray(states) ? [...states] : states;
+    const list = Array.isArray(states) ? [...states] : listOfStates(states);
     return this.#inTurn(list, async () => {
       await graph.fill(list);
       if (list.length > PIECE) await nextTurn();
@@ -254,6 +257,7 @@ export class Keeper extends EventStream<
     await cycles;
     await this.#reconciler.close();
     await this.#session.close();
+    await this.#host.sweeper.close();
     this.#leaveHost();
     await nextTurn();
   }

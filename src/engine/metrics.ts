@@ -41,7 +41,7 @@ export function formatMetrics(
     help: string,
     value: (state: KeptStatus) => number | boolean,
   ): string[] => family(name, type, help, each(name, value));
-  const single = (name: string, help: string, value: boolean): string[] =>
+  const single = (name: string, help: string, value: boolean | number): string[] =>
     family(name, 'gauge', help, [`hoststate_${name} ${Number(value)}`]);
 
   return [
@@ -70,12 +70,18 @@ export function formatMetrics(
       'Whether something keeps undoing a state.',
       (state) => state.flapping,
     ),
+    ...perState('state_paused', 'gauge', 'Whether a state is paused.', (state) => state.paused),
     ...perState('repairs_total', 'counter', 'Drifts that were repaired.', (state) => state.repairs),
     ...perState(
       'failures_total',
       'counter',
       'Looks and repairs that failed.',
       (state) => state.failures,
+    ),
+    ...single(
+      'unsupported_states',
+      'States that are skipped as unsupported, or need one that is.',
+      states.filter((state) => state.unsupported).length,
     ),
     ...family('repair_seconds', 'summary', 'Time from noticing a drift to its repair.', [
       ...each('repair_seconds_sum', (state) => state.totalRepairMs / 1000),

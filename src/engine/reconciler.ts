@@ -1,5 +1,5 @@
 // Keeps a list of states that may change: turns hints into looks, as each state's back-off allows.
-import { formatDuration, now, within } from '../base/limits.js';
+import { formatDuration, now, repeat, within } from '../base/limits.js';
 import type { BackoffSettings } from './backoff.js';
 import { declaresSame } from './declaration.js';
 import { type Graph, GraphChange } from './graph.js';
@@ -17,9 +17,11 @@ import { disarm, Watches } from './watches.js';
 
 // A look changes nothing, so one that hangs need not hold up whoever wants to undo its state.
 const DROPPED_LOOK_MS = 1000;
+const STALL_CHECK_MS = 250;
 
 export interface ReconcilerOwner {
   pauses: Pauses;
+  onDropped(): void;
   onNews(result: StateResult): void;
   onFlapping(result: StateResult): void;
 }
@@ -79,7 +81,8 @@ export class Reconciler {
     for (const record of this.records) {
       const { state } = record.node;
       const successor = graph.find(state)?.state;
-      if (successor && declaresSame(state, successor)) continue;
+      record.isNew = !successor || !declaresSame(state, successor);
+      if (!record.isNew) continue;
       oldWatches.push(this.#watches.take(record));
       if (!successor) {
         this.#track(this.#drop(record));
@@ -87,6 +90,7 @@ export class Reconciler {
       }
       void cancel(record);
       record.retry = undefined;
+      record.hasConverged = false;
       if (record.carried?.result.status === 'failed') record.carried = undefined;
       record.resetBackoff();
     }
@@ -99,6 +103,10 @@ export class Reconciler {
     for (const record of records) runner.mark(record, since);
     const pass = this.#beginPass(records);
     runner.reorder(nodes);
+    if (records.some(({ isNew }) => !isNew)) {
+      runner.passOverStalled(records);
+      void pass.then(repeat(STALL_CHECK_MS, () => runner.passOverStalled(records)));
+    }
     // The old watches stay until the new ones are armed, so that no shared watcher is torn down.
     this.#track(pass.then(() => disarm(oldWatches)));
     await Promise.all(this.#leaving);
@@ -203,6 +211,7 @@ export class Reconciler {
   #drop(record: StateRecord): Promise<unknown> | undefined {
     const { key } = record.node.state;
     record.cancelTimer();
+    this.owner.onDropped();
     const steps = this.#runner.drop(record);
     const abandoned = this.session.abandoned.get(key);
     if (!abandoned) return steps;
@@ -303,11 +312,21 @@ export class Reconciler {
     return !record.isCheckPending;
   }
 
+  /** What a new declaration makes other states do, such as a restart, is no repair either. */
+  #passOnChange({ node }: StateRecord): void {
+    for (const { to, kind } of node.after) {
+      if (kind !== 'follows') this.#runner.mainTask(to).followsChange = true;
+    }
+  }
+
   #onResult(record: StateRecord, result: StateResult): void {
     const { backoff, reported, heldBack } = record;
     const time = now();
     const wasFlapping = backoff.isFlapping(time);
-    const isRepair = record.hasConverged && !reported;
+    const isDeclared = !record.hasConverged || record.followsChange;
+    const isRepair = !isDeclared && !reported;
+    record.followsChange = false;
+    if (isDeclared && result.status === 'changed') this.#passOnChange(record);
     backoff.record(result, isRepair, time);
     if (isRepair && result.status === 'changed') {
       result.isRepair = true;

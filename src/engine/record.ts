@@ -13,6 +13,8 @@ export interface KeptStatus {
   name: string;
   /** How its last look ended; `pending` before the first. */
   status: StateResult['status'] | 'pending';
+  /** It is `skipped` as unsupported, or needs a state that is. That leaves `converged` true. */
+  unsupported?: true;
   paused: boolean;
   /** The id that was paused, if the state has been renamed since. */
   pausedAs?: string;
@@ -29,6 +31,11 @@ export interface KeptStatus {
   retryInMs?: number;
   /** The last result that was news. */
   result?: StateResult;
+}
+
+/** Whether a state leaves nothing to be done. */
+export function isConverged({ status, unsupported }: KeptStatus): boolean {
+  return status === 'unchanged' || status === 'changed' || unsupported === true;
 }
 
 /** A watch that is armed or being armed. It gives the function that disarms it. */
@@ -49,6 +56,8 @@ export class StateRecord extends Task {
   isCheckPending = false;
   /** The states that need it, and whose look was refused until it has had its own. */
   heldBack: Set<StateRecord> | undefined;
+  /** A state before it has changed because it was declared anew, and this one is checked for that. */
+  followsChange = false;
   news: StateResult | undefined;
   lastRepair: KeptStatus['lastRepair'];
   timer: NodeJS.Timeout | undefined;
@@ -92,12 +101,15 @@ export class StateRecord extends Task {
     const { id, kind, name } = this.node.state;
     const { backoff, news, lastRepair, pausedAs } = this;
     const last = this.last?.result;
+    const cause = this.last?.cause ?? last;
     const { repairs, failures, lastRepairMs, totalRepairMs } = backoff;
     return {
       id,
       kind,
       name,
       status: last?.status ?? 'pending',
+      ...(cause?.error?.code === 'ERR_UNSUPPORTED_STATE' &&
+        cause.status === 'skipped' && { unsupported: true }),
       paused: pausedAs !== undefined || isAllPaused,
       ...(pausedAs !== undefined && pausedAs !== id && { pausedAs }),
       flapping: backoff.isFlapping(now()),

@@ -16,6 +16,7 @@ import {
 import { checkRequisites, skipped } from './requisites.js';
 import type { Session } from './session.js';
 import { SLICE_MS } from './slices.js';
+import { blockerBehind, markStalled } from './stalls.js';
 import type { State, StateRef } from './state.js';
 import { type Phase, Task } from './task.js';
 
@@ -84,6 +85,7 @@ export class Runner<T extends Task> {
     node.task = task;
     task.node = node;
     task.hasRun = false;
+    task.isStalled = false;
     if (recovery) {
       task.early ??= new Task(recovery);
       task.early.node = recovery;
@@ -113,6 +115,12 @@ export class Runner<T extends Task> {
       this.#endRevisit(task);
       this.#update(task);
     }
+  }
+
+  /** Lets the states that wait only for the file's order go ahead of those of `tasks` that hang. */
+  passOverStalled(tasks: readonly Task[]): void {
+    this.reorder(markStalled(tasks, this.#taskOf));
+    this.pumpSoon();
   }
 
   /** Asks for a look at a state. Call `pump` or `pumpSoon` after the last mark. */
@@ -191,10 +199,10 @@ export class Runner<T extends Task> {
     this.pump();
   }
 
-  #taskOf(node: Node): Task {
+  readonly #taskOf = (node: Node): Task => {
     const task = this.mainTask(node);
     return node.main ? (task.early as Task) : task;
-  }
+  };
 
   readonly #lastOf = (node: Node): Outcome | undefined => this.mainTask(node).last;
 
@@ -218,7 +226,9 @@ export class Runner<T extends Task> {
     for (const { from, kind } of before) {
       if (blocker && from.rank < blocker.node.rank) continue;
       const other = this.#taskOf(from);
-      if (other.phase !== 'idle' && !(kind === 'follows' && other.hasRun)) blocker = other;
+      if (other.phase === 'idle' || (kind === 'follows' && other.hasRun)) continue;
+      const isPassedOver = kind === 'follows' && other.isStalled;
+      blocker = isPassedOver ? (blockerBehind(task, other, this.#taskOf) ?? blocker) : other;
     }
     for (const other of this.#leaving) {
       const isSameSubject = subject !== undefined && other.node.subject === subject;

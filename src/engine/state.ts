@@ -245,6 +245,11 @@ export function isState(value: unknown): value is State {
   return typeof state?.key === 'string' && typeof state.definition?.observe === 'function';
 }
 
+/** One state is a list of one. Anything else is left for the graph to refuse. */
+export function listOfStates(states: State | readonly State[]): readonly State[] {
+  return isState(states) ? [states] : states;
+}
+
 /** The paths of its `footprint` or `place`, as it spells them, with the main one first. */
 export function footprintOf(
   { id, definition, wanted }: State,

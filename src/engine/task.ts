@@ -29,7 +29,12 @@ export class Task {
   isDropped = false;
   /** It has had its turn in the present pass. */
   hasRun = false;
+  /** It has held since it was last declared anew. */
   hasConverged = false;
+  /** The present pass is the first over its declaration. */
+  isNew = true;
+  /** It hangs, or depends on a state that does, so the file's order no longer waits for it. */
+  isStalled = false;
   /** The task that it waits for, and those that wait for it. */
   blocker: Task | undefined;
   blocked: Task[] | undefined;

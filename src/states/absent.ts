@@ -4,6 +4,7 @@ import type { CommonFields, Plan, State, StateContext, Step } from '../engine/st
 import { type Entry, inspect } from '../fs/entries.js';
 import { defineState } from './define.js';
 import { expectedMountId } from './expected-mount.js';
+import { forgetSecret, staleSecrets } from './file/secrets.js';
 import {
   checkRemoval,
   type LeftoverStep,
@@ -12,6 +13,7 @@ import {
   remove,
   removeDraft,
 } from './guard/index.js';
+import { sweepAfterRun } from './stale-records.js';
 
 /** The fields of `absent`. */
 export interface AbsentFields extends CommonFields {
@@ -92,8 +94,12 @@ export const absent: (fields: AbsentFields) => State = defineState<
   claims: () => ({ exists: false }),
   observe,
   plan,
-  act: ({ recursive }, step, context) =>
-    step.action === 'remove draft'
-      ? removeDraft(step, context)
-      : step.entry && remove(step.entry, context, { recursive }),
+  async act({ recursive }, step, context) {
+    if (step.action === 'remove draft') return removeDraft(step, context);
+    if (!step.entry) return;
+    const { path, type } = step.entry;
+    if (type === 'directory' && recursive) sweepAfterRun(staleSecrets, path, context);
+    await remove(step.entry, context, { recursive });
+    if (type === 'file') await forgetSecret(path, context);
+  },
 });

@@ -1,5 +1,5 @@
 // Small JSON files in `runDir`, for what must outlive a process: `<runDir>/<kind>/<name>.json`,
-// holding `{ version, key, data }`. Those of another host lie below `<runDir>/hosts/<which>`.
+// holding `{ version, key, data, namespace }`. Those of another host lie below `<runDir>/hosts/<which>`.
 
 import { pathToBytes } from '../base/bytes.js';
 import { ignoring, isRaced } from '../base/errors.js';
@@ -7,9 +7,10 @@ import type { CallOptions } from '../base/limits.js';
 import { childOf, parentOf } from '../base/paths.js';
 import { jitter, retry } from '../base/retry.js';
 import { type FileEntry, type Replacement, readFile, replaceFile } from '../fs/contents.js';
-import { makeDirectories, removeEntry } from '../fs/entries.js';
+import { listNames, makeDirectories, removeEntry } from '../fs/entries.js';
 import { isBeingWritten } from '../fs/writers.js';
-import { hostOf } from '../host/host.js';
+import { hostOf, mountsOf } from '../host/host.js';
+import type { MountTable } from '../host/table.js';
 import { isTrustedOwner } from '../host/trust.js';
 
 const FORMAT_VERSION = 1;
@@ -29,17 +30,29 @@ function hash(key: string): string {
   return state.toString(16).padStart(16, '0');
 }
 
+const READABLE_LENGTH = 80;
+
+function readableOf(key: string): string {
+  return key.replace(/[^\w@]+/g, '-').replace(/^-/, '');
+}
+
 /** A name that a person can recognise, and that no other key has. */
 export function fileNameFor(key: string): string {
-  const readable = key
-    .replace(/[^\w@]+/g, '-')
-    .replace(/^-/, '')
-    .slice(-80);
-  return `${readable}-${hash(key)}`;
+  return `${readableOf(key).slice(-READABLE_LENGTH)}-${hash(key)}`;
 }
 
 function recordPath(kind: string, key: string, { runDir, limits }: RecordContext): string {
   return childOf(runDir, `${hostOf(limits).recordFolder}${kind}/${fileNameFor(key)}.json`);
+}
+
+/** Processes in other mount namespaces may share `runDir`, and see other things at a path. */
+function namespaceOf({ limits }: RecordContext): string | undefined {
+  const host = hostOf(limits);
+  try {
+    return host.recordFolder || host.namespace;
+  } catch {
+    return undefined;
+  }
 }
 
 function readStored(path: string, { limits }: RecordContext): Promise<FileEntry | undefined> {
@@ -77,7 +90,7 @@ export async function writeRecord(
   seen?: Replacement['seen'],
 ): Promise<void> {
   const path = recordPath(kind, key, context);
-  const contents = `${JSON.stringify({ version: FORMAT_VERSION, key, data })}\n`;
+  const contents = `${JSON.stringify({ version: FORMAT_VERSION, key, data, namespace: namespaceOf(context) })}\n`;
   await makeDirectories(parentOf(path), { mode: 0o755 }, context.limits);
   await replaceFile(path, { contents, mode: 0o600, seen }, context.limits);
 }
@@ -114,4 +127,58 @@ export async function updateRecord(
     if (data !== undefined) await writeRecord(kind, key, data, context, seen);
     else if (file) await removeEntry(file, {}, context.limits);
   });
+}
+
+/** For records whose key is a path. */
+export interface StaleRule {
+  kind: string;
+  /** `table` is newer than the record. */
+  isStale(
+    path: string,
+    data: unknown,
+    table: MountTable,
+    limits: CallOptions,
+  ): boolean | Promise<boolean>;
+}
+
+const SWEEP_BATCH = 64;
+
+/** Whether a record of this name may be that of a path at or below one of `tops`. */
+function namedBelow(tops: string[]): (name: string) => boolean {
+  const starts = new Set(tops.map((top) => readableOf(top).replace(/-$/, '')));
+  return (name) =>
+    name.lastIndexOf('-') >= READABLE_LENGTH ||
+    Array.from(name.matchAll(/-/g)).some(({ index }) => starts.has(name.slice(0, index)));
+}
+
+/** Removes the stale records that were written in this mount namespace. */
+export async function sweepRecords(
+  rule: StaleRule,
+  context: RecordContext,
+  below?: string[],
+): Promise<void> {
+  const { runDir, limits } = context;
+  const folder = childOf(runDir, hostOf(limits).recordFolder + rule.kind);
+  const isChosen = below ? namedBelow(below) : () => true;
+  const names = (await listNames(folder, limits)).filter(
+    (name) => name.endsWith('.json') && isChosen(name),
+  );
+  const own = namespaceOf(context);
+  while (own && names.length > 0) {
+    const reads = names
+      .splice(0, SWEEP_BATCH)
+      .map((name) => readStored(childOf(folder, name), context));
+    const files = await Promise.all(reads.map((read) => read.catch(ignoring(...UNREADABLE))));
+    const table = await mountsOf(limits).all();
+    await Promise.allSettled(
+      files.map(async (file) => {
+        if (!file) return;
+        const { key, namespace } = JSON.parse(file.contents.toString());
+        const data = namespace === own ? dataOf(file, key) : undefined;
+        // It fails if the record has been written again.
+        if (data && (await rule.isStale(key, data, table, limits)))
+          await removeEntry(file, {}, limits);
+      }),
+    );
+  }
 }

@@ -28,6 +28,7 @@ import {
 } from '../mount/unmount.js';
 import type { AutomountUnit } from './automount/unit.js';
 import { defineState } from './define.js';
+import { staleSecrets } from './file/secrets.js';
 import { claimsOfNoLine } from './fstab/claims.js';
 import type { FstabLook } from './fstab/look.js';
 import {
@@ -41,6 +42,7 @@ import { resolvePath } from './fstab/probes.js';
 import { checkRemoval, remove } from './guard/index.js';
 import { forget, recall } from './mounted/record.js';
 import { takeOff } from './mounted/take-off.js';
+import { sweepAfterRun } from './stale-records.js';
 
 /** The fields of `unmounted`. */
 export interface UnmountedFields extends UnmountMode, CommonFields {
@@ -309,6 +311,8 @@ async function unmountStack(
   context: StateContext,
 ): Promise<void> {
   const [top, ...hidden] = stack as [Layer, ...Layer[]];
+  if (mountsOf(context.limits).table.childrenOf(top.entry).length > 0)
+    sweepAfterRun(staleMounts, top.entry.target, context);
   await unmountLayer(top, mode, context);
   for (const layer of hidden) {
     await mountsOf(context.limits).all();
@@ -325,6 +329,7 @@ async function unmountStack(
 async function act(wanted: Wanted, step: UnmountedStep, context: StateContext): Promise<void> {
   switch (step.action) {
     case 'unmount':
+      if (wanted.removeTarget) sweepAfterRun(staleSecrets, wanted.target, context);
       return unmountStack(step.stack, wanted, context);
     case 'stop automount':
       return stopAutomount(step, context);

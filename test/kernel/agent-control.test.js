@@ -22,8 +22,8 @@ function withAgents() {
   };
   const run = (...args) => hoststate([...args, ...flags]);
   const status = () => JSON.parse(run('status', '--json').stdout);
-  async function start(name, text) {
-    const agent = await startAgent(write(name, text), ...flags);
+  async function start(name, text, ...more) {
+    const agent = await startAgent(write(name, text), ...flags, ...more);
     const own = () => status().agents.find(({ pid }) => pid === agent.child.pid);
     await soon(() => own().states.map((state) => state.status)).not.toContain('pending');
     return agent;
@@ -97,13 +97,13 @@ test('status says why a state fails, and reload that a file is broken', async ()
 });
 
 test('no agent, a killed one, a stopped one, and a wrong id', async () => {
-  const { root, run, start, folder } = withAgents();
+  const { run, start, folder } = withAgents();
   const none = { status: 1, stderr: expect.stringContaining('no agent is running') };
   expect(run('status')).toMatchObject(none);
   const { child, exit } = await start('a', TMPFS);
   expect(sh('stat -c %a "$1" "$1"/*', folder)).toBe('700\n600\n');
-  for (const id of ['cahce', `${root}/m`])
-    expect(run('pause', id)).toMatchObject({
+  for (const command of ['pause', 'status'])
+    expect(run(command, 'cahce')).toMatchObject({
       status: 2,
       stderr: expect.stringContaining('did you mean "cache"'),
     });
@@ -185,4 +185,69 @@ test('clients that are silent or rude hold up neither an answer, a repair nor th
   await soon(() => run('status').status).toBe(0);
   child.kill('SIGTERM');
   expect([await exit, fs.readdirSync(folder)]).toEqual([[0, null], []]);
+});
+
+test('a state is named by its path too, a time may have parts, and status takes an id', async () => {
+  const { root, run, start } = withAgents();
+  await start('a', TMPFS + directory('d', 700));
+  expect(run('pause', `${root}/m/`, '--for', '1h30m').stdout).toMatch(/paused cache for 5400 s\n$/);
+  sh('umount "$1/m"', root);
+  expect(run('status', 'd')).toMatchObject({
+    status: 0,
+    stdout: expect.not.stringContaining('cache'),
+  });
+  expect(run('status', `${root}/m`)).toMatchObject({
+    status: 1,
+    stdout: expect.stringContaining('drifted'),
+  });
+  expect(run('resume', `${root}/m`).stdout).toMatch(/resumed cache\n$/);
+  expect(run('pause', '--for', '1h30').status).toBe(2);
+});
+
+test('what is skipped as unsupported is counted, and leaves the agent converged', async () => {
+  const { run, start } = withAgents();
+  await start(
+    'a',
+    `c: cmd.run\nn: {test.nop: [require: [c]]}\n${directory('d', 700)}`,
+    '--skip-unsupported',
+  );
+  expect(run('status')).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining('3 states, converged, 2 skipped as unsupported'),
+  });
+});
+
+test('the metrics show drift during a pause, and an agent that has stopped', async () => {
+  const { root, run, start } = withAgents();
+  const { child, exit } = await start('a', directory('d', 700), '--metrics-file', `${root}/prom`);
+  const metrics = () => sh('cat "$1/prom" 2>&1 || true', root);
+  await soon(metrics).toMatch(/^hoststate_converged 1$.*^hoststate_running 1$/ms);
+  run('pause', 'd');
+  fs.chmodSync(`${root}/d`, 0o777);
+  await soon(metrics).toMatch(
+    /^hoststate_converged 0$.*"drifted"} 1$.*^hoststate_state_paused\S+ 1$/ms,
+  );
+  run('resume');
+  await soon(metrics).toMatch(/^hoststate_converged 1$/m);
+  child.kill();
+  await exit;
+  expect(metrics()).toMatch(/^hoststate_converged 0$.*^hoststate_running 0$/ms);
+  const [, heartbeat] = /^hoststate_heartbeat_timestamp_seconds (\d+)$/m.exec(metrics());
+  expect(Math.abs(heartbeat - Date.now() / 1000)).toBeLessThan(60);
+});
+
+test("a killed agent's socket is removed, and an agent that could not listen tries again", async () => {
+  const { write, folder, run, start } = withAgents();
+  const killed = await start('a', directory('d', 700));
+  killed.child.kill('SIGKILL');
+  await killed.exit;
+  fs.chmodSync(folder, 0o755);
+  const agent = await startAgent(write('b', directory('d', 700)), '--run-dir', `${folder}/..`);
+  await soon(() => agent.stderr).toContain("can't reach this agent");
+  await soon(() => fs.readdirSync(folder)).toEqual([]);
+  fs.chmodSync(folder, 0o700);
+  await soon(() => run('status').status).toBe(0);
+  agent.child.kill();
+  await agent.exit;
+  expect(fs.readdirSync(folder)).toEqual([]);
 });

@@ -94,7 +94,9 @@ test('a terminal gets colour, and a live line while a state is slow', (context) 
   const command = `${process.execPath} ${cliPath} apply ${stateModule(site().root, [slow])}`;
   const env = { ...process.env, TERM: 'xterm', NO_COLOR: '' };
   const { stdout } = spawnSync('script', ['-qec', command, '/dev/null'], { encoding: 'utf8', env });
-  expect(stdout.replaceAll('\x1b', '^')).toMatch(/\r\^\[K\d+ s… +slow snail\r\^\[K\^\[2munchanged/);
+  expect(stdout.replaceAll('\x1b', '^')).toMatch(
+    /\r\^\[K\d+ s… +\d\/\d slow snail\r\^\[K\^\[2munchanged/,
+  );
 });
 
 test.for([

@@ -6,8 +6,9 @@ import { typeErrors } from './examples.js';
 import { emptyFolder } from './support.js';
 
 const NARROW = `
-import { apply, type EnsureError, ensure, type HostStateError, keep, type StateResult } from 'hoststate';
+import { apply, directory, type EnsureError, ensure, HostStateError, keep, type StateResult } from 'hoststate';
 import { probe } from 'hoststate/mount';
+import type { FileChange } from 'hoststate/watch';
 
 // An editor offers the literals of a union, which a plain string would have swallowed.
 type Offers<Code> = [Extract<Code, 'EBUSY' | 'ERR_TIMEOUT'>] extends [never] ? false : true;
@@ -32,6 +33,18 @@ for (const { results } of [await apply([]), await ensure([]), keeper.report, fai
   }
   results.filter((one) => one.status === 'failed').map(({ error }) => error.code);
 }
+
+const one = directory({ path: '/a' });
+await apply(one);
+await (await keep(one)).update(one);
+try {
+  await ensure(one);
+} catch (thrown) {
+  if (thrown instanceof HostStateError) thrown.report?.results.map(why);
+}
+declare const change: FileChange;
+if (change.type === 'moved') change.from satisfies string;
+change.from satisfies string | undefined;
 
 const probed = await probe('/');
 if (probed.state === 'ok') probed.usage.freeBytes satisfies number;

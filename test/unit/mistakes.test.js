@@ -1,6 +1,8 @@
 // What users get wrong, and what they are told.
+import { spawnSync } from 'node:child_process';
 import * as hoststate from 'hoststate';
 import { describe, expect, test } from 'vitest';
+import { projectRoot } from '../beds/kernel.js';
 import { failure, load } from './sls-helpers.js';
 
 const { directory, file, symlink, unitFile } = hoststate;
@@ -127,4 +129,11 @@ test.each([
   ['a Puppet manifest', "file { '/a':\n  ensure => directory,\n}\n"],
 ])('%s is called by its name', async (what, contents) => {
   expect((await failure(load(contents))).message).toContain(`main.sls:1: this is ${what};`);
+});
+
+test('no error advises npm rebuild, which does nothing for a package without an install script', () => {
+  const { stdout } = spawnSync('grep', ['-rl', 'npm rebuild', `${projectRoot}src`], {
+    encoding: 'utf8',
+  });
+  expect(stdout).toBe('');
 });

@@ -9,8 +9,6 @@ import { agentFolderOf } from '../run-flags.js';
 import type { Answer, Request } from './protocol.js';
 
 const DEFAULT_WAIT_MS = 10_000;
-// A socket refuses for an instant before its agent listens.
-const STALE_AFTER_MS = 60_000;
 
 export type Reply<Value> = { pid: number } & Answer<Value>;
 
@@ -35,8 +33,7 @@ async function askOne<Value>(
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     if (code === 'ECONNREFUSED' || code === 'ENOENT') {
-      const madeAt = fs.lstatSync(path, { throwIfNoEntry: false })?.mtimeMs ?? Number.NaN;
-      if (Date.now() - madeAt > STALE_AFTER_MS) await fs.promises.unlink(path).catch(() => {});
+      await fs.promises.unlink(path).catch(() => {});
       return undefined;
     }
     const cause = signal.aborted

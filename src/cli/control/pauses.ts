@@ -11,6 +11,7 @@ export class Pauses {
   constructor(
     private readonly keeper: Keeper,
     private readonly log: AgentLog,
+    private readonly onChange: () => void,
   ) {}
 
   until(id: string | undefined): number | undefined {
@@ -20,7 +21,7 @@ export class Pauses {
   pause(id: string | undefined, forMs: number | undefined): void {
     this.keeper.pause(id);
     this.#cancel(id);
-    this.log.pause('paused', id);
+    this.#report('paused', id);
     if (forMs === undefined) return;
     const cancel = onLimit({ timeoutMs: forMs }, () => this.#expire(id));
     this.#timed.set(id, { until: Date.now() + forMs, cancel });
@@ -32,11 +33,16 @@ export class Pauses {
     if (id === undefined) this.cancelTimers();
     else
       for (const one of [id, ...renamed.map(({ pausedAs }) => pausedAs ?? id)]) this.#cancel(one);
-    this.log.pause('resumed', id);
+    this.#report('resumed', id);
   }
 
   cancelTimers(): void {
     for (const id of this.#timed.keys()) this.#cancel(id);
+  }
+
+  #report(type: 'paused' | 'resumed', id: string | undefined): void {
+    this.log.pause(type, id);
+    this.onChange();
   }
 
   #cancel(id: string | undefined): void {
@@ -48,6 +54,6 @@ export class Pauses {
     this.#timed.delete(id);
     if (id === undefined) this.keeper.resumeUnnamed();
     else this.keeper.resume(id);
-    this.log.pause('resumed', id);
+    this.#report('resumed', id);
   }
 }

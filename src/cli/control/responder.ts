@@ -1,21 +1,23 @@
 // The agent's side of `status`, `pause`, `resume` and `reload`.
-import { type ApplyOptions, apply } from '../../apply.js';
+
 import { accessDenied, messageOf } from '../../base/errors.js';
 import { milliseconds, optional } from '../../base/fields.js';
 import { formatDuration } from '../../base/limits.js';
 import type { Keeper } from '../../engine/keeper.js';
-import type { KeptStatus } from '../../engine/record.js';
-import { relate, type State } from '../../engine/state.js';
+import { isConverged } from '../../engine/record.js';
+import type { State } from '../../engine/state.js';
 import type { AgentLog } from '../agent-log.js';
 import { type Invocation, usageError } from '../command.js';
 import { agentFolderOf, runOptions } from '../run-flags.js';
 import { askAgents } from './client.js';
+import { look, withLooks } from './drift.js';
+import { statesNamed } from './names.js';
 import { claimsOf, findOverlaps } from './overlap.js';
 import { Pauses } from './pauses.js';
 import type { AgentStatus, Claims, Request } from './protocol.js';
 import { type Control, listen } from './server.js';
 
-const LOOK_MS = 5000;
+const COMPARE_MS = 5000;
 const SOCKET_CHECK_MS = 2000;
 const MOST_WARNINGS = 20;
 
@@ -29,37 +31,12 @@ export interface Operated {
   onChange(): void;
 }
 
-/** A keeper does not look at what is paused, so what it last saw of that may be long untrue. */
-async function lookAtPaused(
-  kept: KeptStatus[],
-  states: readonly State[],
-  options: ApplyOptions,
-  waitMs: number,
-): Promise<KeptStatus[]> {
-  if (!kept.some(({ paused }) => paused)) return kept;
-  // Out of the files' order, so that one which hangs hides no other.
-  const unordered = states.map((state) => relate(state, { after: [] }));
-  const { results } = await apply(unordered, {
-    ...options,
-    dryRun: true,
-    signal: AbortSignal.timeout(Math.ceil(Math.min(waitMs, LOOK_MS))),
-  });
-  const byName = new Map(
-    results.map((result) => [`${result.id} ${result.kind} ${result.name}`, result]),
-  );
-  return kept.map((state) => {
-    const result = byName.get(`${state.id} ${state.kind} ${state.name}`);
-    const isNews =
-      result && (state.paused || (result.status === 'would-change' && result.kind !== 'test'));
-    return isNews ? { ...state, status: result.status, result } : state;
-  });
-}
-
 export class Responder {
   readonly #pauses: Pauses;
   #control: Control | undefined;
   #socketCheck: NodeJS.Timeout | undefined;
   #isClosed = false;
+  #hasFailedToListen = false;
   #warned = new Set<string>();
 
   constructor(
@@ -67,27 +44,28 @@ export class Responder {
     private readonly invocation: Invocation,
     private readonly log: AgentLog,
   ) {
-    this.#pauses = new Pauses(agent.keeper, log);
+    this.#pauses = new Pauses(agent.keeper, log, () => agent.onChange());
   }
 
-  /** An agent without a socket still does its work. */
+  /** An agent without a socket still does its work, and keeps trying to get one. */
   async listen(): Promise<void> {
+    if (!this.#control?.isReachable()) await this.#listenAnew();
+    if (this.#isClosed) this.#stopListening();
+    else this.#socketCheck = setTimeout(() => void this.listen(), SOCKET_CHECK_MS).unref();
+  }
+
+  async #listenAnew(): Promise<void> {
+    this.#stopListening();
     try {
-      const control = await listen(agentFolderOf(this.invocation), (request) =>
+      this.#control = await listen(agentFolderOf(this.invocation), (request) =>
         this.#handle(request),
       );
-      if (this.#isClosed) return control.close();
-      this.#control = control;
-      // Without its socket, `status` would say that no agent is running.
-      this.#socketCheck = setInterval(() => {
-        if (control.isReachable()) return;
-        this.#stopListening();
-        this.listen();
-      }, SOCKET_CHECK_MS).unref();
+      this.#hasFailedToListen = false;
     } catch (error) {
-      this.log.warning(
-        `status, pause and reload can't reach this agent: ${messageOf(accessDenied(error) ?? error)}`,
-      );
+      const why = messageOf(accessDenied(error) ?? error);
+      if (!this.#hasFailedToListen)
+        this.log.warning(`status, pause and reload can't reach this agent: ${why}`);
+      this.#hasFailedToListen = true;
     }
   }
 
@@ -95,9 +73,12 @@ export class Responder {
   async announce(): Promise<void> {
     if ((await this.#compare()).length === 0) return;
     const isOther = (name: string): boolean => name !== this.#control?.name;
-    await askAgents(agentFolderOf(this.invocation), { command: 'compare' }, LOOK_MS, isOther).catch(
-      () => {},
-    );
+    await askAgents(
+      agentFolderOf(this.invocation),
+      { command: 'compare' },
+      COMPARE_MS,
+      isOther,
+    ).catch(() => {});
   }
 
   close(): void {
@@ -107,7 +88,7 @@ export class Responder {
   }
 
   #stopListening(): void {
-    clearInterval(this.#socketCheck);
+    clearTimeout(this.#socketCheck);
     this.#control?.close();
     this.#control = undefined;
   }
@@ -140,7 +121,11 @@ export class Responder {
     const { agent, invocation } = this;
     const warnings = await this.#compare(timeoutMs / 4);
     const { paused, states: kept } = agent.keeper.status();
-    const states = await lookAtPaused(kept, agent.states(), runOptions(invocation), timeoutMs / 2);
+    const isAnyPaused = kept.some((state) => state.paused);
+    const looks = isAnyPaused
+      ? await look(agent.states(), runOptions(invocation), timeoutMs / 2)
+      : undefined;
+    const states = withLooks(kept, looks);
     const broken = agent.broken()?.message;
     return {
       pid: process.pid,
@@ -149,8 +134,7 @@ export class Responder {
         ...invocation.values('root'),
         ...invocation.values('beacons'),
       ],
-      converged:
-        !broken && states.every(({ status }) => status === 'unchanged' || status === 'changed'),
+      converged: !broken && states.every(isConverged),
       dryRun: invocation.has('dry-run'),
       paused,
       pausedUntil: this.#pauses.until(undefined),
@@ -163,6 +147,31 @@ export class Responder {
     };
   }
 
+  /** A word that no state has stays, for the keeper to know from an earlier list or to refuse. */
+  #idsOf(word: string | undefined): (string | undefined)[] {
+    const named = word === undefined ? [] : statesNamed(word, this.agent.keeper.status().states);
+    return named.length > 0 ? [...new Set(named.map(({ id }) => id))] : [word];
+  }
+
+  #pause(word: string | undefined, forMs: number | undefined): string {
+    const ids = this.#idsOf(word);
+    for (const id of ids) this.#pauses.pause(id, forMs);
+    return `paused ${ids.join(', ') || 'all states'}${forMs ? ` for ${formatDuration(forMs)}` : ''}`;
+  }
+
+  #resume(word: string | undefined): string {
+    const { keeper } = this.agent;
+    const [ids, before] = [this.#idsOf(word), keeper.status()];
+    for (const id of ids) this.#pauses.resume(id);
+    const wasPaused = before.states.some(
+      ({ id, paused, pausedAs }) =>
+        paused && (word === undefined || word === pausedAs || ids.includes(id)),
+    );
+    if (!before.paused && !wasPaused)
+      return word === undefined ? 'nothing was paused' : `${word} was not paused`;
+    return `resumed ${ids.join(', ') || 'all states'}${keeper.status().paused ? ', but all states are still paused' : ''}`;
+  }
+
   async #handle(request: Request): Promise<unknown> {
     switch (request.command) {
       case 'status':
@@ -171,27 +180,10 @@ export class Responder {
         return this.#claims();
       case 'compare':
         return this.#compare();
-      case 'pause': {
-        const forMs = optional(milliseconds)(request.forMs, 'forMs');
-        this.#pauses.pause(request.id, forMs);
-        this.agent.onChange();
-        return `paused ${request.id ?? 'all states'}${forMs ? ` for ${formatDuration(forMs)}` : ''}`;
-      }
-      case 'resume': {
-        const { id } = request;
-        const before = this.agent.keeper.status();
-        this.#pauses.resume(id);
-        this.agent.onChange();
-        if (
-          !before.paused &&
-          !before.states.some(
-            (one) => one.paused && (id === undefined || id === one.id || id === one.pausedAs),
-          )
-        )
-          return id === undefined ? 'nothing was paused' : `${id} was not paused`;
-        const staysPaused = this.agent.keeper.status().paused;
-        return `resumed ${id ?? 'all states'}${staysPaused ? ', but all states are still paused' : ''}`;
-      }
+      case 'pause':
+        return this.#pause(request.id, optional(milliseconds)(request.forMs, 'forMs'));
+      case 'resume':
+        return this.#resume(request.id);
       case 'reload': {
         await this.agent.reload();
         const broken = this.agent.broken();

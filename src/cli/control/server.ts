@@ -66,11 +66,18 @@ export async function listen(folder: string, handle: Handler): Promise<Control> 
   const close = (): void => {
     for (const client of clients) client.destroy();
     server.close();
+    try {
+      fs.unlinkSync(path);
+    } catch {
+      // It has gone already.
+    }
     fs.closeSync(fd);
   };
   try {
-    await once(server.listen(path), 'listening');
-    fs.chmodSync(path, 0o600);
+    // It gets its name once it listens, so one of such a name that refuses is a dead agent's.
+    await once(server.listen(`${path}.new`), 'listening');
+    fs.chmodSync(`${path}.new`, 0o600);
+    fs.renameSync(`${path}.new`, path);
   } catch (error) {
     close();
     throw error;

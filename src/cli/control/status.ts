@@ -1,8 +1,11 @@
+import { HostStateError } from '../../base/errors.js';
 import { formatDuration } from '../../base/limits.js';
+import { isConverged } from '../../engine/record.js';
 import { type Command, EXIT } from '../command.js';
 import { counted, print, printable, printableLines, printJson } from '../output.js';
 import { describeChange, title } from '../results.js';
 import { askNamedAgents, controlFlags, type Reply } from './client.js';
+import { noSuchState, statesNamed } from './names.js';
 import type { AgentStatus } from './protocol.js';
 
 const INDENT = ' '.repeat(13);
@@ -36,9 +39,11 @@ function describeState(state: AgentStatus['states'][number], isAllPaused: boolea
 function describeAgent(reply: Reply<AgentStatus>): string {
   if ('error' in reply) return printable(`agent ${reply.pid}: ${reply.error.message}`);
   const { files, states, converged, dryRun, paused, pausedUntil, broken, warnings } = reply.value;
+  const skipped = states.filter((state) => state.unsupported).length;
   const notes = [
     counted(states.length, 'state'),
     converged ? 'converged' : 'not converged',
+    skipped > 0 && `${skipped} skipped as unsupported`,
     dryRun && 'dry run',
     paused && pauseOf(pausedUntil),
   ];
@@ -50,12 +55,27 @@ function describeAgent(reply: Reply<AgentStatus>): string {
   ].join('\n');
 }
 
+/** The replies with only the states that `word` names. An agent that did not answer may have one. */
+function about(word: string, all: Reply<AgentStatus>[]): Reply<AgentStatus>[] {
+  const replies = all.flatMap((reply): Reply<AgentStatus>[] => {
+    if ('error' in reply) return [reply];
+    const states = statesNamed(word, reply.value.states);
+    const converged = !reply.value.broken && states.every(isConverged);
+    return states.length > 0 ? [{ ...reply, value: { ...reply.value, states, converged } }] : [];
+  });
+  if (replies.length > 0) return replies;
+  const known = all.flatMap((reply) => ('value' in reply ? reply.value.states : []));
+  throw new HostStateError('ERR_INVALID_ARGUMENT', noSuchState(word, known));
+}
+
 export const command: Command = {
-  operands: '',
-  arity: [0, 0],
+  operands: '[ID]',
+  arity: [0, 1],
   flags: controlFlags,
   async run(invocation) {
-    const replies = await askNamedAgents<AgentStatus>(invocation, { command: 'status' });
+    const [word] = invocation.operands;
+    const all = await askNamedAgents<AgentStatus>(invocation, { command: 'status' });
+    const replies = word === undefined ? all : about(word, all);
     const converged = replies.every((reply) => 'value' in reply && reply.value.converged);
     if (invocation.json)
       printJson({

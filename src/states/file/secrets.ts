@@ -2,8 +2,9 @@
 // a write puts on the file outlives a reboot; the record outlives an editor that saves by
 // rename, and serves a filesystem with no extended attributes.
 import type { StateContext } from '../../engine/state.js';
-import { hostOf } from '../../host/host.js';
-import { readRecord, removeRecord, writeRecord } from '../run-records.js';
+import { inspect } from '../../fs/entries.js';
+import { hostOf, mountsOf } from '../../host/host.js';
+import { readRecord, removeRecord, type StaleRule, writeRecord } from '../run-records.js';
 
 const KIND = 'secret-files';
 const secretPaths = (): Set<string> => new Set();
@@ -13,7 +14,9 @@ export async function recordSecret(path: string, context: StateContext): Promise
   hostOf(context.limits).slot(secretPaths).add(path);
   if (context.dryRun) return;
   try {
-    if (!(await readRecord(KIND, path, context))) await writeRecord(KIND, path, true, context);
+    if (await readRecord(KIND, path, context)) return;
+    const table = await mountsOf(context.limits).all({ since: context.since });
+    await writeRecord(KIND, path, { mount: table.containing(path)?.target ?? '/' }, context);
   } catch {}
 }
 
@@ -31,3 +34,16 @@ export async function forgetSecret(path: string, context: StateContext): Promise
   hostOf(context.limits).slot(secretPaths).delete(path);
   await removeRecord(KIND, path, context).catch(() => {});
 }
+
+export const staleSecrets: StaleRule = {
+  kind: KIND,
+  async isStale(path, data, table, limits) {
+    const { mount = '/' } = data as { mount?: string };
+    const isMounted = (table.containing(path)?.target ?? '/') === mount;
+    // A file whose filesystem is unmounted or covered may come back, while its mount point is there.
+    if (!isMounted && table.at(mount)) return false;
+    const { type } = await inspect(isMounted ? path : mount, limits, { noFollow: true });
+    if (type === 'absent') hostOf(limits).slot(secretPaths).delete(path);
+    return type === 'absent';
+  },
+};

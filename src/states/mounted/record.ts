@@ -13,7 +13,7 @@ import { redactSource, redactWords } from '../../mount/secrets.js';
 import type { MountHistory } from '../../mount/types/filesystem.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { isRemote, superblockDirectoryOf } from '../../mount/types/traits.js';
-import { readRecord, removeRecord, writeRecord } from '../run-records.js';
+import { readRecord, removeRecord, type StaleRule, writeRecord } from '../run-records.js';
 
 /** What `mount.TYPE` was given. */
 export interface HelperArguments {
@@ -138,6 +138,15 @@ export async function forget({ target }: Mount, context: StateContext): Promise<
   const kinds = [KIND, ...Object.values(OLD_KINDS)];
   await Promise.allSettled(kinds.map((kind) => removeRecord(kind, target, context)));
 }
+
+export const staleMounts: StaleRule = {
+  kind: KIND,
+  isStale(_, data, table) {
+    const { mount } = data as Stored;
+    const entry = table.withId(Number.parseInt(String(mount), 10));
+    return !entry || fingerprint(entry) !== mount;
+  },
+};
 
 export function keepsHistory({ fstype }: Mount): boolean {
   return !filesystemFor(fstype).showsEverything;

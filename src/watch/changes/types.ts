@@ -14,13 +14,9 @@ export interface ChangeStats {
   gid: number;
 }
 
-/** One step from the tree that you know to the tree as it is. Apply a batch's steps in order. */
-export interface FileChange {
-  type: 'added' | 'changed' | 'removed' | 'moved';
+interface ChangeFields {
   /** Absolute, and starting with the root as you gave it. See `pathToBytes` for odd names. */
   path: string;
-  /** Of a `moved`: where it was, after the steps before this one. */
-  from?: string;
   kind: 'file' | 'directory' | 'symlink' | 'other';
   /** Left out for `removed`. */
   stats?: ChangeStats;
@@ -29,6 +25,15 @@ export interface FileChange {
   /** With fanotify: the process that last changed it, if that is known. */
   pid?: number;
 }
+
+/** One step from the tree that you know to the tree as it is. Apply a batch's steps in order. */
+export type FileChange =
+  | (ChangeFields & { type: 'added' | 'changed' | 'removed'; from?: undefined })
+  | (ChangeFields & {
+      type: 'moved';
+      /** Where it was, after the steps before this one. */
+      from: string;
+    });
 
 /** With any but `loaded`, everything is reported as `added`. */
 export type SnapshotState = 'loaded' | 'missing' | 'damaged' | 'other-roots' | 'other-version';

@@ -1,0 +1,34 @@
+// What long work shows on a terminal, and what --quiet leaves out.
+import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import { expect, test } from 'vitest';
+import { cliPath, hoststate, needsPrograms } from '../beds/kernel.js';
+import { site } from '../beds/mounts.js';
+
+test('--quiet prints only what changed or failed', () => {
+  const { root, dir } = site();
+  const apply = (text, ...flags) => {
+    fs.writeFileSync(`${root}/a.sls`, `${dir('there')}: file.directory\n${text}`);
+    return hoststate(['apply', '--quiet', `${root}/a.sls`, ...flags]);
+  };
+  expect(apply('')).toMatchObject({ status: 0, stdout: '', stderr: '' });
+  const text = 'a: test.succeed_with_changes\nb: test.fail_without_changes\n';
+  const { status, stdout } = apply(text);
+  expect([status, ...stdout.match(/^\S+/gm)]).toEqual([1, 'changed', 'failed', '3']);
+  expect(JSON.parse(apply(text, '--json').stdout).results.map(({ id }) => id)).toEqual(['a', 'b']);
+});
+
+test('build counts the files on a terminal, also when its output goes elsewhere', (context) => {
+  needsPrograms(context, 'script');
+  const { root } = site();
+  // It fails once the terminal has shown the count.
+  const compiler = `#!/bin/sh\nuntil grep -q 'files compiled' ${root}/shown; do sleep 0.05; done\nexit 1\n`;
+  fs.writeFileSync(`${root}/cxx`, compiler, { mode: 0o755 });
+  const command = `${process.execPath} ${cliPath} build --out ${root}/addon >/dev/null`;
+  const env = { ...process.env, TERM: 'xterm', CXX: `${root}/cxx` };
+  const options = { encoding: 'utf8', env, timeout: 120_000 };
+  const { stdout } = spawnSync('script', ['-qfec', command, `${root}/shown`], options);
+  expect(stdout.replaceAll('\x1b', '^')).toMatch(
+    /\d s… +0\/\d+ files compiled\r\^\[Khoststate: can't build/,
+  );
+});
