@@ -177,7 +177,11 @@ export function prepareRun(
       const values: unknown[] = [];
       for (const [at, load] of loads.entries())
         values.push(...valuesOf(compiled.imports[at] as Import, await load()));
-      return compiled.run({ url, filename: file, dirname: paths.dirname(file) }, ...values);
+      return compiled.run.call(
+        undefined,
+        { url, filename: file, dirname: paths.dirname(file) },
+        ...values,
+      );
     };
   }
 

@@ -40,7 +40,7 @@ import {
 } from './fstab/persist.js';
 import { resolvePath } from './fstab/probes.js';
 import { checkRemoval, remove } from './guard/index.js';
-import { forget, recall } from './mounted/record.js';
+import { forget, recall, staleMounts } from './mounted/record.js';
 import { takeOff } from './mounted/take-off.js';
 import { sweepAfterRun } from './stale-records.js';
 

@@ -1,8 +1,7 @@
 // What users get wrong, and what they are told.
-import { spawnSync } from 'node:child_process';
 import * as hoststate from 'hoststate';
 import { describe, expect, test } from 'vitest';
-import { projectRoot } from '../beds/kernel.js';
+import { decodeBatch } from '../../src/watch/decode.js';
 import { failure, load } from './sls-helpers.js';
 
 const { directory, file, symlink, unitFile } = hoststate;
@@ -131,9 +130,6 @@ test.each([
   expect((await failure(load(contents))).message).toContain(`main.sls:1: this is ${what};`);
 });
 
-test('no error advises npm rebuild, which does nothing for a package without an install script', () => {
-  const { stdout } = spawnSync('grep', ['-rl', 'npm rebuild', `${projectRoot}src`], {
-    encoding: 'utf8',
-  });
-  expect(stdout).toBe('');
+test('an addon that sends damaged events is to be built again', () => {
+  expect(() => decodeBatch(Buffer.alloc(3), false)).toThrow('hoststate build');
 });

@@ -13,7 +13,11 @@ const FORMS = {
   directory: ['file.directory'],
   file: ['file.managed', {}, { contents: 'contents', source: 'source' }],
   symlink: ['file.symlink', { target: 'a' }],
-  mounted: ['mount.mounted', MOUNT, { remountOn: 'watch', remountsUnmanaged: 'watch' }],
+  mounted: [
+    'mount.mounted',
+    { ...MOUNT, persist: false },
+    { remountOn: 'watch', remountsUnmanaged: 'watch' },
+  ],
   unmounted: ['mount.unmounted'],
   swap: ['mount.swap'],
   sysctl: ['sysctl.present', { name: 'vm.swappiness', value: 1 }, { persist: 'persist' }],
