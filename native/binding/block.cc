@@ -6,6 +6,7 @@
 #include "binding/runtime.h"
 #include "block/blkid.h"
 #include "block/devices.h"
+#include "block/eject.h"
 #include "block/grow.h"
 #include "block/subvolume.h"
 #include "block/swap.h"
@@ -53,7 +54,9 @@ void exportQueries(Napi::Object exports) {
   exportCall(
       exports, "describeDevices",
       [](const Arguments& args) {
-        return [all = args.flag("all")] { return block::describeDevices(all); };
+        return [all = args.flag("all"), details = args.flag("details")] {
+          return block::describeDevices(all, details);
+        };
       },
       toText);
   exportCall(
@@ -119,6 +122,27 @@ void exportLoops(Napi::Object exports) {
       growthToJs);
 }
 
+void exportEjecting(Napi::Object exports) {
+  exportCall(
+      exports, "lockDisk",
+      [](const Arguments& args) {
+        return [path = args.text("path")]() -> Result<std::shared_ptr<Fd>> {
+          Result<Fd> disk = block::lockDisk(path);
+          if (!disk) return disk.failure();
+          return std::make_shared<Fd>(std::move(*disk));
+        };
+      },
+      [](Napi::Env env, const std::shared_ptr<Fd>& disk) { return toHandle(env, disk); });
+  exportCall(exports, "requireUnlockedDisk", [](const Arguments& args) {
+    return [path = args.text("path")] { return block::requireUnlockedDisk(path); };
+  });
+  exportCall(exports, "removeDisk", [](const Arguments& args) {
+    return [disk = fromHandle<Fd>(args.get("held")), path = args.text("path")] {
+      return block::removeDisk(*disk, path);
+    };
+  });
+}
+
 }  // namespace
 
 void exportBlock(Napi::Env env, Napi::Object exports) {
@@ -126,6 +150,7 @@ void exportBlock(Napi::Env env, Napi::Object exports) {
   exports.Set("monitorSwap", Napi::Function::New(env, monitorSwap));
   exportQueries(exports);
   exportLoops(exports);
+  exportEjecting(exports);
   exportCall(
       exports, "growFilesystem",
       [](const Arguments& args) {

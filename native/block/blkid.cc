@@ -69,7 +69,7 @@ Result<Signature> probe(const Fd& fd, const Image& volume, int moreFlags) {
   if (outcome < 0) return Failure{EIO, "blkid_do_safeprobe", volume.path};
   Signature values;
   for (const char* name : {"TYPE", "USAGE", "UUID", "LABEL", "SBBADCSUM", "PTTYPE",
-                           "PART_ENTRY_UUID", "PART_ENTRY_NAME"}) {
+                           "PART_ENTRY_UUID", "PART_ENTRY_NAME", "PART_ENTRY_TYPE"}) {
     const char* value = nullptr;
     if (blkid.lookUp(state.get(), name, &value, nullptr) == 0) values[name] = value;
   }

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <linux/netlink.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include <cstdlib>
@@ -42,6 +43,12 @@ class Description {
     return true;
   }
 
+  // sysfs uses no inode number twice, so this tells a device from an earlier one of its name.
+  void addInode() {
+    struct stat status;
+    if (fstat(folder_, &status) == 0) add("inode", std::to_string(status.st_ino));
+  }
+
   void addList(const char* name) {
     Result<fs::Listing> listing = fs::Listing::open(folder_, name, name);
     noteShortage(static_cast<bool>(listing));
@@ -63,7 +70,7 @@ class Description {
 };
 
 // False if it is to be left out, or has gone.
-bool describe(Description& device, std::string_view name, bool all) {
+bool describe(Description& device, std::string_view name, bool all, bool details) {
   const bool isLoop = startsWith(name, "loop");
   const bool isPartition = device.addFile("partition");
   const bool isUnused =
@@ -71,16 +78,27 @@ bool describe(Description& device, std::string_view name, bool all) {
   if ((isUnused && !all) || !device.addFile("dev") || !device.addFile("size")) return false;
   device.addFile("ro");
   device.addList("holders");
+  if (details) {
+    device.addInode();
+    device.addFile("stat");
+    if (!isPartition) {
+      for (const char* file : {"diskseq", "queue/rotational"}) device.addFile(file);
+    }
+  }
   if (isPartition || isLoop) return true;
   device.addList("slaves");
   if (startsWith(name, "dm-")) {
     device.addFile("dm/name");
     device.addFile("dm/uuid");
   } else if (!startsWith(name, "md") || !device.addFile("md/level")) {
-    for (const char* file : {"removable", "device/type", "device/model"}) device.addFile(file);
+    for (const char* file : {"removable", "device/model"}) device.addFile(file);
+    if (details) device.addFile("device/vendor");
+    const bool isScsi = device.addFile("device/type");
     for (const char* file : {"device/serial", "serial", "device/vpd_pg80"}) {
-      if (device.addFile(file)) break;
+      if (device.addFile(file)) return true;
     }
+    // That of the USB device, if it is on one.
+    if (isScsi) device.addFile("device/../../../../serial");
   }
   return true;
 }
@@ -98,7 +116,7 @@ Result<uint64_t> sizeOfDevice(dev_t device) {
   return uint64_t{std::strtoull(sectors->c_str(), nullptr, 10) * 512};
 }
 
-Result<std::string> describeDevices(bool all) {
+Result<std::string> describeDevices(bool all, bool details) {
   const std::string top = "/sys/class/block";
   Result<fs::Listing> devices = fs::Listing::open(AT_FDCWD, ownPath(top).c_str(), top);
   if (!devices) return devices.failure();
@@ -110,7 +128,7 @@ Result<std::string> describeDevices(bool all) {
     const size_t start = text.size();
     (text += name) += '\0';
     Description device(folder.get(), text);
-    const bool isListed = describe(device, name, all);
+    const bool isListed = describe(device, name, all, details);
     if (device.shortage != 0) return Failure{device.shortage, "open", top + "/" + name};
     char link[PATH_MAX];
     const ssize_t length = isListed ? readlinkat(devices->fd(), name, link, sizeof link) : -1;
@@ -125,10 +143,10 @@ Result<std::string> describeDevices(bool all) {
 }
 
 Result<Fd> openUevents() {
-  constexpr uint32_t kFromKernel = 1;
+  constexpr uint32_t kFromKernel = 1, kFromUdev = 2;
   Fd fd(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT));
   if (!fd) return lastFailure("socket");
-  const sockaddr_nl address{AF_NETLINK, 0, 0, kFromKernel};
+  const sockaddr_nl address{AF_NETLINK, 0, 0, kFromKernel | kFromUdev};
   if (bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0) {
     return lastFailure("bind");
   }

@@ -140,6 +140,7 @@ const PREDICTABLE = {
   EISDIR: [21, 'Is a directory'],
   EINVAL: [22, 'Invalid argument'],
   ENOTEMPTY: [39, 'Directory not empty'],
+  ESTALE: [116, 'Stale file handle'],
 } as const;
 
 /** The error of a syscall that is not made, because a check has shown that it would fail. */

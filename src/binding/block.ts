@@ -21,7 +21,8 @@ export type Signature = Partial<
     | 'SBBADCSUM'
     | 'PTTYPE'
     | 'PART_ENTRY_UUID'
-    | 'PART_ENTRY_NAME',
+    | 'PART_ENTRY_NAME'
+    | 'PART_ENTRY_TYPE',
     string
   >
 >;
@@ -38,7 +39,7 @@ export interface Held {
 }
 
 /** As native/block/devices.h says. */
-export const describeDevices: NativeCall<{ all: boolean }, string> = {
+export const describeDevices: NativeCall<{ all: boolean; details: boolean }, string> = {
   name: 'describeDevices',
   staysOutside: true,
 };
@@ -65,6 +66,11 @@ export const detachLoop: PathCall<{ file: string; isBound: boolean }> = { name: 
 export const resizeLoop: PathCall<object, Growth> = { name: 'resizeLoop' };
 /** Gives the start that an entry's `identity` has if it is the file of this loop device. */
 export const identifyLoopFile: PathCall<object, string> = { name: 'identifyLoopFile' };
+
+/** As native/block/eject.h says. */
+export const lockDisk: PathCall<object, Held> = { name: 'lockDisk' };
+export const requireUnlockedDisk: PathCall<object> = { name: 'requireUnlockedDisk' };
+export const removeDisk: PathCall<{ held: Held }> = { name: 'removeDisk' };
 
 export const growFilesystem: PathCall<
   { mountId: number; method: number; device: string; apply: boolean; fstype: string },

@@ -2,12 +2,12 @@
 
 import { boolean, callFields, optional, readFields } from '../base/fields.js';
 import { type CallOptions, Deadline } from '../base/limits.js';
-import { describeDevices } from '../binding/block.js';
-import { call } from '../binding/call.js';
 import { hostOf } from '../host/host.js';
+import { type DeviceDetails, readDetails } from './details.js';
+import { type Attributes, diskNameOf, type Listing, readListing } from './listing.js';
 
 /** A disk, a partition, or a device that is built on others. Names are those that lsblk shows. */
-export interface BlockDevice {
+export interface BlockDevice extends Partial<DeviceDetails> {
   /** Such as `sda1`; for device-mapper its own name, such as `vg-root`. */
   name: string;
   /** Such as `sda1` or `dm-0`. */
@@ -33,10 +33,15 @@ export interface BlockDevice {
   backingFile?: string;
 }
 
+/** A block device that was listed with `details`. */
+export type DetailedDevice = BlockDevice & DeviceDetails;
+
 /** The options of `listDevices`. */
 export interface ListDevicesOptions extends CallOptions {
   /** Also loop devices that are not attached, and RAM disks. */
   all?: boolean | undefined;
+  /** Also what each holds, and where that is mounted. */
+  details?: boolean | undefined;
 }
 
 // By the way to it in /sys/devices. The first that fits counts.
@@ -52,8 +57,6 @@ const TRANSPORTS = Object.entries({
 });
 const SCSI_TYPES: Record<string, string> = { 4: 'worm', 5: 'rom', 7: 'mo-disk' };
 
-type Attributes = Map<string, string>;
-
 function typeOf(name: string, attributes: Attributes): string {
   if (attributes.has('partition')) return 'part';
   if (name.startsWith('loop')) return 'loop';
@@ -65,32 +68,14 @@ function typeOf(name: string, attributes: Attributes): string {
   return SCSI_TYPES[attributes.get('device/type') ?? ''] ?? 'disk';
 }
 
-function parse(text: string): Map<string, Attributes> {
-  const devices = new Map<string, Attributes>();
-  for (const record of text.split('\0\0').slice(0, -1)) {
-    const [name = '', ...words] = record.split('\0');
-    const attributes: Attributes = new Map();
-    for (const word of words) {
-      const equals = word.indexOf('=');
-      attributes.set(word.slice(0, equals), word.slice(equals + 1));
-    }
-    devices.set(name, attributes);
-  }
-  return devices;
-}
-
-function toDevice(
-  kernelName: string,
-  all: Map<string, Attributes>,
-  limits: CallOptions,
-): BlockDevice {
+function toDevice(kernelName: string, all: Listing, limits: CallOptions): BlockDevice {
   const attributes = all.get(kernelName) as Attributes;
   const get = (key: string): string => attributes.get(key) ?? '';
   const nameOf = (one: string): string => all.get(one)?.get('dm/name') ?? one.replaceAll('!', '/');
   const namesIn = (key: string): string[] =>
     attributes.get(key)?.split('/').map(nameOf).sort() ?? [];
   const name = nameOf(kernelName);
-  const disk = attributes.has('partition') ? get('link').split('/').at(-2) : undefined;
+  const disk = diskNameOf(attributes);
   const device: BlockDevice = {
     name,
     kernelName,
@@ -103,11 +88,13 @@ function toDevice(
     slaves: namesIn('slaves'),
     holders: namesIn('holders'),
   };
+  const transport = TRANSPORTS.find(([, way]) => way.test(get('link')))?.[0];
+  const usbSerial = transport === 'usb' ? get('device/../../../../serial') : '';
   const known = {
     parent: disk ? nameOf(disk) : device.type === 'part' ? device.slaves[0] : undefined,
-    transport: TRANSPORTS.find(([, way]) => way.test(get('link')))?.[0],
+    transport,
     model: get('device/model').trim(),
-    serial: (get('device/serial') || get('serial') || get('device/vpd_pg80')).trim(),
+    serial: (get('device/serial') || get('serial') || get('device/vpd_pg80') || usbSerial).trim(),
     backingFile: hostOf(limits).fromKernel(get('loop/backing_file')),
   };
   for (const [key, value] of Object.entries(known))
@@ -115,18 +102,26 @@ function toDevice(
   return device;
 }
 
-/** Lists the block devices, in the order of their numbers. It opens none of them. */
+/**
+ * Lists the block devices, in the order of their numbers. It opens none of them, unless `details`
+ * is set; then it reads each one that is new, or has been written since it was last read.
+ */
+export function listDevices(
+  options: ListDevicesOptions & { details: true },
+): Promise<DetailedDevice[]>;
+export function listDevices(options?: ListDevicesOptions): Promise<BlockDevice[]>;
 export async function listDevices(options: ListDevicesOptions = {}): Promise<BlockDevice[]> {
-  const { all = false } = readFields<ListDevicesOptions>(options, {
+  const { all = false, details = false } = readFields<ListDevicesOptions>(options, {
     all: optional(boolean),
+    details: optional(boolean),
     ...callFields,
   });
   const limits = new Deadline(options);
-  const placement = { what: 'listing the block devices', lane: 'block devices' };
-  const found = parse(await call(describeDevices, { all }, placement, limits));
+  const found = await readListing({ all, details }, limits);
+  const more = details ? await readDetails(found, limits) : undefined;
   const order = ({ device }: BlockDevice): number =>
     Number.parseInt(device, 10) * 2 ** 20 + Number(device.slice(device.indexOf(':') + 1));
-  return Array.from(found.keys(), (name) => toDevice(name, found, limits)).sort(
-    (a, b) => order(a) - order(b),
-  );
+  return Array.from(found.keys(), (name) =>
+    Object.assign(toDevice(name, found, limits), more?.get(name)),
+  ).sort((a, b) => order(a) - order(b));
 }

@@ -14,6 +14,7 @@ import type { MountEntry } from '../host/mountinfo.js';
 import { hasSysAdmin } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
 import { POOLED_TYPES, superblockDirectoryOf } from '../mount/types/traits.js';
+import { inLaneOf, readSignature, type Volume } from './signatures.js';
 
 export const TAGS = {
   UUID: 'UUID',
@@ -40,36 +41,7 @@ export interface LoopOptions {
   sizeLimit: number;
 }
 
-/** A block device, or a part of a file that needs a loop device. */
-export interface Volume {
-  path: string;
-  /** `major:minor`, for a block device that is mounted as it is. */
-  device?: string | undefined;
-  image?: (native.Image & { identity: string }) | undefined;
-}
-
-/** For a path request: a dead disk must not hold up everything else in /dev. */
-export function inLaneOf(device: string | undefined): { queue?(): { lane: string } } {
-  return device ? { queue: () => ({ lane: `block ${device}` }) } : {};
-}
-
-export async function readSignature(
-  volume: Volume,
-  limits: CallOptions,
-): Promise<native.Signature> {
-  const { offset, sizeLimit } = volume.image ?? {};
-  const { value } = await atPath(
-    volume.path,
-    {
-      call: native.readSignature,
-      doing: 'identifying',
-      args: () => ({ offset, sizeLimit }),
-      ...inLaneOf(volume.device),
-    },
-    limits,
-  );
-  return value;
-}
+export { inLaneOf, readSignature, type Volume };
 
 export function sysfs(device: string, attribute: string): string | undefined {
   return readKernelFile(`/sys/dev/block/${device}/${attribute}`)?.replace(/\n$/, '');
@@ -148,13 +120,16 @@ export async function devicesOf(entry: MountEntry, limits: CallOptions): Promise
   return members?.flatMap((name) => deviceNamed(name).device ?? []) ?? [device];
 }
 
-function carries(signature: native.Signature | undefined, { name, value }: Tag): boolean {
+export function carries(signature: native.Signature | undefined, { name, value }: Tag): boolean {
   const key = TAGS[name];
   const found = key && signature?.[key];
   return name.endsWith('UUID') ? found?.toLowerCase() === value.toLowerCase() : found === value;
 }
 
-async function udevLink({ name, value }: Tag, limits: CallOptions): Promise<Entry | undefined> {
+export async function udevLink(
+  { name, value }: Tag,
+  limits: CallOptions,
+): Promise<Entry | undefined> {
   const encoded = value.replace(/[^\w#+.:=@\u0080-\udc7f\udd00-\uffff-]/g, (character) =>
     [...pathToBytes(character)].map((byte) => `\\x${byte.toString(16).padStart(2, '0')}`).join(''),
   );
@@ -176,9 +151,11 @@ async function deviceCarries(
   return signature && carries(signature, tag);
 }
 
+export type Candidate = Volume & { signature: native.Signature };
+
 async function scanFor(tag: Tag, limits: CallOptions): Promise<Volume> {
   let obstacle: SystemError | undefined;
-  const look = async (name: string): Promise<(Volume & { signature: native.Signature })[]> => {
+  const look = async (name: string): Promise<Candidate[]> => {
     const volume = deviceNamed(name);
     // What has holders is a part of a RAID or multipath device, which carries the same tag.
     const isPart = listKernelDirectory(`/sys/class/block/${name}/holders`).length > 0;
@@ -193,6 +170,15 @@ async function scanFor(tag: Tag, limits: CallOptions): Promise<Volume> {
     }
   };
   const found = (await Promise.all(listKernelDirectory('/sys/class/block').map(look))).flat();
+  return chooseByTag(tag, found, obstacle);
+}
+
+/** The one device among those `found` with a tag. `obstacle` is why another could not be read. */
+export function chooseByTag(
+  tag: Tag,
+  found: Candidate[],
+  obstacle: SystemError | undefined,
+): Volume {
   const [first] = found;
   const text = `${tag.name}=${tag.value}`;
   if (!first) {

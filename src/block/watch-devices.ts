@@ -1,12 +1,14 @@
 // Block devices that come, go and change.
 
 import { EventStream } from '../base/event-stream.js';
-import { callFields, readFields } from '../base/fields.js';
+import { boolean, callFields, optional, readFields } from '../base/fields.js';
 import { type CallOptions, onLimit, repeat } from '../base/limits.js';
 import { netEvents } from '../base/net-events.js';
 import { serialize, serializeShared } from '../base/serialize.js';
 import { monitorDevices } from '../binding/block.js';
 import { onHostClose } from '../binding/call.js';
+import { mountsOf } from '../host/host.js';
+import { monitorMounts } from '../host/monitor.js';
 import { inUserNamespace } from '../host/privilege.js';
 import { type BlockDevice, listDevices } from './devices.js';
 
@@ -26,6 +28,12 @@ export interface DeviceWatcherEvents {
   close: [];
 }
 
+/** The options of `watchDevices`. */
+export interface WatchDevicesOptions extends CallOptions {
+  /** As for `listDevices`. A new filesystem or mount is then a change, and other `usage` is not. */
+  details?: boolean | undefined;
+}
+
 type Listing = Map<string, BlockDevice>;
 
 const POLL_MS = 1000;
@@ -41,8 +49,12 @@ function keyOf({ device, kernelName, serial }: BlockDevice): string {
   return `${device} ${kernelName} ${serial}`;
 }
 
-async function list(limits: CallOptions): Promise<Listing> {
+async function list(limits: WatchDevicesOptions): Promise<Listing> {
   return new Map((await listDevices(limits)).map((device) => [keyOf(device), device]));
+}
+
+function withoutUsage(device: BlockDevice): string {
+  return JSON.stringify(device, (key, value: unknown) => (key === 'usage' ? undefined : value));
 }
 
 /** Removals come first. */
@@ -52,7 +64,7 @@ function difference(before: Listing, after: Listing): DeviceEvent[] | undefined 
   for (const [key, device] of after) {
     const previous = before.get(key);
     if (!previous) events.push({ type: 'added', device });
-    else if (JSON.stringify(previous) !== JSON.stringify(device))
+    else if (withoutUsage(previous) !== withoutUsage(device))
       events.push({ type: 'changed', device, previous });
   }
   return events.length > 0 ? structuredClone(events) : undefined;
@@ -65,19 +77,19 @@ function difference(before: Listing, after: Listing): DeviceEvent[] | undefined 
 export class DeviceWatcher extends EventStream<DeviceEvent[], DeviceWatcherEvents> {
   readonly #stops: (() => void)[] = [];
   readonly #ended = new AbortController();
-  readonly #limits: CallOptions;
+  readonly #limits: WatchDevicesOptions;
   #latest: Listing = new Map();
 
-  private constructor({ timeoutMs, host }: CallOptions) {
+  private constructor({ timeoutMs, host, details }: WatchDevicesOptions) {
     super({
       event: 'events',
       merge: (batches) => netEvents<'device', BlockDevice>(batches, 'device', keyOf),
     });
-    this.#limits = { signal: this.#ended.signal, timeoutMs, host };
+    this.#limits = { signal: this.#ended.signal, timeoutMs, host, details };
   }
 
   /** @internal */
-  static async open(options: CallOptions): Promise<DeviceWatcher> {
+  static async open(options: WatchDevicesOptions): Promise<DeviceWatcher> {
     const watcher = new DeviceWatcher(options);
     const close = (): Promise<void> => watcher.close();
     // Armed first, so that nothing falls between the listing and the events.
@@ -86,6 +98,7 @@ export class DeviceWatcher extends EventStream<DeviceEvent[], DeviceWatcherEvent
       onHostClose(options, close),
     );
     try {
+      if (options.details) watcher.#watchContents();
       await serialize(watcher, async () => {
         watcher.#latest = await list(options);
       });
@@ -108,6 +121,19 @@ export class DeviceWatcher extends EventStream<DeviceEvent[], DeviceWatcherEvent
     for (const stop of this.#stops.splice(0)) stop();
   }
 
+  #watchContents(): void {
+    const read = (): void => this.#readSoon();
+    // Without udev a new filesystem has no uevent. Only a disk that was written is read again.
+    this.#stops.push(repeat(POLL_MS, read));
+    this.#stops.push(
+      monitorMounts(mountsOf(this.#limits), {
+        onChanges: read,
+        onError: read,
+        watched: () => () => [],
+      }),
+    );
+  }
+
   #readSoon(): void {
     void serializeShared(this, () => this.#read());
   }
@@ -128,6 +154,8 @@ export class DeviceWatcher extends EventStream<DeviceEvent[], DeviceWatcherEvent
 }
 
 /** Watches the block devices, through the kernel's uevents. It keeps the process alive until closed. */
-export async function watchDevices(options: CallOptions = {}): Promise<DeviceWatcher> {
-  return DeviceWatcher.open(readFields(options, callFields));
+export async function watchDevices(options: WatchDevicesOptions = {}): Promise<DeviceWatcher> {
+  return DeviceWatcher.open(
+    readFields<WatchDevicesOptions>(options, { details: optional(boolean), ...callFields }),
+  );
 }

@@ -261,8 +261,10 @@ class Agent {
       : '';
     const paused = states.filter((state) => state.paused).length;
     const skipped = states.filter((state) => state.unsupported).length;
+    const waiting = states.filter((state) => state.status === 'waiting').length;
     const summary = [
       problems.join(', ') || 'converged',
+      waiting > 0 && `${waiting} waiting`,
       skipped > 0 && `${skipped} skipped as unsupported`,
       paused > 0 && `${paused} paused`,
     ]

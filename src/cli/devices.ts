@@ -26,11 +26,22 @@ function describe(contents: Contents): string {
   return label ? `${kind} "${label}"` : kind;
 }
 
+function describeDetails({ filesystem, readError, mounts = [] }: BlockDevice): string[] {
+  const usage = mounts.find((one) => one.usage)?.usage;
+  return [
+    readError ? `unknown (${readError})` : (filesystem?.type ?? ''),
+    filesystem?.label ?? '',
+    usage ? formatSize(usage.availableBytes) : '',
+    mounts.map(({ target }) => target).join(','),
+  ];
+}
+
 export const command: Command = {
   operands: '',
   arity: [0, 0],
   flags: {
     all: { help: 'also loop devices that are not attached, and RAM disks' },
+    details: { help: 'also the filesystem of each, and where it is mounted' },
     identify: { help: 'read each device, and say what it holds' },
     timeout: { value: 'TIME', help: 'how long to look (30s)' },
     ...hostFlags,
@@ -38,11 +49,14 @@ export const command: Command = {
   async run(invocation) {
     const options = callOptions(invocation);
     const reads = invocation.has('identify');
+    const details = invocation.has('details');
     const devices = await Promise.all(
-      (await listDevices({ ...options, all: invocation.has('all') })).map(async (device) => ({
-        ...device,
-        contents: reads ? await contentsOf(device, options) : undefined,
-      })),
+      (await listDevices({ ...options, all: invocation.has('all'), details })).map(
+        async (device) => ({
+          ...device,
+          contents: reads ? await contentsOf(device, options) : undefined,
+        }),
+      ),
     );
     if (invocation.json) {
       printJson(devices);
@@ -54,13 +68,23 @@ export const command: Command = {
       one.type,
       formatSize(one.sizeBytes),
       one.readOnly ? 'ro' : 'rw',
+      ...(details ? describeDetails(one) : []),
       ...(one.contents ? [describe(one.contents)] : []),
       one.backingFile ??
         one.parent ??
         (one.slaves.join(',') || [one.transport, one.model].filter(Boolean).join(' ')),
     ]);
     printTable([
-      ['PATH', 'DEVICE', 'TYPE', 'SIZE', 'MODE', ...(reads ? ['HOLDS'] : []), 'ON'],
+      [
+        'PATH',
+        'DEVICE',
+        'TYPE',
+        'SIZE',
+        'MODE',
+        ...(details ? ['FSTYPE', 'LABEL', 'FREE', 'MOUNTED'] : []),
+        ...(reads ? ['HOLDS'] : []),
+        'ON',
+      ],
       ...rows,
     ]);
     return EXIT.ok;

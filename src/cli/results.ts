@@ -18,6 +18,7 @@ const COLOUR_OF: Record<StateResult['status'], Colour> = {
   unchanged: 'dim',
   changed: 'green',
   'would-change': 'cyan',
+  waiting: 'cyan',
   skipped: 'yellow',
   failed: 'red',
 };

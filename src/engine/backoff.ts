@@ -59,6 +59,7 @@ export class Backoff {
     }
     if (status === 'skipped') return;
     this.#failuresInRow = 0;
+    if (status === 'waiting') this.#repairsInRow = 0;
     this.#idleLooks = status !== 'changed' && isRapid ? this.#idleLooks + 1 : 0;
     if (this.#idleLooks >= IDLE_LOOKS) this.quietUntil = time + IDLE_LOOK_GAP_MS;
     if (status === 'changed' && isRepair)

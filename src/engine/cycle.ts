@@ -70,6 +70,7 @@ export class Cycle {
   /** What the step at work has done so far. */
   #partial: Change[] = [];
   #hasActed = false;
+  #isWaiting = false;
   /** Under `keep`, stops its steps. */
   #interruption: AbortController | undefined;
   #isActing = false;
@@ -187,6 +188,8 @@ export class Cycle {
         });
       }
       result.comment = result.error.message;
+    } else if (this.#isWaiting && !(this.context.dryRun && this.steps.length > 0)) {
+      result.status = 'waiting';
     } else if (this.steps.length > 0) {
       result.status = this.context.dryRun ? 'would-change' : 'changed';
     }
@@ -237,6 +240,7 @@ export class Cycle {
     this.#stopIfEnded();
     const { definition, wanted, kind } = this.node.state;
     const planned = definition.plan(wanted, observed, this.context);
+    this.#isWaiting = !!(planned as Plan | undefined)?.isWaiting;
     if (Array.isArray(planned)) return { steps: planned };
     if (!Array.isArray(planned?.steps)) {
       const message = `the plan of ${kind} must return a list of steps, or { steps }`;

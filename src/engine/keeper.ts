@@ -1,3 +1,4 @@
+import type { EventEmitter } from 'node:events';
 import { HostStateError } from '../base/errors.js';
 import { EventStream } from '../base/event-stream.js';
 import {
@@ -25,7 +26,7 @@ import { listOfStates, type RunContext, type State, type StateRef, stateRefs } f
 
 /** How a keeper's states are doing. */
 export interface KeeperStatus {
-  /** Every state was as declared at its last look. */
+  /** Every state was as declared at its last look, or was waiting. */
   converged: boolean;
   paused: boolean;
   states: KeptStatus[];
@@ -39,6 +40,8 @@ export interface KeeperEvents {
   flapping: StateResult;
   /** True when the keeper begins to change the host, and false when it has stopped. */
   acting: boolean;
+  /** `status()`, whenever it differs in more than the time until a retry. */
+  status: KeeperStatus;
 }
 
 export interface KeeperSettings extends BackoffSettings {
@@ -71,6 +74,7 @@ export interface KeeperHost {
 
 // Past this, a consumer that lags gets only the last result of each state.
 const MAX_QUEUED = 1000;
+const FLAP_CHECK_MS = 1000;
 
 function lastOfEachState(results: StateResult[]): StateResult[] {
   if (results.length <= MAX_QUEUED) return results;
@@ -95,6 +99,10 @@ export class Keeper extends EventStream<
   /** The lists that wait for their turn. */
   readonly #coming = new Set<readonly State[]>();
   readonly #leaveHost: () => void;
+  /** The status that its listeners know. */
+  #told: string | undefined;
+  #isStatusDue = false;
+  #flapTimer: NodeJS.Timeout | undefined;
 
   private constructor(settings: Settings & KeeperSettings, host: KeeperHost) {
     super({ event: 'result', merge: lastOfEachState, listenerFailure: 'warning' });
@@ -119,6 +127,10 @@ export class Keeper extends EventStream<
           this.push(result);
         }),
       onFlapping: (result) => setImmediate(() => this.deliver('flapping', result)),
+      onUpdate: () => this.#tellStatusSoon(),
+    });
+    (this as EventEmitter).on('newListener', (event) => {
+      if (event === 'status' && this.listenerCount('status') === 0) this.#takeNewStatus();
     });
     this.#leaveHost = host.onClose(() => this.close());
     this.#stopTimers = [
@@ -239,12 +251,14 @@ export class Keeper extends EventStream<
   /** @internal Undoes only `pause()` without an id. */
   resumeUnnamed(): void {
     this.#pauses.isAllPaused = false;
+    this.#tellStatusSoon();
     for (const record of this.#reconciler.records) this.#reconciler.hint(record);
   }
 
   /** @internal Lets the changes that are under way end, starts no more, and undoes nothing. */
   protected async stop(): Promise<void> {
     for (const stop of this.#stopTimers) stop();
+    clearTimeout(this.#flapTimer);
     const cycles = this.#reconciler.stop();
     await new Promise<void>((resolve) => {
       this.#onActsEnded = resolve;
@@ -314,6 +328,29 @@ export class Keeper extends EventStream<
     const nearest = states.find(({ name }) => name === id)?.id ?? nearestWord(id, ids);
     const help = nearest ? `; did you mean "${nearest}"?` : '';
     throw invalidField('id', `"${id}" is not among the states${help}`);
+  }
+
+  #takeNewStatus(): KeeperStatus | undefined {
+    const status = this.status();
+    const before = this.#told;
+    this.#told = JSON.stringify(status, (key, value: unknown) =>
+      key === 'retryInMs' || typeof value === 'bigint' ? undefined : value,
+    );
+    clearTimeout(this.#flapTimer);
+    // Flapping ends with time alone.
+    if (status.states.some(({ flapping }) => flapping))
+      this.#flapTimer = setTimeout(() => this.#tellStatusSoon(), FLAP_CHECK_MS).unref();
+    return this.#told === before ? undefined : status;
+  }
+
+  #tellStatusSoon(): void {
+    if (this.#isStatusDue || this.listenerCount('status') === 0) return;
+    this.#isStatusDue = true;
+    setImmediate(() => {
+      this.#isStatusDue = false;
+      const status = this.isClosed ? undefined : this.#takeNewStatus();
+      if (status) this.deliver('status', status);
+    });
   }
 
   // `acting` is of no use once the change has been made, so it is not put off.

@@ -2,7 +2,7 @@
 import type { KeeperStatus } from './keeper.js';
 import type { KeptStatus } from './record.js';
 
-const STATUSES = ['ok', 'drifted', 'failed', 'skipped', 'pending'] as const;
+const STATUSES = ['ok', 'waiting', 'drifted', 'failed', 'skipped', 'pending'] as const;
 
 function statusOf({ status }: KeptStatus): (typeof STATUSES)[number] {
   if (status === 'changed' || status === 'unchanged') return 'ok';

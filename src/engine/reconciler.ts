@@ -24,6 +24,8 @@ export interface ReconcilerOwner {
   onDropped(): void;
   onNews(result: StateResult): void;
   onFlapping(result: StateResult): void;
+  /** The status of some state may be about to change. */
+  onUpdate(): void;
 }
 
 export class Reconciler {
@@ -139,6 +141,7 @@ export class Reconciler {
 
   /** Brings each state in line with the pauses: it stops if one has begun, and is checked if one has ended. */
   applyPauses(): void {
+    this.owner.onUpdate();
     const { records } = this;
     const { pauses } = this.owner;
     const paused = pauses.assign(records.map(({ node }) => node));
@@ -220,6 +223,7 @@ export class Reconciler {
   }
 
   #follow({ reordered, withOtherNeeds }: GraphChange): void {
+    this.owner.onUpdate();
     this.#runner.reorder(reordered);
     for (const node of withOtherNeeds) this.#markWithRequisites(this.#runner.mainTask(node));
     this.#runner.pumpSoon();
@@ -323,7 +327,8 @@ export class Reconciler {
     const { backoff, reported, heldBack } = record;
     const time = now();
     const wasFlapping = backoff.isFlapping(time);
-    const isDeclared = !record.hasConverged || record.followsChange;
+    const hasWaited = record.last?.result.status === 'waiting';
+    const isDeclared = !record.hasConverged || record.followsChange || hasWaited;
     const isRepair = !isDeclared && !reported;
     record.followsChange = false;
     if (isDeclared && result.status === 'changed') this.#passOnChange(record);
@@ -340,6 +345,7 @@ export class Reconciler {
       );
       if (!wasFlapping) this.owner.onFlapping(result);
     }
+    this.owner.onUpdate();
     if (record.pass) record.reported = mergeResults(reported, result);
     if (record.isNews(result)) {
       record.news = result;

@@ -35,7 +35,7 @@ export interface KeptStatus {
 
 /** Whether a state leaves nothing to be done. */
 export function isConverged({ status, unsupported }: KeptStatus): boolean {
-  return status === 'unchanged' || status === 'changed' || unsupported === true;
+  return ['unchanged', 'changed', 'waiting'].includes(status) || unsupported === true;
 }
 
 /** A watch that is armed or being armed. It gives the function that disarms it. */
@@ -92,6 +92,8 @@ export class StateRecord extends Task {
     const last = this.last?.result;
     if (!last || status === 'changed' || status === 'failed') return true;
     if (warnings.some((warning) => !this.news?.warnings.includes(warning))) return true;
+    if (status === 'waiting')
+      return changes.length > 0 || last.status !== status || last.comment !== comment;
     if (status === 'unchanged') return last.status !== 'unchanged' && last.status !== 'changed';
     const told = JSON.stringify([last.status, last.comment, last.changes]);
     return told !== JSON.stringify([status, comment, changes]);

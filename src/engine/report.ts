@@ -44,6 +44,7 @@ export type StateResult =
   | ResultFields<'unchanged'>
   | ResultFields<'changed'>
   | ResultFields<'would-change'>
+  | ResultFields<'waiting'>
   | ResultWithError<'skipped'>
   | ResultWithError<'failed'>;
 
@@ -63,7 +64,7 @@ export interface Outcome {
   result: StateResult;
   /** What it threw. */
   error?: unknown;
-  /** For a state that was skipped, the failure at the start of the chain. */
+  /** For a state that was skipped or waits, the result at the start of the chain. */
   cause?: StateResult | undefined;
 }
 
@@ -108,7 +109,7 @@ export function hasChanged({ status, changes }: StateResult): boolean {
 }
 
 export function hasSucceeded({ status }: StateResult): boolean {
-  return status !== 'failed' && status !== 'skipped';
+  return status !== 'failed' && status !== 'skipped' && status !== 'waiting';
 }
 
 const NOT_RUN = /^ERR_(REQUISITE_FAILED|UNSUPPORTED_STATE|ABORTED|PAUSED)$/;

@@ -12,11 +12,26 @@ export function skipped(node: Node, code: string, message: string): Outcome {
 }
 
 function blockedBy(node: Node, { result, cause = result }: Outcome): Outcome {
+  if (cause.status === 'waiting') {
+    const comment = `it needs "${cause.id}", which is waiting: ${cause.comment}`;
+    return { result: resultOf(node.state, 'waiting', comment), cause };
+  }
   const ending = cause.status === 'failed' ? 'failed' : 'was skipped';
   const chain =
     cause === result ? `which ${ending}` : `which was skipped as "${cause.id}" ${ending}`;
   const message = `it needs "${result.id}", ${chain}: ${cause.comment.split('\n', 1)[0]}`;
   return { ...skipped(node, 'ERR_REQUISITE_FAILED', message), cause };
+}
+
+/** A requisite that does not hold. One that only waits must not hide one that failed. */
+function obstacleOf(node: Node, lastOf: LastOf): Outcome | undefined {
+  let waiting: Outcome | undefined;
+  for (const { from, kind } of node.before) {
+    const last = kind === 'needs' ? lastOf(from) : undefined;
+    if (last?.result.status === 'waiting') waiting ??= last;
+    else if (last && !hasSucceeded(last.result)) return last;
+  }
+  return waiting;
 }
 
 /** The outcome of a state that is not to run. */
@@ -28,10 +43,8 @@ export function checkRequisites(
 ): Outcome | undefined {
   const { state } = node;
   if (state.skip !== undefined) return skipped(node, 'ERR_UNSUPPORTED_STATE', state.skip);
-  for (const { from, kind } of node.before) {
-    const last = kind === 'needs' ? lastOf(from) : undefined;
-    if (last && !hasSucceeded(last.result)) return blockedBy(node, last);
-  }
+  const obstacle = obstacleOf(node, lastOf);
+  if (obstacle) return blockedBy(node, obstacle);
   try {
     graph.refuseLateContradiction(node);
   } catch (error) {
@@ -54,8 +67,10 @@ export function checkRequisites(
   if (requiresAny?.[0] && requiresAny.every(failureOf)) {
     return blockedBy(node, failureOf(requiresAny[0]) as Outcome);
   }
-  if (onFail?.length && !onFail.some(failureOf)) return notRun('nothing it waits for failed');
-  if (onFailAll?.length && !onFailAll.every(failureOf))
+  const hasFailed = (ref: StateRef): boolean =>
+    (failureOf(ref)?.result.status ?? 'waiting') !== 'waiting';
+  if (onFail?.length && !onFail.some(hasFailed)) return notRun('nothing it waits for failed');
+  if (onFailAll?.length && !onFailAll.every(hasFailed))
     return notRun('not all it waits for failed');
   const hasFired = (ref: StateRef): boolean => !!fired?.has(keyOf(ref));
   if (onChanges?.length && !onChanges.some(hasFired)) return notRun('nothing it waits for changed');

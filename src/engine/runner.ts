@@ -44,6 +44,11 @@ function phaseOf({ cycle, dirty, blocker, refreshing, revisits, isDropped }: Tas
   return refreshing ? 'resolving' : 'queued';
 }
 
+/** What the states that need it can tell of a result. */
+function standingOf(result: StateResult): boolean | 'waiting' {
+  return result.status === 'waiting' ? 'waiting' : hasSucceeded(result);
+}
+
 export class Runner<T extends Task> {
   /** Dropped, but still at their steps. */
   readonly #leaving = new Set<Task>();
@@ -353,7 +358,7 @@ export class Runner<T extends Task> {
     } else {
       if (outcome !== carried) outcome.result = mergeResults(carried?.result, outcome.result);
       const succeeded = hasSucceeded(outcome.result);
-      const turned = last && hasSucceeded(last.result) !== succeeded;
+      const turned = last && standingOf(last.result) !== standingOf(outcome.result);
       if (this.session.supervisor ? turned || changed : turned && succeeded) {
         for (const { to, kind } of node.after) if (kind !== 'follows') this.mark(this.#taskOf(to));
       }

@@ -56,6 +56,8 @@ export interface Plan<S extends Step = Step> {
   warnings?: string[];
   /** What comes next depends on how these steps end, so the plan after them is acted on too. */
   isPartial?: boolean;
+  /** It can't hold until something comes, which is no failure. It, and the states that need it, are `waiting`. */
+  isWaiting?: boolean;
 }
 
 /** A state, or the id of one. */
@@ -151,6 +153,8 @@ export interface WatchContext extends RunContext {
   readonly probeIntervalMs: number;
   /** Says that the state may have drifted. It is only a hint to look again. */
   hint(): void;
+  /** As `hint`, for when what made the state fail may have ended: it does not wait for its next retry. */
+  wake(): void;
   /** While `condition` holds, the full pass leaves the state out. Hints still count. */
   skipFullPassWhile(condition: () => boolean): void;
 }

@@ -37,6 +37,10 @@ export class Watches {
       {
         probeIntervalMs,
         hint: () => this.hint(record),
+        wake: () => {
+          record.resetBackoff();
+          this.hint(record);
+        },
         skipFullPassWhile(condition: () => boolean) {
           record.fullPassSkips = [...(record.fullPassSkips ?? []), condition];
         },

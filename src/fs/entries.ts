@@ -1,7 +1,7 @@
 // Looking at and changing directory entries. Paths are absolute and clean.
 
 import { hasCode, ignoring } from '../base/errors.js';
-import { type CallOptions, Deadline } from '../base/limits.js';
+import { type CallOptions, Deadline, now } from '../base/limits.js';
 import { parentOf } from '../base/paths.js';
 import { call } from '../binding/call.js';
 import type { NativeStatus } from '../binding/fs.js';
@@ -10,6 +10,8 @@ import { atPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { laneApart } from '../host/lanes.js';
+import { hasLostDevice, lostDeviceError } from '../host/lost-device.js';
+import type { Mount } from '../host/table.js';
 import { isPlaceholder, isRemote } from '../mount/types/traits.js';
 import { changeAt, type Reporting } from './change.js';
 import { whenNotWritten } from './writers.js';
@@ -73,7 +75,15 @@ interface InspectMode {
   contents?: Uint8Array | undefined;
 }
 
-/** What is at `path`. A network filesystem's server is asked, so a stale mount rejects. */
+// Many looks on one disk share one question to sysfs.
+const DEVICE_TRUSTED_MS = 5;
+
+/** The table that named `mount` may have been behind. */
+async function refuseLostMount(path: string, mount: Mount, limits: CallOptions): Promise<void> {
+  if ((await mountsOf(limits).one(path))?.key === mount.key) throw lostDeviceError(mount, path);
+}
+
+/** What is at `path`. A stale mount rejects: a server is asked, and sysfs for a disk. */
 export async function inspect(
   path: string,
   options?: CallOptions,
@@ -82,6 +92,7 @@ export async function inspect(
   const deadline = Deadline.from(options);
   let reached = path;
   let absent: Absent;
+  let lost: Mount | undefined;
   try {
     const { path: real, value } = await atPath(
       path,
@@ -90,15 +101,19 @@ export async function inspect(
         doing: 'looking at',
         args(at, mount) {
           reached = at;
+          const since = usage ? undefined : now() - DEVICE_TRUSTED_MS;
+          lost = mount && hasLostDevice(mount, since) ? mount : undefined;
           const askFilesystem = usage || isRemote(mount?.fstype ?? '');
           return { noFollow, askLeftover, askFilesystem, contents, mayBeMissing: true as const };
         },
       },
       deadline,
     );
+    if (lost) await refuseLostMount(real, lost, deadline);
     if (value.missing === undefined) return toEntry(real, value);
     absent = { type: 'absent', path: real, ...value };
   } catch (error) {
+    if (lost && hasCode(error, 'EIO')) await refuseLostMount(reached, lost, deadline);
     // On the way to a `..`, or to an automount.
     if (!hasCode(error, 'ENOENT')) throw error;
     absent = { type: 'absent', path: reached, missing: error.path ?? reached };

@@ -1,11 +1,13 @@
-import { ignoring } from '../base/errors.js';
+import { hasCode, ignoring } from '../base/errors.js';
 import { anyPath, readDeadline } from '../base/fields.js';
 import type { CallOptions } from '../base/limits.js';
 import { isWithin } from '../base/paths.js';
 import { inspect } from '../fs/entries.js';
 import { realPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
-import { type Holders, holdersWithin } from './holders.js';
+import { lostMountsOf } from './device-mounts.js';
+import { mountHolder } from './foreign.js';
+import { type Holders, holdersWithin, toHolders } from './holders.js';
 import { holdsDeviceNodes, isRemote } from './types/traits.js';
 
 /** `major:minor` if `path`, which has no symlinks, is a block device in /dev. No other path is touched. */
@@ -18,6 +20,21 @@ export async function deviceAt(path: string, limits: CallOptions): Promise<strin
   return found?.type === 'block device' ? found.blockDevice : undefined;
 }
 
+/** The mounts of a device that has gone, and their users. If there are none, `error` stands. */
+async function holdersOfLost(error: unknown, path: string, limits: CallOptions): Promise<Holders> {
+  const isDevice = hasCode(error, 'ENOENT') && isWithin(path, '/dev');
+  const lost = isDevice ? await lostMountsOf(path, true, limits) : [];
+  if (lost.length === 0) throw error;
+  const users = await Promise.all(
+    lost.map(({ target }) => holdersWithin(target, limits, { everywhere: true })),
+  );
+  const all = [...users.flat(), ...lost.map((one) => mountHolder(one, limits))];
+  return toHolders(
+    [...new Map(all.map((one) => [JSON.stringify(one), one])).values()],
+    users.every(({ complete }) => complete),
+  );
+}
+
 /**
  * Lists what keeps a mount or a block device busy, in any mount namespace. For a path inside a
  * mount, it lists the holders at or below that path. It never touches the mount, so it works on a
@@ -25,7 +42,12 @@ export async function deviceAt(path: string, limits: CallOptions): Promise<strin
  */
 export async function findHolders(target: string, options?: CallOptions): Promise<Holders> {
   const limits = readDeadline(options);
-  const path = await realPath(anyPath(target, 'target', limits), limits);
+  let path = anyPath(target, 'target', limits);
+  try {
+    path = await realPath(path, limits);
+  } catch (error) {
+    return holdersOfLost(error, path, limits);
+  }
   if (!(await deviceAt(path, limits))) return holdersWithin(path, limits, { everywhere: true });
   return (await import('./device-holders.js')).holdersOfNode(path, limits);
 }

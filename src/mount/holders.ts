@@ -47,7 +47,7 @@ async function isFileHere(name: string, path: string, limits: CallOptions): Prom
   const { table } = mountsOf(limits);
   if (path.endsWith(' (deleted)') || liesOnRemote(path, table)) return true;
   const file = await inspect(path, limits).catch(
-    ignoring('ENOTDIR', 'EACCES', 'ERR_UNSAFE_SYMLINK'),
+    ignoring('ENOTDIR', 'EACCES', 'ESTALE', 'ERR_UNSAFE_SYMLINK'),
   );
   if (!file) return true;
   return file.type !== 'absent' && isFileOfLoop(deviceNamed(name).device ?? '', path, file, limits);

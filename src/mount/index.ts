@@ -7,6 +7,7 @@ export { type Fstab, type FstabEntry, type FstabProblem, parseFstab } from '../f
 export { type MountEntry, type Propagation, parseMountinfo } from '../host/mountinfo.js';
 export { type HostOptions, openHost } from '../host/open.js';
 export { type CanMountOptions, canMount, type Mountability } from './can-mount.js';
+export { eject } from './eject.js';
 export { findHolders } from './find-holders.js';
 export type { Holders } from './holders.js';
 export { findMount, type ListMountsOptions, listMounts, mountOf } from './list.js';

@@ -1,22 +1,15 @@
 import { anyPath, callFields, optional, readDeadline, readFields, text } from '../base/fields.js';
 import { type CallOptions, Deadline } from '../base/limits.js';
-import { mountsOfVolume, requireVolume } from '../block/volumes.js';
 import { lookUpMount, realPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
 import type { MountEntry } from '../host/mountinfo.js';
-import { copyEntry, type Mount } from '../host/table.js';
+import { copyEntry } from '../host/table.js';
+import { mountsOfDevice } from './device-mounts.js';
 
 /** The options of `listMounts`. */
 export interface ListMountsOptions extends CallOptions {
-  /** Only the mounts of this block device or image: a path, `major:minor`, or a tag such as `UUID=…`. */
+  /** Only the mounts of this block device, its partitions, or this image: a path, `major:minor`, or a tag such as `UUID=…`. */
   device?: string | undefined;
-}
-
-async function mountsOfDevice(device: string, limits: Deadline): Promise<Mount[]> {
-  const volume = /^\d+:\d+$/.test(device)
-    ? { path: '', device }
-    : await requireVolume(device, 'list the mounts of', limits);
-  return mountsOfVolume(volume, limits);
 }
 
 /** Every mount of the namespace, hidden ones included, or those of `device`. It touches none of them. */

@@ -8,13 +8,16 @@ import {
   withDefault,
 } from '../base/fields.js';
 import { cleanPath, parentOf } from '../base/paths.js';
+import { namesDevice } from '../block/attached.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
 import { type Entry, inspect, isEmptyDirectory } from '../fs/entries.js';
 import { lookUpPoint } from '../host/at-path.js';
 import { automountAt, idlePointOver, isAutomount } from '../host/automounts.js';
 import { mountsOf } from '../host/host.js';
+import { hasLostDevice } from '../host/lost-device.js';
 import type { Mount } from '../host/table.js';
 import { mountsWithin } from '../host/tracker.js';
+import { wasOn } from '../mount/device-mounts.js';
 import { bindOrigin, comesFrom, placeIn } from '../mount/identity.js';
 import { NO_OPTIONS } from '../mount/options.js';
 import { diskOf, findRemainingMounts } from '../mount/remaining.js';
@@ -100,6 +103,8 @@ type UnmountedStep =
 
 async function isMeant(entry: Mount, { source }: Wanted, context: StateContext): Promise<boolean> {
   const { limits } = context;
+  if (source !== undefined && namesDevice(source) && hasLostDevice(entry))
+    return wasOn(entry, source, limits) ?? true;
   if (source === undefined || (await comesFrom(entry, source, NO_OPTIONS, limits))) return true;
   if ((await recall('helper', entry, context))?.source === redactSource(source)) return true;
   if (!source.startsWith('/')) return false;

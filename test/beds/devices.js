@@ -28,3 +28,33 @@ export function askBlkid(path) {
     partitionTable: value('PTTYPE'),
   };
 }
+
+/** A device of `listDevices({ details })`, as `askLsblkForDetails` has it. */
+export function detailsOf(device) {
+  const { path, rotational, hotplug, vendor, partition, filesystem, mounts } = device;
+  return {
+    path,
+    rotational,
+    hotplug,
+    vendor,
+    partition: [partition?.type, partition?.label, partition?.uuid],
+    filesystem: [filesystem?.type, filesystem?.label, filesystem?.uuid],
+    targets: mounts.map(({ target }) => target).sort(),
+    totalBytes: mounts[0]?.usage.totalBytes,
+  };
+}
+
+export function askLsblkForDetails(...paths) {
+  const text = execFileSync('lsblk', ['-JlbO', ...paths], { encoding: 'utf8' });
+  const withoutNull = (list) => list.map((value) => value ?? undefined);
+  return JSON.parse(text).blockdevices.map((one) => ({
+    path: one.path,
+    rotational: one.rota,
+    hotplug: one.hotplug,
+    vendor: one.vendor?.trim(),
+    partition: withoutNull([one.parttype, one.partlabel, one.partuuid]),
+    filesystem: withoutNull([one.fstype, one.label, one.uuid]),
+    targets: one.mountpoints.filter(Boolean).sort(),
+    totalBytes: one.fssize === null ? undefined : Number(one.fssize),
+  }));
+}

@@ -225,9 +225,18 @@ const mounted = {
       // The kernel refuses these.
       () => tmpfs(`new${d.number()}`, d.pick(['size=much', `password=${d.secret()}`])),
     ];
+    const waiting = () => ({
+      source: '/dev/unplugged',
+      fstype: 'auto',
+      options: ['nofail'],
+      removable: true,
+    });
+    const way = type === 'file' ? bind() : (d.oneIn(12) ? waiting : d.pick(ways))();
     return {
       target,
-      ...(type === 'file' ? bind() : d.pick(ways)()),
+      ...way,
+      // None of these filesystems takes its owner from an option.
+      owner: isBind(way) ? undefined : d.sometimes(6, { user: d.pick(USERS) }),
       createTarget: d.oneIn(4) ? undefined : true,
       replace: d.sometimes(3, true),
       persist: d.sometimes(3, true),
@@ -259,9 +268,29 @@ const mounted = {
     const isBelow = isCopyOf(mount, (target) => isWithin(target, place.real), run);
     return from && fields.replace && isBelow && !losesFiles(difference, run);
   },
-  salt: ({ target, source, fstype, options, createTarget, replace, persist = false }) => [
+  salt: ({
+    target,
+    source,
+    fstype,
+    options,
+    createTarget,
+    replace,
+    persist = false,
+    removable,
+    owner,
+  }) => [
     'mount.mounted',
-    { name: target, device: source, fstype, opts: options, mkmnt: createTarget, replace, persist },
+    {
+      name: target,
+      device: source,
+      fstype,
+      opts: options,
+      mkmnt: createTarget,
+      replace,
+      persist,
+      removable,
+      owner,
+    },
   ],
 };
 

@@ -27,6 +27,7 @@ function describeState(state: AgentStatus['states'][number], isAllPaused: boolea
   return [
     `${(WORDS[status] ?? status).padEnd(12)} ${title(state)}${notes.map((note) => ` [${note}]`).join('')}`,
     status === 'would-change' && result && changesOf(result.changes),
+    status === 'waiting' && result && printable(result.comment),
     error && printableLines(`${error.code}: ${error.message}`, INDENT),
     retryInMs !== undefined && `next try in ${formatDuration(retryInMs)}`,
     lastRepair &&

@@ -27,6 +27,11 @@ export const holdsFilesInMemory = oneOf(/^(tmpfs|ramfs|hugetlbfs)$/);
 /** Whether syncs that overlap share one commit. */
 export const isJournalled = oneOf(/^(ext[34]|xfs|btrfs|f2fs|zfs)$/);
 
+/** Whether all its files have the owner that `uid=` and `gid=` name. */
+export const storesNoOwners = oneOf(
+  /^(vfat|msdos|exfat|exfat-fuse|ntfs3?|(low)?ntfs-3g|hfs|iso9660|udf)$/,
+);
+
 /** Whether the kernel fills it with device nodes. */
 export const holdsDeviceNodes = oneOf(/^devtmpfs$/);
 

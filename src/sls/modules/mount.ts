@@ -119,11 +119,14 @@ const mountedFunction: SaltFunction = {
     on_stale: to('onStale', word),
     lazy: to('lazy', flag),
     grow: to('grow', flag),
+    removable: to('removable', flag),
+    owner: to('owner'),
     helpers: to('helpers', flag),
   },
   declare({ mount, ...given }, call) {
     const fields: Record<string, unknown> = {
-      persist: true,
+      // A line for a disk that may be absent would stop the boot, unless it is meant for that.
+      persist: !given.removable,
       remountOn: call.triggers,
       dump: 0,
       pass: 0,

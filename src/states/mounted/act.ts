@@ -10,6 +10,7 @@ import { filesystemFor } from '../../mount/types/index.js';
 import { mountOnceUnbound } from '../fstab/bound-unit.js';
 import { actOnFstab } from '../fstab/persist.js';
 import { mountNew } from './create.js';
+import { detach, removeOwnPoint } from './disk.js';
 import { grow } from './grow.js';
 import { markNetdev } from './netdev.js';
 import type { MountedStep } from './plan.js';
@@ -38,7 +39,12 @@ async function remount(
   step.changedNothing = before === allShown(after);
 }
 
-export async function act(wanted: Wanted, step: MountedStep, context: StateContext): Promise<void> {
+export async function act(
+  declared: Wanted,
+  step: MountedStep,
+  context: StateContext,
+): Promise<void> {
+  const wanted = step.declared ?? declared;
   const { limits } = context;
   switch (step.action) {
     case 'mount':
@@ -47,6 +53,11 @@ export async function act(wanted: Wanted, step: MountedStep, context: StateConte
         : mountNew(wanted, step, context);
     case 'replace':
       return replaceMount(wanted, step, context);
+    case 'detach':
+      return detach(wanted, step.entry, context);
+    case 'remove':
+      step.changedNothing = !(await removeOwnPoint(step.point, context));
+      return;
     case 'flags':
       await setMountFlags(step.entry, step.flags, limits);
       return warnOfWritableCopies(step.entry, step.flags, context);

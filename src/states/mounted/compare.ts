@@ -8,17 +8,18 @@ import type { StateContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { realPath, STALE_CODES } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
+import { hasLostDevice, lostDeviceError } from '../../host/lost-device.js';
 import type { Mount, MountTable } from '../../host/table.js';
 import { mountFlagsOf, superFlagsOf } from '../../mount/flags.js';
 import type { MountOptions } from '../../mount/options.js';
-import { filesystemFor } from '../../mount/types/index.js';
+import { filesystemFor, isOfType } from '../../mount/types/index.js';
 import { isRemote } from '../../mount/types/traits.js';
 import { MS, PER_SUPERBLOCK } from '../../mount/words.js';
 import { type Ownership, observeOwnership } from '../ownership.js';
 import type { Found, Present } from './found.js';
 import { type Identity, identify } from './identify.js';
 import { compareOptions, compareWithHelper, isKnownMatch } from './meaning.js';
-import { rootOwnership, sourceOf, type Wanted } from './wanted.js';
+import { isOnDevice, rootOwnership, sourceOf, type Wanted } from './wanted.js';
 import { warnOfDoubts, warnOfWritableBind } from './warnings.js';
 
 const NONE: readonly never[] = [];
@@ -206,12 +207,29 @@ async function lookAtRemote(wanted: Wanted, entry: Mount, context: StateContext)
   return error ? { is: 'stale', entry, error } : compare(wanted, entry, identity, context);
 }
 
+/** A dead disk can't be asked what it is. It may come back under another name, too. */
+async function lookAtLost(wanted: Wanted, entry: Mount, context: StateContext): Promise<Found> {
+  const error = lostDeviceError(entry);
+  if (!wanted.options?.bind) {
+    const mayBeIt = wanted.source === undefined || isOnDevice(wanted);
+    const isIt = mayBeIt && isOfType(entry.fstype, wanted.fstype);
+    return isIt ? { is: 'stale', entry, error } : compare(wanted, entry, undefined, context);
+  }
+  // Binding again helps only once the source has recovered, which the state's own pass waits for.
+  if (context.recovering) return { is: 'unknown' };
+  const { limits } = context;
+  const from = await mountsOf(limits).one(await realPath(sourceOf(wanted), limits));
+  if (from?.fstype !== entry.fstype || from.target === '/') throw error;
+  return { is: 'stale', entry, error };
+}
+
 /** There is no promise where the mount table has told all. */
 export function lookAtMount(
   wanted: Wanted,
   entry: Mount,
   context: StateContext,
 ): Found | Promise<Found> {
+  if (hasLostDevice(entry, context.since)) return lookAtLost(wanted, entry, context);
   if (isRemote(entry.fstype)) return lookAtRemote(wanted, entry, context);
   const identity = identify(wanted, entry, context);
   return identity instanceof Promise

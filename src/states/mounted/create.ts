@@ -15,6 +15,7 @@ import { redactSource, redactWords } from '../../mount/secrets.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { unmount } from '../guard/index.js';
 import { holdSources } from './check.js';
+import { onOwnPoint } from './disk.js';
 import { helperOf } from './identify.js';
 import type { NewMountStep } from './plan.js';
 import { keepsHistory, recordMount, remember } from './record.js';
@@ -141,7 +142,8 @@ export async function mountNew(
   context: StateContext,
 ): Promise<void> {
   const { path, mountId, create } = step;
-  const mount = (): Promise<void> => mountAsWanted(wanted, path, mountId, context);
+  const make = (): Promise<void> => mountAsWanted(wanted, path, mountId, context);
+  const mount = create && wanted.removable ? () => onOwnPoint(path, make, context) : make;
   const request = { source: sourceOf(wanted), target: path, mountId, options: optionsOf(wanted) };
   try {
     await (create ? withMountPoint(request, mount, context.limits) : mount());

@@ -11,6 +11,7 @@ import type { MountOptions } from '../../mount/options.js';
 import type { Difference, MountHistory } from '../../mount/types/filesystem.js';
 import type { PersistLook } from '../fstab/persist.js';
 import type { OwnershipLook } from '../ownership.js';
+import type { Wanted } from './wanted.js';
 
 /** The declared mount is there. */
 export interface Present {
@@ -74,6 +75,12 @@ export interface Obstruction {
 export interface Observed {
   found: Found;
   obstruction?: Obstruction;
+  /** The declaration with the options that its `owner` stands for. */
+  wanted?: Wanted;
+  /** The path of the device that a new mount is to be made from, if that was looked for. */
+  device?: string | undefined;
+  /** A removable disk can't be mounted now. `point` is an empty mount point that was made for it. */
+  waiting?: { reason: string; point?: Entry | undefined };
   /** systemd has bound the mount point to a disk that is absent. */
   isBoundToAbsentDisk?: boolean;
   /** With `persist`. `busy` if someone is writing fstab, and the mount must not wait for that. */

@@ -15,11 +15,13 @@ import {
 } from '../watching/index.js';
 import { act } from './act.js';
 import { pathsUsedBy } from './check.js';
+import { watchDisk } from './disk.js';
 import type { Observed } from './found.js';
 import { observe } from './observe.js';
 import { type MountedStep, plan } from './plan.js';
 import {
   createsTarget,
+  isOnDevice,
   lineOf,
   type MountedFields,
   rootOwnership,
@@ -31,6 +33,7 @@ import {
 function watch(wanted: Wanted, context: WatchContext): Promise<Disarm> {
   const { target, fstype, options } = wanted;
   return watchAll(
+    isOnDevice(wanted) && watchDisk(wanted, context),
     !!rootOwnership(fstype, options) && watchEntry(target, context, 'directory'),
     wanted.grow && watchDevices(context, 'RESIZE=1'),
     wanted.grow && watchPartitions(context),
@@ -71,7 +74,7 @@ export const mountedKind: StateDefinition<Wanted, Observed, MountedStep> = {
   contradicts: (wanted, writer) => lacksLine(lineOf(wanted), writer),
   claims,
   triggers: ({ remountOn }) => remountOn,
-  recovers: ({ onStale }) => onStale === 'remount',
+  recovers: ({ onStale, removable }) => removable || onStale === 'remount',
   observe,
   plan,
   act,

@@ -10,6 +10,7 @@ import { readFstab, tryReadFstab } from '../../fstab/file.js';
 import { lookUpPoint } from '../../host/at-path.js';
 import { automountAt, idlePointOn, isAutomount, triggerOver } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
+import { hasLostDevice } from '../../host/lost-device.js';
 import type { Mount } from '../../host/table.js';
 import { holdersWithin } from '../../mount/holders.js';
 import { wouldTrigger } from '../../mount/missing.js';
@@ -20,10 +21,12 @@ import { absentDeviceOf } from '../fstab/bound-unit.js';
 import { observePersist } from '../fstab/persist.js';
 import { checkNewMount, holdSources, pathsUsedBy } from './check.js';
 import { lookAtMount } from './compare.js';
+import { observeDisk } from './disk.js';
 import { hasDrift, mountsOnPlaceholder, needsUnmount } from './drift.js';
 import type { Found, Idle, Observed, Obstruction } from './found.js';
 import { measureGrowth } from './grow.js';
 import { identify, runsHelper } from './identify.js';
+import { withOwner } from './implied.js';
 import { checkReplace } from './loss.js';
 import { declaresNetdev, lacksNetdev } from './netdev.js';
 import { lineOf, optionsOf, sourceOf, type Wanted } from './wanted.js';
@@ -64,7 +67,8 @@ async function lookUp(
 async function lookUnderForecast(wanted: Wanted, context: StateContext): Promise<Found> {
   // Its own early pass may have forecast the recovery that this pass is about to plan.
   const recovers =
-    wanted.onStale === 'remount' && (await mountsOf(context.limits).all()).at(wanted.target);
+    (wanted.onStale === 'remount' || wanted.removable) &&
+    (await mountsOf(context.limits).all()).at(wanted.target);
   return recovers ? lookUp(wanted, undefined, context) : { is: 'unknown' };
 }
 
@@ -147,7 +151,7 @@ async function observeNewMount(
 }
 
 function takesNewMount(wanted: Wanted, found: Found, { recovering }: StateContext): boolean {
-  if (found.is === 'stale') return wanted.onStale === 'remount';
+  if (found.is === 'stale') return wanted.onStale === 'remount' && !wanted.removable;
   if (recovering) return false;
   if (found.is === 'idle') return mountsOnPlaceholder(wanted, found);
   return 'entry' in found ? wanted.replace && needsUnmount(wanted, found) : true;
@@ -198,7 +202,10 @@ async function observeRest(
     await holdSources(wanted, context);
   context.resolvedTo(path);
   const observed: Observed = { found };
-  if (context.done.length === 0 && takesNewMount(wanted, found, context))
+  const isNew = takesNewMount(wanted, found, context);
+  if (isNew) Object.assign(observed, await observeDisk(wanted, found, context));
+  if (observed.waiting) return observed;
+  if (isNew && context.done.length === 0)
     Object.assign(observed, await observeNewMount(wanted, path, found, context));
   if (recovering) return observed;
   if (wanted.persist) observed.fstab = await observeLine(wanted, path, found, context);
@@ -210,7 +217,7 @@ async function observeRest(
   return observed;
 }
 
-export function observe(wanted: Wanted, context: StateContext): Observed | Promise<Observed> {
+function observeAsDeclared(wanted: Wanted, context: StateContext): Observed | Promise<Observed> {
   const found = look(wanted, context);
   const asksMore =
     wanted.persist || wanted.grow || declaresNetdev(wanted) || pathsUsedBy(wanted).length > 0;
@@ -218,4 +225,22 @@ export function observe(wanted: Wanted, context: StateContext): Observed | Promi
     return observeRest(wanted, found, context);
   context.resolvedTo(found.entry.target);
   return { found };
+}
+
+async function observeWithImplied(declared: Wanted, context: StateContext): Promise<Observed> {
+  const { limits, since } = context;
+  if (context.recovering && declared.removable) {
+    // The early pass only detaches, so a mount that is well need not be compared twice.
+    const { mount } = await lookUpPoint(declared.target, limits, ['ENOENT'], since);
+    if (!mount || !hasLostDevice(mount, since)) return { found: { is: 'unknown' } };
+  }
+  const wanted = declared.owner ? await withOwner(declared, context) : declared;
+  return { ...(await observeAsDeclared(wanted, context)), wanted };
+}
+
+export function observe(wanted: Wanted, context: StateContext): Observed | Promise<Observed> {
+  return (wanted.removable || wanted.owner ? observeWithImplied : observeAsDeclared)(
+    wanted,
+    context,
+  );
 }

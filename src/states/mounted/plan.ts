@@ -2,6 +2,7 @@
 
 import { HostStateError } from '../../base/errors.js';
 import type { Change, Plan, StateContext, Step } from '../../engine/state.js';
+import type { Entry } from '../../fs/entries.js';
 import type { Mount } from '../../host/table.js';
 import { describeHolders } from '../../mount/holders.js';
 import { redactSource } from '../../mount/secrets.js';
@@ -10,6 +11,7 @@ import { notFound } from '../entry-errors.js';
 import { type FstabStep, planPersist } from '../fstab/persist.js';
 import { describeChange, hasDrift, type MendStep, planMending, remountAsItIs } from './drift.js';
 import type { Found, Idle, Observed, Present } from './found.js';
+import { forNewMount } from './implied.js';
 import { createsTarget, optionsOf, sourceOf, type Wanted } from './wanted.js';
 
 interface Refusal {
@@ -36,13 +38,18 @@ export interface ReplaceStep extends Step {
   uncovers?: Mount | undefined;
 }
 
-export type MountedStep =
+type Action =
   | MendStep
   | NewMountStep
   | ReplaceStep
   | FstabStep
   | (Step & { action: 'netdev'; entry: Mount })
+  | (Step & { action: 'detach'; entry: Mount })
+  | (Step & { action: 'remove'; point: Entry })
   | (Step & { action: 'grow'; entry: Mount });
+
+/** With `declared`, the step follows that: the declaration with what it implies on this host. */
+export type MountedStep = Action & { declared?: Wanted };
 
 type MountPlan = Plan<MountedStep> | Refusal;
 type PlanInput = Pick<StateContext, 'done' | 'changed' | 'recovering' | 'forecast' | 'dryRun'>;
@@ -194,6 +201,10 @@ function planPresent(wanted: Wanted, present: Present, input: PlanInput): MountP
 
 /** A conflict is returned. It throws for a stale mount, a damaged one and a missing mount point. */
 export function planMount(wanted: Wanted, found: Found, input: PlanInput): MountPlan {
+  if (found.is === 'stale' && wanted.removable) {
+    const changes = [{ field: 'mounted', from: 'stale', to: false }];
+    return { steps: [{ action: 'detach', entry: found.entry, changes }], isPartial: true };
+  }
   if (found.is === 'stale' && wanted.onStale === 'remount') {
     return replaceStep(found.entry, 'stale', { field: 'mounted', from: 'stale', to: true });
   }
@@ -257,7 +268,7 @@ function withLine(
   return followedBy(planned, { ...line, steps: line.steps.map(inPlace) });
 }
 
-export function plan(wanted: Wanted, observed: Observed, input: PlanInput): Plan<MountedStep> {
+function planWithDisk(wanted: Wanted, observed: Observed, input: PlanInput): Plan<MountedStep> {
   const { found, obstruction } = observed;
   let planned = planMount(wanted, found, input);
   if ('conflict' in planned) throw conflictError(planned, observed, input);
@@ -273,4 +284,20 @@ export function plan(wanted: Wanted, observed: Observed, input: PlanInput): Plan
     planned = followedBy(planned, planExtras(wanted, found, input));
   }
   return observed.fstab || observed.isBoundToAbsentDisk ? withLine(planned, observed) : planned;
+}
+
+export function plan(declared: Wanted, observed: Observed, input: PlanInput): Plan<MountedStep> {
+  const { wanted = declared, waiting, device } = observed;
+  if (waiting) {
+    const { reason, point } = waiting;
+    const changes = [{ field: 'exists', from: true, to: false }];
+    const steps: MountedStep[] = point ? [{ action: 'remove', point, changes }] : [];
+    return { steps, comment: reason, isWaiting: true };
+  }
+  const planned = planWithDisk(wanted, observed, input);
+  for (const step of planned.steps) {
+    const mounts = step.action === 'mount' || step.action === 'replace';
+    step.declared = mounts ? forNewMount(wanted, device) : wanted;
+  }
+  return planned;
 }

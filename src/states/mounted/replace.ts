@@ -18,6 +18,7 @@ import { mergeIntoUtab, utabLineOf } from '../../mount/utab.js';
 import { unmount } from '../guard/index.js';
 import { checkSource, holdSources } from './check.js';
 import { mountAsWanted } from './create.js';
+import { unmountSiblings } from './disk.js';
 import { runsHelper } from './identify.js';
 import { beingReplaced, checkReplace, hasLastingCopy, wouldDestroy } from './loss.js';
 import type { ReplaceStep } from './plan.js';
@@ -229,11 +230,12 @@ async function leaveOldSuperblock(
 async function exchangeStale(wanted: Wanted, old: Mount, context: StateContext): Promise<void> {
   const { lazy } = wanted;
   const parent = mountsOf(context.limits).table.parentOf(old);
-  await unmount(old, { lazy, recursive: true, sparesCrossings: true }, context).catch(
-    (error: unknown) => {
-      throw lazy ? error : withOutcome(error, 'With lazy it would be detached all the same');
-    },
-  );
+  try {
+    await unmountSiblings(wanted, old, context);
+    await unmount(old, { lazy, recursive: true, sparesCrossings: true }, context);
+  } catch (error) {
+    throw lazy ? error : withOutcome(error, 'With lazy it would be detached all the same');
+  }
   const isLeftToUnit = isAutomount(parent) && (await runsHelper(wanted, context.limits));
   const mounting = isLeftToUnit
     ? triggerOver(old.target, Deadline.from(context.limits))

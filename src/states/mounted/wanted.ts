@@ -9,10 +9,12 @@ import {
   listOf,
   oneOf,
   optional,
+  readFields,
   text,
   withDefault,
 } from '../../base/fields.js';
 import { isWithin } from '../../base/paths.js';
+import { namesDevice } from '../../block/attached.js';
 import { canGrow } from '../../block/grow.js';
 import { parseTag } from '../../block/volumes.js';
 import { type CommonFields, type StateRef, stateRefs } from '../../engine/state.js';
@@ -23,6 +25,7 @@ import {
   NO_OPTIONS,
   type OptionWords,
   optionsField,
+  parseWords,
 } from '../../mount/options.js';
 import { redactSource } from '../../mount/secrets.js';
 import { filesystemFor } from '../../mount/types/index.js';
@@ -30,7 +33,10 @@ import { isDiskType } from '../../mount/types/lines.js';
 import { GROWABLE_TYPES } from '../../mount/types/traits.js';
 import { MS } from '../../mount/words.js';
 import { checkLine, type FstabColumn, type FstabLine, fstabLineFields } from '../fstab/line.js';
-import type { Ownership } from '../ownership.js';
+import { type Ownership, type OwnershipFields, ownershipFields } from '../ownership.js';
+
+/** Who owns the files of a mount. */
+export type Owner = Pick<OwnershipFields, 'user' | 'group'>;
 
 /** The fields of `mounted`. */
 export interface MountedFields extends CommonFields {
@@ -51,6 +57,13 @@ export interface MountedFields extends CommonFields {
   onDrift?: 'mend' | 'fail' | undefined;
   /** Keep an ext3, ext4, xfs or btrfs as large as its device, or its image, allows. */
   grow?: boolean | undefined;
+  /**
+   * Its disk may be absent: it is then `waiting`, and a mount whose disk has gone is detached. It is
+   * mounted `nosuid,nodev`, unless `options` say otherwise.
+   */
+  removable?: boolean | undefined;
+  /** Who gets the files of a filesystem that stores no owners, such as vfat. Others are left as they are. */
+  owner?: Owner | undefined;
   /** What to do about a stale mount. `fail` by default. */
   onStale?: 'fail' | 'remount' | undefined;
   /** Detach the old mount even if it is busy, for `replace` and `onStale`. */
@@ -77,6 +90,8 @@ export interface Wanted extends Omit<FstabLine, 'source'> {
   replace: boolean;
   onDrift: 'mend' | 'fail';
   grow: boolean;
+  removable: boolean;
+  owner: Owner | undefined;
   onStale: 'fail' | 'remount';
   lazy: boolean;
   helpers: boolean;
@@ -97,6 +112,14 @@ const pattern: Field<RegExp> = (value, name) => {
   }
 };
 
+const owner: Field<Owner> = (value, name) => {
+  const { user, group } = ownershipFields;
+  const read = readFields<Owner>(value, { user, group }, name);
+  if ((read.user ?? read.group) === undefined)
+    throw invalidField(name, 'must have a user, a group or both');
+  return read;
+};
+
 export const wantedFields: Fields<Omit<Wanted, 'remountsUnmanaged'>> = {
   target: absolutePath,
   source: optional(text),
@@ -107,6 +130,8 @@ export const wantedFields: Fields<Omit<Wanted, 'remountsUnmanaged'>> = {
   replace: withDefault(boolean, false),
   onDrift: withDefault(oneOf('mend', 'fail'), 'mend'),
   grow: withDefault(boolean, false),
+  removable: withDefault(boolean, false),
+  owner: optional(owner),
   onStale: withDefault(oneOf('fail', 'remount'), 'fail'),
   lazy: withDefault(boolean, false),
   helpers: withDefault(boolean, false),
@@ -122,6 +147,22 @@ export function optionsOf({ options }: Wanted): MountOptions {
 /** What to mount when no source is declared: a filesystem with no device is named after its type. */
 export function sourceOf({ source, fstype }: Wanted): string {
   return source ?? fstype;
+}
+
+/** Whether it is a mount of a block device, named by a tag or in /dev. */
+export function isOnDevice({ source, options }: Wanted): boolean {
+  return source !== undefined && !options?.bind && namesDevice(source);
+}
+
+/** Its options, with those that keep a stranger's disk from giving privileges. */
+export function withSafeFlags(wanted: Wanted): MountOptions {
+  const options = optionsOf(wanted);
+  if (!wanted.removable) return options;
+  const safe = [
+    ...(options.mentioned & MS.NOSUID ? [] : ['nosuid']),
+    ...(options.mentioned & MS.NODEV ? [] : ['nodev']),
+  ];
+  return safe.length > 0 ? parseWords([...options.words, ...safe]) : options;
 }
 
 export function createsTarget(wanted: Wanted): boolean {
@@ -157,6 +198,27 @@ function checkGrow({ fstype, options }: Wanted): void {
     throw invalidField('grow', `is for ${GROWABLE_TYPES}, and not for ${fstype}`);
 }
 
+function checkRemovable(wanted: Wanted): void {
+  if (!isOnDevice(wanted))
+    throw invalidField('removable', 'needs a source in /dev or a tag such as LABEL=…, and no bind');
+  const isOptional = optionsOf(wanted).userspace.some((word) => /^no(fail|auto)$/.test(word));
+  if (wanted.persist && !isOptional)
+    throw invalidField(
+      'options',
+      'must have nofail or noauto to persist a removable mount, or a boot without the disk would fail',
+    );
+  wanted.options &&= withSafeFlags(wanted);
+}
+
+function checkOwner({ options, owner }: Wanted): void {
+  if (options?.bind)
+    throw invalidField('owner', "can't go with a bind; give it where the filesystem is mounted");
+  for (const [key, account] of Object.entries({ uid: owner?.user, gid: owner?.group })) {
+    if (account !== undefined && findValue(options?.data ?? [], key) !== undefined)
+      throw invalidField('owner', `can't go with the option ${key}=; give one of them`);
+  }
+}
+
 export function validateWanted(wanted: Wanted): void {
   const { source, fstype, options } = wanted;
   if (source === undefined && options?.bind) throw invalidField('source', 'is required for a bind');
@@ -166,6 +228,8 @@ export function validateWanted(wanted: Wanted): void {
     if (redactSource(source) !== source) throw invalidField('source', 'must be a path, not a URL');
     wanted.source = absolutePath(source, 'source');
   }
+  if (wanted.removable) checkRemovable(wanted);
+  if (wanted.owner) checkOwner(wanted);
   if (wanted.persist) checkLine(wanted);
   if (wanted.grow) checkGrow(wanted);
   const { beneath } = wanted as CommonFields;

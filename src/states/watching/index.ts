@@ -103,6 +103,7 @@ function shareMonitor(
   key: string,
   start: (onChange: () => void) => () => void,
   context: WatchContext,
+  hint = (): void => context.hint(),
 ): Disarm {
   const make = (): { hints: Set<() => void>; stop(): void } => {
     const hints = new Set<() => void>();
@@ -112,18 +113,22 @@ function shareMonitor(
     return { hints, stop };
   };
   const { hints } = context.shared(key, make, ({ stop }) => stop());
-  const hint = (): void => context.hint();
   hints.add(hint);
   return () => hints.delete(hint);
 }
 
 /** Block devices that come, go or change; with `word`, only the uevents that have that. */
-export async function watchDevices(context: WatchContext, word?: string): Promise<Disarm> {
+export async function watchDevices(
+  context: WatchContext,
+  word?: string,
+  hint?: () => void,
+): Promise<Disarm> {
   const { onDeviceChange } = await import('../../block/watch-devices.js');
   return shareMonitor(
     `device events ${word}`,
     (onChange) => onDeviceChange(onChange, word),
     context,
+    hint,
   );
 }
 

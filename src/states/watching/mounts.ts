@@ -1,11 +1,12 @@
 // One monitor of the mount table, and one timer, for all the states of a keeper.
 
-import { repeat } from '../../base/limits.js';
+import { now, repeat } from '../../base/limits.js';
 import { parentOf } from '../../base/paths.js';
 import type { WatchContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { automountUnder } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
+import { hasLostDevice } from '../../host/lost-device.js';
 import { monitorMounts } from '../../host/monitor.js';
 import { liesOnRemote } from '../../host/table.js';
 import type { MountChange, MountPicker, MountTracker } from '../../host/tracker.js';
@@ -125,6 +126,11 @@ export class MountHub {
     // This shows what the kernel does not announce, such as a disk turned read-only.
     await this.#mounts.all({ fresh: this.#watched() });
     const { table } = this.#mounts;
+    const since = now();
+    for (const mount of table.all()) {
+      const below = this.#byAncestor.get(mount.target);
+      if (below && hasLostDevice(mount, since)) for (const { hint } of below) hint();
+    }
     const isFew = this.#all.size <= MANY_PATHS;
     if (!isFew && !table.all().some(({ fstype }) => isRemote(fstype))) return;
     for (const subscription of this.#all) {
