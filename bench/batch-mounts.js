@@ -6,13 +6,14 @@ import { fileURLToPath } from 'node:url';
 import { ensure, mounted } from 'hoststate';
 import { mount, unmount } from 'hoststate/mount';
 import {
-  figure,
+  comparisonTable,
   formatMs,
   median,
   medianMs,
   plainEnvironment,
   publish,
   requireNamespace,
+  scaled,
   tool,
 } from './report.js';
 
@@ -44,7 +45,7 @@ function fieldsAt(index) {
 async function onFreshPoints(count, work) {
   mkdirSync(root, { recursive: true });
   await mount({ source: 'bench', target: root, fstype: 'tmpfs' });
-  const list = Array.from({ length: count }, (_, index) => fieldsAt(index));
+  const list = Array.from({ length: scaled(count) }, (_, index) => fieldsAt(index));
   for (const { target, source, options } of list) {
     mkdirSync(target, { recursive: true });
     if (options === 'bind') mkdirSync(source, { recursive: true });
@@ -52,7 +53,7 @@ async function onFreshPoints(count, work) {
   const lines = list.map((one) => `${one.source} ${one.target} ${one.fstype} ${one.options} 0 0\n`);
   writeFileSync(fstab, lines.join(''));
   const result = await work(list);
-  assert.equal(linesWithRoot('/proc/self/mounts'), count);
+  assert.equal(linesWithRoot('/proc/self/mounts'), list.length);
   await unmount(root, { lazy: true });
   rmSync('/run/hoststate', { recursive: true, force: true });
   return result;
@@ -111,17 +112,26 @@ const [firstCalls, spawned] = await medians(async () => [
 ]);
 
 const rows = [
-  ['`apply` of 2,000 new mounts', fresh, '`mount -a`', toolFresh, '1x'],
-  ['`apply` of those 2,000 again', again, '`mount -a`', toolAgain, '8x'],
-  ['the command on their fstab, first run', byCommand, '`mount -a`', toolFresh, '0.7x'],
-  ['`hoststate import` of 5,000 mounts', importing, '`findmnt`', listing, '0.067x'],
-  [
-    `mount and unmount, mean of the first ${FIRST_CALLS}`,
-    firstCalls,
-    '`mount` and `umount`',
-    spawned,
-    '25x',
-  ],
+  { label: '`apply` of 2,000 new mounts', peer: '`mount -a`', ours: fresh, theirs: toolFresh },
+  { label: '`apply` of those 2,000 again', peer: '`mount -a`', ours: again, theirs: toolAgain },
+  {
+    label: 'the command on their fstab, first run',
+    peer: '`mount -a`',
+    ours: byCommand,
+    theirs: toolFresh,
+  },
+  {
+    label: '`hoststate import` of 5,000 mounts',
+    peer: '`findmnt`',
+    ours: importing,
+    theirs: listing,
+  },
+  {
+    label: `mount and unmount, mean of the first ${FIRST_CALLS}`,
+    peer: '`mount` and `umount`',
+    ours: firstCalls,
+    theirs: spawned,
+  },
 ];
 
 publish('batch-mounts', {
@@ -130,29 +140,11 @@ publish('batch-mounts', {
     'Half are tmpfs mounts, each with its own name and size, and half are binds, each of its own directory. The tool is spawned once for ' +
     `the whole batch. \`apply\` runs in a warm process, and includes declaring its states. Medians of ${TURNS} turns, and each result is checked.`,
   tables: [
+    comparisonTable(rows),
     [
-      ['work', 'hoststate', 'peer', 'its time', 'ratio', 'goal'],
-      ...rows.map(([label, ours, peer, theirs, goal]) => [
-        label,
-        formatMs(ours),
-        peer,
-        formatMs(theirs),
-        `${figure(theirs / ours)}x`,
-        goal,
-      ]),
-    ],
-    [
-      ['4,000 new mounts', 'with `persist`', 'which adds', 'goal'],
-      [
-        formatMs(plain),
-        formatMs(persisting),
-        `${Math.round((persisting / plain - 1) * 100)}%`,
-        '30%',
-      ],
+      ['4,000 new mounts', 'with `persist`', 'which adds'],
+      [formatMs(plain), formatMs(persisting), `${Math.round((persisting / plain - 1) * 100)}%`],
     ],
   ],
-  ratios: rows.slice(0, 2).map(([label, ours, peer, theirs]) => ({
-    label: `${label}, against ${peer}`,
-    ratio: theirs / ours,
-  })),
+  headlines: rows.slice(0, 2),
 });

@@ -6,14 +6,14 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { connectBus } from 'hoststate/systemd';
-import { median, medianMs } from './report.js';
+import { median, medianMs, scaled } from './report.js';
 
 const require = createRequire(new URL('systemd/', import.meta.url));
 const next = require('dbus-next');
 const native = require('@homebridge/dbus-native');
 const { marshall } = require('@homebridge/dbus-native/lib/message');
 
-const SIGNALS = 10_000;
+const SIGNALS = scaled(10_000);
 const BROKER = {
   destination: 'org.freedesktop.DBus',
   path: '/org/freedesktop/DBus',
@@ -133,7 +133,7 @@ async function measure(address, pid, turns) {
 }
 
 /** Rows of `[task, peer, our time, its time]`. */
-export async function busRows(turns = 3) {
+export async function busRows(turns = scaled(3)) {
   const directory = mkdtempSync(`${tmpdir()}/hoststate-bus-`);
   const address = `unix:path=${directory}/bus`;
   const policy =

@@ -1,7 +1,7 @@
 // The ratios as an SVG bar chart, on a logarithmic scale.
 import { figure } from './report.js';
 
-const [LABELS, BARS, MARGIN, ROW, TOP] = [450, 320, 70, 24, 46];
+const [LABELS, BARS, MARGIN, ROW, TOP] = [540, 320, 70, 24, 46];
 
 const escaped = (text) =>
   text.replaceAll('`', '').replace(/[&<>]/g, (c) => `&#${c.charCodeAt(0)};`);

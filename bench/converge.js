@@ -4,13 +4,21 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { ROOT, TOOLS, VOLUMES } from './converge/job.js';
-import { figure, formatMs, median, plainEnvironment, publish, requireNamespace } from './report.js';
+import {
+  figure,
+  formatMs,
+  median,
+  plainEnvironment,
+  publish,
+  requireNamespace,
+  scaled,
+} from './report.js';
 
 requireNamespace();
 const cwd = '/mnt/converge-bench';
 const env = { ...plainEnvironment, HOME: cwd, LC_ALL: 'C.UTF-8', ANSIBLE_REMOTE_TMP: cwd };
-const TURNS = 5;
-const ROUNDS_A_TURN = 30;
+const TURNS = scaled(5);
+const ROUNDS_A_TURN = scaled(30);
 
 mkdirSync(`${cwd}/node_modules`, { recursive: true });
 symlinkSync(fileURLToPath(new URL('..', import.meta.url)), `${cwd}/node_modules/hoststate`);
@@ -91,8 +99,8 @@ publish('converge', {
       ]),
     ],
   ],
-  ratios: [
-    { label: 'no-op run of an SLS file, against Ansible', ratio: ansible / sls },
-    { label: 'no-op run of a JS module, against a shell script', ratio: shell / module },
+  headlines: [
+    { label: '20 unchanged states, in SLS', peer: 'Ansible', ours: sls, theirs: ansible },
+    { label: '20 unchanged states, in JS', peer: 'a shell script', ours: module, theirs: shell },
   ],
 });

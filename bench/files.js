@@ -5,15 +5,22 @@ import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { absent, apply, directory, file, symlink } from 'hoststate';
-import { figure, formatMs, median, publish, requireNamespace, tool } from './report.js';
+import {
+  comparisonTable,
+  figure,
+  formatMs,
+  median,
+  publish,
+  requireNamespace,
+  scaled,
+  tool,
+} from './report.js';
 
 requireNamespace();
 const root = '/mnt/files-bench';
 const work = `${root}/work`;
-// Below 1, to try the benchmark itself.
-const SCALE = Number(process.env.BENCH_SCALE ?? 1);
 const TURNS = 3;
-const [ENTRIES, TREE, SOME, KEPT] = [5000, 50_000, 1000, 10_000].map((count) => count * SCALE);
+const [ENTRIES, TREE, SOME, KEPT] = [5000, 50_000, 1000, 10_000].map(scaled);
 const SOURCE_BYTES = 60e6;
 const NAMESPACES = 40;
 const USERS = ['root', 'daemon', 'bin', 'sys', 'nobody'];
@@ -38,7 +45,7 @@ const applying = (declare) => async () => assert.ok((await apply(declare())).ok)
 const rows = [];
 
 /** The sides take turns. With `again`, each also runs on what it has just done. */
-async function compare(label, peer, { prepare, ours, theirs, check, again }) {
+async function compare(label, peer, { prepare, ours, theirs, check, again, headline }) {
   const sides = [applying(ours), theirs].map((run) => ({ run, first: [], again: [] }));
   for (let turn = 0; turn < TURNS; turn++) {
     for (const side of sides) {
@@ -48,9 +55,9 @@ async function compare(label, peer, { prepare, ours, theirs, check, again }) {
       if (again) side.again.push(await timed(side.run));
     }
   }
-  rows.push({ label, peer, ms: sides.map((side) => median(side.first)) });
-  if (again)
-    rows.push({ label: `${label}, again`, peer, ms: sides.map((side) => median(side.again)) });
+  const timesOf = (run) => ({ ours: median(sides[0][run]), theirs: median(sides[1][run]) });
+  rows.push({ label, peer, headline, ...timesOf('first') });
+  if (again) rows.push({ label: `${label}, again`, peer, ...timesOf('again') });
 }
 
 /** `line` is the same entry in tmpfiles.d(5). */
@@ -71,6 +78,7 @@ async function compareWithTmpfiles(label, total, { state, line, type }) {
     ours: () => entries.map(state),
     theirs: () => tool('systemd-tmpfiles', '--create', config),
     check: () => assert.equal(found('-name', 'entry-*', '-type', type), total),
+    headline: true,
     again: true,
   });
 }
@@ -112,6 +120,7 @@ async function trees() {
     ours: () => [directory({ path, user: 'daemon', recurse: { user: true } })],
     theirs: () => tool('chown', '-R', 'daemon', path),
     check: () => assert.equal(found('!', '-user', 'daemon'), 0),
+    headline: true,
     again: true,
   });
   clear();
@@ -121,6 +130,7 @@ async function trees() {
       ours: () => [absent({ path, recursive: true })],
       theirs: () => tool('rm', '-r', path),
       check: () => assert.equal(found(), 0),
+      headline: depth === 2,
     });
   }
 }
@@ -133,7 +143,7 @@ async function removals() {
     theirs: () => tool('rm', ...paths),
     check: () => assert.equal(found(), 0),
   };
-  await compare(`${count(SOME)} \`absent\``, 'one `rm`', sides);
+  await compare(`${count(SOME)} \`absent\``, 'one `rm`', { ...sides, headline: true });
   const others = times(NAMESPACES, () => spawn('unshare', ['-m', 'sh', '-c', 'echo; exec cat']));
   await Promise.all(others.map(({ stdout }) => once(stdout, 'data')));
   await compare(`${count(SOME)} \`absent\` beside ${NAMESPACES} namespaces`, 'one `rm`', sides);
@@ -168,7 +178,7 @@ const alone = [];
 
 async function manyTrees() {
   const ms = [];
-  const totals = [500 * SCALE, 4000 * SCALE];
+  const totals = [500, 4000].map(scaled);
   for (const total of totals) {
     clear();
     const paths = times(total, (i) => `${work}/${i}`);
@@ -209,17 +219,6 @@ publish('files', {
   method:
     'One warm `apply`, declaring included, against one run of the tool for the whole batch, on tmpfs unless a row says otherwise. No two states are alike. ' +
     `Medians of ${TURNS} turns, and each result is checked. The tools do less: none of them syncs, writes by rename, looks for writers and other namespaces, or checks its result.`,
-  tables: [
-    [
-      ['work', 'against', 'hoststate', 'the tool', 'speed'],
-      ...rows.map(({ label, peer, ms }) => [
-        label,
-        peer,
-        ...ms.map(formatMs),
-        `${figure(ms[1] / ms[0])}x`,
-      ]),
-    ],
-    [['work', 'cost'], ...alone],
-  ],
-  ratios: [],
+  tables: [comparisonTable(rows), [['work', 'cost'], ...alone]],
+  headlines: rows.filter(({ headline }) => headline),
 });

@@ -3,7 +3,15 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { figure, formatMs, median, plainEnvironment, publish, requireNamespace } from './report.js';
+import {
+  figure,
+  formatMs,
+  median,
+  plainEnvironment,
+  publish,
+  requireNamespace,
+  scaled,
+} from './report.js';
 
 requireNamespace();
 const CLI = fileURLToPath(new URL('../lib/cli.js', import.meta.url));
@@ -49,12 +57,12 @@ function twice(command, count) {
 }
 
 const rows = [];
-const ratios = [];
+const headlines = [];
 const starts = [];
 for (const [count, turns] of [
   [200, 15],
   [2000, 3],
-]) {
+].map((sizes) => sizes.map(scaled))) {
   for (let index = 3; index < count; index += 4) mkdirSync(`${DATA}/${index}`, { recursive: true });
   writeFileSync('/etc/fstab', Array.from({ length: count }, (_, index) => lineAt(index)).join(''));
   const pairs = Array.from({ length: turns }, () => {
@@ -66,11 +74,8 @@ for (const [count, turns] of [
   for (const run of ['first', 'second']) {
     const [ours, theirs] = [0, 1].map((side) => median(pairs.map((pair) => pair[side][run])));
     rows.push([figure(count), run, formatMs(ours), formatMs(theirs), `${figure(theirs / ours)}x`]);
-    if (count === 200)
-      ratios.push({
-        label: `fstab of 200 lines, ${run} run, against \`mount -a\``,
-        ratio: theirs / ours,
-      });
+    if (count === scaled(200))
+      headlines.push({ label: `fstab of 200 lines, ${run} run`, peer: '`mount -a`', ours, theirs });
   }
 }
 
@@ -81,5 +86,5 @@ publish('fstab', {
     'both must leave the same mounts. In the second run `mount -a` only looks whether each is mounted, and hoststate also compares its options. ' +
     `Node takes ${formatMs(median(starts))} of hoststate's time to start.`,
   tables: [[['lines', 'run', '`hoststate apply`', '`mount -a`', 'ratio'], ...rows]],
-  ratios,
+  headlines,
 });

@@ -15,17 +15,18 @@ import {
   medianMs,
   publish,
   requireNamespace,
+  scaled,
 } from './report.js';
 
 requireNamespace();
 const root = '/mnt/keep-bench';
 const DEFAULT_FULL_PASS_MS = 300_000;
-const IDLE_MS = 60_000;
+const IDLE_MS = scaled(60_000);
 // V8 compacts its heap once, up to 40 s after the work has ended.
-const SETTLE_MS = 45_000;
+const SETTLE_MS = scaled(45_000);
 const DRIFTS_A_TURN = 20;
-const MANY = 10_000;
-const ADDS = 300;
+const MANY = scaled(10_000);
+const ADDS = scaled(300);
 
 mkdirSync(`${root}/spare`, { recursive: true });
 const source = fileURLToPath(new URL('keep/saboteur.c', import.meta.url));
@@ -221,25 +222,26 @@ publish('keep', {
       ...scale.map(([work, { ms, blockMs }, small]) => [
         work,
         formatMs(ms),
-        small ? `${figure(ms / small.ms)}x (goal: 2x)` : '',
+        small ? `${figure(ms / small.ms)}x` : '',
         formatMs(blockMs),
       ]),
     ],
     [
-      ['1,000 kept mounts, nothing happening', 'CPU', 'goal'],
-      ['between full passes', percent(idleMs / IDLE_MS), ''],
-      ['one full pass', formatMs(passMs), ''],
+      ['1,000 kept mounts, nothing happening', 'CPU'],
+      ['between full passes', percent(idleMs / IDLE_MS)],
+      ['one full pass', formatMs(passMs)],
       [
         'in all, with a pass every 5 minutes',
         percent(idleMs / IDLE_MS + passMs / DEFAULT_FULL_PASS_MS),
-        'under 0.1%',
       ],
     ],
   ],
-  ratios: [
+  headlines: [
     {
-      label: 'notice and repair a lost mount, against `mount`',
-      ratio: results[0].theirs / results[0].ours,
+      label: '`keep` notices and repairs a lost mount',
+      peer: '`mount`',
+      ours: results[0].ours,
+      theirs: results[0].theirs,
     },
   ],
 });

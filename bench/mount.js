@@ -6,12 +6,14 @@ import { fileURLToPath } from 'node:url';
 import { apply, mounted } from 'hoststate';
 import { findHolders, mount, unmount } from 'hoststate/mount';
 import {
+  comparisonTable,
   figure,
   formatMs,
   median,
   medianMs,
   publish,
   requireNamespace,
+  scaled,
   sideBySide,
   tool,
 } from './report.js';
@@ -28,7 +30,7 @@ const fieldsAt = (index) => ({
 let mountCount = 0;
 async function growTo(count) {
   const mounts = [];
-  for (; mountCount < count; mountCount++) {
+  for (; mountCount < scaled(count); mountCount++) {
     mkdirSync(targetAt(mountCount), { recursive: true });
     mounts.push(mount(fieldsAt(mountCount), { timeoutMs: 300_000 }));
   }
@@ -36,17 +38,19 @@ async function growTo(count) {
 }
 
 async function applyMatching(count) {
-  const report = await apply(Array.from({ length: count }, (_, index) => mounted(fieldsAt(index))));
+  const report = await apply(
+    Array.from({ length: scaled(count) }, (_, index) => mounted(fieldsAt(index))),
+  );
   if (!report.ok || report.changed) throw new Error('the mounts did not match');
 }
 
 const rows = [];
-const add = (label, peer, goal, [ours, theirs]) => rows.push({ label, peer, goal, ours, theirs });
+const add = (label, peer, [ours, theirs]) => rows.push({ label, peer, ours, theirs });
 
 // Each size has a process and a namespace of its own. They take turns, so that noise hits both.
 async function amongOthers(count) {
   const script = fileURLToPath(new URL('mount/among-others.js', import.meta.url));
-  const child = spawn('unshare', ['-m', process.execPath, script, count], {
+  const child = spawn('unshare', ['-m', process.execPath, script, scaled(count)], {
     stdio: ['ignore', 'inherit', 'inherit', 'ipc'],
   });
   const answer = async () => (await once(child, 'message'))[0];
@@ -62,7 +66,7 @@ const sizes = [await amongOthers(20), await amongOthers(10_000)];
 const growth = [];
 for (const name of sizes[0].names) {
   const turns = [];
-  for (let turn = 0; turn < 7; turn++)
+  for (let turn = 0; turn < scaled(7); turn++)
     turns.push([await sizes[0].measure(name), await sizes[1].measure(name)]);
   const [few, many] = [0, 1].map((side) => median(turns.map((turn) => turn[side].cpuMs)));
   const blockMs = Math.max(...turns.flat().map((one) => one.blockMs));
@@ -84,7 +88,6 @@ await growTo(1);
 add(
   '`apply` of one mount that matches',
   'one `findmnt`',
-  '10x',
   await sideBySide(
     () => applyMatching(1),
     () => tool('findmnt', '--json', targetAt(0)),
@@ -97,7 +100,6 @@ mkdirSync(target);
 add(
   'mount and unmount of a tmpfs',
   '`mount` and `umount`',
-  '25x',
   await sideBySide(
     async () => {
       await mount({ source: 'tmpfs', target, fstype: 'tmpfs', options: 'size=1m' });
@@ -124,7 +126,6 @@ const expectHolders = (pids) => {
 add(
   '`findHolders`',
   '`fuser -m`',
-  '',
   await sideBySide(
     async () => expectHolders((await findHolders(targetAt(0))).map(({ pid }) => pid)),
     () =>
@@ -145,12 +146,12 @@ const [thousand, oneFindmnt] = await sideBySide(
 );
 const eachFindmnt = await medianMs(
   () => {
-    for (let index = 0; index < 1000; index++) tool('findmnt', '--json', targetAt(index));
+    for (let index = 0; index < scaled(1000); index++) tool('findmnt', '--json', targetAt(index));
   },
   { rounds: 1 },
 );
-add('`apply` of 1,000 that match', 'a `findmnt` each', '200x', [thousand, eachFindmnt]);
-add('`apply` of 1,000 that match', 'one `findmnt` for all', '1.5x', [thousand, oneFindmnt]);
+add('`apply` of 1,000 mounts that match', 'a `findmnt` each', [thousand, eachFindmnt]);
+add('`apply` of 1,000 mounts that match', 'one `findmnt` for all', [thousand, oneFindmnt]);
 
 const scaling = [[1000, thousand]];
 for (const count of [3000, 10_000]) {
@@ -166,24 +167,14 @@ publish('mount', {
     'output is not parsed. Each `apply` includes declaring its states and asking the kernel afresh. CPU time is that of all threads, in the kernel too. ' +
     `Holders are sought among ${HOLDERS + BYSTANDERS} extra processes, ${HOLDERS} of which hold the mount.`,
   tables: [
-    [
-      ['work', 'hoststate', 'peer', 'its time', 'ratio', 'goal'],
-      ...rows.map(({ label, peer, goal, ours, theirs }) => [
-        label,
-        formatMs(ours),
-        peer,
-        formatMs(theirs),
-        `${figure(theirs / ours)}x`,
-        goal,
-      ]),
-    ],
+    comparisonTable(rows),
     [
       [
         'CPU time, with this many other mounts',
         '20',
         '10,000',
-        'growth (goal: 2x)',
-        'longest block of the loop (goal: 100 ms)',
+        'growth',
+        'longest block of the loop',
       ],
       ...growth,
     ],
@@ -192,10 +183,5 @@ publish('mount', {
       ...scaling.map(([count, ms]) => [figure(count), formatMs(ms), formatMs(ms / count)]),
     ],
   ],
-  ratios: rows
-    .filter(({ goal }) => goal)
-    .map(({ label, peer, ours, theirs }) => ({
-      label: `${label}, against ${peer}`,
-      ratio: theirs / ours,
-    })),
+  headlines: rows.filter(({ peer }) => peer !== 'a `findmnt` each'),
 });

@@ -6,6 +6,10 @@ import { join } from 'node:path';
 /** Extra certificates cost every Node process more than most of what is measured here. */
 export const plainEnvironment = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
 
+/** Below 1, to try the benchmarks themselves. */
+export const SCALE = Number(process.env.BENCH_SCALE ?? 1);
+export const scaled = (count) => Math.ceil(count * SCALE);
+
 export function requireNamespace() {
   if (process.env.HOSTSTATE_BED === 'namespace') return;
   throw new Error('This benchmark mounts things. Run it with `npm run bench`.');
@@ -16,10 +20,18 @@ export function median(values) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
+/** The median of each figure over several rounds. */
+export async function medians(rounds, measure) {
+  const results = [];
+  while (results.length < scaled(rounds)) results.push(await measure());
+  const keys = Object.keys(results[0]);
+  return Object.fromEntries(keys.map((key) => [key, median(results.map((result) => result[key]))]));
+}
+
 /** The median time of `work` in milliseconds, after `warmup` rounds that are not counted. */
 export async function medianMs(work, { rounds, warmup = 0 }) {
   const times = [];
-  for (let round = -warmup; round < rounds; round++) {
+  for (let round = -scaled(warmup); round < scaled(rounds); round++) {
     const start = performance.now();
     await work();
     if (round >= 0) times.push(performance.now() - start);
@@ -34,7 +46,7 @@ export async function sideBySide(
   { turns = 7, rounds, theirRounds, warmup = rounds },
 ) {
   const times = [[], []];
-  for (let turn = 0; turn < turns; turn++) {
+  for (let turn = 0; turn < scaled(turns); turn++) {
     times[0].push(await medianMs(ours, { rounds, warmup: turn === 0 ? warmup : 0 }));
     times[1].push(await medianMs(theirs, { rounds: theirRounds }));
   }
@@ -73,17 +85,35 @@ export function markdownTable([header, ...rows]) {
   return [line(header), line(header.map(() => '---')), ...rows.map(line)].join('\n');
 }
 
+/** A table of `{ label, peer, ours, theirs }`, whose times are in milliseconds. */
+export function comparisonTable(rows) {
+  return [
+    ['work', 'hoststate', 'peer', 'its time', 'ratio'],
+    ...rows.map(({ label, peer, ours, theirs }) => [
+      label,
+      formatMs(ours),
+      peer,
+      formatMs(theirs),
+      `${figure(theirs / ours)}x`,
+    ]),
+  ];
+}
+
+export const markdownOf = ({ title, method, tables }) =>
+  [`## ${title}`, method, ...tables.map(markdownTable)].join('\n\n');
+
 /**
  * Prints a benchmark's result, and leaves it in $BENCH_OUT for `run.js`.
  * - `method`: a few sentences on where it ran and how it was measured.
  * - `tables`: lists of rows, the first row of each being its header.
- * - `ratios`: `{ label, ratio }`, how many times better than the peer, for the chart.
+ * - `headlines`: the few rows for `comparisonTable` that the manual and its chart show.
+ * - `headlineTables`: other tables for the manual.
  */
-export function publish(name, { title, method, tables, ratios }) {
-  const markdown = [`## ${title}`, method, ...tables.map(markdownTable)].join('\n\n');
-  console.log(`${markdown}\n`);
+export function publish(name, { title, method, tables, headlines = [], headlineTables = [] }) {
+  const result = { title, method, tables, headlines, headlineTables };
+  console.log(`${markdownOf(result)}\n`);
   const out = process.env.BENCH_OUT;
   if (!out) return;
   mkdirSync(out, { recursive: true });
-  writeFileSync(join(out, `${name}.json`), JSON.stringify({ markdown, ratios }));
+  writeFileSync(join(out, `${name}.json`), JSON.stringify(result));
 }

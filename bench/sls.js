@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { fileURLToPath } from 'node:url';
-import { plainEnvironment as env, figure, formatMs, medianMs, publish } from './report.js';
+import { plainEnvironment as env, figure, formatMs, medianMs, publish, scaled } from './report.js';
 
 const CLI = fileURLToPath(new URL('../lib/cli.js', import.meta.url));
 const PYTHON = `
@@ -33,15 +33,21 @@ function time(count, program, ...args) {
 
 const directory = mkdtempSync(`${tmpdir()}/sls-bench-`);
 const rows = [];
-const ratios = [];
-for (const count of [1, 1000, 10_000, 20_000]) {
+const headlines = [];
+for (const size of [1, 1000, 10_000, 20_000]) {
+  const count = scaled(size);
   const file = `${directory}/${count}.sls`;
   writeFileSync(file, template(count));
   const ours = await time(count, process.execPath, CLI, 'check', file);
   const python = await time(count, '/usr/bin/python3', '-c', PYTHON, file);
   rows.push([figure(count), formatMs(ours), formatMs(python), `${figure(python / ours)}x`]);
-  if (count === 10_000)
-    ratios.push({ label: 'load 10,000 states, against Jinja2 and PyYAML', ratio: python / ours });
+  if (size === 1000 || size === 10_000)
+    headlines.push({
+      label: `load ${figure(count)} Salt states`,
+      peer: 'Jinja2 and PyYAML',
+      ours,
+      theirs: python,
+    });
 }
 rmSync(directory, { recursive: true });
 
@@ -52,5 +58,5 @@ publish('sls', {
     'parses, validates, orders and prints them. The peer only renders and parses, with the ' +
     'libraries that Salt uses: Jinja2 and PyYAML over libyaml. Salt itself does more than that.',
   tables: [[['states', '`hoststate check`', 'Jinja2 and PyYAML', 'ratio'], ...rows]],
-  ratios,
+  headlines,
 });

@@ -8,9 +8,10 @@ import { fileURLToPath } from 'node:url';
 import { apply, serviceRunning } from 'hoststate';
 import { connect, journal, notify, notifyBarrier } from 'hoststate/systemd';
 import { busRows } from './bus.js';
-import { figure, formatMs, median, medianMs, publish, sideBySide, tool } from './report.js';
+import { comparisonTable, median, medianMs, publish, scaled, sideBySide, tool } from './report.js';
 
-const SERVICES = 100;
+// A multiple of the five turns of `matching`.
+const SERVICES = 5 * scaled(20);
 const patient = { timeoutMs: 120_000 };
 const made = [];
 
@@ -30,7 +31,7 @@ function makeUnit(name, service) {
 /** Takes turns between the contenders, so that a busy moment falls on all of them. */
 async function compare(turns, contenders) {
   const times = contenders.map(() => []);
-  for (let turn = 0; turn < turns; turn++) {
+  for (let turn = 0; turn < scaled(turns); turn++) {
     for (const [index, measure] of contenders.entries()) times[index].push(await measure());
   }
   return times.map(median);
@@ -160,7 +161,7 @@ async function measure(manager) {
     ],
     ['READY=1 to the result of `start`', '`systemctl start`', started, systemctlStart],
     ['READY=1 to the report of `apply`', '`systemctl start`', applied, systemctlStart],
-    ['10,000 journal entries', '`journalctl -o json`, parsed', ...(await reading(10_000))],
+    ['10,000 journal entries', '`journalctl -o json`, parsed', ...(await reading(scaled(10_000)))],
     [
       `${SERVICES} services that match, with \`enabled\``,
       'one `systemctl is-enabled` for all',
@@ -174,11 +175,12 @@ async function measure(manager) {
 async function main() {
   assert.equal(process.env.HOSTSTATE_BED, 'guest', 'run this with test/beds/guest');
   const manager = await connect(patient);
-  const rows = await measure(manager).finally(async () => {
+  const measured = await measure(manager).finally(async () => {
     systemctl('disable', '--now', '--no-reload', ...made);
     for (const unit of made) rmSync(`/run/systemd/system/${unit}`);
     await manager.close();
   });
+  const rows = measured.map(([label, peer, ours, theirs]) => ({ label, peer, ours, theirs }));
   const version = systemctl('--version').split(' ', 2).join(' ');
   publish('systemd', {
     title: 'systemd',
@@ -190,22 +192,8 @@ async function main() {
       'The D-Bus rows use a dbus-daemon of their own, which also answers the call.',
       'The delays count from the moment at which systemd took READY=1.',
     ].join(' '),
-    tables: [
-      [
-        ['task', 'hoststate', 'peer', "peer's time", 'ratio'],
-        ...rows.map(([task, peer, ours, theirs]) => [
-          task,
-          formatMs(ours),
-          peer,
-          formatMs(theirs),
-          `${figure(theirs / ours)}x`,
-        ]),
-      ],
-    ],
-    ratios: [0, 1, 3].map((index) => {
-      const [task, peer, ours, theirs] = rows[index];
-      return { label: `${task}, against ${peer.replaceAll('`', '')}`, ratio: theirs / ours };
-    }),
+    tables: [comparisonTable(rows)],
+    headlines: rows.filter(({ peer }, index) => index < 4 || /journalctl|systemd-run/.test(peer)),
   });
 }
 

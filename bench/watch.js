@@ -2,13 +2,9 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { figure, formatMs, median, publish, requireNamespace } from './report.js';
-import { compareChanges } from './watch/changes.js';
-import { compareIdleTrees } from './watch/idle-tree.js';
-import { compareIdleCosts } from './watch/mount-events.js';
+import { figure, formatMs, medians, publish, requireNamespace, scaled } from './report.js';
 import { peers } from './watch/peers.js';
-import { arm, burst, copy, latency, makeTree, stopped } from './watch/scenarios.js';
-import { compareTail } from './watch/tail.js';
+import { arm, burst, copy, latency, makeTree, mountBase, stopped } from './watch/scenarios.js';
 
 requireNamespace();
 const fromProject = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
@@ -34,22 +30,13 @@ function findNsfw() {
   return copied;
 }
 
-/** The median of each figure over several rounds. */
-async function medians(rounds, measure) {
-  const results = [];
-  while (results.length < rounds) results.push(await measure());
-  const keys = Object.keys(results[0]);
-  return Object.fromEntries(keys.map((key) => [key, median(results.map((result) => result[key]))]));
-}
-
 if (names.includes('nsfw')) process.env.NSFW_DIRECTORY = findNsfw();
-const base = fs.mkdtempSync('/mnt/bench');
-execFileSync('mount', ['-n', '-t', 'tmpfs', 'bench', base]);
+const base = mountBase();
 execFileSync('cc', ['-O2', '-o', `${base}/bare`, fromProject('bench/watch/bare.c')]);
 const bare = (root) => ({ ms: Number(execFileSync(`${base}/bare`, [root], { encoding: 'utf8' })) });
 
-makeTree(`${base}/large`, 10_000, 10);
-const template = makeTree(`${base}/template`, 2000, 1);
+makeTree(`${base}/large`, scaled(10_000), 10);
+const template = makeTree(`${base}/template`, scaled(2000), 1);
 const results = {};
 for (const name of names) {
   results[name] = {
@@ -62,25 +49,19 @@ for (const name of names) {
 }
 const bareMs = (await medians(5, () => bare(`${base}/large`))).ms;
 
-const changes = await compareChanges(base, `${base}/large`, medians);
-const tails = await compareTail(base, medians);
-
-const idle = await compareIdleCosts(base);
-const idleTrees = compareIdleTrees(base);
-
 const watchLimit = Number(fs.readFileSync('/proc/sys/fs/inotify/max_user_watches', 'utf8'));
 const scaling = [
   ['directories, with one file each', 'hoststate', 'per directory', 'a bare C loop'],
 ];
-for (const size of [1000, 10_000, 100_000].filter((count) => count < watchLimit * 0.9)) {
+for (const size of [1000, 10_000, 100_000]
+  .map(scaled)
+  .filter((count) => count < watchLimit * 0.9)) {
   const root = `${base}/scale${size}`;
   makeTree(root, size, 1);
   const { ms } = await medians(3, () => arm('hoststate', root));
   const floor = await medians(3, () => bare(root));
   scaling.push([size.toLocaleString('en-US'), ...[ms, ms / size, floor.ms].map(formatMs)]);
 }
-execFileSync('umount', ['-n', '-l', base]);
-fs.rmdirSync(base);
 
 const count = (value) => value.toLocaleString('en-US');
 const row = (label, cell, last = '') => [label, ...names.map((name) => cell(results[name])), last];
@@ -89,11 +70,10 @@ function againstBest(label, read) {
   const others = names.filter((name) => name !== 'hoststate' && name !== 'inotifywait');
   const [best] = others.sort((a, b) => read(results[a]) - read(results[b]));
   if (!best || !results.hoststate) return [];
-  return {
-    label: `${label}, against ${best}`,
-    ratio: read(results[best]) / read(results.hoststate),
-  };
+  return { label, peer: best, ours: read(results.hoststate), theirs: read(results[best]) };
 }
+
+const missed = (label, read) => [label, ...names.map((name) => count(read(results[name])))];
 
 publish('watch', {
   title: 'Watching',
@@ -101,8 +81,7 @@ publish('watch', {
     'On tmpfs. Each watcher runs in a fresh process with its default events, and another process makes the changes. ' +
     'Arming is the median of five cold starts (one for chokidar and `fs.watch`), and memory is the resident size that it added. ' +
     'nsfw runs at its shortest delay. For inotifywait, CPU and memory are its own, without the process that reads its output; ' +
-    'the ratios compare the Node.js libraries. Snapshots and `watchChanges` are timed in fresh processes too, five times each. ' +
-    'watchman is timed from its `watch` command to the answer to a query, on a server that is already running, and its memory is the whole server.',
+    'a ratio is against the best of the other Node.js libraries.',
   tables: [
     [
       ['', ...names, 'a bare C loop'],
@@ -115,15 +94,17 @@ publish('watch', {
       row('files missed of 30,000 written while the process is stopped', (r) => count(r.stopped)),
     ],
     scaling,
-    ...changes.tables,
-    tails.table,
-    idle,
-    idleTrees,
   ],
-  ratios: [
-    againstBest('arm a watcher', (r) => r.arm.ms),
-    againstBest('CPU in a burst of files', (r) => r.burst.cpuMs),
-    changes.ratios,
-    tails.ratios,
+  headlines: [
+    againstBest('start watching 10,000 directories', (r) => r.arm.ms),
+    againstBest('write to callback', (r) => r.latency),
+    againstBest('CPU for 100,000 new files', (r) => r.burst.cpuMs),
   ].flat(),
+  headlineTables: [
+    [
+      ['files missed', ...names],
+      missed('of 100,000 in a burst', (r) => r.burst.missed),
+      missed('of 30,000 written while stopped', (r) => r.stopped),
+    ],
+  ],
 });

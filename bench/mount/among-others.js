@@ -3,10 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { apply, mounted } from 'hoststate';
 import { findMount, mount, unmount } from 'hoststate/mount';
-import { longestBlockMs, requireNamespace } from '../report.js';
+import { longestBlockMs, requireNamespace, scaled } from '../report.js';
 
 requireNamespace();
-const ROUNDS = 300;
+const ROUNDS = scaled(300);
 const root = '/mnt/among-others';
 // Another program makes them, so that they are new to hoststate.
 const MOUNT_OTHERS = `
@@ -45,7 +45,7 @@ const WORK = {
 const firstBinds = () =>
   applyExpecting(
     true,
-    Array.from({ length: 100 }, (_, index) =>
+    Array.from({ length: scaled(100) }, (_, index) =>
       mounted({
         source: `${root}/${index}`,
         target: `${root}/new/${index}`,

@@ -1,15 +1,14 @@
-// What a large tree costs `watchChanges` while nothing happens, past inotify's limit. Run by itself,
-// it prints only this table.
+// What a large tree costs `watchChanges` while nothing happens, past inotify's limit.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { figure, formatMs, markdownTable, requireNamespace } from '../report.js';
+import { figure, formatMs, requireNamespace, scaled } from '../report.js';
 import { makeTree } from './scenarios.js';
 
-const [DIRECTORIES, WATCH_LIMIT, IDLE_MS] = [50_000, 8192, 10_000];
+const [DIRECTORIES, WATCH_LIMIT, IDLE_MS] = [50_000, 8192, 10_000].map(scaled);
 const script = fileURLToPath(import.meta.url);
 
 async function measure(backend, root) {
@@ -55,9 +54,5 @@ export function compareIdleTrees(base) {
 if (process.argv[1] === script) {
   requireNamespace();
   const [backend, root] = process.argv.slice(2);
-  console.log(
-    backend
-      ? JSON.stringify(await measure(backend, root))
-      : markdownTable(compareIdleTrees(mkdtempSync('/mnt/bench'))),
-  );
+  console.log(JSON.stringify(await measure(backend, root)));
 }

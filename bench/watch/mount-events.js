@@ -1,12 +1,12 @@
-// What mounts elsewhere cost one who is idle. Run by itself, it prints only this table.
+// What mounts elsewhere cost one who is idle.
 import { execFile, execFileSync } from 'node:child_process';
 import { mkdtempSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { figure, formatMs, markdownTable, median, requireNamespace } from '../report.js';
+import { figure, formatMs, median, requireNamespace, scaled } from '../report.js';
 
-const [MANY, ROUNDS] = [5000, 3];
+const [MANY, ROUNDS] = [5000, 3].map(scaled);
 const run = promisify(execFile);
 const script = fileURLToPath(import.meta.url);
 
@@ -80,9 +80,5 @@ export async function compareIdleCosts(base) {
 if (process.argv[1] === script) {
   requireNamespace();
   const [name, base] = process.argv.slice(2);
-  console.log(
-    name
-      ? await measure(name, base)
-      : markdownTable(await compareIdleCosts(mkdtempSync('/mnt/bench'))),
-  );
+  console.log(await measure(name, base));
 }

@@ -3,9 +3,16 @@ import { execFileSync, fork } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { median } from '../report.js';
+import { median, scaled } from '../report.js';
 
 const range = (count) => Array.from({ length: count }, (_, index) => index);
+
+/** A fresh tmpfs, which goes with the namespace. */
+export function mountBase() {
+  const base = fs.mkdtempSync('/mnt/bench');
+  execFileSync('mount', ['-n', '-t', 'tmpfs', 'bench', base]);
+  return base;
+}
 
 /** Ten directories in each, level by level. Returns them, the root first. */
 export function makeTree(root, directories, filesInEach) {
@@ -73,7 +80,7 @@ export function latency(peer, base) {
   return inFreshTree(peer, base, 1, async ({ heardAt }, [root]) => {
     // Far enough apart that no watcher takes two writes for one batch.
     const [writes, gapMs] = peer === '@parcel/watcher' ? [20, 120] : [200, 5];
-    const paths = range(writes).map((i) => `${root}/f${i}`);
+    const paths = range(scaled(writes)).map((i) => `${root}/f${i}`);
     const writtenAt = [];
     for (const path of paths) {
       await sleep(gapMs);
@@ -89,7 +96,7 @@ export function latency(peer, base) {
 /** 100,000 files, in 1,000 directories that are made along the way. */
 export function burst(peer, base) {
   return inFreshTree(peer, base, 1, async ({ pid, missed }, [root]) => {
-    const paths = range(100_000).map((i) => `${root}/d${Math.floor(i / 100)}/f${i}`);
+    const paths = range(scaled(100_000)).map((i) => `${root}/d${Math.floor(i / 100)}/f${i}`);
     const before = cpuMs(pid);
     for (const [i, path] of paths.entries()) {
       if (i % 100 === 0) fs.mkdirSync(`${root}/d${i / 100}`);
@@ -118,7 +125,7 @@ export function copy(peer, base, directories) {
 
 export function stopped(peer, base) {
   return inFreshTree(peer, base, 100, async ({ pid, missed }, directories) => {
-    const paths = range(30_000).map((i) => `${directories[Math.floor(i / 300)]}/f${i}`);
+    const paths = range(scaled(30_000)).map((i) => `${directories[Math.floor(i / 300)]}/f${i}`);
     process.kill(pid, 'SIGSTOP');
     for (const path of paths) fs.writeFileSync(path, 'x');
     process.kill(pid, 'SIGCONT');

@@ -5,10 +5,11 @@ import { once } from 'node:events';
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { figure, formatMs } from '../report.js';
-import { makeTree } from './scenarios.js';
+import { figure, formatMs, medians, publish, requireNamespace, scaled } from './report.js';
+import { makeTree, mountBase } from './watch/scenarios.js';
 
-const script = fileURLToPath(new URL('one-call.js', import.meta.url));
+requireNamespace();
+const script = fileURLToPath(new URL('watch/one-call.js', import.meta.url));
 const call = (...args) => JSON.parse(execFileSync(process.execPath, [script, ...args]));
 const megabytes = (bytes) => `${figure(bytes / 1e6)} MB`;
 const EDITS = 10;
@@ -67,8 +68,8 @@ function scale(base, directories) {
 }
 
 /** What globs add to a start, and what `changesSince` adds to the syscalls that it has to make. */
-export async function compareOverheads(base, root, snapshot, medians) {
-  const source = fileURLToPath(new URL('bare-stat.c', import.meta.url));
+async function compareOverheads(base, root, snapshot) {
+  const source = fileURLToPath(new URL('watch/bare-stat.c', import.meta.url));
   execFileSync('cc', ['-O2', '-o', `${base}/bare-stat`, source]);
   const { plain, globs, since, bare } = await medians(9, () => ({
     plain: call('ready', root).ms,
@@ -83,63 +84,76 @@ export async function compareOverheads(base, root, snapshot, medians) {
     `${figure(own / floor)}x`,
   ];
   return [
-    ['100,000 files in 10,000 directories', 'time', 'the floor', 'ratio'],
+    ['100,000 files in 10,000 directories', 'time', 'baseline', 'ratio'],
     row('start of `watchChanges` with ten globs, against none', globs, plain),
     row('CPU of `changesSince`, against a bare C walk with statx', since, bare),
   ];
 }
 
-export async function compareChanges(base, root, medians) {
-  const [ours, theirs] = [`${base}/ours.snapshot`, `${base}/theirs.snapshot`];
-  // In turns, so that both meet the same load.
-  const pair = (own, other) =>
-    medians(5, () => {
-      const [a, b] = [call(own, root, ours), call(other, root, theirs)];
-      assert.equal(a.count, b.count);
-      return { ours: a.ms, theirs: b.ms, count: a.count };
-    });
-  const write = await pair('write', 'parcelWrite');
-  for (let i = 1; i <= EDITS; i++) fs.writeFileSync(`${root}/dir${i}/file0.txt`, 'x');
-  const since = await pair('since', 'parcelSince');
-  assert.equal(since.count, EDITS);
-  const ready = await medians(5, () => call('ready', root));
-  const hasWatchman = !spawnSync('watchman', ['--version']).error;
-  const watchman = hasWatchman ? await medians(3, () => startWatchman(base, root)) : undefined;
-  const ofWatchman = (format) => (watchman ? format(watchman) : 'not installed');
+const base = mountBase();
+const root = `${base}/large`;
+makeTree(root, scaled(10_000), 10);
+const [ours, theirs] = [`${base}/ours.snapshot`, `${base}/theirs.snapshot`];
+// In turns, so that both meet the same load.
+const pair = (own, other) =>
+  medians(5, () => {
+    const [a, b] = [call(own, root, ours), call(other, root, theirs)];
+    assert.equal(a.count, b.count);
+    return { ours: a.ms, theirs: b.ms, count: a.count };
+  });
+const write = await pair('write', 'parcelWrite');
+for (let i = 1; i <= EDITS; i++) fs.writeFileSync(`${root}/dir${i}/file0.txt`, 'x');
+const since = await pair('since', 'parcelSince');
+assert.equal(since.count, EDITS);
+const ready = await medians(5, () => call('ready', root));
+const hasWatchman = !spawnSync('watchman', ['--version']).error;
+const watchman = hasWatchman ? await medians(3, () => startWatchman(base, root)) : undefined;
+const ofWatchman = (format) => (watchman ? format(watchman) : 'not installed');
 
-  return {
-    tables: [
-      [
-        ['100,000 files in 10,000 directories', 'hoststate', '@parcel/watcher', 'watchman'],
-        ['write a snapshot', formatMs(write.ours), formatMs(write.theirs), ''],
-        ['its size', ...[ours, theirs].map((file) => megabytes(fs.statSync(file).size)), ''],
-        [`find the ${EDITS} changes since`, formatMs(since.ours), formatMs(since.theirs), ''],
-        ['`watchChanges` is ready', formatMs(ready.ms), '', ofWatchman(({ ms }) => formatMs(ms))],
-        ['its memory', megabytes(ready.bytes), '', ofWatchman(({ bytes }) => megabytes(bytes))],
-      ],
-      await compareOverheads(base, root, ours, medians),
-      [
-        [
-          'files, 100 a directory',
-          'all as one batch, committed',
-          '`writeSnapshot`',
-          '`changesSince`',
-          '`watchChanges` is ready',
-          'its memory',
-          'longest block of the event loop',
-        ],
-        ...[1000, 10_000].map((directories) => scale(base, directories)),
-      ],
+publish('changes', {
+  title: 'Snapshots and net changes',
+  method:
+    'On tmpfs. Each call is timed in a fresh process, and a figure beside a peer is the median of five. ' +
+    'watchman is timed three times, from its `watch` command to the answer to a query, on a server that is already running, and its memory is the whole server.',
+  tables: [
+    [
+      ['100,000 files in 10,000 directories', 'hoststate', '@parcel/watcher', 'watchman'],
+      ['write a snapshot', formatMs(write.ours), formatMs(write.theirs), ''],
+      ['its size', ...[ours, theirs].map((file) => megabytes(fs.statSync(file).size)), ''],
+      [`find the ${EDITS} changes since`, formatMs(since.ours), formatMs(since.theirs), ''],
+      ['`watchChanges` is ready', formatMs(ready.ms), '', ofWatchman(({ ms }) => formatMs(ms))],
+      ['its memory', megabytes(ready.bytes), '', ofWatchman(({ bytes }) => megabytes(bytes))],
     ],
-    ratios: [
-      {
-        label: 'changes since a snapshot, against @parcel/watcher',
-        ratio: since.theirs / since.ours,
-      },
-      { label: 'write a snapshot, against @parcel/watcher', ratio: write.theirs / write.ours },
-      ...(watchman
-        ? [{ label: 'watchChanges ready, against watchman', ratio: watchman.ms / ready.ms }]
-        : []),
+    await compareOverheads(base, root, ours),
+    [
+      [
+        'files, 100 a directory',
+        'all as one batch, committed',
+        '`writeSnapshot`',
+        '`changesSince`',
+        '`watchChanges` is ready',
+        'its memory',
+        'longest block of the event loop',
+      ],
+      ...[1000, 10_000].map((directories) => scale(base, scaled(directories))),
     ],
-  };
-}
+  ],
+  headlines: [
+    {
+      label: 'changes since a snapshot of 100,000 files',
+      peer: '@parcel/watcher',
+      ours: since.ours,
+      theirs: since.theirs,
+    },
+    ...(watchman
+      ? [
+          {
+            label: '`watchChanges` is ready on those',
+            peer: 'watchman',
+            ours: ready.ms,
+            theirs: watchman.ms,
+          },
+        ]
+      : []),
+  ],
+});

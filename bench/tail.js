@@ -4,10 +4,20 @@ import fs from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { figure, formatMs, plainEnvironment } from '../report.js';
+import {
+  figure,
+  formatMs,
+  medians,
+  plainEnvironment,
+  publish,
+  requireNamespace,
+  scaled,
+} from './report.js';
+import { mountBase } from './watch/scenarios.js';
 
+requireNamespace();
 const PEERS = ['hoststate', 'tail', 'tail -F'];
-const subject = fileURLToPath(new URL('tail-subject.js', import.meta.url));
+const subject = fileURLToPath(new URL('watch/tail-subject.js', import.meta.url));
 const lineOf = (number) => `${`2027-01-02T10:00:00Z INFO request ${number} `.padEnd(99, '-')}\n`;
 
 function makeLogs(directory, files, lines) {
@@ -38,29 +48,31 @@ async function appendRounds(paths, rounds) {
   }
 }
 
-export async function compareTail(base, medians) {
-  makeLogs(`${base}/one`, 1, 1_000_000);
-  makeLogs(`${base}/many`, 1000, 1000);
-  const live = makeLogs(`${base}/live`, 1000, 1);
-  const results = [];
-  for (const name of PEERS) {
-    results.push({
-      one: await medians(5, () => follow(name, `${base}/one`, 'start', 1_000_000)),
-      many: await medians(5, () => follow(name, `${base}/many`, 'start', 1_000_000)),
-      live: await medians(3, () =>
-        follow(name, `${base}/live`, 'end', 20_000, () => appendRounds(live, 20)),
-      ),
-    });
-  }
-  for (const name of ['one', 'many', 'live']) fs.rmSync(`${base}/${name}`, { recursive: true });
-
-  const row = (label, cell) => [label, ...results.map(cell)];
-  const ratio = (label, read) => ({
-    label: `${label}, against npm's tail`,
-    ratio: read(results[1]) / read(results[0]),
+const base = mountBase();
+const [FILES, ROUNDS] = [1000, 20].map(scaled);
+const LINES = FILES * 1000;
+makeLogs(`${base}/one`, 1, LINES);
+makeLogs(`${base}/many`, FILES, 1000);
+const live = makeLogs(`${base}/live`, FILES, 1);
+const results = [];
+for (const name of PEERS) {
+  results.push({
+    one: await medians(5, () => follow(name, `${base}/one`, 'start', LINES)),
+    many: await medians(5, () => follow(name, `${base}/many`, 'start', LINES)),
+    live: await medians(3, () =>
+      follow(name, `${base}/live`, 'end', FILES * ROUNDS, () => appendRounds(live, ROUNDS)),
+    ),
   });
-  return {
-    table: [
+}
+
+const row = (label, cell) => [label, ...results.map(cell)];
+const [ours, theirs, tool] = results.map(({ one }) => one.ms);
+publish('tail', {
+  title: 'Following logs',
+  method:
+    'On tmpfs, each in a fresh Node process, which for `tail -F` splits its output into lines. Medians of five runs, and of three for the CPU time.',
+  tables: [
+    [
       ['following logs, with lines of 100 bytes', 'hoststate', "npm's tail", '`tail -F`'],
       row('read a million lines from one file', ({ one }) => formatMs(one.ms)),
       row('read 1,000 lines from each of 1,000 files', ({ many }) => formatMs(many.ms)),
@@ -70,9 +82,9 @@ export async function compareTail(base, medians) {
       ),
       row('CPU while 1,000 files get a line each, 20 times', (each) => formatMs(each.live.cpuMs)),
     ],
-    ratios: [
-      ratio('tail a million lines', ({ one }) => one.ms),
-      ratio('tail 1,000 files', ({ many }) => many.ms),
-    ],
-  };
-}
+  ],
+  headlines: [
+    { label: '`tail` a million lines', peer: "npm's tail", ours, theirs },
+    { label: '`tail` a million lines', peer: '`tail -F`', ours, theirs: tool },
+  ],
+});
