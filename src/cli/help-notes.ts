@@ -13,6 +13,7 @@ export const HELP_NOTES: Record<string, string[]> = {
   apply: [
     STATE_FILES,
     `It exits 1 if a state fails, and 3 if a dry run finds drift. Skipped unsupported states do not count.
+With --quiet it prints nothing if nothing changed or failed.
 With --json, it prints the report, { ok, changed, durationMs, results }.`,
   ],
   agent: [
@@ -22,10 +23,11 @@ With --json, it prints the report, { ok, changed, durationMs, results }.`,
   status: [
     AGENTS,
     `It exits 0 only if every agent answers, has valid state files and is converged.
+With an ID, a path or a unit, only those states count, and it exits 2 if there is none.
 With --json, it prints { converged, agents }. An agent is { pid, error }, or
 { pid, files, converged, dryRun, paused, pausedUntil?, broken?, warnings, states }.`,
   ],
-  pause: [AGENTS, 'It exits 2 if no agent has a state with that ID.', ANSWERS],
+  pause: [AGENTS, 'It exits 2 if no agent has a state with that ID, path or unit.', ANSWERS],
   resume: [AGENTS, 'The states are checked at once, so this also retries a failed one.', ANSWERS],
   reload: [AGENTS, 'It waits for the reload, and exits 1 if the files are invalid.', ANSWERS],
   check: [

@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
-import { cliPath, hoststate, needsPrograms } from '../beds/kernel.js';
+import { cliPath, hoststate, needsPrograms, projectRoot, sh } from '../beds/kernel.js';
 import { site } from '../beds/mounts.js';
 
 test('--quiet prints only what changed or failed', () => {
@@ -31,4 +31,23 @@ test('build counts the files on a terminal, also when its output goes elsewhere'
   expect(stdout.replaceAll('\x1b', '^')).toMatch(
     /\d s… +0\/\d+ files compiled\r\^\[Khoststate: can't build/,
   );
+});
+
+test('the cross-compiling of npm pack counts the files on a terminal', (context) => {
+  needsPrograms(context, 'script');
+  const { root } = site();
+  sh('cd "$1"; mkdir -p native build/a; touch native/a.cc native/b.cc build/a/a.o', root);
+  fs.writeFileSync(
+    `${root}/a.mjs`,
+    `import fs from 'node:fs';
+    import { showingProgress } from '${projectRoot}scripts/progress.js';
+    async function build() {
+      while (!fs.readFileSync('${root}/shown').includes('compiled')) await new Promise((done) => setTimeout(done, 50));
+    }
+    await showingProgress('x64', '${root}', build());`,
+  );
+  const options = { encoding: 'utf8', env: { ...process.env, TERM: 'xterm' }, timeout: 120_000 };
+  const command = `${process.execPath} ${root}/a.mjs`;
+  const { stdout } = spawnSync('script', ['-qfec', command, `${root}/shown`], options);
+  expect(stdout).toMatch(/\d s… +x64: 1\/2 files compiled/);
 });

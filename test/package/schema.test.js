@@ -155,6 +155,8 @@ const FITTING = {
   on_drift: 'fail',
   scope: 'user',
   beneath: '/',
+  add_mode: 'g+w',
+  remove_mode: 'o-w',
   drop_in: 'limits',
   sections: { Service: { Nice: 1 } },
 };

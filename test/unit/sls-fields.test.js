@@ -10,7 +10,11 @@ const SERVICE = { name: 'a' };
 /** For each kind: its function, the arguments that this needs, and the fields that are had in another way. */
 const FORMS = {
   absent: ['file.absent'],
-  directory: ['file.directory'],
+  directory: [
+    'file.directory',
+    { recurse: ['silent'] },
+    { files: 'recurse', directories: 'recurse' },
+  ],
   file: ['file.managed', {}, { contents: 'contents', source: 'source' }],
   symlink: ['file.symlink', { target: 'a' }],
   mounted: [
@@ -52,7 +56,7 @@ test.for(Object.entries(FORMS))('every field of %s has an argument', async ([kin
   const { nameField, arguments: own, watches } = FUNCTIONS.get(label);
   const table = { ...COMMON_ARGUMENTS, ...own, ...(watches && { watch: {} }) };
   const had = [nameField, 'id', 'requires', ...Object.values(table).map(({ field }) => field)];
-  const lacking = Object.keys(state.wanted).filter(
+  const lacking = Object.keys({ ...state.wanted, ...state.wanted.recurse }).filter(
     (field) => !had.includes(field) && !(indirect[field] in table),
   );
   expect([state.kind, lacking]).toEqual([kind, []]);
@@ -82,6 +86,8 @@ test.each([
   ['file.directory', { parents_inherit: false }, { parentsInherit: false }],
   ['file.managed', { parents_inherit: false }, { parentsInherit: false }],
   ['file.symlink', { target: 'a', parents_inherit: false }, { parentsInherit: false }],
+  ['file.directory', { add_mode: 'g+w' }, { recurse: { addMode: expect.anything() } }],
+  ['file.directory', { remove_mode: 'o-w' }, { recurse: { removeMode: expect.anything() } }],
   ['pkg.installed', { name: 'a', root: '/r' }, { root: '/r' }],
   ['sysctl.present', { name: 'vm.swappiness', value: 1, persist: false }, { persist: false }],
 ])('%s %j reaches its field', async (label, args, wanted) => {

@@ -68,6 +68,8 @@ const directoryFunction: SaltFunction = {
     dir_mode: to('dirMode', mode),
     file_mode: to('fileMode', mode),
     recurse: { ...to('recurse', words), choices: RECURSE_WORDS },
+    add_mode: to('addMode', word),
+    remove_mode: to('removeMode', word),
     max_depth: to('maxDepth', number),
     children_only: to('childrenOnly', flag),
     follow_symlinks: to('followSymlinks', flag),
@@ -77,17 +79,29 @@ const directoryFunction: SaltFunction = {
     force: REMOVES,
     backupname: REMOVES,
   },
-  declare({ path, dirMode, fileMode, recurse, maxDepth, followSymlinks, ...rest }, call) {
+  declare(given, call) {
+    const {
+      path,
+      dirMode,
+      fileMode,
+      recurse,
+      maxDepth,
+      addMode,
+      removeMode,
+      followSymlinks,
+      ...rest
+    } = given;
+    const list = (recurse ?? []) as string[];
     const fields = {
       parentsInherit: true,
       ...rest,
       path: expandHome(path),
       mode: dirMode ?? rest.mode,
     };
-    if (!Array.isArray(recurse) || recurse.length === 0) return directory(unchecked(fields));
+    if (list.length === 0 && !addMode && !removeMode) return directory(unchecked(fields));
     call.refuseEmptyComponent();
     if (followSymlinks) call.refuse('follow_symlinks', 'recurse never follows a symlink');
-    const below = { ...recurseOf(recurse), fileMode, maxDepth } as RecurseFields;
+    const below = { ...recurseOf(list), fileMode, maxDepth, addMode, removeMode } as RecurseFields;
     // Salt takes `mode` in the list as nothing to do when no mode is given.
     below.mode &&= (fields.mode ?? fileMode) !== undefined;
     return directory(unchecked({ ...fields, recurse: below }));
