@@ -54,6 +54,7 @@ A line has the type and the path, with backslashes doubled and a slash after a d
 "from PATH", "to PATH", "synthetic" and "unsettled" may follow, each after a tab.
 With --json, an event is { type, path, isDirectory, from?, to?, synthetic? },
 and a change is { type, path, from?, kind, stats?, settled?, pid? }.`,
+    'With --changes, the default of --poll is auto.',
     BATCHES,
     'On SIGINT or SIGTERM it lets a COMMAND end, prints what is pending and settled, and exits 0.',
   ],
