@@ -31,6 +31,8 @@ export default defineConfig({
     hookTimeout: 400_000,
     setupFiles: sanitizedNode ? ['test/beds/require-sanitizer.js'] : [],
     expect: { requireAssertions: true },
+    // The summary of a failure has only its first line, which must show the values.
+    chaiConfig: { truncateThreshold: 2000 },
     projects: [
       project('unit'),
       project('kernel', inNamespace),

@@ -1,6 +1,6 @@
 // What tests in the private namespace share.
 import { execFileSync, spawnSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmdirSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, readlinkSync, rmdirSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 
@@ -21,6 +21,17 @@ export function scratch(options = 'mode=755') {
     rmdirSync(directory);
   });
   return directory;
+}
+
+/** What this process has open. An fd that is closed while they are listed is left out. */
+export function openPaths() {
+  return readdirSync('/proc/self/fd').flatMap((fd) => {
+    try {
+      return readlinkSync(`/proc/self/fd/${fd}`);
+    } catch {
+      return [];
+    }
+  });
 }
 
 /** Runs the built command line; gives `{ status, stdout, stderr }`. */

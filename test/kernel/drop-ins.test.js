@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { watch } from 'hoststate/chokidar';
 import parcel from 'hoststate/parcel-watcher';
 import { expect, onTestFinished, test } from 'vitest';
-import { scratch, sh } from '../beds/kernel.js';
+import { openPaths, scratch, sh } from '../beds/kernel.js';
 import { until } from './watch/support.js';
 
 test("chokidar's events, for a directory that is renamed", async () => {
@@ -34,8 +34,7 @@ async function start(paths, options) {
   return { watcher, hears, run: (script) => sh(`cd "$1"; ${script}`, options.cwd) };
 }
 
-const inotifyInstances = () =>
-  sh('ls -l /proc/"$1"/fd', String(process.pid)).split('anon_inode:inotify').length - 1;
+const inotifyInstances = () => openPaths().filter((path) => path === 'anon_inode:inotify').length;
 
 test('100 paths share one inotify instance and a few threads', async () => {
   const cwd = scratch();

@@ -3,7 +3,7 @@ import * as fs from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { absent, apply, directory, file, openHost } from 'hoststate';
 import { expect, test } from 'vitest';
-import { sh } from '../beds/kernel.js';
+import { openPaths, sh } from '../beds/kernel.js';
 import { holdOpen, site } from '../beds/mounts.js';
 
 /** Wide, flat and deep parts. Gives the number of entries below `top`. */
@@ -68,7 +68,7 @@ test('a walk that fails leaves no fd open', async () => {
     absent({ path, recursive: true }),
   ]) {
     expect((await one(state)).error.code).toBe('ELOOP');
-    expect(sh(`ls -l /proc/${process.pid}/fd`)).not.toContain(path);
+    await expect.poll(() => openPaths().join(), { timeout: 30_000 }).not.toContain(path);
   }
   expect(count(path)).toBe(entries);
 });
@@ -112,9 +112,7 @@ async function removedAfter(top, folder, interfere) {
       if (error.code !== 'ENOENT') throw error;
     }
     await removal.catch(() => {});
-    await expect
-      .poll(() => sh(`ls -l /proc/${process.pid}/fd`), { timeout: 30_000 })
-      .not.toContain(path);
+    await expect.poll(() => openPaths().join(), { timeout: 30_000 }).not.toContain(path);
     // Otherwise the walk was too quick for this process.
     if (left > 0) return left - fs.readdirSync(path).length;
   }

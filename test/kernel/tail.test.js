@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { pathToBytes, tail } from 'hoststate/watch';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { needsRealRoot, projectRoot, scratch, sh } from '../beds/kernel.js';
+import { needsRealRoot, openPaths, projectRoot, scratch, sh } from '../beds/kernel.js';
 import { until } from './watch/support.js';
 
 /** A tail that closes with the test. `texts` has its lines so far. */
@@ -30,14 +30,7 @@ function place() {
 }
 
 const openBelow = (base) =>
-  fs.readdirSync('/proc/self/fd').flatMap((fd) => {
-    try {
-      const target = fs.readlinkSync(`/proc/self/fd/${fd}`);
-      return target.startsWith(`${base}/`) ? target.slice(base.length + 1) : [];
-    } catch {
-      return [];
-    }
-  });
+  openPaths().flatMap((path) => (path.startsWith(`${base}/`) ? path.slice(base.length + 1) : []));
 
 describe('lines', () => {
   test('have their path and offset, and one without an end is held back', async () => {

@@ -171,7 +171,8 @@ test('under a seccomp filter nothing calls fanotify_init', (context) => {
     import { watchMounts } from 'hoststate/mount';
     import fs from 'node:fs';
     const mounts = await watchMounts();
-    const events = await watch('${root}/1');
+    // It watches its ancestors later, when the next watcher may have taken every watch.
+    const events = await watch('${root}/1', { poll: 'auto' });
     const changes = await watchChanges('${root}', { pollMs: 10 });
     for (const name of [1, 60]) fs.writeFileSync('${root}/' + name + '/f', '');
     const firsts = [];
