@@ -2,7 +2,7 @@
 // holding `{ version, key, data, namespace }`. Those of another host lie below `<runDir>/hosts/<which>`.
 
 import { pathToBytes } from '../base/bytes.js';
-import { ignoring, isRaced } from '../base/errors.js';
+import { hasCode, ignoring, isRaced } from '../base/errors.js';
 import type { CallOptions } from '../base/limits.js';
 import { childOf, parentOf } from '../base/paths.js';
 import { jitter, retry } from '../base/retry.js';
@@ -91,8 +91,13 @@ export async function writeRecord(
 ): Promise<void> {
   const path = recordPath(kind, key, context);
   const contents = `${JSON.stringify({ version: FORMAT_VERSION, key, data, namespace: namespaceOf(context) })}\n`;
-  await makeDirectories(parentOf(path), { mode: 0o755 }, context.limits);
-  await replaceFile(path, { contents, mode: 0o600, seen }, context.limits);
+  const write = (): Promise<unknown> =>
+    replaceFile(path, { contents, mode: 0o600, seen }, context.limits);
+  await write().catch(async (error: unknown) => {
+    if (!hasCode(error, 'ENOENT')) throw error;
+    await makeDirectories(parentOf(path), { mode: 0o755 }, context.limits);
+    await write();
+  });
 }
 
 export async function removeRecord(
