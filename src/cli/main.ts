@@ -3,6 +3,7 @@ import manifest from '../../package.json' with { type: 'json' };
 import { HostStateError, messageOf } from '../base/errors.js';
 import type { Host } from '../base/limits.js';
 import { printTrace } from '../base/trace.js';
+import { useCodeCache } from './code-cache.js';
 import { EXIT, type Invocation, usageError } from './command.js';
 import { findCommand, overview } from './commands.js';
 import { commandHelp, parseInvocation } from './invocation.js';
@@ -32,6 +33,8 @@ async function dispatch([name, ...args]: string[]): Promise<number> {
     return EXIT.ok;
   }
   const [summary, load] = findCommand(name);
+  // Before the command's code is loaded, and so before its flags are known. A dry run writes nothing.
+  if (name === 'apply' && !args.includes('--dry-run')) useCodeCache();
   const { command } = await load();
   const invocation = parseInvocation(name, command, args);
   if (name === 'check' || name === 'import') holdBackOptimiser();

@@ -41,6 +41,17 @@ test.for(recipe('Deno and Bun').trim().split('\n'))('%s', (command) => {
   });
 });
 
+test('on the newest Node `apply` keeps compiled code, where only root can reach it', () => {
+  write(join(cwd, 'cached.sls'), '/mnt/made:\n  file.directory\n');
+  const { stdout, stderr } = shell(`cache=/run/hoststate-code
+    run() { node ${CLI} apply cached.sls "$@" >/dev/null || [ $? = 3 ]; find $cache -type f 2>/dev/null | head -n 1 | wc -l; }
+    run --dry-run
+    run; stat -c %a $cache
+    rm -r $cache; mkdir -m 777 $cache; run
+    rm -r $cache; mkdir -m 700 /mnt/else; ln -s /mnt/else $cache; run; ls /mnt/else`);
+  expect([stdout.split('\n'), stderr]).toEqual([['0', '1', '700', '0', '0', ''], '']);
+});
+
 test.for([
   ['this Node', process.execPath],
   ['the newest Node', 'node'],
