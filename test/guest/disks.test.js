@@ -72,6 +72,30 @@ for (const fstype of TYPES) {
   });
 }
 
+for (const fstype of ['xfs', 'btrfs']) {
+  test(`a ${fstype} that is back while its old mount is held says so, until that ends`, async (t) => {
+    const { label, image, partitions } = disks().find((one) => one.fstype === fstype);
+    const target = `${top}/held-${fstype}`;
+    const state = mounted({
+      source: `LABEL=${label}`,
+      target,
+      removable: true,
+      createTarget: true,
+    });
+    t.after(() => sh('umount -l "$1"', target));
+    await plug(image, partitions);
+    assert.deepEqual(await outcomes([state]), ['changed']);
+    const held = fs.openSync(target, 'r');
+    await pull();
+    await plug(image, partitions);
+    const [{ error, changes }] = (await apply([state], patient)).results;
+    fs.closeSync(held);
+    assert.match(error.message, /which has gone, is still in use/);
+    assert.deepEqual(changes[0], { field: 'mounted', from: 'stale', to: false });
+    assert.deepEqual(await outcomes([state]), ['changed']);
+  });
+}
+
 test('the declared binds of a pulled disk do not keep it from coming back', async (t) => {
   const { label, image } = disks().find(({ fstype }) => fstype === 'xfs');
   const [target, bound] = [`${top}/disk`, `${top}/bound`];

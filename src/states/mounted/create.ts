@@ -12,6 +12,7 @@ import { kernelData } from '../../mount/kernel-data.js';
 import { makeMount } from '../../mount/mount.js';
 import { withMountPoint } from '../../mount/mount-point.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
+import { withDuplicateHint } from '../../mount/types/duplicates.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { unmount } from '../guard/index.js';
 import { holdSources } from './check.js';
@@ -19,7 +20,7 @@ import { onOwnPoint } from './disk.js';
 import { helperOf } from './identify.js';
 import type { NewMountStep } from './plan.js';
 import { keepsHistory, recordMount, remember } from './record.js';
-import { optionsOf, sourceOf, type Wanted } from './wanted.js';
+import { isOnDevice, optionsOf, sourceOf, type Wanted } from './wanted.js';
 
 // Within the second that a state gets after its timeout.
 const AFTERMATH_MS = 300;
@@ -114,7 +115,12 @@ export async function mountAsWanted(
   } catch (error) {
     // A source that is missing may have gone with its mount.
     if (hasCode(error, 'ENOENT')) await holdSources(wanted, context);
-    throw await asRace(error, path, mountId, context);
+    throw await asRace(
+      isOnDevice(wanted) ? withDuplicateHint(error) : error,
+      path,
+      mountId,
+      context,
+    );
   }
   const made = await mountsOf(limits).one(path);
   if (made?.target !== path) return;
