@@ -8,7 +8,7 @@ const SECTIONS = [
     parts: ['mount', 'batch-mounts', 'keep'],
     note: 'hoststate runs in a warm Node process, which also spawns the tools.',
   },
-  { title: 'Disks and containers', parts: ['containers'] },
+  { title: 'Disks and containers', parts: ['containers', 'disks'] },
   {
     title: 'Files',
     parts: ['files'],

@@ -16,6 +16,7 @@ const BENCHMARKS = {
   fstab: {},
   keep: {},
   containers: { fuser: 'psmisc' },
+  disks: { 'mkfs.ext4': 'e2fsprogs' },
   files: { 'systemd-tmpfiles': 'systemd', 'mkfs.ext4': 'e2fsprogs' },
   watch: { inotifywait: 'inotify-tools' },
   changes: {},

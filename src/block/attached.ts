@@ -5,6 +5,7 @@ import type { Deadline } from '../base/limits.js';
 import { requireUnlockedDisk } from '../binding/block.js';
 import { atPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
+import { exists } from '../host/kernel-file.js';
 import { hasLostDevice } from '../host/lost-device.js';
 import { diskNameOf, type Listing, readListing } from './listing.js';
 import { forgetOthers, inLaneOf, knownSignature, leaveToUdev, stampOf } from './signatures.js';
@@ -26,6 +27,8 @@ export interface Attached extends Volume {
   attachment: string;
   /** The disk that it is, or is a partition of. */
   disk: Volume;
+  /** The type of its filesystem, if the search for its tag has shown that. */
+  fstype?: string | undefined;
 }
 
 const NO_LOOP = { loop: { forced: false, offset: 0, sizeLimit: 0 } };
@@ -45,13 +48,13 @@ async function findByTag(
   listing: Listing,
   trustsUdev: boolean,
   limits: Deadline,
-): Promise<Volume> {
+): Promise<Volume & Partial<Candidate>> {
   const link = await udevLink(tag, limits);
   const linked = link && nameOfNumber(link.blockDevice, listing);
   if (linked) {
     const reading = await knownSignature(linked, listing, { writes: 'disk' }, limits);
-    if (tag.name === 'ID' || reading instanceof HostStateError || carries(reading, tag))
-      return { path: link.path };
+    if (reading instanceof HostStateError) return { path: link.path };
+    if (tag.name === 'ID' || carries(reading, tag)) return { path: link.path, signature: reading };
   }
   if (trustsUdev) leaveToUdev(listing, limits);
   const table = await mountsOf(limits).all({ mayLag: true });
@@ -94,10 +97,11 @@ export async function findAttached(
   limits: Deadline,
 ): Promise<Attached | 'absent' | undefined> {
   const tag = parseTag(source);
-  const listing = await readListing({ all: true, details: true }, limits);
+  // A host may have hundreds of unused loop devices, so `all` is asked only for its RAM disks.
+  const listing = await readListing({ all: exists('/sys/block/ram0'), details: true }, limits);
   forgetOthers(listing, limits);
-  const path = tag ? (await findByTag(tag, listing, trustsUdev, limits)).path : source;
-  const volume = await findVolume(path, NO_LOOP, limits);
+  const tagged = tag && (await findByTag(tag, listing, trustsUdev, limits));
+  const volume = await findVolume(tagged?.path ?? source, NO_LOOP, limits);
   if (typeof volume !== 'object' || !volume.device) return volume === 'absent' ? volume : undefined;
   if (hasLostDevice({ device: volume.device, source: volume.path, fstype: '' })) return 'absent';
   const name = nameOfNumber(volume.device, listing);
@@ -106,6 +110,7 @@ export async function findAttached(
   return {
     ...volume,
     attachment: `${volume.device} ${name && stampOf(name, listing).identity}`,
+    fstype: tagged?.signature?.TYPE,
     disk: disk ? deviceNamed(disk) : volume,
   };
 }

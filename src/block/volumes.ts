@@ -178,7 +178,7 @@ export function chooseByTag(
   tag: Tag,
   found: Candidate[],
   obstacle: SystemError | undefined,
-): Volume {
+): Candidate {
   const [first] = found;
   const text = `${tag.name}=${tag.value}`;
   if (!first) {

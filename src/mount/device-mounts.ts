@@ -1,7 +1,8 @@
 // The mounts of a block device or an image, also of one that has gone.
 
-import { hasCode } from '../base/errors.js';
+import { hasCode, ignoring } from '../base/errors.js';
 import type { CallOptions } from '../base/limits.js';
+import { isWithin } from '../base/paths.js';
 import { lastSignatureOf } from '../block/signatures.js';
 import {
   carries,
@@ -11,9 +12,11 @@ import {
   requireVolume,
   type Volume,
 } from '../block/volumes.js';
+import { inspect } from '../fs/entries.js';
 import { mountsOf } from '../host/host.js';
 import { hasLostDevice } from '../host/lost-device.js';
 import type { Mount, MountTable } from '../host/table.js';
+import { holdsDeviceNodes, isRemote } from './types/traits.js';
 
 /** Those of its partitions too. */
 export async function mountsOfDisk(volume: Volume, limits: CallOptions): Promise<Mount[]> {
@@ -59,4 +62,14 @@ export async function mountsOfDevice(device: string, limits: CallOptions): Promi
     if (lost.length === 0) throw error;
     return lost;
   }
+}
+
+/** `major:minor` if `path`, which has no symlinks, is a block device in /dev. No other path is touched. */
+export async function deviceAt(path: string, limits: CallOptions): Promise<string | undefined> {
+  const mount = (await mountsOf(limits).all({ mayLag: true })).containing(path);
+  const isInDev =
+    holdsDeviceNodes(mount?.fstype) || (isWithin(path, '/dev') && !isRemote(mount?.fstype ?? ''));
+  if (!isInDev || mount?.target === path) return undefined;
+  const found = await inspect(path, limits).catch(ignoring('ENOTDIR'));
+  return found?.type === 'block device' ? found.blockDevice : undefined;
 }

@@ -1,24 +1,12 @@
-import { hasCode, ignoring } from '../base/errors.js';
+import { hasCode } from '../base/errors.js';
 import { anyPath, readDeadline } from '../base/fields.js';
 import type { CallOptions } from '../base/limits.js';
 import { isWithin } from '../base/paths.js';
-import { inspect } from '../fs/entries.js';
 import { realPath } from '../host/at-path.js';
-import { mountsOf } from '../host/host.js';
-import { lostMountsOf } from './device-mounts.js';
+import { holdersOfNode } from './device-holders.js';
+import { deviceAt, lostMountsOf } from './device-mounts.js';
 import { mountHolder } from './foreign.js';
 import { type Holders, holdersWithin, toHolders } from './holders.js';
-import { holdsDeviceNodes, isRemote } from './types/traits.js';
-
-/** `major:minor` if `path`, which has no symlinks, is a block device in /dev. No other path is touched. */
-export async function deviceAt(path: string, limits: CallOptions): Promise<string | undefined> {
-  const mount = (await mountsOf(limits).all({ mayLag: true })).containing(path);
-  const isInDev =
-    holdsDeviceNodes(mount?.fstype) || (isWithin(path, '/dev') && !isRemote(mount?.fstype ?? ''));
-  if (!isInDev || mount?.target === path) return undefined;
-  const found = await inspect(path, limits).catch(ignoring('ENOTDIR'));
-  return found?.type === 'block device' ? found.blockDevice : undefined;
-}
 
 /** The mounts of a device that has gone, and their users. If there are none, `error` stands. */
 async function holdersOfLost(error: unknown, path: string, limits: CallOptions): Promise<Holders> {
@@ -49,5 +37,5 @@ export async function findHolders(target: string, options?: CallOptions): Promis
     return holdersOfLost(error, path, limits);
   }
   if (!(await deviceAt(path, limits))) return holdersWithin(path, limits, { everywhere: true });
-  return (await import('./device-holders.js')).holdersOfNode(path, limits);
+  return holdersOfNode(path, limits);
 }

@@ -16,7 +16,7 @@ import { remoteBehind } from '../host/lanes.js';
 import { explainNotPermitted, inUserNamespace } from '../host/privilege.js';
 import type { Mount, MountTable } from '../host/table.js';
 import { mountsWithin } from '../host/tracker.js';
-import { deviceAt } from './find-holders.js';
+import { deviceAt } from './device-mounts.js';
 import { mountHolder } from './foreign.js';
 import { describeHolders, holdersWithin, withHolders } from './holders.js';
 import { emptyCopies, stopSpreading, wouldSpread } from './spread.js';

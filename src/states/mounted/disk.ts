@@ -4,7 +4,7 @@ import { hasCode, isRaced, messageOf, predictedError, racedError } from '../../b
 import { Deadline, repeat } from '../../base/limits.js';
 import { serializeShared } from '../../base/serialize.js';
 import { type Attached, findAttached, isLocked } from '../../block/attached.js';
-import type { StateContext, WatchContext } from '../../engine/state.js';
+import type { RunContext, StateContext, WatchContext } from '../../engine/state.js';
 import { type Entry, inspect, isEmptyDirectory } from '../../fs/entries.js';
 import { lookUpPoint } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
@@ -20,6 +20,10 @@ import { isOnDevice, sourceOf, type Wanted } from './wanted.js';
 
 /** The record of a mount point that we made for a removable disk. */
 const POINTS = 'mount-points';
+
+/** The targets whose disk was absent at their last check. */
+const withoutDisk = (context: RunContext): Set<string> =>
+  context.shared('mounts without a disk', () => new Set<string>());
 
 async function findDisk(wanted: Wanted, limits: Deadline): Promise<Attached | Error | undefined> {
   const source = sourceOf(wanted);
@@ -52,6 +56,7 @@ export async function observeDisk(
   if (!isOnDevice(wanted) || !(removable || isLost || context.isKept)) return {};
   const limits = Deadline.from(context.limits);
   const source = sourceOf(wanted);
+  withoutDisk(context).delete(wanted.target);
   let disk = await findDisk(wanted, limits);
   if (disk && !(disk instanceof Error)) {
     if (await isLocked(disk, limits)) {
@@ -63,8 +68,9 @@ export async function observeDisk(
     if (hasLostDevice({ device: disk.device ?? '', source, fstype: '' }))
       disk = await findDisk(wanted, limits);
   }
-  if (!(disk instanceof Error)) return { device: disk?.path };
+  if (!(disk instanceof Error)) return { device: disk };
   if (!removable) throw found.is === 'stale' ? found.error : disk;
+  withoutDisk(context).add(wanted.target);
   return {
     waiting: { reason: `${source} is not attached`, point: await ownPoint(found, context) },
   };
@@ -146,24 +152,27 @@ export async function watchDisk(wanted: Wanted, context: WatchContext): Promise<
   let seen: string | undefined;
   const look = async (): Promise<void> => {
     const limits = new Deadline({ signal: context.limits.signal }, context.limits);
+    const before = seen;
+    seen = undefined;
     const entry =
       (await mountsOf(limits).all()).at(target) ??
       (await lookUpPoint(target, limits, ['ENOENT'])).mount;
-    const before = seen;
-    seen = undefined;
     if (entry && !hasLostDevice(entry)) return;
     // A dead mount is news at once, and its disk matters only if it is to be mounted again.
     const needsDisk = !entry || (wanted.onStale === 'remount' && !wanted.removable);
     const disk = needsDisk ? await findDisk(wanted, limits) : undefined;
     const attachment = disk instanceof Error ? undefined : disk?.attachment;
+    if (!entry && !attachment && withoutDisk(context).has(target)) return;
     seen = `${entry?.key} ${attachment}`;
     if (seen !== before) context.wake();
     else if (attachment || entry) context.hint();
   };
   const check = (): void => void serializeShared(look, look).catch(() => context.hint());
+  // A state that waits has no delay to keep to, so it need not be spared a check.
+  const onUevent = (): void => (withoutDisk(context).delete(target) ? context.wake() : check());
   // Without udev a new filesystem has no uevent, and a sandbox may allow no socket for any.
   const stopPolling = repeat(context.probeIntervalMs, check);
-  const stopListening = await watchDevices(context, undefined, check).catch(() => undefined);
+  const stopListening = await watchDevices(context, undefined, onUevent).catch(() => undefined);
   return () => {
     stopPolling();
     return stopListening?.();

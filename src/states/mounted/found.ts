@@ -1,6 +1,7 @@
 // What `mounted` observes: plain data, and all that its plan may know of the host.
 
 import type { HostStateError } from '../../base/errors.js';
+import type { Attached } from '../../block/attached.js';
 import type { Growth } from '../../block/grow.js';
 import type { Change } from '../../engine/state.js';
 import type { Absent, Entry } from '../../fs/entries.js';
@@ -77,8 +78,8 @@ export interface Observed {
   obstruction?: Obstruction;
   /** The declaration with the options that its `owner` stands for. */
   wanted?: Wanted;
-  /** The path of the device that a new mount is to be made from, if that was looked for. */
-  device?: string | undefined;
+  /** The device that a new mount is to be made from, if that was looked for. */
+  device?: Attached | undefined;
   /** A removable disk can't be mounted now. `point` is an empty mount point that was made for it. */
   waiting?: { reason: string; point?: Entry | undefined };
   /** systemd has bound the mount point to a disk that is absent. */

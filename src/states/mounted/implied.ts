@@ -2,8 +2,8 @@
 
 import { ignoring } from '../../base/errors.js';
 import { Deadline } from '../../base/limits.js';
-import { findAttached } from '../../block/attached.js';
-import { findVolume, readSignature } from '../../block/volumes.js';
+import { type Attached, findAttached } from '../../block/attached.js';
+import { findVolume, readSignature, type Volume } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
 import { accountId } from '../../host/accounts.js';
 import { lookUpPoint } from '../../host/at-path.js';
@@ -13,6 +13,7 @@ import { mountFlagsOf, superFlagsOf, wordsOfFlags } from '../../mount/flags.js';
 import { isMountOf } from '../../mount/identity.js';
 import { parseWords } from '../../mount/options.js';
 import { isFuse } from '../../mount/types/fuse/rules.js';
+import { isDiskType } from '../../mount/types/lines.js';
 import { storesNoOwners } from '../../mount/types/traits.js';
 import { isOnDevice, optionsOf, sourceOf, type Wanted, withSafeFlags } from './wanted.js';
 
@@ -27,9 +28,13 @@ async function typeOf(
   const finding = isOnDevice(wanted)
     ? findAttached(sourceOf(wanted), wanted.removable, limits)
     : findVolume(sourceOf(wanted), optionsOf(wanted), limits);
-  const volume = await finding.catch(ignoring('ENOENT'));
+  const volume: (Volume & Partial<Attached>) | 'absent' | undefined = await finding.catch(
+    ignoring('ENOENT'),
+  );
   if (typeof volume !== 'object') return undefined;
-  return (await readSignature(volume, limits).catch(ignoring('ENOENT', 'ENXIO')))?.TYPE;
+  return (
+    volume.fstype ?? (await readSignature(volume, limits).catch(ignoring('ENOENT', 'ENXIO')))?.TYPE
+  );
 }
 
 /** `wanted`, with `uid=` and `gid=` if its filesystem takes its owner from those. */
@@ -53,9 +58,11 @@ export async function withOwner(wanted: Wanted, context: StateContext): Promise<
 }
 
 /** What a new mount is made from: the device that was found, so that no disk is searched again. */
-export function forNewMount(wanted: Wanted, device: string | undefined): Wanted {
-  if (!wanted.removable && device === undefined) return wanted;
+export function forNewMount(wanted: Wanted, device: Attached | undefined): Wanted {
+  const safe = wanted.removable ? { ...wanted, options: withSafeFlags(wanted) } : wanted;
   // A helper's mount is known by what it was given.
-  const source = wanted.helpers ? wanted.source : (device ?? wanted.source);
-  return { ...wanted, source, options: wanted.removable ? withSafeFlags(wanted) : wanted.options };
+  if (!device || wanted.helpers) return safe;
+  const { path, fstype = '' } = device;
+  const isDetected = wanted.fstype === 'auto' && isDiskType(fstype);
+  return { ...safe, source: path, fstype: isDetected ? fstype : wanted.fstype };
 }
