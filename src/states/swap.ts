@@ -37,7 +37,7 @@ import {
   type PersistLook,
   planPersist,
 } from './fstab/persist.js';
-import { restartSwap, startSwap } from './guard/index.js';
+import { dropHibernationImage, restartSwap, startSwap } from './guard/index.js';
 import { formatMode } from './ownership.js';
 import { watchAll, watchDevices, watchSwapAreas } from './watching/index.js';
 
@@ -55,6 +55,8 @@ export interface SwapFields extends CommonFields {
   fstab?: string | undefined;
 }
 
+export const MAX_PRIORITY = 32_767;
+
 interface Wanted {
   source: string;
   priority: number | undefined;
@@ -67,6 +69,7 @@ interface Observed {
   /** Undefined in a dry run, where an earlier state would supply it. */
   entry: Entry | undefined;
   area: SwapArea | undefined;
+  isHibernated: boolean;
   availableBytes: number;
   fstab: PersistLook | undefined;
 }
@@ -74,7 +77,7 @@ interface Observed {
 type SwapStep =
   | FstabStep
   | (Step & { entry: Entry | undefined } & (
-        | { action: 'on' }
+        | { action: 'on' | 'unmark' }
         | { action: 'reorder'; area: SwapArea }
       ));
 
@@ -105,16 +108,49 @@ async function findEntry(
   });
 }
 
-// The kernel goes by ten bytes, which a device that has become something else may still have.
-async function requireSwapSignature(volume: Volume, limits: CallOptions): Promise<void> {
+/** Gives its type. The kernel goes by ten bytes, which a device that has become something else may still have. */
+async function requireSwapSignature(
+  volume: Volume,
+  limits: CallOptions,
+): Promise<string | undefined> {
   const found = await identifyVolume(volume, limits).catch(ignoring('ELIBACC', 'EACCES'));
-  if (!found || (found.fstype === 'swap' && !found.partitionTable)) return;
+  if (!found || (/^(swap|swsuspend)$/.test(found.fstype ?? '') && !found.partitionTable))
+    return found?.fstype;
   const cause =
     found.state === 'blank'
       ? 'it is blank; run mkswap on it first'
       : ((found.reason && REASONS[found.reason]) ??
         `it holds ${found.partitionTable ? 'a partition table' : `${found.fstype}, not swap`}`);
   throw predictedError('EINVAL', 'swapon', volume.path, `can't swap to ${volume.path}: ${cause}`);
+}
+
+const BY_TAG = 'swap by tag';
+const UNRESOLVED = ['ENOENT', 'ENOTDIR', 'ENOTBLK', 'ERR_AMBIGUOUS_SOURCE', 'ERR_UNSAFE_SYMLINK'];
+
+const areaKey = ({ blockDevice, identity }: Entry): string => blockDevice ?? identity;
+
+/** The engine compares the states of one path, but a tag, a hard link or a second node shows only here. */
+async function refuseOtherPriority(
+  { source, priority }: Wanted,
+  entry: Entry,
+  context: StateContext,
+): Promise<void> {
+  if (priority === undefined) return;
+  // Such is the subject of one that has a path, and `statesOf` leaves out the conditional ones.
+  const byPath = context
+    .readersWithin('/')
+    .filter(({ state }) => state.kind === 'swap')
+    .flatMap(({ path }) => context.statesOf(`the use of ${path}`));
+  for (const { id, wanted } of new Set([...context.statesOf(BY_TAG), ...byPath])) {
+    const other = wanted as Wanted;
+    if (other.source === source || (other.priority ?? priority) === priority) continue;
+    const found = await findEntry(other.source, context.limits).catch(ignoring(...UNRESOLVED));
+    const isEngines =
+      source[0] === '/' && other.source[0] === '/' && found?.entry.path === entry.path;
+    if (!found || isEngines || areaKey(found.entry) !== areaKey(entry)) continue;
+    const message = `"${context.id}" and "${id}" contradict each other about ${entry.path}: priority is ${priority} in one and ${other.priority} in the other`;
+    throw new HostStateError('ERR_INVALID_STATE', message, { path: entry.path });
+  }
 }
 
 /** Its line may name it in another way, and a second one would fail at boot. */
@@ -186,16 +222,28 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
   if (found) await expectedMountId(found.entry.path, context);
   // The header of an area in use may have been wiped, and it could then not be turned on again.
   const needsSwapon = !area || (wanted.priority ?? area.priority) !== area.priority;
-  if (found && needsSwapon && !isYetToCome) await requireSwapSignature(found.volume, limits);
+  const checked = needsSwapon && !isYetToCome ? found : undefined;
+  if (checked) await refuseOtherPriority(wanted, checked.entry, context);
+  const type = checked && (await requireSwapSignature(checked.volume, limits));
   const available = /^MemAvailable:\s*(\d+)/m.exec(readKernelFile('/proc/meminfo') ?? '')?.[1];
   const fstab = wanted.persist ? await observeLine(wanted, found?.volume, context) : undefined;
-  return { entry: found?.entry, area, availableBytes: Number(available ?? 0) * 1024, fstab };
+  return {
+    entry: found?.entry,
+    area,
+    isHibernated: type === 'swsuspend',
+    availableBytes: Number(available ?? 0) * 1024,
+    fstab,
+  };
 }
 
 function plan({ source, priority }: Wanted, observed: Observed): Plan<SwapStep> {
   const { entry, area, availableBytes, fstab } = observed;
   const steps: SwapStep[] = [];
   if (!area) {
+    if (observed.isHibernated) {
+      const changes = [{ field: 'signature', from: 'swsuspend', to: 'swap' }];
+      steps.push({ action: 'unmark', entry, changes });
+    }
     steps.push({ action: 'on', entry, changes: [{ field: 'active', from: false, to: true }] });
   } else if (priority !== undefined && priority !== area.priority) {
     if (area.usedBytes > availableBytes / 2) {
@@ -222,27 +270,30 @@ function plan({ source, priority }: Wanted, observed: Observed): Plan<SwapStep> 
 async function act(wanted: Wanted, step: SwapStep, context: StateContext): Promise<void> {
   if (step.action === 'fstab') return actOnFstab(step, context);
   const entry = step.entry as Entry;
-  if (step.action === 'on') return startSwap(entry, wanted, context);
-  await restartSwap(entry, step.area, wanted, context);
+  if (step.action === 'reorder') return restartSwap(entry, step.area, wanted, context);
+  if (step.action === 'unmark') return dropHibernationImage(entry, context);
+  await startSwap(entry, wanted, context);
 }
 
 const definition: StateDefinition<Wanted, Observed, SwapStep> = {
   kind: 'swap',
   fields: {
     source: sourceField,
-    priority: optional(integer(0, 32_767)),
+    priority: optional(integer(0, MAX_PRIORITY)),
     discard: optional(discardField),
     persist: withDefault(boolean, false),
     fstab: optional(absolutePath),
   },
   name: ({ source }) => source,
-  subject: ({ source }) => (source[0] === '/' ? undefined : `swap ${source}`),
+  subject: ({ source }) => (source[0] === '/' ? undefined : BY_TAG),
   footprint: ({ source, persist, fstab }, run) => ({
     reads: [source[0] === '/' && source],
     names: [source[0] === '/' && source],
     edits: [persist && (fstab ?? run.fstab)],
   }),
-  claims: ({ priority }) => ({ priority }),
+  claims: ({ source, priority }) => ({
+    [source[0] === '/' ? 'priority' : `the priority of ${source}`]: priority,
+  }),
   observe,
   plan,
   act,

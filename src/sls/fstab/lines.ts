@@ -16,7 +16,7 @@ import { mountedByLines } from '../../states/fstab/entry.js';
 import { pathsUsedBy } from '../../states/fstab/order.js';
 import { mounted } from '../../states/mounted/index.js';
 import { isBootedWithSystemd } from '../../states/shutdown.js';
-import { swap } from '../../states/swap.js';
+import { MAX_PRIORITY, swap } from '../../states/swap.js';
 import type { Description, Loaded } from '../loaded.js';
 import { mentionedBy } from './mentions.js';
 
@@ -77,16 +77,19 @@ function declare(entry: FstabEntry, createTarget: boolean): Line {
   return { entry, state, warnings };
 }
 
+const POLICIES = ['once', 'pages'] as const;
+
 function declareSwap(entry: FstabEntry): State {
   const { source, options } = entry;
-  const priority = findValue(options, 'pri');
-  const discard =
-    (findValue(options, 'discard') as 'once' | undefined) ?? options.includes('discard');
-  // swapon(8) leaves a negative one to the kernel.
+  // As swapon(8) reads them: a priority that is negative or no number is left to the kernel, and a
+  // policy that it does not know is both.
+  const priority = Number.parseInt(findValue(options, 'pri') ?? '', 10);
+  const policy = findValue(options, 'discard');
+  const named = policy ? POLICIES.find((one) => one.startsWith(policy)) : undefined;
   const state = swap({
     source,
-    discard,
-    priority: priority && !priority.startsWith('-') ? Number(priority) : undefined,
+    discard: named ?? (policy !== undefined || options.includes('discard')),
+    priority: priority >= 0 ? Math.min(priority, MAX_PRIORITY) : undefined,
   });
   if (!mayBeAbsent(entry)) return state;
   return { ...state, skipOn: ['ENOENT'] };

@@ -12,4 +12,4 @@ export {
 } from './leftovers.js';
 export { editFstab, unmount } from './mounts.js';
 export { checkRemoval, remove } from './removal.js';
-export { restartSwap, startSwap } from './swap.js';
+export { dropHibernationImage, restartSwap, startSwap } from './swap.js';

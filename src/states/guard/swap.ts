@@ -2,7 +2,7 @@
 
 import { hasCode, isRaced, SystemError } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
-import { findSwapArea, type SwapArea, switchSwap } from '../../block/swap.js';
+import { clearHibernationMark, findSwapArea, type SwapArea, switchSwap } from '../../block/swap.js';
 import type { StateContext } from '../../engine/state.js';
 import type { Entry } from '../../fs/entries.js';
 import { explainNotPermitted } from '../../host/privilege.js';
@@ -30,7 +30,8 @@ async function turn(
       EPERM: explainNotPermitted(),
       EBUSY: 'it is in use as something else',
       EINVAL:
-        "a swap file must have no holes, and lie on a filesystem that supports one; read the kernel's log",
+        error.detail ||
+        `${entry.type === 'file' ? 'a swap file must have no holes, and lie on a filesystem that supports one; ' : ''}read the kernel's log`,
     };
     throw error.explain(
       `${cannot}: ${error.description}${causes[error.code] ? `; ${causes[error.code]}` : ''}`,
@@ -40,6 +41,12 @@ async function turn(
 
 export function startSwap(entry: Entry, on: Settings, context: StateContext): Promise<void> {
   return turn(entry, on, context, context.limits);
+}
+
+/** As swapon(8) does. The host has booted without it, so to resume from it later would corrupt its disks. */
+export async function dropHibernationImage(entry: Entry, context: StateContext): Promise<void> {
+  refuseIfStopped(`clearing the hibernation mark of ${entry.path}`, context);
+  await clearHibernationMark(entry, await expectedMountId(entry.path, context), context.limits);
 }
 
 /** Turns `area` off, and on again with other settings. If the kernel refuses those, it gets its old priority. */
