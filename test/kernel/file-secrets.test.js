@@ -29,6 +29,30 @@ test.for([
   },
 );
 
+test.for([
+  ['chmod 700 a', 'copy', '600'],
+  ['chmod 750 a/b', 'copy', '640'],
+  ['chmod 750 a; chgrp 7 a', 'copy', '600'],
+  ['chmod 711 a', 'copy', '644'],
+  ['chmod 700 a', 'a/copy', '644'],
+  ['chmod 700 a/b', 'a/copy', '600'],
+])(
+  'after `%s`, %s of an open file below has the mode %s',
+  async ([script, name, mode], context) => {
+    needsRealRoot(context);
+    const { root, one } = site();
+    sh(
+      `cd "$1"; umask 022; mkdir -p a/b; echo hunter2 >a/b/key; ln -s a/b/key link; ${script}`,
+      root,
+    );
+    const result = await one(file({ path: `${root}/${name}`, source: `${root}/link` }));
+    expect([modeOf(`${root}/${name}`), JSON.stringify(result).includes('hunter2')]).toEqual([
+      mode,
+      mode === '644',
+    ]);
+  },
+);
+
 test('a copy of an open file has a diff, and no right that a new file lacks', async () => {
   const { root, one } = site();
   sh('cd "$1"; echo open >source; chmod 4777 source; touch plain', root);

@@ -30,6 +30,7 @@ import {
 } from './compare.js';
 import { describeContents, describeSizes, HIDDEN_CHANGE } from './diff.js';
 import { forgetSecret, noteSecret, recordSecret, wasSecret } from './secrets.js';
+import { reachableMode } from './source-mode.js';
 
 // The longest that one large write, which may be stuck on a dead mount, keeps the next waiting.
 const LONGEST_TURN_MS = 2000;
@@ -150,6 +151,8 @@ async function observeContents(
     // One that has gone may have been private.
     difference.wanted.source = source ?? { path: template, mode: 0o600, gid: 0 };
   }
+  const { source } = difference.wanted;
+  if (source) source.mode = await reachableMode(source, entry.path, context.limits);
   return describeWrite(wanted, entry.path, difference, context);
 }
 
