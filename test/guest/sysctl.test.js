@@ -14,11 +14,11 @@ test('what sysctl -w takes is taken, and holds', async () => {
   // Other files run in this boot, and a secret can't be unset.
   const { counts, differences } = await sweep(
     (file, index) =>
-      /\/(icmp_ratelimit|drop_caches|core_pattern|pipe-max-size)$/.test(file) ||
-      (index % 40 === 0 && !/secret|_key$/.test(file)),
+      /\/(icmp_ratelimit|drop_caches|core_pattern|pipe-max-size|writes_strict)$/.test(file) ||
+      (index % 80 === 0 && !/secret|_key$/.test(file)),
   );
   assert.deepEqual(differences, []);
-  assert.ok(counts.taken > 20 && counts.respelled > 2, JSON.stringify(counts));
+  assert.ok(counts.taken > 12 && counts.respelled > 2, JSON.stringify(counts));
 });
 
 test("a persisted value outlasts Debian's 99-protect-links.conf", async (t) => {

@@ -165,6 +165,15 @@ test.for([
   ]);
 });
 
+test('a list that is longer than a page is set whole', async () => {
+  const value = Array.from({ length: 2000 }, (_, index) => 10_000 + 2 * index).join();
+  const state = sysctl({ name: 'net.ipv4.ip_local_reserved_ports', value });
+  const { one } = site();
+  const whole = () => sh('dd if=/proc/sys/net/ipv4/ip_local_reserved_ports bs=1M').trim();
+  expect(await one(state)).toMatchObject({ status: 'changed', warnings: [] });
+  expect([(await one(state)).status, whole()]).toEqual(['unchanged', value]);
+});
+
 test('a secret that has no value yet is set, and no record has it', async () => {
   const { root, one } = site();
   const state = sysctl({ name: 'net.ipv6.conf.lo.stable_secret', value: 'beef::1' });

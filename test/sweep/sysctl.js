@@ -1,8 +1,9 @@
 // Sets every sysctl that is safe to set, with `sysctl -w` as the judge. Only in the guest:
 //   test/beds/guest run node test/sweep/sysctl.js [EVERY [FIRST]]
 // takes every EVERY-th key, from the FIRST on.
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { createInterface } from 'node:readline';
 import { apply, sysctl } from 'hoststate';
 import { attempt } from '../interference/files.js';
 
@@ -31,12 +32,26 @@ function valuesFor(file, shown) {
   return [next.join(' '), `${inHex.join('\t')} 1`];
 }
 
+/** Runs `sysctl -w` from a shell, since a fork of Node is slow under emulation. It gives the error, if any. */
+function startJudge() {
+  const script = 'while IFS= read -r setting; do sysctl -qw "$setting" 2>&1; echo "=$?"; done';
+  const shell = spawn('sh', ['-c', script]);
+  const lines = createInterface({ input: shell.stdout })[Symbol.asyncIterator]();
+  async function set(setting) {
+    shell.stdin.write(`${setting}\n`);
+    let said = '';
+    while (!/=\d+$/.test(said)) said += (await lines.next()).value;
+    return said === '=0' ? undefined : said;
+  }
+  return { set, close: () => shell.stdin.end() };
+}
+
 /** What we did otherwise than the judge, if anything. */
-async function compare(file, value, original, counts) {
+async function compare(file, value, original, { judge, counts }) {
   const name = file.slice('/proc/sys/'.length);
   const restore = () => original !== undefined && attempt(() => writeFileSync(file, original));
-  const judge = spawnSync('sysctl', ['-qw', `${name}=${value}`], { encoding: 'utf8' });
-  const isTaken = judge.status === 0 && judge.stderr === '';
+  const refusal = await judge.set(`${name}=${value}`);
+  const isTaken = refusal === undefined;
   const judged = read(file);
   restore();
   const state = sysctl({ name, value });
@@ -48,7 +63,7 @@ async function compare(file, value, original, counts) {
   counts[isTaken ? 'taken' : 'refused']++;
   if (first.warnings.length > 0) counts.respelled++;
   if (isTaken === (first.status === 'failed'))
-    return `we: ${first.comment || first.status}; sysctl: ${judge.stderr.trim() || 'took it'}`;
+    return `we: ${first.comment || first.status}; sysctl: ${refusal ?? 'took it'}`;
   if (shown !== judged) return `we left ${shown}, and sysctl ${judged}`;
   const again = shown === undefined ? 'changed' : 'unchanged';
   if (second && second.status !== again) return `a second run is ${second.status}`;
@@ -68,13 +83,15 @@ export async function sweep(isChosen) {
     respelled: 0,
   };
   const differences = [];
+  const judge = startJudge();
   for (const file of files) {
     const original = read(file);
     for (const value of valuesFor(file, original)) {
-      const difference = await compare(file, value, original, counts);
+      const difference = await compare(file, value, original, { judge, counts });
       if (difference) differences.push(`${file} = ${value}: ${difference}`);
     }
   }
+  judge.close();
   return { counts, differences };
 }
 

@@ -1,8 +1,8 @@
 // Reading and writing /proc/sys.
 
-import { constants, readFileSync, statSync } from 'node:fs';
+import { closeSync, constants, openSync, readSync, statSync } from 'node:fs';
 // biome-ignore lint/style/noRestrictedImports: a file of /proc/sys holds no data to lose
-import { writeFile } from 'node:fs/promises';
+import { open } from 'node:fs/promises';
 import { HostStateError, throwIfUnknown } from '../../base/errors.js';
 import { isInForce, pathOfName, reported, type Setting } from './settings.js';
 
@@ -13,6 +13,7 @@ export type Shown = string | null | typeof WRITE_ONLY;
 
 const CONFIRMATIONS = 3;
 const MAX_WRITES = 10;
+const HALF_A_PAGE = 2048;
 
 export const fileOf = ({ name }: Setting): string => `/proc/sys/${pathOfName(name)}`;
 
@@ -36,10 +37,24 @@ function failure(action: string, setting: Setting, cause: NodeJS.ErrnoException)
   });
 }
 
+// Most parameters answer only a read from the start, so the whole value must fit in one.
+function readText(path: string): string {
+  const fd = openSync(path, 'r');
+  try {
+    for (let size = HALF_A_PAGE; ; size *= 8) {
+      const buffer = Buffer.allocUnsafe(size);
+      const length = readSync(fd, buffer, 0, size, 0);
+      if (length < size / 2) return buffer.toString('utf8', 0, length);
+    }
+  } finally {
+    closeSync(fd);
+  }
+}
+
 export function readValue(setting: Setting): Shown {
   const file = fileOf(setting);
   try {
-    return readFileSync(file, 'utf8');
+    return readText(file);
   } catch (error) {
     const cause = error as NodeJS.ErrnoException;
     if (cause.code === 'EIO') return null;
@@ -48,13 +63,25 @@ export function readValue(setting: Setting): Shown {
   }
 }
 
+async function writeText(path: string, text: string): Promise<void> {
+  const file = await open(path, constants.O_WRONLY);
+  try {
+    for (let rest = Buffer.from(text); rest.length > 0; ) {
+      const { bytesWritten } = await file.write(rest);
+      // A long list is taken a page at a time. Any other rest is surplus, and could be taken for a new value.
+      if (bytesWritten < HALF_A_PAGE) return;
+      rest = rest.subarray(bytesWritten);
+    }
+  } finally {
+    await file.close();
+  }
+}
+
 /** Not on the calling thread, since some writes take seconds. */
 export async function writeValue(setting: Setting): Promise<void> {
-  await writeFile(fileOf(setting), `${setting.value}\n`, { flag: constants.O_WRONLY }).catch(
-    (cause) => {
-      throw failure('set', setting, cause);
-    },
-  );
+  await writeText(fileOf(setting), `${setting.value}\n`).catch((cause) => {
+    throw failure('set', setting, cause);
+  });
 }
 
 /**
