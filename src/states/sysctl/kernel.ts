@@ -1,5 +1,6 @@
 // Reading and writing /proc/sys.
 
+// biome-ignore lint/style/noRestrictedImports: it only reads
 import { closeSync, constants, openSync, readSync, statSync } from 'node:fs';
 // biome-ignore lint/style/noRestrictedImports: a file of /proc/sys holds no data to lose
 import { open } from 'node:fs/promises';
