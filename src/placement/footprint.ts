@@ -52,6 +52,11 @@ export function creates(steps: readonly Step[]): boolean {
   return steps.some(({ changes }) => changes?.some(({ field, to }) => field === 'exists' && to));
 }
 
+/** In a dry run, whether the state could not see its path. */
+export function isBlind(steps: readonly Step[]): boolean {
+  return steps.some(({ action, changes }) => action === 'foresee' || !changes?.length);
+}
+
 function isUp({ from }: Hop): boolean {
   return from.endsWith('/..');
 }
@@ -77,12 +82,16 @@ export class Placed {
   resolving: Promise<void> | undefined;
   /** It mounts, and what will then be below the mount point can't be seen yet. */
   isPending = false;
+  /** A mount was made over one of its paths, or of what is there, since it was resolved. */
+  isBelowNewMount = false;
   /** It is in the graph. */
   isMember = false;
   /** Where a check last found its path, if that was not as resolved. */
   strayedTo: string | undefined;
   /** For a mount or an unmount: the other names that its path had as its last check began. */
   aliases: readonly string[] = NONE;
+  /** It has been checked, or is being checked. */
+  hasBegun = false;
   hasEnded = false;
   /** In a dry run, its last check said that it would change. */
   wasForecast = false;

@@ -5,14 +5,17 @@ import type { Forecast, Step } from '../engine/state.js';
 import type { Disk } from './disk.js';
 import {
   creates,
+  isBlind,
   isCopied,
   linksOf,
   NONE,
   OF_A_TYPE,
   type Placed,
   placedOf,
+  roleOf,
   type Touch,
 } from './footprint.js';
+import { nameInSource } from './new-binds.js';
 import type { PathTree } from './path-tree.js';
 
 function over(path: string, paths: ReadonlySet<string>): string | undefined {
@@ -41,18 +44,24 @@ export class DryRunForecast {
 
   add(placed: Placed, steps: readonly Step[], changesMount: boolean): void {
     this.#changing.set(placed, placed.touches);
-    // A state that could not see its path lists no changes.
-    const isBlind = steps.some(({ changes }) => !changes?.length);
-    const mayCreate = isBlind || creates(steps);
-    for (const { use, path, declared } of placed.touches) {
+    const isUnseen = isBlind(steps);
+    const mayCreate = isUnseen || creates(steps);
+    for (const touch of placed.touches) {
+      const { use, path, declared } = touch;
       if (!isAct(use)) continue;
       this.paths.add(path).add(declared);
-      if (mayCreate) this.#created.add(path);
+      this.#addNames(touch, mayCreate);
       if (use === 'link' || (changesMount && use !== 'remove')) this.#covered.add(path);
-      if (use === 'write') this.#written.add(path);
-      if (use === 'remove') this.#remove(path, isBlind);
+      if (use === 'remove') this.#remove(path, isUnseen);
       else if (use !== 'unmount')
         for (let at = path; !this.#supplied.has(at); at = parentOf(at)) this.#supplied.add(at);
+    }
+  }
+
+  #addNames(touch: Touch, mayCreate: boolean): void {
+    for (const name of roleOf(touch) === 'entry' ? this.namesOf(touch.path) : [touch.path]) {
+      if (mayCreate) this.#created.add(name);
+      if (touch.use === 'write') this.#written.add(name);
     }
   }
 
@@ -64,25 +73,22 @@ export class DryRunForecast {
 
   /** Under `keep`, for a state that is checked again. */
   delete(placed: Placed): void {
-    const sets = [
-      this.paths,
-      this.#supplied,
-      this.#covered,
-      this.#removed,
-      this.#created,
-      this.#written,
-    ];
+    const sets = [this.paths, this.#supplied, this.#covered, this.#removed];
     for (const { use, path, declared } of this.#changing.get(placed) ?? NONE) {
       if (!isAct(use)) continue;
       this.paths.delete(declared);
       for (const set of sets) set.delete(path);
+      for (const name of this.namesOf(path)) {
+        this.#created.delete(name);
+        this.#written.delete(name);
+      }
     }
     this.#changing.delete(placed);
   }
 
   /** As one state sees it, which may spell its paths through links. */
   viewOf(placed: Placed): Forecast {
-    const namesOf = (path: string): string[] => this.#namesOf(placed.realPathOf(path));
+    const namesOf = (path: string): string[] => this.namesOf(placed.realPathOf(path));
     return {
       paths: this.paths,
       supplies: (path) => this.#supplied.has(placed.realPathOf(path)),
@@ -97,13 +103,13 @@ export class DryRunForecast {
 
   #removalFrom(directory: string): string | undefined {
     const isRemoved = ({ use, owner }: Touch): boolean => use === 'remove' && this.has(owner);
-    return this.#namesOf(directory)
+    return this.namesOf(directory)
       .flatMap((name) => this.tree.find(name)?.children ?? [])
       .find(({ acts }) => acts.some(isRemoved))?.path;
   }
 
   #mountUsing(top: string): string | undefined {
-    for (const name of this.#namesOf(top)) {
+    for (const name of this.namesOf(top)) {
       // A symlink on its way is not needed once it is mounted.
       const touches = this.tree.touchesWithin(name).filter(({ path }) => isWithin(path, name));
       const held = touches.find((touch) => this.#isHeldByMount(touch));
@@ -120,8 +126,14 @@ export class DryRunForecast {
     return mounted === true && !!this.disk?.holdsSources(String(fstype));
   }
 
-  #namesOf(path: string): string[] {
-    return [path, ...(this.disk?.aliasesOf(path) ?? NONE)];
+  /** A real path and its other names, also through a bind that would be made. */
+  namesOf(path: string): string[] {
+    const inSource =
+      this.#covered.size > 0 && nameInSource(path, this.tree, (mount) => this.has(mount));
+    return (inSource ? [path, inSource] : [path]).flatMap((name) => [
+      name,
+      ...(this.disk?.aliasesOf(name) ?? NONE),
+    ]);
   }
 
   /** What would happen before this state's turn that its check could not see. */
@@ -156,7 +168,7 @@ export class DryRunForecast {
       return touch.owner.main?.use === 'unmount' ? this.#removalFrom(path) : undefined;
     }
     if (OF_A_TYPE.has(use) && this.#created.has(path)) return path;
-    for (const name of this.#namesOf(path)) {
+    for (const name of this.namesOf(path)) {
       const isWritten = (!isAct(use) || name !== path) && this.#written.has(name);
       const changed = isWritten ? name : over(name, this.#removed);
       if (changed !== undefined) return changed;

@@ -11,17 +11,9 @@ import type { DeclaredPath } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
 import { refuseByPaths } from './contradictions.js';
 import type { Disk } from './disk.js';
-import {
-  linksOf,
-  mayPropagate,
-  NONE,
-  OF_A_TYPE,
-  Placed,
-  placedOf,
-  roleOf,
-  type Touch,
-} from './footprint.js';
+import { linksOf, mayPropagate, NONE, Placed, placedOf, roleOf, type Touch } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
+import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './path-order.js';
 import { isCreator, PathTree } from './path-tree.js';
 import { isSameRoute, Resolution } from './resolve.js';
@@ -102,10 +94,14 @@ export class Placement implements Plugin, Layout {
   #index({ touches }: Placed): void {
     for (const touch of touches) {
       this.tree.add(touch);
-      if (roleOf(touch) === 'entry' && touch.use !== 'edit' && touch.use !== 'name')
-        this.disk?.note(touch.path);
-      else if (touch.use === 'mount') this.disk?.note(parentOf(touch.path));
+      this.#note(touch);
     }
+  }
+
+  #note(touch: Touch): void {
+    const { use, path } = touch;
+    if (use === 'mount') this.disk?.note(parentOf(path));
+    else if (use !== 'unmount' && use !== 'edit' && use !== 'name') this.disk?.note(path);
   }
 
   delete(node: Node): void {
@@ -157,6 +153,8 @@ export class Placement implements Plugin, Layout {
           if (placed.isMember) this.#adopt(placed, resolution.touches[at] as Touch[], moved);
           placed.isPending = !!placed.main && resolution.isPending(placed.main);
         }
+        // Only now are all the mounts noted that they lie on.
+        for (const placed of own) if (this.#hasOtherAliases(placed)) moved.add(placed.node);
         if (moved.size > 0) onMoved(moved);
       });
       this.#batch = { states: own, done };
@@ -169,10 +167,17 @@ export class Placement implements Plugin, Layout {
     return done;
   }
 
+  /** Whether a mount may have given one of its paths another name, by which it must be ordered too. */
+  #hasOtherAliases(placed: Placed): boolean {
+    if (!placed.isBelowNewMount || !placed.isMember || placed.resolving) return false;
+    placed.isBelowNewMount = false;
+    return placed.touches.some(({ path }) => this.disk?.aliasesOf(path).length);
+  }
+
   #adopt(placed: Placed, touches: readonly Touch[], moved: Set<Node>): void {
     if (!placed.touches.some((touch, at) => hasMoved(touch, touches[at] as Touch))) {
       // It may lie on another mount now.
-      for (const touch of touches) if (OF_A_TYPE.has(touch.use)) this.disk?.note(touch.path);
+      for (const touch of touches) this.#note(touch);
       return;
     }
     for (const other of this.affectedBy(placed.node)) moved.add(other);
@@ -250,6 +255,7 @@ export class Placement implements Plugin, Layout {
     const placed = placedOf(node);
     const { main } = placed;
     if (!node.main) this.forecast.delete(placed);
+    placed.hasBegun ||= !node.main;
     // Afterwards the table no longer says where it has propagated to.
     if (main && mayPropagate(main)) placed.aliases = this.disk?.aliasesOf(main.path) ?? NONE;
   }
@@ -282,13 +288,19 @@ export class Placement implements Plugin, Layout {
   }
 
   #markStale(placed: Placed, changesMount: boolean): void {
+    const { disk, tree } = this;
+    if (!disk) return;
     for (const { use, path } of placed.touches) {
-      const changesRoutes = use === 'remove' || use === 'link' || (changesMount && isAct(use));
-      if (!changesRoutes || !this.disk) continue;
+      if (use !== 'remove' && use !== 'link' && !(changesMount && isAct(use))) continue;
       const isMount = use === 'mount' || use === 'unmount';
-      for (const name of [path, ...(isMount ? placed.aliases : this.disk.aliasesOf(path))]) {
-        for (const { owner } of this.tree.touchesWithin(name))
-          if (owner !== placed) this.#stale.add(owner);
+      const names = [path, ...(isMount ? placed.aliases : disk.aliasesOf(path))];
+      const touches = names.flatMap((name) => tree.touchesWithin(name));
+      for (const { owner } of use === 'mount'
+        ? touches.concat(touchesInSource(placed, tree))
+        : touches) {
+        if (owner === placed) continue;
+        this.#stale.add(owner);
+        owner.isBelowNewMount ||= use === 'mount';
       }
     }
   }

@@ -1,5 +1,5 @@
 // The order that real paths imply: a mount before what lies below it, a reader before a removal.
-import { isWithin } from '../base/paths.js';
+import { isWithin, parentOf } from '../base/paths.js';
 import { isAct } from '../engine/footprint.js';
 import type { Edge, EdgeKind, Node } from '../engine/node.js';
 import type { Place } from '../engine/state.js';
@@ -14,7 +14,9 @@ import {
   roleOf,
   type Touch,
 } from './footprint.js';
+import { touchesInSource } from './new-binds.js';
 import type { Branch, PathTree } from './path-tree.js';
+import { inTurns } from './turns.js';
 
 // A state waits for so many that create its parent, in case some fail. Past that, for the first.
 const MAX_CREATORS = 8;
@@ -43,8 +45,10 @@ class Edges {
   add(touch: Touch): void {
     const { use, path } = touch;
     const own = this.tree.at(path);
-    for (const link of linksOf(touch))
+    for (const link of linksOf(touch)) {
       this.#addUse(this.tree.at(link), use === 'read' || use === 'need');
+      for (const other of this.#actsAtAliases(link)) if (other.use === 'link') this.#follow(other);
+    }
     if (this.#edits && use !== 'edit') this.#followLines(use === 'name' ? own.parent : own);
     if (use === 'name') return;
     if (use === 'read' && this.placed.main?.use === 'mount') this.#followSource(own);
@@ -53,10 +57,53 @@ class Edges {
         this.#addUse(this.tree.closest(name), use !== 'edit', isCopied(touch));
       return;
     }
+    this.#addAct(touch, own);
+  }
+
+  #addAct(touch: Touch, own: Branch): void {
+    const { use, path } = touch;
     if (use === 'unmount') this.#addUnmount(own);
     else this.#addEntry(touch, own);
     if (use === 'tree' || mayPropagate(touch)) this.#addAliases(touch);
+    if (use === 'write' || use === 'entry') this.#takeTurns(path);
+    if (use !== 'remove' && use !== 'unmount') this.#followAliasedParents(touch);
     this.#followRecoveries(own);
+  }
+
+  #actsAtAliases(path: string): readonly Touch[] {
+    return this.disk?.aliasesOf(path).flatMap((name) => this.tree.find(name)?.acts ?? NONE) ?? NONE;
+  }
+
+  // The states of one file take turns, whichever of its names they use.
+  #takeTurns(path: string): void {
+    for (const { use, owner } of this.#actsAtAliases(path)) {
+      if (use !== 'write' && use !== 'entry') continue;
+      const [first, second] = inTurns([owner.node, this.#node]) as [Node, Node];
+      this.#link(first, second, 'waits');
+    }
+  }
+
+  // A parent that is missing may be made under another of its names.
+  #followAliasedParents({ path, missing }: Touch): void {
+    if (missing === undefined || !this.disk?.aliasesOf(missing).length) return;
+    for (let at = parentOf(path); isWithin(at, missing) && at !== '/'; at = parentOf(at)) {
+      for (const other of this.#actsAtAliases(at))
+        if (roleOf(other) === 'entry' && other.use !== 'remove') this.#follow(other);
+      for (const alias of this.placed.createsParents ? NONE : this.disk.aliasesOf(at)) {
+        const creator = this.tree.find(alias)?.firstCreator;
+        if (creator) this.#link(creator.owner.node, this.#node, 'waits');
+      }
+    }
+  }
+
+  /** Once a bind is there, the states that meet through it can be ordered. Those in its source wait for that. */
+  precedeSource(): void {
+    const { main } = this.placed;
+    for (const { owner, path } of touchesInSource(this.placed, this.tree)) {
+      const isAbove = isWithin((main as Touch).path, path);
+      if (!isAbove && (!owner.main || roleOf(owner.main) === 'entry'))
+        this.#link(this.#node, owner.node, 'waits');
+    }
   }
 
   // An early pass comes before all that lies on its mount.
@@ -129,7 +176,7 @@ class Edges {
       for (const other of this.tree.actsWithin(alias)) {
         const { node } = other.owner;
         if (isWithin(other.path, path)) continue;
-        if (use === 'tree') this.#link(node, this.#node, 'waits');
+        if (use === 'tree') this.#link(node, this.#node, 'follows');
         else if (other.use !== 'unmount' && other.owner.main?.use !== 'unmount')
           this.#link(this.#node, node, 'waits');
       }
@@ -248,9 +295,16 @@ export function edgesByPath(placed: Placed, tree: PathTree, disk: Disk | undefin
     !isPending &&
     main.use !== 'tree' &&
     main.use !== 'unmount';
-  if (isPlain && !hasPrecautions && isAlone(tree.at(main.path))) return [];
+  if (
+    isPlain &&
+    !hasPrecautions &&
+    isAlone(tree.at(main.path)) &&
+    !disk?.aliasesOf(main.path).length
+  )
+    return [];
   const edges = new Edges(placed, tree, disk);
   for (const touch of touches) edges.add(touch);
   if (main && hasPrecautions) edges.addPrecautions(main);
+  if (isPending) edges.precedeSource();
   return edges.list;
 }

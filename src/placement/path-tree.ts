@@ -60,6 +60,11 @@ export class PathTree {
   readonly removals = new Set<Touch>();
   /** The reads that go through a symlink. */
   readonly linkedReaders = new Set<Touch>();
+  #trees = 0;
+
+  get hasTrees(): boolean {
+    return this.#trees > 0;
+  }
 
   get isEmpty(): boolean {
     return this.at('/').isEmpty;
@@ -70,6 +75,7 @@ export class PathTree {
     if (isAct(touch.use))
       branch.acts = branch.acts.length === 0 ? [touch] : [...branch.acts, touch];
     else branch.users = (branch.users ?? new Set<Touch>()).add(touch);
+    if (touch.use === 'tree') this.#trees++;
     if (touch.use === 'name') branch.names = (branch.names ?? new Set<Touch>()).add(touch);
     for (const path of linksOf(touch)) {
       const link = this.at(path);
@@ -82,6 +88,7 @@ export class PathTree {
 
   delete(touch: Touch): void {
     if (isCreator(touch)) for (const above of this.missingAbove(touch)) above.deleteCreator(touch);
+    if (touch.use === 'tree') this.#trees--;
     this.removals.delete(touch);
     this.linkedReaders.delete(touch);
     for (const path of [touch.path, ...linksOf(touch)]) {
@@ -119,6 +126,15 @@ export class PathTree {
   /** All that end at or below `path`, or go through a symlink there. */
   touchesWithin(path: string): Touch[] {
     return this.within(path).flatMap(({ acts, users }) => (users ? [...acts, ...users] : acts));
+  }
+
+  /** All that manage a tree above `path`. */
+  treesOver(path: string): Touch[] {
+    const trees: Touch[] = [];
+    for (let at: Branch | undefined = this.closest(parentOf(path)); at; at = at.parent) {
+      for (const touch of at.acts) if (touch.use === 'tree' && at.path !== path) trees.push(touch);
+    }
+    return trees;
   }
 
   /** All that read a directory above `path`. */

@@ -5,6 +5,7 @@ import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
 import {
   creates,
+  isBlind,
   isCopied,
   NONE,
   OF_A_TYPE,
@@ -36,40 +37,34 @@ function hiddenBy(mount: Placed, { tree }: Layout): Placed[] {
 }
 
 /** They may have found nothing there. */
-function sharingPath(creator: Placed, { tree }: Layout): readonly Placed[] {
-  const { acts } = tree.at((creator.main as Touch).path);
+function sharingPath(names: readonly string[], { tree }: Layout): readonly Placed[] {
+  const acts = names.flatMap((name) => tree.find(name)?.acts ?? NONE);
   if (acts.length === 1) return NONE;
   return acts.flatMap(({ use, owner }) => {
-    const isDue = owner.hasEnded && !owner.isConditional && !owner.node.isUndone;
+    const isDue = owner.hasBegun && !owner.isConditional && !owner.node.isUndone;
     return isDue && OF_A_TYPE.has(use) ? owner : [];
   });
 }
 
-/** They have read what the link has now replaced. */
-function copiedBefore({ path }: Touch, { tree }: Layout): readonly Placed[] {
-  const isDue = (touch: Touch): boolean =>
-    isCopied(touch) && isWithin(touch.path, path) && touch.owner.hasEnded;
-  return tree
-    .touchesWithin(path)
-    .filter(isDue)
-    .map(({ owner }) => owner);
+/** They have read what has now been replaced. */
+function copiedBefore(names: readonly string[], { tree }: Layout): readonly Placed[] {
+  return names.flatMap((name) =>
+    tree
+      .touchesWithin(name)
+      .filter((touch) => isCopied(touch) && isWithin(touch.path, name) && touch.owner.hasBegun)
+      .map(({ owner }) => owner),
+  );
 }
 
 /** A tree takes in what the states below it have made, once, after the last of them. */
-function treesAbove(placed: Placed, { tree }: Layout, hasChanged: boolean): readonly Placed[] {
-  const { path, use } = placed.main as Touch;
-  let due: readonly Placed[] = NONE;
-  for (let at = tree.find(path)?.parent; at; at = at.parent) {
-    for (const { use: above, owner } of at.acts) {
-      if (above !== 'tree' || !(owner.below || (hasChanged && use !== 'remove'))) continue;
-      owner.below ??= {
-        hasChanged: true,
-        waiting: tree.actsWithin(at.path).map((one) => one.owner),
-      };
-      const { waiting } = owner.below;
-      while (waiting.at(-1)?.hasEnded) waiting.pop();
-      if (waiting.length === 0) due = [...due, owner];
-    }
+function treesAbove(names: readonly string[], { tree }: Layout, hasMade: boolean): Placed[] {
+  const due: Placed[] = [];
+  for (const { path, owner } of names.flatMap((name) => tree.treesOver(name))) {
+    if (!owner.below && !hasMade) continue;
+    owner.below ??= { hasChanged: true, waiting: tree.actsWithin(path).map((one) => one.owner) };
+    const { waiting } = owner.below;
+    while (waiting.at(-1)?.hasEnded) waiting.pop();
+    if (waiting.length === 0) due.push(owner);
   }
   return due;
 }
@@ -91,10 +86,17 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   if (placed.below?.waiting.length === 0) placed.below = undefined;
   const wasForecast = placed.wasForecast;
   placed.wasForecast = isDry && hasChanged;
-  const trees = treesAbove(placed, layout, hasChanged);
+  const { path, use } = placed.main as Touch;
+  const isEntry = use !== 'mount' && use !== 'unmount';
+  const names = isEntry && (hasChanged || tree.hasTrees) ? forecast.namesOf(path) : [path];
+  const trees = tree.hasTrees ? treesAbove(names, layout, hasChanged && use !== 'remove') : NONE;
   let others: readonly Placed[] = changesMount ? hiddenBy(placed, layout) : NONE;
-  if (!changesMount && creates(steps)) others = sharingPath(placed, layout);
-  if (hasChanged && placed.main?.use === 'link') others = copiedBefore(placed.main, layout);
+  if (!changesMount && (creates(steps) || (isDry && isBlind(steps))))
+    others = sharingPath(names, layout);
+  if (hasChanged && use === 'link') others = copiedBefore(names, layout);
+  // The copies of its own path have waited for it.
+  if (hasChanged && use === 'write' && names.length > 1)
+    others = [...others, ...copiedBefore(names.slice(1), layout)];
   const removal = hasChanged && placed.touches.find(({ use }) => use === 'remove');
   if (removal) others = [...others, ...emptiedBy(removal, layout)];
   if (trees.length + others.length === 0 && !wasForecast) return NONE;
@@ -102,7 +104,6 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   // One that would change has said so already.
   if (isDry) others = others.filter((other) => !forecast.has(other));
   // They were judged by a forecast that no longer holds.
-  if (wasForecast && !hasChanged)
-    others = tree.touchesWithin((placed.main as Touch).path).map(({ owner }) => owner);
+  if (wasForecast && !hasChanged) others = tree.touchesWithin(path).map(({ owner }) => owner);
   return [...new Set(others)].flatMap((other) => (other === placed ? [] : other.node));
 }

@@ -5,6 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { needsRealRoot, sh } from '../beds/kernel.js';
 import { site } from '../beds/mounts.js';
 
+const read = (path) => readFileSync(path, 'utf8');
 const DRY = { dryRun: true };
 const statusesById = ({ results }) =>
   Object.fromEntries(results.map(({ id, status, error }) => [id, error?.code ?? status]));
@@ -63,7 +64,7 @@ describe.for([
     const path = `${root}/f`;
     const first = file({ id: 'first', path, contents: 'default', replace: false });
     await run(ordered([first, file({ path, source: `${root}/key` })]));
-    expect([readFileSync(path, 'utf8'), statSync(path).mode & 0o777]).toEqual(['secret', 0o600]);
+    expect([read(path), statSync(path).mode & 0o777]).toEqual(['secret', 0o600]);
   });
 
   test('a state that gives only a mode does not keep the first contents out', async () => {
@@ -71,7 +72,7 @@ describe.for([
     const path = `${root}/f`;
     const first = file({ id: 'first', path, contents: 'default', replace: false });
     await run(ordered([first, file({ path, mode: 0o640 })]));
-    expect([readFileSync(path, 'utf8'), statSync(path).mode & 0o777]).toEqual(['default', 0o640]);
+    expect([read(path), statSync(path).mode & 0o777]).toEqual(['default', 0o640]);
   });
 
   test('a mode is in force before another state writes the contents', async () => {
@@ -102,6 +103,75 @@ describe.for([
     sh('cd "$1"; mkdir from to; ln -s from link', root);
     const states = ordered([bind(`${root}/link`, `${root}/to`), absent({ path: `${root}/link` })]);
     expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
+  });
+});
+
+describe.for([
+  ['a bind that is there', true],
+  ['a bind of the same run', false],
+])('through %s', ([, isThere]) => {
+  /** `to` shows `from`. */
+  function bound() {
+    const place = site();
+    const [from, to] = ['from', 'to'].map(place.dir);
+    sh('cd "$1"; mount --make-shared .; printf old >from/f; mkdir from/e', place.root);
+    if (isThere) sh('mount --bind "$1" "$2"', from, to);
+    // One at a time, so that no order comes about by luck.
+    const run = (states, more) =>
+      place.run([...states, ...(isThere ? [] : [bind(from, to)])], { concurrency: 1, ...more });
+    return { root: place.root, from, to, run };
+  }
+
+  test('a file is copied before it is removed', async () => {
+    const { root, from, to, run } = bound();
+    await run([absent({ path: `${from}/f` }), file({ path: `${root}/copy`, source: `${to}/f` })]);
+    expect([read(`${root}/copy`), existsSync(`${from}/f`)]).toEqual(['old', false]);
+  });
+
+  test('a file is copied after it is written', async () => {
+    const { root, from, to, run } = bound();
+    const copy = file({ path: `${root}/copy`, source: `${from}/f` });
+    await run([copy, file({ path: `${to}/f`, contents: 'new' })]);
+    expect(read(`${root}/copy`)).toBe('new');
+  });
+
+  test('a copy follows the link that replaces its source', async () => {
+    const { root, from, to, run } = bound();
+    sh('printf other >"$1"/other', root);
+    const link = symlink({ path: `${from}/f`, target: `${root}/other`, replace: true });
+    await run([link, file({ path: `${root}/copy`, source: `${to}/f` })]);
+    expect(read(`${root}/copy`)).toBe('other');
+  });
+
+  test('recurse, and a state that only sets a mode, take in a new file', async () => {
+    const { from, to, run } = bound();
+    const states = [
+      directory({ path: `${from}/e`, recurse: { mode: true, fileMode: 0o640 } }),
+      file({ path: `${from}/g`, mode: 0o600, create: false }),
+      ...['e/f', 'g'].map((name) => file({ path: `${to}/${name}`, contents: 'x' })),
+    ];
+    expect(Object.values(statusesById(await run(states, DRY)))).not.toContain('unchanged');
+    await run(states);
+    const modes = ['e/f', 'g'].map((name) => statSync(`${from}/${name}`).mode & 0o777);
+    expect(modes).toEqual([0o640, 0o600]);
+  });
+
+  test.for([
+    ['directory', (path) => directory({ path })],
+    ['parent', (path) => directory({ path: `${path}/sub`, parents: true })],
+    ['link', (path) => symlink({ path, target: 'e' })],
+  ])('a file waits for the %s on its way', async ([, make]) => {
+    const { from, to, run } = bound();
+    const report = await run([file({ path: `${from}/n/f`, contents: 'x' }), make(`${to}/n`)]);
+    expect([report.ok, read(`${to}/n/f`)]).toEqual([true, 'x']);
+  });
+
+  test('nothing lands underneath a mount that propagates to the source', async () => {
+    const { from, to, run } = bound();
+    await run([file({ path: `${from}/e/f`, contents: 'x' }), tmpfs(`${to}/e`)]);
+    expect(read(`${from}/e/f`)).toBe('x');
+    sh('umount "$1"', `${to}/e`);
+    expect(existsSync(`${from}/e/f`)).toBe(false);
   });
 });
 
