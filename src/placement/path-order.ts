@@ -22,6 +22,8 @@ import { inTurns } from './turns.js';
 const MAX_CREATORS = 8;
 const MAX_BINDS_IN_SOURCE = 64;
 
+const isRead = ({ use }: Touch): boolean => use === 'read';
+
 function isAlone({ acts, parent }: Branch): boolean {
   for (let at = parent; at; at = at.parent) if (at.acts.length > 0) return false;
   return acts.length === 1;
@@ -141,8 +143,11 @@ class Edges {
 
   // What is written below a mount that failed would land on the wrong filesystem.
   #needMounts(branch: Branch | undefined): void {
-    for (const { owner } of this.#nearest(branch, 'mount'))
-      this.#link(owner.node, this.#node, 'needs');
+    const mounts = this.#nearest(branch, 'mount');
+    for (const { owner } of mounts) this.#link(owner.node, this.#node, 'needs');
+    // A mount may need what it will hide. That edge then gives way, and those above must still hold.
+    const cyclic = mounts.find(({ owner, hops }) => hops.length > 0 || owner.touches.some(isRead));
+    if (cyclic) this.#needMounts(this.tree.at(cyclic.path).parent);
   }
 
   // Past a link that could not be made, a path leads elsewhere.

@@ -51,6 +51,17 @@ describe.for([
     expect(['b', 'b/f'].map((name) => statSync(`${root}/${name}`).uid)).toEqual([2, 0]);
   });
 
+  test("a bind's source is not made underneath a failed mount that is above the bind too", async () => {
+    const { root, run, dir } = site();
+    const states = [
+      tmpfs(`${root}/a/d/n`, { createTarget: true }),
+      bind(`${root}/a/d/n/d`, `${root}/a/d`),
+      tmpfs(dir('a'), { options: 'size=nonsense' }),
+    ];
+    await run(ordered(states));
+    expect(existsSync(`${root}/a/d`)).toBe(false);
+  });
+
   test('two links contradict each other through a bind', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir a b; mount --bind a b', root);
