@@ -56,6 +56,7 @@ export class Reconciler {
       onHasRun: (task: Task & { pass?: Pass | undefined }) => {
         if (task.pass && --task.pass.pending === 0) task.pass.end();
       },
+      onRevisit: extendPass,
       onIdle: () => void session.runDeferred(),
     });
     this.#watches = new Watches(session, settings.probeIntervalMs, (record) => this.hint(record));
@@ -361,6 +362,14 @@ export class Reconciler {
       if (other.isCheckPending && !other.cycle && !other.isDropped) this.#runner.mark(other);
     }
   }
+}
+
+/** One pass is enough, as one `apply` is: it waits for a revisit, which an earlier failure does not delay. */
+function extendPass(record: StateRecord): void {
+  if (!record.pass) return;
+  if (record.reported?.status === 'failed') record.resetBackoff();
+  if (record.hasRun) record.pass.pending++;
+  record.hasRun = false;
 }
 
 function cancel({ cycle, early }: StateRecord): Promise<unknown> {

@@ -34,6 +34,8 @@ export interface RunnerHooks<T extends Task> {
   onLateResult?(task: Task, result: StateResult): void;
   /** It has had its turn in the present pass, revisits included. */
   onHasRun?(task: Task): void;
+  /** It is to be checked again, because of what another state has done. */
+  onRevisit?(task: T): void;
   onIdle(): void;
 }
 
@@ -389,6 +391,7 @@ export class Runner<T extends Task> {
     if (concerned.length === 0) return;
     for (const node of concerned) {
       const task = this.mainTask(node);
+      this.hooks.onRevisit?.(task);
       if (task.dirty) continue;
       this.mark(task);
       // What comes after the source waits for them, unless they may come after it themselves.

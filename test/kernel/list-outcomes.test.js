@@ -1,7 +1,7 @@
 // Lists in which one state changes what another finds: one run is enough, in either order.
 import { existsSync, lstatSync, readFileSync, statSync } from 'node:fs';
-import { absent, directory, file, mounted, symlink, unmounted } from 'hoststate';
-import { describe, expect, test } from 'vitest';
+import { absent, directory, file, keep, mounted, symlink, unmounted } from 'hoststate';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { needsRealRoot, sh } from '../beds/kernel.js';
 import { site } from '../beds/mounts.js';
 
@@ -183,6 +183,33 @@ describe.for([
     expect(read(`${from}/e/f`)).toBe('x');
     sh('umount "$1"', `${to}/e`);
     expect(existsSync(`${from}/e/f`)).toBe(false);
+  });
+});
+
+describe("keep's first pass", () => {
+  async function firstPass({ root, fstab }, states) {
+    const keeper = await keep(states, { fstab, runDir: `${root}/run`, retryMs: 60_000 });
+    onTestFinished(() => keeper.close());
+    return keeper.report;
+  }
+
+  test('ends only once a copy has followed the link that replaces its source', async () => {
+    const place = site();
+    const { root } = place;
+    sh('cd "$1"; printf old >f; printf new >other', root);
+    await firstPass(place, [
+      symlink({ path: `${root}/f`, target: 'other', replace: true }),
+      file({ path: `${root}/copy`, source: `${root}/f` }),
+    ]);
+    expect(read(`${root}/copy`)).toBe('new');
+  });
+
+  test('tries a failed state again at once when a mount has brought its path', async () => {
+    const place = site();
+    const path = `${place.root}/a/m`;
+    const states = [directory({ path, mode: 0o700 }), tmpfs(path, { createTarget: true })];
+    const { ok } = await firstPass(place, states);
+    expect([ok, statSync(path).mode & 0o777]).toEqual([true, 0o700]);
   });
 });
 
