@@ -25,8 +25,8 @@ function over(path: string, paths: ReadonlySet<string>): string | undefined {
 export class DryRunForecast {
   /** Both as declared and as resolved. */
   readonly paths = new Set<string>();
-  /** The states that would change, with what they touched then. */
-  readonly #changing = new Map<Placed, readonly Touch[]>();
+  /** The states that would change, each with the paths that it was the first to put in one of these sets. */
+  readonly #changing = new Map<Placed, [Set<string>, string][]>();
   readonly #supplied = new Set<string>();
   readonly #covered = new Set<string>();
   readonly #removed = new Set<string>();
@@ -43,46 +43,49 @@ export class DryRunForecast {
   }
 
   add(placed: Placed, steps: readonly Step[], changesMount: boolean): void {
-    this.#changing.set(placed, placed.touches);
+    if (!this.has(placed)) this.#changing.set(placed, []);
     const isUnseen = isBlind(steps);
     const mayCreate = isUnseen || creates(steps);
     for (const touch of placed.touches) {
       const { use, path, declared } = touch;
       if (!isAct(use)) continue;
-      this.paths.add(path).add(declared);
+      this.#put(placed, this.paths, path);
+      this.#put(placed, this.paths, declared);
       this.#addNames(touch, mayCreate);
-      if (use === 'link' || (changesMount && use !== 'remove')) this.#covered.add(path);
-      if (use === 'remove') this.#remove(path, isUnseen);
-      else if (use !== 'unmount')
-        for (let at = path; !this.#supplied.has(at); at = parentOf(at)) this.#supplied.add(at);
+      if (use === 'link' || (changesMount && use !== 'remove'))
+        this.#put(placed, this.#covered, path);
+      if (use === 'remove') this.#remove(touch, isUnseen);
+      else if (use !== 'unmount') this.#supply(touch);
     }
+  }
+
+  #put(placed: Placed, set: Set<string>, path: string): void {
+    if (!set.has(path)) this.#changing.get(placed)?.push([set.add(path), path]);
   }
 
   #addNames(touch: Touch, mayCreate: boolean): void {
-    for (const name of roleOf(touch) === 'entry' ? this.namesOf(touch.path) : [touch.path]) {
-      if (mayCreate) this.#created.add(name);
-      if (touch.use === 'write') this.#written.add(name);
+    const { owner, use, path } = touch;
+    for (const name of roleOf(touch) === 'entry' ? this.namesOf(path) : [path]) {
+      if (mayCreate) this.#put(owner, this.#created, name);
+      if (use === 'write') this.#put(owner, this.#written, name);
     }
   }
 
-  #remove(path: string, mayFail: boolean): void {
-    (mayFail ? this.#covered : this.#removed).add(path);
+  #supply({ owner, path }: Touch): void {
+    this.#put(owner, this.#supplied, path);
+    for (let at = parentOf(path); !this.#supplied.has(at); at = parentOf(at))
+      this.#supplied.add(at);
+  }
+
+  #remove({ owner, path }: Touch, mayFail: boolean): void {
+    this.#put(owner, mayFail ? this.#covered : this.#removed, path);
     if (!this.#supplied.has(path)) return;
     for (const other of this.#supplied) if (isWithin(other, path)) this.#supplied.delete(other);
   }
 
-  /** Under `keep`, for a state that is checked again. */
+  /** For a state that is checked again. What an earlier state says of the same path stays. */
   delete(placed: Placed): void {
-    const sets = [this.paths, this.#supplied, this.#covered, this.#removed];
-    for (const { use, path, declared } of this.#changing.get(placed) ?? NONE) {
-      if (!isAct(use)) continue;
-      this.paths.delete(declared);
-      for (const set of sets) set.delete(path);
-      for (const name of this.namesOf(path)) {
-        this.#created.delete(name);
-        this.#written.delete(name);
-      }
-    }
+    for (const [set, path] of this.#changing.get(placed) ?? NONE) set.delete(path);
     this.#changing.delete(placed);
   }
 
