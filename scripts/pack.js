@@ -5,9 +5,6 @@ import { join } from 'node:path';
 import { root, run } from './run.js';
 import { targets, ZIG_SERIES } from './targets.js';
 
-const libc = process.env.LIBC || (existsSync('/etc/alpine-release') ? 'musl' : 'glibc');
-const OWN_BINARY = `prebuilds/linux-${process.arch}/hoststate.${libc}.node`;
-
 const has = (path) => existsSync(join(root, path));
 const node = (...args) => run(process.execPath, args);
 
@@ -34,7 +31,7 @@ const steps = {
     if (targets.every(({ file }) => has(file))) return;
     const holds = has(OWN_BINARY) ? 'only a binary for machines like this one' : 'no binary';
     console.error(
-      `warning: the tarball has ${holds}. For all four platforms, put zig ${ZIG_SERIES} on PATH and pack again.`,
+      `warning: the tarball has ${holds}. For all platforms, put zig ${ZIG_SERIES} on PATH and pack again.`,
     );
   },
 };
@@ -43,4 +40,7 @@ if (!has('node_modules/rolldown')) {
   console.error('hoststate is built with its devDependencies. Run `npm ci` first.');
   process.exit(1);
 }
+// Only now, since it needs rolldown.
+const { importSource } = await import('./import-source.js');
+const OWN_BINARY = (await importSource('binding/locate.ts')).prebuiltFile();
 steps[process.argv[2]]();

@@ -5,17 +5,45 @@ import { cpSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs, promisify } from 'node:util';
 import prebuildify from 'prebuildify';
+import flags from '../native/flags.cjs';
 import { headerEnv } from './headers.cjs';
-import { isInstalled, root } from './run.js';
+import { isInstalled, root, run } from './run.js';
 import { targets, ZIG_SERIES } from './targets.js';
 
 // Whatever else is exported could be bound to, or stand in for, Node's own C++ runtime.
 const EXPORTS =
   '{ global: napi_register_module_v1; node_api_module_get_api_version_v1; local: *; };';
 
+// Parsing these anew for each source file would be a third of the build.
+const PRECOMPILED = `algorithm atomic chrono condition_variable deque functional map memory mutex
+  optional set string thread unordered_map unordered_set variant vector`.split(/\s+/);
+
+/** ccache doesn't see the flags in this script, and need not: they follow from the target. */
+function writeCompiler(folder, { arch, triple }) {
+  const zig = ['c++', '-target', triple, ...(arch === 'arm' ? flags.for32Bits : [])];
+  const header = join(folder, 'standard.h');
+  writeFileSync(header, PRECOMPILED.map((name) => `#include <${name}>\n`).join(''));
+  // zig caches the result, which must not go stale when the header is written again.
+  const timeless = ['-Xclang', '-fno-pch-timestamp'];
+  const precompile = [
+    '-g0',
+    '-fpch-instantiate-templates',
+    ...timeless,
+    '-x',
+    'c++-header',
+    header,
+  ];
+  run('zig', [...zig, ...flags.compile, ...flags.implied, ...precompile, '-o', `${header}.pch`]);
+  const script = `#!/bin/sh
+case "$*" in *.cc | *.cc\\ *) set -- -include-pch ../standard.h.pch "$@" ;; esac
+exec zig ${zig.join(' ')} "$@"
+`;
+  writeFileSync(join(folder, 'zig-c++'), script, { mode: 0o755 });
+}
+
 /** A copy of the sources, because node-gyp would wipe the checkout's own build/. */
-function stage({ name, triple }) {
-  const folder = join(root, '.cache/prebuild', name);
+function stage(target) {
+  const folder = join(root, '.cache/prebuild', target.name);
   rmSync(folder, { recursive: true, force: true });
   mkdirSync(folder, { recursive: true });
   for (const path of ['binding.gyp', 'native', 'scripts/sources.cjs']) {
@@ -23,8 +51,7 @@ function stage({ name, triple }) {
   }
   symlinkSync(join(root, 'node_modules'), join(folder, 'node_modules'));
   writeFileSync(join(folder, 'exports.map'), EXPORTS);
-  const wrapper = `#!/bin/sh\nexec zig c++ -target ${triple} "$@"\n`;
-  writeFileSync(join(folder, 'zig-c++'), wrapper, { mode: 0o755 });
+  writeCompiler(folder, target);
   return folder;
 }
 

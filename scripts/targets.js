@@ -3,16 +3,26 @@
 export const GLIBC_FLOOR = '2.28';
 export const ZIG_SERIES = '0.15';
 
-const MACHINES = { x64: 'x86_64', arm64: 'aarch64' };
-const ABIS = { glibc: `gnu.${GLIBC_FLOOR}`, musl: 'musl' };
+const MACHINES = { x64: 'x86_64', arm64: 'aarch64', arm: 'arm' };
 
-export const targets = Object.entries(MACHINES).flatMap(([arch, machine]) =>
-  Object.entries(ABIS).map(([libc, abi]) => ({
+function target(arch, libc, glibc) {
+  const abi = `${glibc ? 'gnu' : 'musl'}${arch === 'arm' ? 'eabihf' : ''}`;
+  return {
     name: `${arch}-${libc}`,
     arch,
     libc,
-    machine,
-    triple: `${machine}-linux-${abi}`,
+    glibc,
+    machine: MACHINES[arch],
+    triple: `${MACHINES[arch]}-linux-${abi}${glibc ? `.${glibc}` : ''}`,
     file: `prebuilds/linux-${arch}/hoststate.${libc}.node`,
-  })),
-);
+  };
+}
+
+export const targets = [
+  target('x64', 'glibc', GLIBC_FLOOR),
+  target('x64', 'musl'),
+  target('arm64', 'glibc', GLIBC_FLOOR),
+  target('arm64', 'musl'),
+  // The first glibc that has times past 2038 on 32 bits.
+  target('arm', 'glibc', '2.34'),
+];

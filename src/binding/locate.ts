@@ -1,5 +1,5 @@
 // Finds the addon's file. Root runs it, so it is never sought above the package or the bundle.
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { ownFile, packageRoot } from '../base/location.js';
 import { parentOf } from '../base/paths.js';
 
@@ -7,10 +7,17 @@ export const ADDON = 'hoststate.node';
 /** Below the package. A build of one's own comes before a prebuilt binary. */
 export const OWN_BUILD = `build/Release/${ADDON}`;
 
+/** The binary for 32-bit ARM would kill the process on a processor without NEON, such as a Pi Zero's. */
+function processor(): string {
+  if (process.arch !== 'arm' || !existsSync('/proc/cpuinfo')) return process.arch;
+  const lacksNeon = /^Features\s*:(?!.*\b(neon|asimd)\b)/m;
+  return lacksNeon.test(readFileSync('/proc/cpuinfo', 'utf8')) ? 'arm-without-neon' : 'arm';
+}
+
 /** Below the package. */
 export function prebuiltFile(): string {
   const libc = process.env.LIBC || (existsSync('/etc/alpine-release') ? 'musl' : 'glibc');
-  return `prebuilds/linux-${process.arch}/hoststate.${libc}.node`;
+  return `prebuilds/linux-${processor()}/hoststate.${libc}.node`;
 }
 
 function folders(): string[] {

@@ -1,5 +1,12 @@
-// What `npm pack` gives: its files, its four binaries, and how it installs and runs.
-import { existsSync, mkdirSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
+// What `npm pack` gives: its files, its binaries, and how it installs and runs.
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  symlinkSync,
+} from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
@@ -10,6 +17,7 @@ import {
   expectCommandConverges,
   fixture,
   NPM_INSTALL,
+  namespace,
   needsNamespace,
   needsPlatform,
   pack,
@@ -110,14 +118,16 @@ describe('the binaries', () => {
     );
   const withLibc = (wanted) => targets.filter(({ libc }) => libc === wanted);
 
-  test('are four', () => {
+  test('are five', () => {
     const binaries = files.filter((file) => file.endsWith('.node'));
     expect(binaries.sort()).toEqual(targets.map(({ file }) => file).sort());
-    expect(binaries).toHaveLength(4);
+    expect(binaries).toHaveLength(5);
   });
 
   test.for(targets)('$name needs only the C library, and exports only its entry', (target) => {
-    expect(readelf('--file-header', target)).toMatch(target.arch === 'x64' ? 'X86-64' : 'AArch64');
+    expect(readelf('--file-header', target)).toMatch(
+      { x64: 'X86-64', arm64: 'AArch64', arm: /ARM.*hard-float/s }[target.arch],
+    );
     const dynamic = readelf('--dynamic', target);
     const libraries = [...dynamic.matchAll(/\(NEEDED\).*\[(.*)\]/g)].map(([, name]) => name);
     const ofLibc =
@@ -138,13 +148,13 @@ describe('the binaries', () => {
     expect(readelf('--segments', target)).toMatch(/GNU_STACK .* RW /);
   });
 
-  test.for(withLibc('glibc'))(`$name needs no glibc newer than ${GLIBC_FLOOR}`, (target) => {
+  test.for(withLibc('glibc'))('$name needs no glibc newer than $glibc', (target) => {
     // A call that the old glibc lacks would link all the same, but without a version.
     const imports = symbols(target).filter(
       ({ name, isImport }) => isImport && !/^(napi|node_api)_/.test(name),
     );
     const isOldEnough = ({ name }) =>
-      /@GLIBC_2\.(\d+)/.exec(name)?.[1] <= Number(GLIBC_FLOOR.split('.')[1]);
+      /@GLIBC_2\.(\d+)/.exec(name)?.[1] <= Number(target.glibc.split('.')[1]);
     expect(imports.length).toBeGreaterThan(50);
     expect(imports.filter((symbol) => !isOldEnough(symbol))).toEqual([]);
   });
@@ -233,17 +243,44 @@ describe('the main job', () => {
     });
   });
 
-  test('runs on arm64, under qemu-user', (context) => {
-    needsPrograms(context, 'qemu-aarch64-static');
-    const folder = needsPlatform(context, 'arm64');
+  const EMULATED = [
+    { arch: 'arm64', qemu: 'aarch64', loader: 'aarch64.so.1', libraries: 'aarch64-linux-gnu' },
+    { arch: 'arm', qemu: 'arm', loader: 'armhf.so.3', libraries: 'arm-linux-gnueabihf' },
+  ];
+
+  function emulatedNode(context, { arch, qemu, loader, libraries }) {
+    needsPrograms(context, `qemu-${qemu}-static`);
     // Not with -L, under which opening / gives that folder. Debian's Node has parts in /usr/share.
     const script = `mount --bind "$0/usr/share" /usr/share
-      exec qemu-aarch64-static "$0/lib/ld-linux-aarch64.so.1" \\
-        --library-path "$0/lib/aarch64-linux-gnu" "$0/usr/bin/node" "$@"`;
-    const node = ['sh', '-ec', script, folder];
-    expect(runMainJob(project, node)).toMatchObject({
-      addon: join(project, prebuilt('arm64')),
-      arch: 'arm64',
+      exec qemu-${qemu}-static "$0/lib/ld-linux-${loader}" \\
+        --library-path "$0/lib/${libraries}" "$0/usr/bin/node" "$@"`;
+    return ['sh', '-ec', script, needsPlatform(context, arch)];
+  }
+
+  test.for(EMULATED)('runs on $arch, under qemu-user', (platform, context) => {
+    expect(runMainJob(project, emulatedNode(context, platform))).toMatchObject({
+      addon: join(project, prebuilt(platform.arch)),
+      arch: platform.arch,
     });
+  });
+
+  test('has files over 4 GB and times past 2038 on 32 bits', (context) => {
+    copyFileSync(fixture('large-values.mjs'), join(project, 'large-values.mjs'));
+    const node = emulatedNode(context, EMULATED[1]);
+    expect(run([namespace, ...node, 'large-values.mjs'], { cwd: project })).toBe('held\n');
+  });
+
+  test.for([
+    ['half thumb fastmult vfp edsp java tls', /^ERR_ADDON_LOAD .*no binary for this machine/],
+    ['half thumb fastmult vfp edsp neon vfpv3 tls', /prebuilds\/linux-arm\/hoststate/],
+  ])('is given the binary for arm only with NEON: %s', ([features, printed]) => {
+    const cpuinfo = write(join(project, 'cpuinfo'), `processor\t: 0\nFeatures\t: ${features}\n`);
+    const pick = `Object.defineProperty(process, 'arch', { value: 'arm' });
+      process.dlopen = (_, file) => { console.log(file); process.exit(); };
+      require('hoststate/mount').listMounts().catch((error) => console.log(error.code, error.message));`;
+    const bound = ['sh', '-ec', 'mount --bind "$0" /proc/cpuinfo; exec "$@"', cpuinfo];
+    expect(run([namespace, ...bound, process.execPath, '-e', pick], { cwd: project })).toMatch(
+      printed,
+    );
   });
 });
