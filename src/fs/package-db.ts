@@ -133,7 +133,3 @@ export async function readPackageDatabase(
   const rpms = (await readRpm(root, limits)).map(parseRpmLine);
   return rpms.length > 0 ? { manager: 'rpm', packages: rpms } : undefined;
 }
-
-export function hasName({ name, architecture }: Package, wanted: string): boolean {
-  return name === wanted || `${name}:${architecture}` === wanted;
-}

@@ -1,9 +1,10 @@
 // The package states against databases that rpm made.
 import { execFileSync } from 'node:child_process';
-import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import fc from 'fast-check';
 import { apply, keep, openHost, packageInstalled } from 'hoststate';
+import { loadStates } from 'hoststate/sls';
 import { afterAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import { compareVersions } from '../../src/fs/package-versions.js';
 import { needsPrograms, projectRoot, scratch, sh } from '../beds/kernel.js';
@@ -165,6 +166,31 @@ describe('packageInstalled', () => {
       await expect.poll(() => statuses.at(-1), { timeout: 60_000 }).toBe(status);
     }
   });
+});
+
+test("Salt's package states and functions read it", async () => {
+  const { root } = system();
+  mkdirSync(`${root}/etc`);
+  writeFileSync(`${root}/etc/os-release`, 'ID=rocky\nVERSION_ID=9.3\n');
+  const file = `${scratch()}/a.sls`;
+  writeFileSync(
+    file,
+    `nfs-utils: pkg.installed
+late: pkg.removed
+kernel: pkg.purged
+"{{ salt['pkg.version']('kernel') }} {{ salt['pkg.version_cmp']('1.a', '1.1') }}": test.nop
+`,
+  );
+  const host = await openHost({ root });
+  onTestFinished(() => host.close());
+  const { results } = await apply(await loadStates(file, { host }), { host });
+  expect(results.map(({ status, error }) => error?.message ?? status)).toEqual([
+    'unchanged',
+    'unchanged',
+    expect.stringMatching(/is installed. Run `dnf remove kernel`/),
+    'unchanged',
+  ]);
+  expect(results[3].id).toContain('5.14.0-70.el9,5.14.0-362.el9 -1');
 });
 
 test('versions are in the order that rpm gives them', () => {

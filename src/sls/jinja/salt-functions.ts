@@ -1,6 +1,6 @@
 // What `salt[...]` offers. Each function only reads; none runs a command or changes the host.
 
-import { compareVersions } from '../../fs/package-versions.js';
+import { compareVersions, managerOfFamily } from '../../fs/package-versions.js';
 import { orderedLike, traverse } from '../data.js';
 import { globMatcher } from '../patterns.js';
 import { quote } from '../problems.js';
@@ -192,13 +192,7 @@ export function saltFunctions(facts: Facts): ReadonlyMap<string, Callback> {
         : new Map(names.map((name, at) => [name, versions[at] as string]));
     },
     'pkg.version_cmp': signature('pkg1 pkg2', (a, b) =>
-      Math.sign(
-        compareVersions(
-          grains.get('os_family') === 'Alpine' ? 'apk' : 'dpkg',
-          toText(a),
-          toText(b),
-        ),
-      ),
+      Math.sign(compareVersions(managerOfFamily(grains.get('os_family')), toText(a), toText(b))),
     ),
     'cp.list_master': signature('saltenv? prefix?', (_, prefix = '') =>
       facts.listFiles().filter((name) => name.startsWith(asString(prefix))),

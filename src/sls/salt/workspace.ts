@@ -3,7 +3,11 @@
 import { HostStateError, hasCode } from '../../base/errors.js';
 import { anyPath } from '../../base/fields.js';
 import { inspect } from '../../fs/entries.js';
-import { hasName, type PackageDatabase, readPackageDatabase } from '../../fs/package-db.js';
+import {
+  installedVersion,
+  type PackageDatabase,
+  readPackageDatabase,
+} from '../../fs/package-db.js';
 import { redactLine } from '../../mount/secrets.js';
 import { keepOrder, merged } from '../data.js';
 import { EmptyValues } from '../empty-values.js';
@@ -112,14 +116,10 @@ export class Workspace implements Environment {
     if (question === 'type') return (await this.typeAt(subject)).replace(/^absent$/, '');
     this.#packages ??= readPackageDatabase('/', this.sources.onHost);
     const database = await this.#packages;
-    if (database)
-      return (
-        database.packages.find((one) => hasName(one, subject) && one.status === 'installed')
-          ?.version ?? ''
-      );
+    if (database) return installedVersion(database, subject);
     throw new HostStateError(
       'ERR_INVALID_STATE',
-      "salt['pkg.version'] needs dpkg's or apk's database, and this host has neither",
+      "salt['pkg.version'] needs the database of dpkg, apk or rpm, and this host has none",
     );
   }
 
