@@ -39,6 +39,7 @@ export default defineConfig({
       project('lifecycle', inNamespace),
       project('interference', inNamespace),
       project('laws', inNamespace),
+      project('profiles', inNamespace),
       // They build in the checkout, and each build takes every core.
       project('package', {
         fileParallelism: false,

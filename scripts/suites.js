@@ -61,7 +61,7 @@ export function testFiles(...folders) {
   });
 }
 
-const NEEDS_NAMESPACE = /^test\/(kernel|lifecycle|interference|laws)\//;
+const NEEDS_NAMESPACE = /^test\/(kernel|lifecycle|interference|laws|profiles)\//;
 
 /** Runs these files in one vitest, so that no suite waits for the last file of another. */
 export function runVitest(chosen, env) {

@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [none, quick, guest, asan, tsan, package]
+        step: [none, quick, profiles, guest, asan, tsan, package]
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     container:

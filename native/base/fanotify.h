@@ -2,20 +2,20 @@
 
 #include <fcntl.h>
 #include <sys/fanotify.h>
-#include <sys/prctl.h>
 
 #include "base/fd.h"
 #include "base/result.h"
+#include "base/syscalls.h"
 
 namespace hoststate {
 
-// The one way to a fanotify group. A seccomp filter may kill the process for fanotify_init, as
-// systemd's @system-service does, and what a filter allows can't be asked. So under any filter the
-// call is not made.
+// The one way to a fanotify group.
 inline Result<Fd> openFanotify(unsigned flags) {
-  if (prctl(PR_GET_SECCOMP) > 0)
-    return Failure{EPERM, "fanotify_init", {}, "this process has a seccomp filter"};
-  Fd group(fanotify_init(flags | FAN_CLOEXEC | FAN_NONBLOCK, O_RDONLY));
+  if (!isAllowed(Syscall::kFanotifyInit) || !isAllowed(Syscall::kFanotifyMark)) {
+    if (!hasSeccompFilter()) return lastFailure("fanotify_init");
+    return Failure{EPERM, "fanotify_init", {}, "this process's seccomp filter forbids it"};
+  }
+  Fd group(callKernel(Syscall::kFanotifyInit, flags | FAN_CLOEXEC | FAN_NONBLOCK, O_RDONLY));
   if (!group) return lastFailure("fanotify_init");
   return group;
 }

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "base/syscalls.h"
+
 namespace hoststate {
 namespace {
 
@@ -21,15 +23,17 @@ void forgetEndedThreads(std::vector<pid_t>& threads) {
 Status enterRoot(const RootPtr& root) {
   if (!root) return Done{};
   inheritRoot(root);
-  if (unshare(CLONE_FS) < 0) return lastFailure("unshare");
-  if (!root->isInOwnNamespace && setns(root->mountNamespace.get(), CLONE_NEWNS) < 0) {
+  if (callKernel(Syscall::kUnshare, CLONE_FS) < 0) return lastFailure("unshare");
+  if (!root->isInOwnNamespace &&
+      callKernel(Syscall::kSetns, root->mountNamespace.get(), CLONE_NEWNS) < 0) {
     return lastFailure("setns");
   }
-  if (root->directory && (fchdir(root->directory.get()) < 0 || chroot(".") < 0)) {
+  if (root->directory &&
+      (fchdir(root->directory.get()) < 0 || callKernel(Syscall::kChroot, ".") < 0)) {
     return lastFailure("chroot");
   }
   if (fchdir(root->ownDirectory.get()) < 0) return lastFailure("chdir");
-  return Done{};
+  return root->ids && root->ids->creator ? setFileOwner(*root->ids->creator) : Done{};
 }
 
 const RootPtr& currentRoot() { return current; }

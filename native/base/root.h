@@ -4,10 +4,19 @@
 #include <mutex>
 #include <vector>
 
+#include "base/credentials.h"
 #include "base/fd.h"
 #include "base/result.h"
 
 namespace hoststate {
+
+// Of a user namespace that is not ours.
+struct IdMaps {
+  // As uid_map and gid_map show them to this process.
+  std::string users, groups;
+  // Its root user, by our ids, to whom new files belong.
+  std::optional<FileOwner> creator;
+};
 
 // A root directory in a mount namespace, where either is not the process's own.
 struct Root {
@@ -18,6 +27,7 @@ struct Root {
   Fd ownDirectory;
   // As such a thread sees it. Only for epoll, which consumes nothing.
   Fd mountinfo;
+  std::optional<IdMaps> ids;
   // The threads that have been in it, and may not have ended.
   mutable std::mutex mutex;
   mutable std::vector<pid_t> threads;

@@ -97,6 +97,10 @@ void exportHost(Napi::Env env, Napi::Object exports) {
         object.Set("fd", opened.root->directory.get());
         object.Set("namespace", opened.namespaceName);
         object.Set("identity", opened.identity);
+        if (const auto& ids = opened.root->ids) {
+          object.Set("userMap", ids->users);
+          object.Set("groupMap", ids->groups);
+        }
         return object;
       });
 }

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "base/syscalls.h"
 #include "binding/image.h"
 #include "binding/modules.h"
 #include "binding/runtime.h"
@@ -70,6 +71,7 @@ void exportDetached(Napi::Object exports) {
   exportCall(exports, "bindWithAttributes", [](const Arguments& args) {
     return [source = readSource(args), target = readTarget(args), set = args.integer("set"),
             clear = args.integer("clear"), recursive = args.flag("recursive")]() -> Status {
+      if (!isAllowed(Syscall::kMoveMount)) return lastFailure("move_mount", target.path);
       const Result<Fd> tree = mount::cloneMount(source, recursive);
       if (!tree) return tree.failure();
       const Status changed = mount::setMountAttributes(*tree, set, clear, target.path);

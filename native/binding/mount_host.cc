@@ -1,3 +1,5 @@
+#include "base/library.h"
+#include "base/syscalls.h"
 #include "binding/modules.h"
 #include "binding/runtime.h"
 #include "mount/hosts.h"
@@ -19,6 +21,13 @@ void exportQuestion(Napi::Env env, Napi::Object exports, const char* name, bool 
 void exportMountHost(Napi::Env env, Napi::Object exports) {
   exportQuestion(env, exports, "hasSysAdmin", mount::hasSysAdmin);
   exportQuestion(env, exports, "isInForeignMountNamespace", mount::isInForeignMountNamespace);
+  exportQuestion(env, exports, "hasSeccompFilter", hasSeccompFilter);
+  exports.Set("availabilityOf", Napi::Function::New(env, [](const Napi::CallbackInfo& info) {
+                return Napi::String::New(info.Env(), availabilityOf(toBytes(info[0])));
+              }));
+  exportCall(exports, "findLibrary", [](const Arguments& args) {
+    return [name = args.text("name")] { return Library(name.c_str()).status(); };
+  });
   exportCall(
       exports, "lookUpHost",
       [](const Arguments& args) {

@@ -30,6 +30,13 @@ struct Configuration {
 // Read-only, because a hardened kernel refuses to mount a device that has a writer.
 Fd openDevice(const std::string& path) { return Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)); }
 
+Failure missingNode(const std::string& path) {
+  return Failure{
+      ENOENT, "open", path,
+      "the kernel has " + path +
+          ", but /dev here does not; give a container the host's /dev, as with `-v /dev:/dev`"};
+}
+
 // Nothing if it is not attached. A name that can't be read is as good as none.
 std::optional<std::string> backingFileOf(const std::string& sysfsFolder) {
   const auto shown = fs::readKernelFile(AT_FDCWD, ownPath(sysfsFolder + "/loop/backing_file"));
@@ -59,6 +66,10 @@ Result<std::optional<LoopDevice>> findAttached(const Image& image, const struct 
     // It may be the one, and a second device would corrupt the image.
     if (!loop.fd && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
       return lastFailure("open", loop.path);
+    }
+    if (!loop.fd && errno == ENOENT &&
+        backingFileOf(std::string("/sys/block/") + name) == image.path) {
+      return missingNode(loop.path);
     }
     loop_info64 info;
     if (!loop.fd || ioctl(loop.fd.get(), LOOP_GET_STATUS64, &info) < 0 ||
@@ -176,6 +187,7 @@ Result<LoopDevice> attachLoop(const Image& image, const LoopMode& mode) {
       return LoopDevice{std::move(held), path};
     }
     const int code = configured.failure().code;
+    if (attempt == kAttempts && code == ENOENT) return missingNode(path);
     if (attempt == kAttempts ||
         (code != EBUSY && code != ENOENT && code != EAGAIN && code != ENXIO)) {
       return configured.failure();

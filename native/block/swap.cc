@@ -1,10 +1,11 @@
 #include "block/swap.h"
 
 #include <fcntl.h>
-#include <sys/swap.h>
 #include <unistd.h>
 
 #include <string_view>
+
+#include "base/syscalls.h"
 
 namespace hoststate::block {
 namespace {
@@ -59,7 +60,8 @@ Status switchSwap(const std::string& path, const fs::Seen& seen, std::optional<i
   const Result<fs::Opened> area = openSeen(path, seen, syscall);
   if (!area) return area.failure();
   const std::string name = area->fd.procPath();
-  if ((flags ? swapon(name.c_str(), *flags) : swapoff(name.c_str())) == 0) return Done{};
+  const Syscall which = flags ? Syscall::kSwapon : Syscall::kSwapoff;
+  if (callKernel(which, name.c_str(), flags.value_or(0)) == 0) return Done{};
   Failure failure = lastFailure(syscall, path);
   if (flags && failure.code == EINVAL) failure.detail = findFaultInHeader(area->fd, path);
   return failure;

@@ -1,8 +1,6 @@
 #include "fs/copy.h"
 
 #include <fcntl.h>
-#include <sys/sendfile.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <chrono>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "base/pool.h"
+#include "base/syscalls.h"
 #include "fs/contents.h"
 #include "fs/writers.h"
 
@@ -65,8 +64,9 @@ off_t copyInKernel(const Fd& from, const Fd& to, off_t left) {
     while (left > 0 && !isCancelled()) {
       const size_t most = std::min(left, kBytesInKernel);
       const ssize_t copied =
-          isRange ? syscall(SYS_copy_file_range, from.get(), nullptr, to.get(), nullptr, most, 0)
-                  : sendfile(to.get(), from.get(), nullptr, most);
+          isRange
+              ? callKernel(Syscall::kCopyFileRange, from.get(), nullptr, to.get(), nullptr, most, 0)
+              : callKernel(Syscall::kSendfile, to.get(), from.get(), nullptr, most);
       if (copied <= 0) break;
       left -= copied;
     }

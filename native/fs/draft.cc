@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/credentials.h"
+
 namespace hoststate::fs {
 namespace {
 
@@ -75,7 +77,7 @@ void DraftName::tryLock() {
     lock_ = std::move(lock);
   } else {
     struct stat held;
-    isContended_ = fstat(lock.get(), &held) < 0 || held.st_uid == geteuid();
+    isContended_ = fstat(lock.get(), &held) < 0 || held.st_uid == fileOwner().uid;
   }
 }
 
@@ -98,7 +100,7 @@ bool hasLeftover(const std::string& path) {
   const std::string lockPath = siblingPath(path, "lock");
   struct stat status;
   if (lstat(lockPath.c_str(), &status) < 0) return hasDraft(AT_FDCWD, siblingPath(path, "new"));
-  if (status.st_uid != geteuid() || !S_ISREG(status.st_mode)) return false;
+  if (status.st_uid != fileOwner().uid || !S_ISREG(status.st_mode)) return false;
   const Result<Fd> found = openPath(lockPath);
   const Result<Fd> lock = found ? reopen(*found, O_RDONLY | O_NONBLOCK, path) : found.failure();
   return lock && flock(lock->get(), LOCK_SH | LOCK_NB) == 0 && flock(lock->get(), LOCK_UN) == 0;

@@ -80,7 +80,6 @@ struct RemovalCheck {
     constexpr int kFlags = AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT;
     Statx found{};
     if (!found.read(parent.get(), name, kFlags | Statx::kDontSync, Statx::kType)) {
-      // Before Linux 4.11, or behind a seccomp filter.
       struct stat status;
       if (fstatat(parent.get(), name, &status, kFlags) < 0) return lastFailure("stat", path);
       return status.st_mode;

@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/syscall.h>
 
 #include "base/pool.h"
+#include "base/syscalls.h"
 #include "fs/label.h"
 #include "fs/listing.h"
 
@@ -35,7 +35,8 @@ std::string handleOf(const Fd& fd) {
   const auto ask = [&](int flags) {
     int mountId;
     handle.length = sizeof handle.bytes;
-    return syscall(SYS_name_to_handle_at, fd.get(), "", &handle, &mountId, AT_EMPTY_PATH | flags);
+    return callKernel(Syscall::kNameToHandleAt, fd.get(), "", &handle, &mountId,
+                      AT_EMPTY_PATH | flags);
   };
   if (ask(kHandleFid) < 0 && (errno != EINVAL || ask(0) < 0)) return {};
   std::string text;
@@ -143,7 +144,8 @@ Result<Inspection> inspect(const Result<Fd>& fd, const std::string& path, bool a
 Status setAttributes(const Fd& fd, const Attributes& attributes, const std::string& path,
                      Progress* progress) {
   if (attributes.uid >= 0 || attributes.gid >= 0) {
-    if (fchownat(fd.get(), "", static_cast<uid_t>(attributes.uid),
+    if (!isAllowed(Syscall::kFchownat) ||
+        fchownat(fd.get(), "", static_cast<uid_t>(attributes.uid),
                  static_cast<gid_t>(attributes.gid), AT_EMPTY_PATH) < 0) {
       return lastFailure("chown", path);
     }

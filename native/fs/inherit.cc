@@ -7,6 +7,7 @@
 #include <cstring>
 #include <vector>
 
+#include "base/credentials.h"
 #include "fs/contents.h"
 
 namespace hoststate::fs {
@@ -78,8 +79,9 @@ mode_t modeOfCopy(const Attributes& source, const Attributes& wanted, const Fd& 
   const mode_t mode = source.mode & 0666;
   struct stat parent;
   const bool keepsGroup =
-      wanted.gid >= 0 || (fstat(directory.get(), &parent) == 0 &&
-                          source.gid == (parent.st_mode & S_ISGID ? parent.st_gid : getegid()));
+      wanted.gid >= 0 ||
+      (fstat(directory.get(), &parent) == 0 &&
+       source.gid == (parent.st_mode & S_ISGID ? parent.st_gid : fileOwner().gid));
   // To the source, the members of another group are others.
   return keepsGroup ? mode : mode & (0606 | (mode & 06) << 3);
 }

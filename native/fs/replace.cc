@@ -1,12 +1,12 @@
 #include "fs/replace.h"
 
 #include <fcntl.h>
-#include <sys/syscall.h>
 #include <sys/xattr.h>
 
 #include <cstdio>
 
 #include "base/pool.h"
+#include "base/syscalls.h"
 #include "fs/contents.h"
 #include "fs/draft.h"
 #include "fs/inherit.h"
@@ -22,7 +22,7 @@ constexpr unsigned kNoReplace = 1, kExchange = 2;
 bool renameIn(const Fd& directory, const std::string& from, const std::string& to, unsigned flags) {
   const int fd = directory.get();
   if (flags == 0) return renameat(fd, from.c_str(), fd, to.c_str()) == 0;
-  return syscall(SYS_renameat2, fd, from.c_str(), fd, to.c_str(), flags) == 0;
+  return callKernel(Syscall::kRenameat2, fd, from.c_str(), fd, to.c_str(), flags) == 0;
 }
 
 bool lacksRenameFlag() { return errno == EINVAL || errno == ENOSYS || errno == EOPNOTSUPP; }

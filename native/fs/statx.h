@@ -1,9 +1,8 @@
 #pragma once
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <cstdint>
+
+#include "base/syscalls.h"
 
 namespace hoststate::fs {
 
@@ -14,7 +13,7 @@ struct Statx {
   static constexpr int kForceSync = 0x2000, kDontSync = 0x4000;
 
   bool read(int directory, const char* name, int flags, uint32_t fields) {
-    return syscall(SYS_statx, directory, name, flags, fields, this) == 0;
+    return callKernel(Syscall::kStatx, directory, name, flags, fields, this) == 0;
   }
 
   struct Timestamp {

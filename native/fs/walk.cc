@@ -3,12 +3,13 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 
 #include <cstdlib>
 #include <cstring>
 
+#include "base/syscalls.h"
 #include "fs/statx.h"
+#include "host/mountinfo.h"
 #include "host/statmount.h"
 
 namespace hoststate::fs {
@@ -17,7 +18,6 @@ namespace {
 constexpr int kPathFlags = O_PATH | O_CLOEXEC;
 
 // openat2(2) is spelled out, since the oldest C libraries we run on lack it.
-constexpr long kOpenat2 = 437;
 constexpr uint64_t kResolveNoSymlinks = 0x04;
 struct OpenHow {
   uint64_t flags, mode, resolve;
@@ -45,7 +45,7 @@ bool isNamespaceLink(const Fd& directory, const std::string& path) {
 
 Fd openWithoutSymlinks(const std::string& path, int flags) {
   const OpenHow how{static_cast<uint64_t>(kPathFlags | flags), 0, kResolveNoSymlinks};
-  return Fd(static_cast<int>(syscall(kOpenat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+  return Fd(callKernel(Syscall::kOpenat2, AT_FDCWD, path.c_str(), &how, sizeof how));
 }
 
 // `current` is the directory that the part of `path` before `start` leads to.
@@ -75,6 +75,29 @@ Result<Fd> walkByComponent(Fd current, const std::string& path, size_t start, bo
     current = std::move(next);
   }
   return current;
+}
+
+// Before Linux 5.14 fdinfo is closed to a process that has changed its user. Most filesystems give
+// the id along with a file handle. For the others, it is the last mount above the fd's path.
+Result<int64_t> mountIdWithoutFdinfo(const Fd& fd, const Failure& closed) {
+  uint32_t emptyHandle[2] = {};
+  int id = -1;
+  callKernel(Syscall::kNameToHandleAt, fd.get(), "", emptyHandle, &id, AT_EMPTY_PATH);
+  if (id >= 0) return int64_t{id};
+
+  char buffer[PATH_MAX];
+  const ssize_t length = readlink(fd.procPath().c_str(), buffer, sizeof buffer);
+  host::Mountinfo table;
+  const Result<std::string> text = length > 0 && table.open() ? table.read() : closed;
+  if (!text) return closed;
+  const std::string path = std::string(buffer, length) + '/';
+  std::optional<int64_t> found;
+  for (const std::string_view line : host::splitLines(*text)) {
+    const std::string point = host::unescapeField(host::fieldOf(line, 4));
+    const bool isAbove = point == "/" ? !found : path.rfind(point + '/', 0) == 0;
+    if (isAbove) found = std::atoll(line.data());
+  }
+  return found ? Result<int64_t>(*found) : closed;
 }
 
 }  // namespace
@@ -160,6 +183,7 @@ Result<int64_t> mountIdOf(const Fd& fd) {
   // Before Linux 5.8, where the filesystem refuses even that, and under qemu-user, which gives 0.
   const std::string infoPath = "/proc/self/fdinfo/" + std::to_string(fd.get());
   const Fd info(open(ownPath(infoPath).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!info && errno == EACCES) return mountIdWithoutFdinfo(fd, lastFailure("read", infoPath));
   char text[256] = {};
   if (!info || read(info.get(), text, sizeof text - 1) < 0) return lastFailure("read", infoPath);
   const char* field = std::strstr(text, "mnt_id:");

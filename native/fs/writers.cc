@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/fsuid.h>
-#include <sys/prctl.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
 
@@ -12,6 +10,8 @@
 #include <ctime>
 #include <mutex>
 
+#include "base/credentials.h"
+#include "fs/contents.h"
 #include "fs/listing.h"
 
 namespace hoststate::fs {
@@ -23,28 +23,17 @@ constexpr double kRecentSeconds = 600;
 // Two ticks of the slowest kernel clock.
 constexpr double kTickSeconds = 0.02;
 
-// systemd's SystemCallFilter= kills at a call that it does not list, where a container's only
-// refuses it.
-const bool kIsFilteredBySystemd = std::getenv("INVOCATION_ID") && prctl(PR_GET_SECCOMP) != 0;
-
 // Without CAP_LEASE, as in Docker, only a file's owner may set a lease. Root can be that owner for
 // one call on this thread.
 bool setLease(const Fd& readable, int type) {
   if (fcntl(readable.get(), F_SETLEASE, type) == 0) return true;
   struct stat status;
-  if (errno != EACCES || geteuid() != 0 || kIsFilteredBySystemd ||
-      fstat(readable.get(), &status) < 0) {
-    return false;
-  }
-  // A change of fsuid makes the whole process undumpable.
-  static auto* const mutex = new std::mutex;
-  const std::lock_guard lock(*mutex);
-  const bool wasDumpable = prctl(PR_GET_DUMPABLE) == 1;
-  const int own = setfsuid(status.st_uid);
-  const bool isSet = fcntl(readable.get(), F_SETLEASE, type) == 0;
-  const int code = errno;
-  setfsuid(own);
-  if (wasDumpable) prctl(PR_SET_DUMPABLE, 1);
+  if (errno != EACCES || geteuid() != 0 || fstat(readable.get(), &status) < 0) return false;
+  const FileOwner own = fileOwner();
+  const bool isOwner = static_cast<bool>(setFileOwner({status.st_uid, own.gid}));
+  const bool isSet = isOwner && fcntl(readable.get(), F_SETLEASE, type) == 0;
+  const int code = isOwner ? errno : EACCES;
+  if (isOwner) (void)setFileOwner(own);
   errno = code;
   return isSet;
 }
@@ -78,16 +67,25 @@ using FilesByName = WriterSearch::FilesByName;
 
 std::string nameOf(std::string_view path) { return std::string(path.substr(path.rfind('/') + 1)); }
 
+// The link's own mode is that of the open. gVisor gives every link 0777, and only fdinfo tells.
+bool isOpenForWriting(int fds, const char* number) {
+  struct stat link;
+  if (fstatat(fds, number, &link, AT_SYMLINK_NOFOLLOW) < 0) return false;
+  if (!(link.st_mode & S_IWOTH)) return link.st_mode & S_IWUSR;
+  const std::optional<std::string> info = readKernelFile(fds, std::string("../fdinfo/") + number);
+  const size_t at = info ? info->find("flags:") : std::string::npos;
+  if (at == std::string::npos) return true;
+  return (std::strtol(info->c_str() + at + 6, nullptr, 8) & O_ACCMODE) != O_RDONLY;
+}
+
 // Only a file of the same name is asked for its inode: any other may lie on a dead mount.
 const WriterSearch::File* writtenThrough(int fds, const char* number, const FilesByName& files) {
   char buffer[PATH_MAX];
   const ssize_t length = readlinkat(fds, number, buffer, sizeof buffer);
   if (length <= 0) return nullptr;
   const auto [first, last] = files.equal_range(nameOf(std::string_view(buffer, length)));
-  // The link's own mode is that of the open.
-  struct stat link, target;
-  if (first == last || fstatat(fds, number, &link, AT_SYMLINK_NOFOLLOW) < 0 ||
-      !(link.st_mode & S_IWUSR) || fstatat(fds, number, &target, 0) < 0) {
+  struct stat target;
+  if (first == last || !isOpenForWriting(fds, number) || fstatat(fds, number, &target, 0) < 0) {
     return nullptr;
   }
   for (auto at = first; at != last; ++at) {

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "block/blkid.h"
 #include "fs/walk.h"
+#include "host/id_maps.h"
 
 namespace hoststate::host {
 namespace {
@@ -31,7 +32,10 @@ Status openNamespace(const std::string& path, Fd& fd) {
 }
 
 Status pin(RootKind kind, const std::string& path, Root& root) {
-  if (kind == RootKind::kNamespace) return openNamespace(path, root.mountNamespace);
+  if (kind == RootKind::kNamespace) {
+    const Status opened = openNamespace(path, root.mountNamespace);
+    return opened ? readIdMapsOfOwner(root) : opened;
+  }
   const Result<Fd> named = fs::openPath(path);
   if (!named) return named.failure();
   // Both come through one fd, which stays that of this process even if its pid is used again.
@@ -40,6 +44,11 @@ Status pin(RootKind kind, const std::string& path, Root& root) {
   const Status opened =
       openIn(isProcess ? named->get() : AT_FDCWD, space, O_RDONLY, root.mountNamespace, path);
   if (!opened) return opened;
+  if (isProcess) {
+    if (Status read = readIdMaps(*named, root); !read) return read;
+  } else if (currentRoot()) {
+    root.ids = currentRoot()->ids;
+  }
   return openIn(named->get(), isProcess ? "root" : ".", kDirectoryFlags, root.directory, path);
 }
 

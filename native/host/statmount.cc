@@ -3,13 +3,18 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <unordered_set>
+
+#include "base/syscalls.h"
+#include "host/mountinfo.h"
 
 namespace hoststate::host {
 namespace {
 
-// The same on every architecture, and absent from older headers.
-constexpr long kStatmount = 457, kListmount = 458;
+// Absent from older headers.
 constexpr uint64_t kFromRoot = ~uint64_t{0};
 constexpr uint64_t kSuperblock = 0x1, kBasic = 0x2, kPropagateFrom = 0x4, kRoot = 0x8,
                    kPoint = 0x10, kType = 0x20, kOptions = 0x80, kSubtype = 0x100, kSource = 0x200;
@@ -49,7 +54,8 @@ struct Answer {
 
 Result<bool> ask(uint64_t uniqueId, uint64_t fields, Answer& answer) {
   const Request request{sizeof request, 0, uniqueId, fields};
-  while (syscall(kStatmount, &request, answer.bytes.data(), answer.bytes.size(), 0) < 0) {
+  while (callKernel(Syscall::kStatmount, &request, answer.bytes.data(), answer.bytes.size(), 0) <
+         0) {
     if (errno == ENOENT || errno == EPERM) return false;
     if (errno != EOVERFLOW || answer.bytes.size() > (64 << 20)) return lastFailure("statmount");
     answer.bytes.resize(answer.bytes.size() * 4);
@@ -69,12 +75,62 @@ void appendEscaped(std::string& line, const char* text, const char* special) {
   }
 }
 
+// A security module may refuse statmount for a mount that mountinfo still shows.
+bool isDenied(const Result<bool>& found) {
+  return !found && (found.failure().code == EACCES || found.failure().code == ENOSYS);
+}
+
+// The mounts up to that one, in order.
+Result<std::vector<uint64_t>> listMountsUpTo(uint64_t uniqueId) {
+  Result<std::vector<uint64_t>> ids = listMounts();
+  if (ids) ids->erase(std::upper_bound(ids->begin(), ids->end(), uniqueId), ids->end());
+  return ids;
+}
+
+// mountinfo has no unique ids, but has the order of listmount. So the lines that no other mount
+// accounts for are those of the denied ones, in turn.
+Result<std::optional<std::string>> findInMountinfo(uint64_t uniqueId) {
+  constexpr int kAttempts = 100;
+  Mountinfo table;
+  if (Status opened = table.open(); !opened) return opened.failure();
+  Answer answer;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const Result<std::vector<uint64_t>> ids = listMountsUpTo(uniqueId);
+    if (!ids) return ids.failure();
+    if (ids->empty() || ids->back() != uniqueId) return std::optional<std::string>();
+    std::unordered_set<uint64_t> accounted;
+    std::vector<uint64_t> denied;
+    for (const uint64_t id : *ids) {
+      const Result<bool> found = ask(id, kBasic, answer);
+      if (id == uniqueId || isDenied(found))
+        denied.push_back(id);
+      else if (!found)
+        return found.failure();
+      else if (*found)
+        accounted.insert(answer.header.id);
+    }
+    const Result<std::string> text = table.read();
+    const Result<std::vector<uint64_t>> later = listMountsUpTo(uniqueId);
+    if (!text || !later) return text ? later.failure() : text.failure();
+    if (!std::includes(later->begin(), later->end(), denied.begin(), denied.end()) ||
+        !std::includes(ids->begin(), ids->end(), later->begin(), later->end())) {
+      continue;
+    }
+    size_t left = denied.size();
+    for (const std::string_view line : splitLines(*text)) {
+      if (accounted.count(std::strtoull(line.data(), nullptr, 10)) == 0 && --left == 0)
+        return std::optional<std::string>(line);
+    }
+  }
+  return Failure{EACCES, "statmount"};
+}
+
 }  // namespace
 
 bool hasStatmount() {
   const Request request{sizeof request, 0, kFromRoot, 0};
   uint64_t ids[4];
-  const long count = syscall(kListmount, &request, ids, 4, 0);
+  const long count = callKernel(Syscall::kListmount, &request, ids, 4, 0);
   Answer answer;
   // A source that is empty is not given either, so several are asked.
   for (long index = 0; index < count; ++index) {
@@ -90,7 +146,7 @@ Result<std::vector<uint64_t>> listMounts() {
     const size_t known = ids.size();
     const Request request{sizeof request, 0, kFromRoot, known > 0 ? ids.back() : 0};
     ids.resize(known + room);
-    const long count = syscall(kListmount, &request, &ids[known], room, 0);
+    const long count = callKernel(Syscall::kListmount, &request, &ids[known], room, 0);
     if (count < 0) return lastFailure("listmount");
     ids.resize(known + count);
     if (static_cast<size_t>(count) < room) return ids;
@@ -100,7 +156,8 @@ Result<std::vector<uint64_t>> listMounts() {
 bool hasManyMounts(size_t count) {
   const Request request{sizeof request, 0, kFromRoot, 0};
   std::vector<uint64_t> ids(count + 1);
-  return syscall(kListmount, &request, ids.data(), ids.size(), 0) > static_cast<long>(count);
+  return callKernel(Syscall::kListmount, &request, ids.data(), ids.size(), 0) >
+         static_cast<long>(count);
 }
 
 Result<std::optional<std::string>> describeMount(uint64_t uniqueId, bool hasMand) {
@@ -110,6 +167,7 @@ Result<std::optional<std::string>> describeMount(uint64_t uniqueId, bool hasMand
                                  kSuperblock | kBasic | kPropagateFrom | kRoot | kPoint | kType |
                                      kOptions | kSubtype | kSource,
                                  answer);
+  if (isDenied(found)) return findInMountinfo(uniqueId);
   if (!found) return found.failure();
   const Header& mount = answer.header;
   if (!*found || *answer.text(kPoint, mount.point) == '\0') return std::optional<std::string>();
@@ -154,6 +212,11 @@ Result<std::optional<std::string>> describeMount(uint64_t uniqueId, bool hasMand
 Result<std::optional<int64_t>> reusableIdOf(uint64_t uniqueId) {
   Answer answer;
   const Result<bool> found = ask(uniqueId, kBasic, answer);
+  if (isDenied(found)) {
+    const Result<std::optional<std::string>> line = findInMountinfo(uniqueId);
+    if (!line) return line.failure();
+    return *line ? std::optional<int64_t>(std::atoll((*line)->c_str())) : std::nullopt;
+  }
   if (!found) return found.failure();
   return *found ? std::optional<int64_t>(answer.header.id) : std::nullopt;
 }

@@ -2,16 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/mount.h>
-#include <sys/syscall.h>
 
+#include "base/syscalls.h"
 #include "mount/point_lock.h"
 
 namespace hoststate::mount {
 namespace {
 
-// The same on every architecture, and absent from older headers.
-constexpr long kOpenTree = 428, kMoveMount = 429, kFsopen = 430, kFsconfig = 431;
-constexpr long kFsmount = 432, kMountSetattr = 442;
+// Absent from older headers.
 constexpr unsigned kCloneTree = 1, kRecursive = 0x8000;
 constexpr unsigned kFromEmptyPath = 0x04, kToEmptyPath = 0x40;
 constexpr unsigned kContextCloexec = 1, kSetFlag = 0, kSetString = 1, kCreate = 6;
@@ -36,8 +34,8 @@ std::optional<bool> offer(const Fd& context, const std::string& word) {
   const bool isFlag = equals == std::string::npos;
   const std::string value = isFlag ? "" : word.substr(equals + 1);
   if (value.size() > kLongestValue) return std::nullopt;
-  return syscall(kFsconfig, context.get(), isFlag ? kSetFlag : kSetString,
-                 word.substr(0, equals).c_str(), isFlag ? nullptr : value.c_str(), 0) == 0;
+  return callKernel(Syscall::kFsconfig, context.get(), isFlag ? kSetFlag : kSetString,
+                    word.substr(0, equals).c_str(), isFlag ? nullptr : value.c_str(), 0) == 0;
 }
 
 std::vector<std::string> wordsFor(const NewMount& request, const std::string& source,
@@ -59,15 +57,15 @@ Result<Fd> cloneMount(const Target& source, bool recursive) {
   const Result<Fd> from = openTarget(source, "open_tree");
   if (!from) return from.failure();
   const unsigned flags = kCloneTree | O_CLOEXEC | AT_EMPTY_PATH | (recursive ? kRecursive : 0);
-  Fd tree(static_cast<int>(syscall(kOpenTree, from->get(), "", flags)));
+  Fd tree(callKernel(Syscall::kOpenTree, from->get(), "", flags));
   if (!tree) return lastFailure("open_tree", source.path);
   return tree;
 }
 
 Status setMountAttributes(const Fd& tree, uint64_t set, uint64_t clear, const std::string& path) {
   const MountAttributes attributes{set, clear, 0, 0};
-  if (syscall(kMountSetattr, tree.get(), "", AT_EMPTY_PATH | kRecursive, &attributes,
-              sizeof attributes) < 0) {
+  if (callKernel(Syscall::kMountSetattr, tree.get(), "", AT_EMPTY_PATH | kRecursive, &attributes,
+                 sizeof attributes) < 0) {
     return lastFailure("mount_setattr", path);
   }
   return Done{};
@@ -78,17 +76,26 @@ Status attachMount(const Fd& tree, const Target& target) {
   const PointLock lock(target.path);
   const Result<Fd> point = openTarget(target, "move_mount");
   if (!point) return point.failure();
-  if (syscall(kMoveMount, tree.get(), "", point->get(), "", kFromEmptyPath | kToEmptyPath) < 0) {
-    return lastFailure("move_mount", target.path);
+  if (callKernel(Syscall::kMoveMount, tree.get(), "", point->get(), "",
+                 kFromEmptyPath | kToEmptyPath) == 0) {
+    return Done{};
   }
-  return Done{};
+  // AppArmor, as LXC sets it up, lets no detached tree be attached.
+  if (errno == EACCES) markRefused(Syscall::kMoveMount);
+  if (isAllowed(Syscall::kMoveMount)) return lastFailure("move_mount", target.path);
+  // The tree may hold the only copy of someone's files, so the older call is tried too.
+  if (callKernel(Syscall::kMount, tree.procPath().c_str(), point->procPath().c_str(), nullptr,
+                 MS_MOVE, nullptr) == 0) {
+    return Done{};
+  }
+  return Failure{ENOSYS, "move_mount", target.path};
 }
 
 Status mountByWords(const NewMount& request, const std::vector<std::string>& words,
                     unsigned attributes, const Target& target) {
   const Result<block::LoopDevice> source = sourceOf(request);
   if (!source) return source.failure();
-  const Fd context(static_cast<int>(syscall(kFsopen, request.fstype.c_str(), kContextCloexec)));
+  const Fd context(callKernel(Syscall::kFsopen, request.fstype.c_str(), kContextCloexec));
   if (!context) return lastFailure("fsopen", target.path);
   const auto refusal = [&] {
     Failure failure = lastFailure("fsconfig", target.path);
@@ -103,14 +110,15 @@ Status mountByWords(const NewMount& request, const std::vector<std::string>& wor
                      "in so long a list of options, no value can have over 255 bytes"};
     }
   }
-  if (syscall(kFsconfig, context.get(), kCreate, nullptr, nullptr, 0) < 0) return refusal();
-  const Fd tree(static_cast<int>(syscall(kFsmount, context.get(), kContextCloexec, attributes)));
+  if (callKernel(Syscall::kFsconfig, context.get(), kCreate, nullptr, nullptr, 0) < 0)
+    return refusal();
+  const Fd tree(callKernel(Syscall::kFsmount, context.get(), kContextCloexec, attributes));
   return tree ? attachMount(tree, target) : lastFailure("fsmount", target.path);
 }
 
 Result<Refusal> findRefusedOption(const std::string& fstype,
                                   const std::vector<std::string>& words) {
-  const Fd context(static_cast<int>(syscall(kFsopen, fstype.c_str(), kContextCloexec)));
+  const Fd context(callKernel(Syscall::kFsopen, fstype.c_str(), kContextCloexec));
   if (!context) return lastFailure("fsopen");
   for (size_t index = 0; index < words.size(); ++index) {
     if (offer(context, words[index]) == false) {
@@ -124,12 +132,12 @@ Result<bool> tryFilesystem(const NewMount& request, std::vector<std::string> wor
                            const std::string& path) {
   const Result<block::LoopDevice> source = sourceOf(request);
   if (!source) return source.failure();
-  const Fd context(static_cast<int>(syscall(kFsopen, request.fstype.c_str(), kContextCloexec)));
+  const Fd context(callKernel(Syscall::kFsopen, request.fstype.c_str(), kContextCloexec));
   if (!context) return errno == ENODEV ? Result<bool>(lastFailure("mount", path)) : false;
   for (const std::string& word : wordsFor(request, source->path, std::move(words))) {
     if (offer(context, word) != true) return false;
   }
-  if (syscall(kFsconfig, context.get(), kCreate, nullptr, nullptr, 0) == 0) return true;
+  if (callKernel(Syscall::kFsconfig, context.get(), kCreate, nullptr, nullptr, 0) == 0) return true;
   Failure failure = lastFailure("mount", path);
   failure.detail = lastMessage(context);
   return failure;

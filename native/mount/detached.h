@@ -5,7 +5,7 @@
 
 #include "mount/syscalls.h"
 
-// The mount API of Linux 5.2. Where it is missing or filtered out, these fail with ENOSYS or EPERM.
+// The mount API of Linux 5.2. Where it is missing or filtered out, these fail with ENOSYS.
 namespace hoststate::mount {
 
 // open_tree(2): a copy of the mount at `path` that is attached nowhere.

@@ -4,12 +4,12 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include <cstdint>
 #include <mutex>
 
 #include "base/fd.h"
+#include "base/syscalls.h"
 #include "base/thread.h"
 #include "fs/contents.h"
 
@@ -17,7 +17,6 @@ namespace hoststate::mount {
 namespace {
 
 // Absent from older headers.
-constexpr long kOpenTree = 428;
 constexpr unsigned kAsNamespace = 2, kRecursive = 0x8000;
 
 // Takes all but /proc out of this thread's new namespace, and gives that. As slaves, the mounts
@@ -25,9 +24,10 @@ constexpr unsigned kAsNamespace = 2, kRecursive = 0x8000;
 Fd stripNamespace(const Fd& self, const Fd& proc) {
   Fd space(openat(self.get(), "ns/mnt", O_RDONLY | O_CLOEXEC));
   // setns leaves a chroot, outside which there may be more mounts.
-  if (setns(space.get(), CLONE_NEWNS) == 0 &&
-      ::mount(nullptr, "/", nullptr, MS_SLAVE | MS_REC, nullptr) == 0 && fchdir(proc.get()) == 0 &&
-      syscall(SYS_pivot_root, ".", ".") == 0 && umount2(".", MNT_DETACH) == 0) {
+  if (callKernel(Syscall::kSetns, space.get(), CLONE_NEWNS) == 0 &&
+      callKernel(Syscall::kMount, nullptr, "/", nullptr, MS_SLAVE | MS_REC, nullptr) == 0 &&
+      fchdir(proc.get()) == 0 && callKernel(Syscall::kPivotRoot, ".", ".") == 0 &&
+      callKernel(Syscall::kUmount2, ".", MNT_DETACH) == 0) {
     return space;
   }
   return Fd();
@@ -37,29 +37,30 @@ Fd stripNamespace(const Fd& self, const Fd& proc) {
 // since a copy of any other mount would keep its filesystem busy. A user namespace can mount a
 // new proc only beside a visible one.
 Status enterBareNamespace(const Fd& self) {
-  if (unshare(CLONE_FS) < 0) return lastFailure("unshare");
-  const Fd made(static_cast<int>(
-      syscall(kOpenTree, AT_FDCWD, "/proc", kAsNamespace | kRecursive | O_CLOEXEC)));
-  if (made && setns(made.get(), CLONE_NEWNS) == 0) return Done{};
+  if (callKernel(Syscall::kUnshare, CLONE_FS) < 0) return lastFailure("unshare");
+  const Fd made(
+      callKernel(Syscall::kOpenTree, AT_FDCWD, "/proc", kAsNamespace | kRecursive | O_CLOEXEC));
+  if (made && callKernel(Syscall::kSetns, made.get(), CLONE_NEWNS) == 0) return Done{};
 
   // Before Linux 7.0 a namespace starts as a copy of all mounts. So one is stripped, and kept.
   static std::mutex mutex;
   static Fd& stripped = *new Fd;
   const std::lock_guard lock(mutex);
   if (!stripped) {
-    if (unshare(CLONE_NEWNS) < 0) return lastFailure("unshare");
+    if (callKernel(Syscall::kUnshare, CLONE_NEWNS) < 0) return lastFailure("unshare");
     const Fd proc(open("/proc", O_PATH | O_CLOEXEC));
     stripped = stripNamespace(self, proc);
     // pivot_root refuses to leave an initramfs.
     if (!stripped) return fchdir(proc.get()) < 0 ? lastFailure("chdir") : Status(Done{});
   }
-  if (setns(stripped.get(), CLONE_NEWNS) < 0) return lastFailure("setns");
-  return unshare(CLONE_NEWNS) < 0 ? lastFailure("unshare") : Status(Done{});
+  if (callKernel(Syscall::kSetns, stripped.get(), CLONE_NEWNS) < 0) return lastFailure("setns");
+  return callKernel(Syscall::kUnshare, CLONE_NEWNS) < 0 ? lastFailure("unshare") : Status(Done{});
 }
 
 Result<dev_t> mountIn(const char* directory, const std::string& fstype, const std::string& data) {
   struct stat root;
-  if (::mount("scratch", directory, fstype.c_str(), MS_SILENT, data.c_str()) < 0 ||
+  if (callKernel(Syscall::kMount, "scratch", directory, fstype.c_str(), MS_SILENT, data.c_str()) <
+          0 ||
       stat(directory, &root) < 0) {
     return lastFailure("mount");
   }
@@ -71,8 +72,10 @@ Result<std::string> showOnThisThread(const Scratch& scratch) {
   if (!self) return lastFailure("open");
   if (Status entered = enterBareNamespace(self); !entered) return entered.failure();
   // Once private, nothing on /proc spreads. `..` of a root leads to what is mounted on it.
-  if (::mount(nullptr, ".", nullptr, MS_PRIVATE, nullptr) < 0 || chroot(".") < 0 ||
-      ::mount("scratch", "/", scratch.workspaceType.c_str(), 0, nullptr) < 0 || chdir("/..") < 0) {
+  if (callKernel(Syscall::kMount, nullptr, ".", nullptr, MS_PRIVATE, nullptr) < 0 ||
+      callKernel(Syscall::kChroot, ".") < 0 ||
+      callKernel(Syscall::kMount, "scratch", "/", scratch.workspaceType.c_str(), 0, nullptr) < 0 ||
+      chdir("/..") < 0) {
     return lastFailure("mount");
   }
   for (const char* name : {"a", "b", "m", "l1", "l2", "u", "w"}) mkdir(name, 0700);
@@ -83,12 +86,12 @@ Result<std::string> showOnThisThread(const Scratch& scratch) {
     if (*one == *other) return Failure{ENOTSUP, "mount"};
   }
   if (const Result<dev_t> made = mountIn("m", fstype, scratch.data); !made) return made.failure();
-  if (scratch.remountData &&
-      ::mount(nullptr, "m", nullptr, MS_REMOUNT | MS_SILENT, scratch.remountData->c_str()) < 0) {
+  if (scratch.remountData && callKernel(Syscall::kMount, nullptr, "m", nullptr,
+                                        MS_REMOUNT | MS_SILENT, scratch.remountData->c_str()) < 0) {
     return lastFailure("mount");
   }
   // mountinfo lists only what lies below the reader's root.
-  if (chroot("m") < 0) return lastFailure("chroot");
+  if (callKernel(Syscall::kChroot, "m") < 0) return lastFailure("chroot");
   const Fd table(openat(self.get(), "mountinfo", O_RDONLY | O_CLOEXEC));
   if (!table) return lastFailure("open");
   return fs::readAll(table, SIZE_MAX, "mountinfo");

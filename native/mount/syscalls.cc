@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mount.h>
 
+#include "base/syscalls.h"
 #include "fs/walk.h"
 #include "mount/point_lock.h"
 
@@ -56,8 +57,9 @@ Status mountFilesystem(const NewMount& request, const Target& target) {
   const Result<Fd> point = openTarget(target, "mount");
   if (!point) return point.failure();
   KernelLog log(!request.logsNothing);
-  if (::mount(source->path.c_str(), point->procPath().c_str(), request.fstype.c_str(),
-              request.flags, request.data.empty() ? nullptr : request.data.c_str()) < 0) {
+  if (callKernel(Syscall::kMount, source->path.c_str(), point->procPath().c_str(),
+                 request.fstype.c_str(), request.flags,
+                 request.data.empty() ? nullptr : request.data.c_str()) < 0) {
     return log.explain(lastFailure("mount", target.path));
   }
   return Done{};
@@ -68,8 +70,8 @@ Status remountSuperblock(const Target& target, uint64_t flags,
   const Result<Fd> point = openTarget(target, "mount");
   if (!point) return point.failure();
   KernelLog log(true);
-  if (::mount(nullptr, point->procPath().c_str(), nullptr, MS_REMOUNT | flags,
-              data ? data->c_str() : nullptr) < 0) {
+  if (callKernel(Syscall::kMount, nullptr, point->procPath().c_str(), nullptr, MS_REMOUNT | flags,
+                 data ? data->c_str() : nullptr) < 0) {
     return log.explain(lastFailure("mount", target.path));
   }
   return Done{};
@@ -81,8 +83,8 @@ Status bind(const Target& source, const Target& target, bool recursive) {
   const PointLock lock(target.mountId >= 0 ? target.path : "");
   const Result<Fd> point = openTarget(target, "mount");
   if (!point) return point.failure();
-  if (::mount(from->procPath().c_str(), point->procPath().c_str(), nullptr,
-              MS_BIND | (recursive ? MS_REC : 0), nullptr) < 0) {
+  if (callKernel(Syscall::kMount, from->procPath().c_str(), point->procPath().c_str(), nullptr,
+                 MS_BIND | (recursive ? MS_REC : 0), nullptr) < 0) {
     return lastFailure("mount", target.path);
   }
   return Done{};
@@ -91,7 +93,8 @@ Status bind(const Target& source, const Target& target, bool recursive) {
 Status changeMount(const Target& target, uint64_t flags) {
   const Result<Fd> point = openTarget(target, "mount");
   if (!point) return point.failure();
-  if (::mount(nullptr, point->procPath().c_str(), nullptr, flags, nullptr) < 0) {
+  if (callKernel(Syscall::kMount, nullptr, point->procPath().c_str(), nullptr, flags, nullptr) <
+      0) {
     return lastFailure("mount", target.path);
   }
   return Done{};
@@ -110,7 +113,8 @@ Status unmount(const Target& target, bool lazy, bool force, bool mayLock) {
     if (!placed && placed.failure().raced) return placed;
   }
   const int flags = UMOUNT_NOFOLLOW | (lazy ? MNT_DETACH : 0) | (force ? MNT_FORCE : 0);
-  if (umount2((entry->directory.procPath() + "/" + entry->name).c_str(), flags) < 0) {
+  if (callKernel(Syscall::kUmount2, (entry->directory.procPath() + "/" + entry->name).c_str(),
+                 flags) < 0) {
     return lastFailure("umount2", target.path);
   }
   return Done{};

@@ -34,6 +34,8 @@ export interface CallTarget extends Host {
   readonly native: NativeHost;
   /** Each is called once it is closed. */
   readonly pendingCalls: Set<() => void>;
+  /** Translates the ids of users and groups, if it has its own. */
+  readonly ids: { toKernel<T>(args: T): T; fromKernel<T>(outcome: T): T } | undefined;
   /** Closing calls `close` and waits for it, unless the returned function was called first. */
   onClose(close: () => unknown): () => void;
 }
@@ -132,21 +134,10 @@ function stopWaiting(id: number): void {
 
 let local: NativeHost | undefined;
 
-// systemd's SystemCallFilter= kills at a call that it does not list, where a container's only refuses it.
-function isFilteredBySystemd(): boolean {
-  if (!process.env.INVOCATION_ID) return false;
-  const { existsSync, readFileSync } = process.getBuiltinModule('node:fs');
-  const status = '/proc/self/status';
-  return !existsSync(status) || /^Seccomp:\s+2/m.test(readFileSync(status, 'utf8'));
-}
-
 /** Without `root`, it is this process's own. */
 export function createHost(root?: unknown): NativeHost {
   const name = 'HOSTSTATE_MOUNT_TABLE';
-  const source = oneOf(...TABLE_SOURCES)(
-    process.env[name] || (isFilteredBySystemd() ? 'mountinfo' : 'events'),
-    name,
-  );
+  const source = oneOf(...TABLE_SOURCES)(process.env[name] || 'events', name);
   const create = addonFunction<(settings: object, root: unknown) => NativeHost>('createHost');
   return create({ source: TABLE_SOURCES.indexOf(source), remoteTypes: REMOTE_TYPES }, root);
 }
@@ -191,8 +182,10 @@ export async function attemptCall<Args, Value>(
   const id = ++lastId;
   const part = runtime();
   const host = nativeHostOf(deadline);
+  const ids = (deadline.host as CallTarget | undefined)?.ids;
+  const given = ids ? ids.toKernel(args) : args;
   const ended = channels.syscall.hasSubscribers ? trace(channels.syscall, name, what) : undefined;
-  addonFunction<StartCall>(name)(id, lane, POOLS[pool], args, host);
+  addonFunction<StartCall>(name)(id, lane, POOLS[pool], given, host);
   joinBatch(part);
 
   const release = holdEventLoop();
@@ -220,7 +213,7 @@ export async function attemptCall<Args, Value>(
   );
 
   // Errors are made after the await, so that their stack shows the callers.
-  if (typeof outcome === 'object') return outcome as Outcome<Value>;
+  if (typeof outcome === 'object') return (ids?.fromKernel(outcome) ?? outcome) as Outcome<Value>;
   if (outcome === 'closed') {
     const message = `the host was closed before ${what} ended; its outcome is unknown`;
     throw new HostStateError('ERR_CLOSED', message);

@@ -12,6 +12,9 @@ export interface OpenedRoot {
   fd: number;
   identity: string;
   namespace: string;
+  /** Its uid_map and gid_map, if it has a user namespace of its own. */
+  userMap?: string;
+  groupMap?: string;
 }
 
 export const openRoot: PathCall<{ kind: number }, OpenedRoot> = { name: 'openRoot' };

@@ -20,6 +20,7 @@ export const COMMANDS: CommandTable = {
   devices: ['list the block devices', () => import('./devices.js')],
   holders: ['show what keeps a mount or a device busy', () => import('./holders.js')],
   'can-mount': ['say whether this host can mount a filesystem', () => import('./can-mount.js')],
+  doctor: ['say what works here, and how to mend the rest', () => import('./doctor/index.js')],
   service: ['show the status of a systemd unit', () => import('./service.js')],
   build: ['compile the addon for this machine', () => import('./build.js')],
   completion: [

@@ -6,6 +6,7 @@ import type { CallOptions } from '../base/limits.js';
 import { isWithin } from '../base/paths.js';
 import { type CallTarget, call, createHost, type NativeHost } from '../binding/call.js';
 import { closeHost, type OpenedRoot } from '../binding/host.js';
+import { IdMaps } from './ids.js';
 import { MountTracker } from './tracker.js';
 
 // A call that is stuck on a dead mount keeps its host's root busy, and must not hold up `close`.
@@ -17,6 +18,8 @@ export class HostView {
   readonly rootPath: string = '/';
   /** Below a run directory, which two hosts may share: the folder for its records. */
   readonly recordFolder: string = '';
+  /** If it has a user namespace of its own. */
+  readonly ids: IdMaps | undefined = undefined;
   readonly #slots = new Map<() => unknown, unknown>();
 
   /** `limits` name it, and are asked for when they are first needed. */
@@ -61,6 +64,7 @@ export class OtherHost extends HostView implements CallTarget {
   readonly pendingCalls = new Set<() => void>();
   override readonly rootPath: string;
   override readonly recordFolder: string;
+  override readonly ids: IdMaps | undefined;
   /** Whether it had booted with systemd when it was opened. */
   hasSystemd = false;
   readonly #namespace: string;
@@ -73,6 +77,8 @@ export class OtherHost extends HostView implements CallTarget {
     this.#native = createHost(opened.root);
     this.#namespace = opened.namespace;
     this.rootPath = rootPath;
+    const { userMap, groupMap = '' } = opened;
+    this.ids = userMap === undefined ? undefined : new IdMaps(userMap, groupMap);
     // A container's own namespace is another after each restart, and the root that it manages is not.
     const space = isInOwnNamespace ? 'root' : opened.namespace.replace(/\W/g, '');
     this.recordFolder = `hosts/${space}-${opened.identity}/`;

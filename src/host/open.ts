@@ -17,7 +17,7 @@ import * as native from '../binding/fs.js';
 import { type OpenedRoot, openRoot, ROOT_KINDS } from '../binding/host.js';
 import { atPath } from './at-path.js';
 import { hostOf, mountsOf, OtherHost } from './host.js';
-import { lackingCapabilities } from './privilege.js';
+import { type Capability, forbiddenSyscalls, lackingCapabilities } from './privilege.js';
 
 /** What `openHost` opens: `pid` or `namespace`, `root`, or a root in one of those. */
 export interface HostOptions extends CallOptions {
@@ -38,8 +38,12 @@ const FIELDS: Fields<HostOptions> = {
   ...callFields,
 };
 
-const NEEDED: Record<string, Parameters<typeof lackingCapabilities>[0]> = {
+const NEEDED: Record<string, Capability[]> = {
   open: ['CAP_SYS_PTRACE'],
+  // Docker's seccomp profile allows it only with the first.
+  unshare: ['CAP_SYS_ADMIN', 'CAP_SYS_CHROOT'],
+  setfsuid: ['CAP_SETUID'],
+  setfsgid: ['CAP_SETGID', 'CAP_SETUID'],
   setns: ['CAP_SYS_ADMIN', 'CAP_SYS_CHROOT'],
   chroot: ['CAP_SYS_CHROOT'],
 };
@@ -55,13 +59,16 @@ function explain(error: unknown, kind: Kind, path: string): unknown {
   if (['EACCES', 'EPERM'].includes(error.code)) {
     const needed = kind === 'root' && error.syscall === 'open' ? [] : NEEDED[error.syscall];
     const hint = 'run as root, and give a container that capability';
-    const missing = lackingCapabilities(needed ?? []).map(
-      (name): Missing => ({ kind: 'capability', name, hint }),
-    );
+    const lacking = lackingCapabilities(needed ?? []);
+    const missing =
+      lacking.length > 0
+        ? lacking.map((name): Missing => ({ kind: 'capability', name, hint }))
+        : forbiddenSyscalls(error.syscall);
     const cause =
-      missing.length > 0
-        ? `this process lacks ${missing.map(({ name }) => name).join(' and ')}; ${hint}`
-        : `${error.syscall} was refused. It may belong to another user namespace, or a seccomp filter or a security module may forbid it`;
+      lacking.length > 0
+        ? `this process lacks ${lacking.join(' and ')}; ${hint}`
+        : (missing[0]?.hint ??
+          `${error.syscall} was refused. It may belong to another user namespace, or a seccomp filter or a security module may forbid it`);
     return error.explain(cannot(cause), { missing });
   }
   if (error.code === 'EINVAL' && error.syscall === 'setns')

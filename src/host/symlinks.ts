@@ -3,6 +3,7 @@
 import { HostStateError } from '../base/errors.js';
 import { cleanPath, isWithin, parentOf } from '../base/paths.js';
 import type { NativeSymlink } from '../binding/failure.js';
+import { shownId } from './ids.js';
 import { isTrustedOwner, LEADS_ELSEWHERE } from './trust.js';
 
 function refusal(link: NativeSymlink, why: string): HostStateError {
@@ -28,6 +29,6 @@ export function follow(path: string, link: NativeSymlink, top: string | undefine
   if (isTrustedOwner(link.owner)) return next;
   throw refusal(
     link,
-    `belongs to uid ${link.owner} and not to root or the caller; remove it, or name the real path`,
+    `belongs to uid ${shownId(link.owner)} and not to root or the caller; remove it, or name the real path`,
   );
 }

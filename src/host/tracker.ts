@@ -137,6 +137,11 @@ export class MountTracker {
     return (this.#flags & SYNC.explained) !== 0;
   }
 
+  /** Whether one mount can be asked about without reading all. Known once the table has been read. */
+  get hasStatmount(): boolean {
+    return (this.#flags & SYNC.hasStatmount) !== 0;
+  }
+
   /** Whether reading every mount is quicker than asking about `count` of them. */
   isMuch(count: number): boolean {
     return count > FEW_MOUNTS + this.table.size / 32;
@@ -153,7 +158,7 @@ export class MountTracker {
   /** Every mount, in the kernel's order. */
   list(): Mount[] {
     const mounts = [...this.#byKey.values()];
-    return this.#flags & SYNC.hasStatmount ? mounts.sort((a, b) => a.key - b.key) : mounts;
+    return this.hasStatmount ? mounts.sort((a, b) => a.key - b.key) : mounts;
   }
 
   /** Calls `onChange` whenever the kernel announces one, until the returned function is called. */
@@ -168,7 +173,7 @@ export class MountTracker {
   }
 
   #picked(pick: MountPicker, since: number): Answer {
-    if (!(this.#flags & SYNC.hasStatmount)) return this.#whole(since);
+    if (!this.hasStatmount) return this.#whole(since);
     const current = this.#sync(false);
     return current instanceof Promise
       ? current.then(() => this.#verify(pick, since))

@@ -1,15 +1,15 @@
 // Whose symlinks we follow.
+import { parseIdMap, UNMAPPED } from './ids.js';
 import { readKernelFile } from './kernel-file.js';
 
 let hostRoot: number | undefined;
 
 // In a user namespace that does not map it, the host's root shows as the overflow uid.
 function findHostRoot(): number {
-  const ranges = (readKernelFile('/proc/self/uid_map') ?? '0 0 1').trim().split('\n');
+  const ranges = parseIdMap(readKernelFile('/proc/self/uid_map') ?? '0 0 1');
   const overflow = Number(readKernelFile('/proc/sys/kernel/overflowuid') ?? 65534);
   let overflowIsMapped = false;
-  for (const range of ranges) {
-    const [inside = 0, outside, count = 0] = range.trim().split(/\s+/).map(Number);
+  for (const { inside, outside, count } of ranges) {
     if (outside === 0) return inside;
     overflowIsMapped ||= overflow >= inside && overflow < inside + count;
   }
@@ -23,8 +23,9 @@ export function trustedOwners(): number[] {
   return [0, process.geteuid?.() ?? 0, hostRoot];
 }
 
+/** On a host with its own ids, that host's root and ours are both trusted. */
 export function isTrustedOwner(uid: number): boolean {
-  return uid === 0 || trustedOwners().includes(uid);
+  return uid === 0 || trustedOwners().includes(uid % UNMAPPED);
 }
 
 /** Of a link in /proc whose text is not where it leads. */

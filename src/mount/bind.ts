@@ -85,7 +85,7 @@ export async function bind(declared: Bind, limits: CallOptions): Promise<string>
   const request = { ...declared, source, sourceMountId };
   await triggerOver(request.source, Deadline.from(limits));
   if (!mentionedMountFlags(options)) return bindAsItIs(request, limits).catch(explain);
-  // Those codes come before Linux 5.12, or behind a seccomp filter. mount(2) has the clearer errors.
+  // ENOSYS comes before Linux 5.12, or in a sandbox. For the others, mount(2) has the clearer errors.
   const bound = await bindAtOnce(request, limits)
     .catch(ignoring('ENOSYS', 'EPERM', 'EINVAL'))
     .catch(explain);

@@ -10,7 +10,12 @@ import {
   withDefault,
 } from '../base/fields.js';
 import { type CallOptions, Deadline, within } from '../base/limits.js';
-import { inUserNamespace, missingPrivilege } from '../host/privilege.js';
+import {
+  forbiddenSyscalls,
+  hasSysAdmin,
+  inUserNamespace,
+  missingPrivilege,
+} from '../host/privilege.js';
 import type { Intent } from './missing.js';
 import { type MountOptions, NO_OPTIONS, type OptionWords, optionsField } from './options.js';
 import { loadedDrivers } from './source.js';
@@ -39,6 +44,8 @@ function isLoaded(driver: string): boolean {
 }
 
 function lackOfPrivilege(driver: string | undefined): Missing[] {
+  const forbidden = hasSysAdmin() ? forbiddenSyscalls('mount') : [];
+  if (forbidden.length > 0) return forbidden;
   const needsRealRoot = driver !== undefined && !mountsInUserNamespace(driver) && inUserNamespace();
   const hint =
     missingPrivilege() ??

@@ -14,7 +14,7 @@ import { bind } from './bind.js';
 import { helperHint } from './missing.js';
 import { mkdirMode, withMountPoint } from './mount-point.js';
 import { type MountOptions, NO_OPTIONS, type OptionWords, optionsField } from './options.js';
-import { prepare } from './source.js';
+import { prepare, unknownType } from './source.js';
 import { callMount, diagnoseMount, type KernelMount, setPropagation } from './syscalls.js';
 import type { Mounter, MountPoint, MountRequest } from './types/filesystem.js';
 import { typeToMount } from './types/index.js';
@@ -66,7 +66,7 @@ async function withHelperHint(
 
 /** One call of mount(2), or one for each type that may fit. */
 export async function mountDirectly(request: MountRequest, limits: CallOptions): Promise<string> {
-  const { types, source, volume, data } = await prepare(request, limits).catch(
+  const { types, isGuessed, source, volume, data } = await prepare(request, limits).catch(
     async (error: unknown) => {
       throw await withHelperHint(error, request, limits);
     },
@@ -94,6 +94,7 @@ export async function mountDirectly(request: MountRequest, limits: CallOptions):
       return await mountOrFallBack(call, request, limits);
     } catch (error) {
       if (index + 1 < types.length && hasCode(error, 'EINVAL', 'ENODEV')) continue;
+      if (isGuessed && hasCode(error, 'EINVAL', 'ENODEV')) throw unknownType(source, target);
       throw await withHelperHint(await diagnoseMount(error, call, limits), typed, limits);
     }
   }

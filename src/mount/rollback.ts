@@ -1,10 +1,10 @@
 // A way back to a tree of mounts that is being removed.
 
-import { HostStateError, ignoring, messageOf } from '../base/errors.js';
+import { HostStateError, ignoring, messageOf, SystemError } from '../base/errors.js';
 import { type CallOptions, Deadline } from '../base/limits.js';
 import { cleanPath, isWithin } from '../base/paths.js';
 import type { Image } from '../binding/block.js';
-import { call } from '../binding/call.js';
+import { attemptCall, call } from '../binding/call.js';
 import * as native from '../binding/mount.js';
 import { loopImageOf } from '../block/volumes.js';
 import { atPath } from '../host/at-path.js';
@@ -16,7 +16,7 @@ import { parseWords } from './options.js';
 import { ownSubmountsOf } from './submounts.js';
 import { setMountFlags, setPropagation } from './syscalls.js';
 import { shownData } from './types/rules.js';
-import { hasSubvolumes } from './types/traits.js';
+import { hasSubvolumes, holdsFilesInMemory } from './types/traits.js';
 
 interface Saved {
   /** A detached copy, which restores anything exactly. */
@@ -133,7 +133,11 @@ export class MountRollback {
     if (held) {
       saved.held = undefined;
       const args = { held, path: target, mountId };
-      return call(native.releaseMount, args, { what: `restoring ${target}` }, limits);
+      const what = `restoring ${target}`;
+      const { failure } = await attemptCall(native.releaseMount, args, { what }, limits);
+      if (!failure) return;
+      // Where a copy may be made but not attached, the filesystem is mounted anew.
+      if (failure.code !== 'ENOSYS' || holdsFilesInMemory(fstype)) throw new SystemError(failure);
     }
     const { top } = this;
     const request = { target, mountId, fstype, helpers: false, warn: () => {} };

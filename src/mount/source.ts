@@ -8,6 +8,7 @@ import { findVolume, parseTag, readSignature, type Volume } from '../block/volum
 import { realPath } from '../host/at-path.js';
 import { readKernelFile } from '../host/kernel-file.js';
 import { kernelData } from './kernel-data.js';
+import { cannotMountError } from './missing.js';
 import { redactSource } from './secrets.js';
 import type { MountRequest } from './types/filesystem.js';
 import { filesystemFor } from './types/index.js';
@@ -17,6 +18,8 @@ export interface Prepared {
   volume: Volume | undefined;
   /** To be tried in this order. */
   types: string[];
+  /** Without libblkid, they are just the drivers that are loaded. */
+  isGuessed: boolean;
   data: readonly string[];
 }
 
@@ -26,11 +29,17 @@ export function loadedDrivers(): Map<string, { needsDevice: boolean }> {
   return new Map([...lines].map(([, nodev, name = '']) => [name, { needsDevice: !nodev }]));
 }
 
+export function unknownType(source: string, target: string): HostStateError {
+  const hint = `no loaded driver takes ${source} with these options, and only libblkid can tell its type; give the fstype, or install the package libblkid (libblkid1 on Debian)`;
+  return cannotMountError(target, [{ kind: 'capability', name: 'libblkid', hint }]);
+}
+
+/** Undefined without libblkid. */
 async function detectTypes(
   source: string,
   volume: Volume | undefined,
   limits: CallOptions,
-): Promise<string[]> {
+): Promise<string[] | undefined> {
   if (!volume) {
     if (loadedDrivers().get(source)?.needsDevice === false) return [source];
     // A state with neither a source nor a type comes here as `auto`.
@@ -41,9 +50,7 @@ async function detectTypes(
     throw new HostStateError('ERR_CANNOT_MOUNT', message);
   }
   const signature = await readSignature(volume, limits).catch(ignoring('ELIBACC'));
-  if (!signature) {
-    return [...loadedDrivers()].filter(([, driver]) => driver.needsDevice).map(([name]) => name);
-  }
+  if (!signature) return undefined;
   if (signature.TYPE) return [signature.TYPE];
   throw predictedError('EINVAL', 'mount', volume.path, await describeUnmountable(volume, limits));
 }
@@ -71,6 +78,8 @@ export async function prepare(
     const message = `can't mount ${name}: it is neither a block device nor an image; to show it elsewhere, add the option bind`;
     throw predictedError('ENOTBLK', 'mount', name, message);
   }
-  const types = fstype === 'auto' ? await detectTypes(source, volume, limits) : fstype.split(',');
-  return { source: volume?.path ?? source, volume, types, data };
+  const known = fstype === 'auto' ? await detectTypes(source, volume, limits) : fstype.split(',');
+  const types =
+    known ?? [...loadedDrivers()].flatMap(([type, { needsDevice }]) => (needsDevice ? type : []));
+  return { source: volume?.path ?? source, volume, types, isGuessed: !known, data };
 }

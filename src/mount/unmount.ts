@@ -56,7 +56,7 @@ function explain(error: SystemError, target: string): SystemError {
   const locked = isLocked
     ? "a mount inherited from another user namespace can't be removed"
     : error.detail;
-  const cause = error.code === 'EPERM' ? explainNotPermitted() : locked;
+  const cause = error.code === 'EPERM' ? explainNotPermitted('umount2') : locked;
   return error.explain(`can't unmount ${target}: ${error.description}${cause && `; ${cause}`}`);
 }
 

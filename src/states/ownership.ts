@@ -1,6 +1,5 @@
 // The mode, user and group of an entry: what directories, files and a tmpfs's root have in common.
 
-import { HostStateError } from '../base/errors.js';
 import {
   expected,
   type Field,
@@ -14,6 +13,8 @@ import type { CallOptions } from '../base/limits.js';
 import type { Change } from '../engine/state.js';
 import type { Attributes, Entry } from '../fs/entries.js';
 import { type AccountKind, accountId, accountName } from '../host/accounts.js';
+import { hostOf } from '../host/host.js';
+import { shownId, unmappedError } from '../host/ids.js';
 import { isMapped } from '../host/privilege.js';
 
 /** Who owns an entry, and its mode. One that is left out is not managed. */
@@ -116,12 +117,13 @@ export async function observeOwnership(
     if (to === undefined) return undefined;
     const id = await accountId(kind, to, limits);
     if (id === found) return id;
-    if (!isMapped(kind === 'user' ? 'uid' : 'gid', id)) {
-      const message = `the ${kind} ${to} has no id in this user namespace, so nothing can be given to it`;
-      throw new HostStateError('EINVAL', message);
-    }
-    const isNamed = typeof to === 'string' && found !== undefined;
-    const from = isNamed ? await accountName(kind, found, limits) : (found ?? null);
+    const idKind = kind === 'user' ? 'uid' : 'gid';
+    const { ids } = hostOf(limits);
+    if (ids ? ids.ours(idKind, id) === undefined : !isMapped(idKind, id))
+      throw unmappedError(idKind, to, ids ? "that host's" : 'this');
+    const shown = found === undefined ? null : shownId(found);
+    const isNamed = typeof to === 'string' && shown !== null;
+    const from = isNamed ? await accountName(kind, shown, limits) : shown;
     changes.push({ field: kind, from, to });
     return id;
   };

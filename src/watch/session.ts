@@ -27,6 +27,7 @@ import {
   type WatchPart,
   watchPart,
 } from '../binding/watch.js';
+import { hostOf } from '../host/host.js';
 import { trustedOwners } from '../host/trust.js';
 import { closedError, snapshotError, stalledError, watchError } from './failures.js';
 import type { IgnoreRules } from './ignore.js';
@@ -93,7 +94,7 @@ export class Session {
     const opened = kind.open(
       this.#native,
       {
-        trustedLinkOwners: trustedOwners(),
+        trustedLinkOwners: [...trustedOwners(), hostOf(settings).ids?.ours('uid', 0) ?? 0],
         trustsAnyLink: followSymlinks === 'any',
         followSymlinks: followSymlinks !== false,
         filtered: kind.rules !== undefined,

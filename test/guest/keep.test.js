@@ -112,6 +112,7 @@ ${fuse}:
   assert.deepEqual([shownAt(target)?.fstype, existsSync(`${fuse}/inside`)], ['tmpfs', true]);
   assert.match(bed.show(unit, 'StatusText'), /^2 states/);
   const [pid, fed] = [bed.show(unit, 'MainPID'), bed.show(unit, 'WatchdogTimestampMonotonic')];
+  assert.match(readFileSync(`/proc/${pid}/status`, 'utf8'), /^Seccomp:\s+2$/m);
   await until(() => bed.show(unit, 'WatchdogTimestampMonotonic') !== fed, 'the watchdog');
 
   bed.write('/etc/hoststate/states.sls', `${states}${target}/added: file.directory\n`);

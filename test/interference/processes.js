@@ -13,12 +13,12 @@ export const packageDirectory =
   process.env.HOSTSTATE_PACKAGE ?? fileURLToPath(new URL('../..', import.meta.url));
 
 /** Builds a C file unless that text has been built, and gives the program's path. */
-export function compile(source) {
+export function compile(source, flags = []) {
   const directory = fileURLToPath(new URL('../../.cache/programs', import.meta.url));
   const program = `${directory}/${createHash('sha256').update(readFileSync(source)).digest('hex')}`;
   if (existsSync(program)) return program;
   mkdirSync(directory, { recursive: true });
-  execFileSync('cc', ['-O1', '-o', `${program}.${process.pid}`, fileURLToPath(source)]);
+  execFileSync('cc', ['-O1', ...flags, '-o', `${program}.${process.pid}`, fileURLToPath(source)]);
   renameSync(`${program}.${process.pid}`, program);
   return program;
 }

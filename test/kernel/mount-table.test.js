@@ -137,29 +137,3 @@ test('a way of keeping the table that does not exist is named', () => {
     /HOSTSTATE_MOUNT_TABLE must be one of mountinfo, statmount, events/,
   );
 });
-
-test('a service with a seccomp filter makes no call that the filter may kill it for', () => {
-  const trace = `${scratch()}/trace`;
-  // This strace installs a filter, and shows the calls that are too new for it to name.
-  const traced = [
-    'strace',
-    '-f',
-    '--seccomp-bpf',
-    '-o',
-    trace,
-    '--trace=fanotify_init,?statmount,?listmount',
-  ];
-  const callsWith = (variable) => {
-    runScript('await (await m.watchMounts()).close(); console.log(0)', [
-      'env',
-      variable,
-      ...traced,
-    ]);
-    return sh(
-      'grep -cE "fanotify_init|stmount|statmount|syscall_0x1c[9a]" "$1" || true',
-      trace,
-    ).trim();
-  };
-  expect(callsWith('INVOCATION_ID=1')).toBe('0');
-  expect(callsWith('INVOCATION_ID=')).not.toBe('0');
-});

@@ -1,8 +1,9 @@
 // fanotify as a back end of `watchChanges`. Only filesystems that a test mounted get a mark.
-import { execFileSync, spawnSync } from 'node:child_process';
+import { spawnSync } from 'node:child_process';
 import { watchChanges } from 'hoststate/watch';
 import { expect, test } from 'vitest';
 import { needs, needsPrograms, needsRealRoot, projectRoot, scratch, sh } from '../beds/kernel.js';
+import { filter } from '../profiles/profiles.js';
 import { kernelWatches } from './watch/disk.js';
 import { describeChange, lowered, observeChanges } from './watch/support.js';
 
@@ -162,11 +163,10 @@ test.for([
   },
 );
 
-test('under a seccomp filter nothing calls fanotify_init', (context) => {
+test('a seccomp filter that kills for fanotify_init is survived', (context) => {
   needsPrograms(context, 'cc');
   const root = scratch();
-  const filtered = `${scratch()}/filtered`;
-  execFileSync('cc', ['-o', filtered, `${projectRoot}/test/kernel/watch/filtered.c`]);
+  const filtered = filter('kill', ['fanotify_init']);
   const script = `import { watch, watchChanges } from 'hoststate/watch';
     import { watchMounts } from 'hoststate/mount';
     import fs from 'node:fs';
@@ -179,11 +179,11 @@ test('under a seccomp filter nothing calls fanotify_init', (context) => {
     for (const each of [events, changes]) for await (const [first] of each) { firsts.push(first.type); break; }
     for (const each of [mounts, events, changes]) await each.close();
     console.log(JSON.stringify(firsts));`;
-  expect(runScript([...pastLimit(root, 'watches', 20), filtered], script)).toEqual([
+  expect(runScript([...pastLimit(root, 'watches', 20), ...filtered], script)).toEqual([
     'create',
     'added',
   ]);
-  expect(runScript([filtered], opening(root, { backend }))).toEqual([
+  expect(runScript(filtered, opening(root, { backend }))).toEqual([
     'EPERM',
     expect.stringContaining('seccomp filter'),
   ]);

@@ -123,7 +123,8 @@ function drawState(draws, kinds) {
 export function drawCase(seed, kinds, given = {}) {
   const random = randomFor('laws', seed);
   const share = random.below(100);
-  const way = given.way ?? ['keep', 'sls', 'host'][Math.floor(share / 12)] ?? 'apply';
+  const way =
+    given.way ?? (given.otherWays ?? ['keep', 'sls', 'host'])[Math.floor(share / 12)] ?? 'apply';
   const errno = random.pick(['EIO', 'ENOSPC', 'ENOMEM']);
   const drawn = (share >= 94 && errno) || (share === 93 && 'SIGKILL') || undefined;
   const fault = way === 'apply' ? (given.fault ?? drawn) : undefined;

@@ -1,12 +1,14 @@
 // Holds random lists of states against the laws. Exits 1 if one is broken.
 //   test/beds/namespace node test/laws/run.js [--lists N] [--seed N] [--keep-going] [--shrink N]
 //                                             [--way apply|keep|sls|host] [--fault ERRNO|SIGKILL]
+//                                             [--profile NAME]
 //   test/beds/namespace node test/laws/run.js --replay CASE
 // Lists have the seeds N, N+1 and so on. The first findings of each name are shrunk, as many as
 // --shrink says. HOSTSTATE_PACKAGE names another build's directory.
 import '../beds/require-namespace.js';
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
+import { PROFILES } from '../profiles/profiles.js';
 import { kinds } from './kinds.js';
 import { print, search } from './search.js';
 import { Trials } from './trial.js';
@@ -19,6 +21,7 @@ const { values } = parseArgs({
     'keep-going': { type: 'boolean' },
     way: { type: 'string' },
     fault: { type: 'string' },
+    profile: { type: 'string' },
     replay: { type: 'string' },
   },
 });
@@ -27,7 +30,13 @@ if (![values.lists, values.seed, values.shrink].every((value) => /^\d+$/.test(va
   process.exit(2);
 }
 
-const trials = new Trials(kinds);
+const profile = PROFILES[values.profile];
+if (values.profile && !profile) {
+  console.error(`--profile takes one of ${Object.keys(PROFILES).join(', ')}`);
+  process.exit(2);
+}
+
+const trials = new Trials(kinds, profile?.wrapper());
 if (values.replay) {
   const one = JSON.parse(values.replay);
   const findings = await trials.judge(one, { everyFault: true });
@@ -40,7 +49,11 @@ if (values.replay) {
     seed: Number(values.seed),
     shrinks: Number(values.shrink),
     keepGoing: values['keep-going'],
-    given: { way: values.way ?? (values.fault && 'apply'), fault: values.fault },
+    given: {
+      way: values.way ?? (values.fault && 'apply'),
+      fault: values.fault,
+      otherWays: profile?.lacks && ['keep', 'sls'],
+    },
   });
   process.exitCode = found.size > 0 ? 1 : 0;
 }

@@ -33,12 +33,16 @@ export class Trials {
   #findings;
   #crash;
 
-  constructor(kinds) {
+  /** `confinement` is a command that the processes under test run behind. */
+  constructor(kinds, confinement = []) {
     this.kinds = kinds;
     this.world = new World(kinds);
     const script = new URL('subject.js', import.meta.url);
     const start = (...wrapper) =>
-      new Subject((printed) => (this.#crash = printed), { script, wrapper });
+      new Subject((printed) => (this.#crash = printed), {
+        script,
+        wrapper: [...wrapper, ...confinement],
+      });
     this.subjects = {
       plain: start(),
       // It sees the tree only through `host`.

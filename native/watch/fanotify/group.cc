@@ -1,11 +1,11 @@
 #include "watch/fanotify/group.h"
 
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 
 #include <cstring>
 
 #include "base/fanotify.h"
+#include "base/syscalls.h"
 
 namespace hoststate::watch::fanotify {
 namespace {
@@ -72,6 +72,7 @@ int markFilesystem(const Fd& group, const Fd& inode, bool isDirectory) {
 }  // namespace
 
 Result<std::shared_ptr<Group>> Group::open() {
+  if (!isAllowed(Syscall::kNameToHandleAt)) return lastFailure("name_to_handle_at");
   Result<Fd> fd = openFanotify(kReportHandlesAndNames);
   if (!fd) return fd.failure();
   return std::make_shared<Group>(std::move(*fd));
@@ -95,7 +96,7 @@ int Group::watch(const Fd& inode, bool isDirectory, bool mayMark) {
   Handle handle{sizeof handle.bytes, 0, {}};
   int mount;
   if (code == 0 &&
-      syscall(SYS_name_to_handle_at, inode.get(), "", &handle, &mount, AT_EMPTY_PATH) != 0)
+      callKernel(Syscall::kNameToHandleAt, inode.get(), "", &handle, &mount, AT_EMPTY_PATH) != 0)
     code = errno;
   lock.lock();
   if (isOfFilesystem) filesystems_[id] = code == EPERM ? EPERM : 0;

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "base/root.h"
+#include "base/syscalls.h"
 
 namespace hoststate::watch::inotify {
 
@@ -15,7 +16,7 @@ namespace {
 // inotify_add_watch takes no fd. The quickest name for one is ".", in a thread that has a working
 // directory of its own; where seccomp forbids that, or `ownPath` needs it, /proc serves.
 bool hasOwnDirectory() {
-  thread_local const bool has = !currentRoot() && unshare(CLONE_FS) == 0;
+  thread_local const bool has = !currentRoot() && callKernel(Syscall::kUnshare, CLONE_FS) == 0;
   return has;
 }
 

@@ -36,10 +36,8 @@ int readStats(const Fd& at, const char* name, bool isRemote, Stats& stats) {
     stats.isMountPoint = (x.attributes & kMountRoot) != 0;
     return 0;
   }
-  // EPERM: a seccomp filter that is older than statx.
   struct stat s;
-  if ((errno != ENOSYS && errno != EPERM) || fstatat(at.get(), name, &s, kStatFlags) != 0)
-    return errno;
+  if (errno != ENOSYS || fstatat(at.get(), name, &s, kStatFlags) != 0) return errno;
   stats.inode = s.st_ino;
   stats.size = s.st_size;
   stats.mtime = stampOf(s.st_mtim.tv_sec, s.st_mtim.tv_nsec);

@@ -27,7 +27,7 @@ async function turn(
       hasCode(error, 'EBUSY', 'EINVAL') && !!on === !!(await findSwapArea(entry, limits));
     if (isDone) throw error.explain(`${cannot}: someone else just has`, { raced: true });
     const causes: Record<string, string> = {
-      EPERM: explainNotPermitted(),
+      EPERM: explainNotPermitted(error.syscall),
       EBUSY: 'it is in use as something else',
       EINVAL:
         error.detail ||

@@ -3,6 +3,8 @@
 import { HostStateError } from '../../base/errors.js';
 import { nextTurn, pause } from '../../base/limits.js';
 import { type NativeNotice, POLL_MODES, SNAPSHOT_USES, watchPart } from '../../binding/watch.js';
+import { hostOf } from '../../host/host.js';
+import { type IdMaps, shownId } from '../../host/ids.js';
 import { IgnoreRules } from '../ignore.js';
 import { Session } from '../session.js';
 import { decodeChunk } from './decode.js';
@@ -25,12 +27,20 @@ const PROBLEMS: Partial<Record<SnapshotState, string>> = {
 };
 
 /** A chunk a turn, so that a large batch does not block the event loop. */
-async function unpack({ chunks, chunkCount = 0 }: NativeNotice): Promise<FileChange[]> {
+async function unpack(
+  { chunks, chunkCount = 0 }: NativeNotice,
+  ids: IdMaps | undefined,
+): Promise<FileChange[]> {
   const changes: FileChange[] = [];
   for (let index = 0; chunks && index < chunkCount; index++) {
     // The collector marks on another thread, and stops ours for all that it has not got to.
     if (index > 0) await (index < CHUNKS_AT_FULL_SPEED ? nextTurn() : pause(4));
     decodeChunk(watchPart().watchTakeChunk(chunks, index), changes);
+  }
+  for (const { stats } of ids ? changes : []) {
+    if (!ids || !stats) continue;
+    for (const kind of ['uid', 'gid'] as const)
+      stats[kind] = shownId(ids.theirs(kind, stats[kind]));
   }
   return changes;
 }
@@ -66,7 +76,9 @@ export function openChanges(
       skips: (path, isDirectory) => rules?.isIgnored(path, isDirectory) === true,
       onNotice(notice) {
         if (notice.kind === 'changes')
-          return unpack(notice).then((changes) => handlers.onChanges(changes, notice.id));
+          return unpack(notice, hostOf(settings).ids).then((changes) =>
+            handlers.onChanges(changes, notice.id),
+          );
         const state = notice.paths[0] as SnapshotState;
         handlers.onSnapshot?.(state);
         if (PROBLEMS[state]) {

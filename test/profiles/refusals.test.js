@@ -1,0 +1,183 @@
+// One refusal at a time, as a sandbox or an old kernel gives it.
+import { spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import { beforeEach, expect, test } from 'vitest';
+import { cliPath, needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
+import { background, holdOpen, loopDevice, loopsOf, runScript, site } from '../beds/mounts.js';
+import { filter, PROFILES, standIns, unit } from './profiles.js';
+
+beforeEach((context) => {
+  needsRealRoot(context);
+  needsPrograms(context, 'cc', 'setpriv', 'strace', 'systemd-analyze');
+});
+
+const SAY = 'const say = (value) => console.log(JSON.stringify(value));';
+const applying = ({ root }, states, more = '') =>
+  `(await h.apply([${states}], { fstab: '${root}/fstab', runDir: '${root}/run', ${more} }))
+    .results.map(({ status, comment }) => (status === 'failed' ? comment : status))`;
+const script = (code, wrapper) => runScript(`import fs from 'node:fs'; ${SAY} ${code}`, wrapper);
+
+test('finding out what a filter kills leaves no child, signal or core file', () => {
+  const { dir } = site();
+  const [cwd, made] = [dir('cwd'), `${dir('out')}/made`];
+  const code = `let signals = 0; process.on('SIGCHLD', () => signals++); process.chdir('${cwd}');
+    await h.apply([h.directory({ path: '${made}' })]); await m.canMount('tmpfs');
+    await new Promise((resolve) => setTimeout(resolve, 20));
+    const children = fs.readdirSync('/proc').filter((pid) => {
+      try { return fs.readFileSync('/proc/' + pid + '/status', 'utf8').includes('PPid:\\t' + process.pid + '\\n'); } catch { return false; }
+    });
+    say([signals, children]);`;
+  const wrapper = ['prlimit', '--core=unlimited', ...filter('kill', ['openat2', 'mount'])];
+  expect(script(code, wrapper)).toEqual([0, []]);
+  expect([fs.readdirSync(cwd), fs.existsSync(made)]).toEqual([[], true]);
+});
+
+test('where no process can be started to find out, the plain ways are taken', () => {
+  const place = site();
+  const file = `h.file({ path: '${place.root}/f', contents: 'x' })`;
+  // Threads come from clone3.
+  const wrapper = [...filter(11, ['clone']), ...filter('kill', ['openat2', 'renameat2'])];
+  expect(script(`say(${applying(place, file)})`, wrapper)).toEqual(['changed']);
+  expect(fs.readFileSync(`${place.root}/f`, 'utf8')).toBe('x');
+});
+
+test.for(['ENOSYS', 'EPERM', 'EACCES'])(
+  'a syscall that is refused with %s is not made again',
+  (code) => {
+    const place = site();
+    const states = `...[1, 2, 3, 4, 5].map((name) => h.file({ path: '${place.root}/' + name, contents: 'x' }))`;
+    const trace = `${place.root}/trace`;
+    const strace = [
+      'strace',
+      '-fqqo',
+      trace,
+      '--seccomp-bpf',
+      '--trace=renameat2',
+      `--inject=renameat2:error=${code}`,
+    ];
+    expect(script(`say(${applying(place, states)})`, strace)).toEqual(Array(5).fill('changed'));
+    // The first, and the one that tells whether the file or the syscall was refused.
+    expect(fs.readFileSync(trace, 'utf8').match(/renameat2\(/g)).toHaveLength(2);
+  },
+);
+
+test('under a filter that allows them, the fast paths are used', () => {
+  const { root } = site();
+  const code = `import { watchChanges } from '${cliPath}/../watch.js';
+    const changes = await watchChanges('${root}', { backend: 'fanotify' });
+    fs.writeFileSync('${root}/f', '');
+    for await (const [first] of changes) { say(first.pid === process.pid); break; }
+    await changes.close();`;
+  expect(script(code, ['env', 'INVOCATION_ID=1', ...filter('kill', ['reboot'])])).toBe(true);
+});
+
+test('a filter that kills for chown is survived, and doctor names what allows swap', () => {
+  const place = site();
+  const owned = `h.directory({ path: '${place.root}/d', user: 5 })`;
+  expect(script(`say(${applying(place, owned)})`, filter('kill', ['fchownat']))).toEqual([
+    expect.stringContaining('not permitted'),
+  ]);
+  const [program, ...args] = [...unit('@system-service', '@pkey'), process.execPath, cliPath];
+  const { stdout } = spawnSync(program, [...args, 'doctor'], { encoding: 'utf8' });
+  expect(stdout).toMatch(/^missing +swap +needs the syscall swapon.*\n +fix: .*=@swap$/m);
+});
+
+test('under LXC, a mount whose replacement fails is put back', (context) => {
+  const place = site();
+  const [target, image] = [place.dir('disk'), place.image(context, 'ext4')];
+  sh('mount -n "$1" "$2"; echo kept >"$2/f"', loopDevice(image), target);
+  // It is refused only by mount(2) itself, after the old one has gone.
+  const wrapper = [...PROFILES.lxc.wrapper(), ...standIns('no-move', 'failing-source')];
+  const other = `h.mounted({ target: '${target}', source: 'failing', fstype: 'tmpfs', replace: true })`;
+  const [outcome] = script(`say(${applying(place, other)})`, wrapper);
+  expect(outcome).toMatch(/Input\/output error/);
+  expect(outcome).not.toMatch(/could not be put back/);
+  expect(sh('cat "$1/f"; umount -n "$1"', target)).toBe('kept\n');
+});
+
+test('mounts that statmount may not show are read from mountinfo', () => {
+  const place = site();
+  const [a, b, c] = ['a', 'b', 'c'].map(place.dir);
+  sh('mount -n -t ramfs first "$1"', a);
+  const states = (options) => `
+    h.mounted({ target: '${b}', source: 'second', fstype: 'ramfs', options: '${options}' }),
+    h.mounted({ target: '${c}', source: 'third', fstype: 'tmpfs' }),
+    h.file({ path: '${b}/f', contents: 'x' })`;
+  const code = `say([${applying(place, states('nosuid'))}, ${applying(place, states('nosuid,noexec'))},
+    (await m.findMount('${a}')).source, ${applying(place, `h.unmounted({ target: '${a}' })`)},
+    (await m.listMounts()).filter(({ fstype }) => fstype === 'ramfs').map(({ source }) => source)])`;
+  expect(script(code, standIns('denied-ramfs'))).toEqual([
+    ['changed', 'changed', 'changed'],
+    ['changed', 'unchanged', 'unchanged'],
+    'first',
+    ['changed'],
+    ['second'],
+  ]);
+  expect(sh('findmnt -rno VFS-OPTIONS "$1"; cat "$1/f"', b)).toBe('rw,nosuid,noexec,relatime\nx');
+});
+
+test("with Docker's defaults, openHost names the capability", () => {
+  const code = `say(await h.openHost({ root: '${site().root}' }).catch(({ missing }) => missing))`;
+  expect(script(code, PROFILES.docker.wrapper())).toMatchObject([{ name: 'CAP_SYS_ADMIN' }]);
+});
+
+test('with a /dev that is a copy, a loop device is refused with what to do', (context) => {
+  const place = site();
+  const [target, image, copy] = [place.dir('disk'), place.image(context, 'ext4'), place.dir('dev')];
+  const setUp = 'cp -a /dev/null /dev/loop-control "$0"; mount -n --bind "$0" /dev; exec "$@"';
+  const code = `say(${applying(place, `h.mounted({ target: '${target}', source: '${image}' })`)})`;
+  expect(script(code, ['unshare', '-m', 'sh', '-ec', setUp, copy])).toEqual([
+    expect.stringContaining('-v /dev:/dev'),
+  ]);
+  expect(loopsOf(image)).toEqual([]);
+});
+
+test('under gVisor a fresh file is replaced, unless someone has it open for writing', async () => {
+  const place = site();
+  const [read, written] = [`${place.root}/read`, `${place.root}/written`];
+  sh('echo old | tee "$1" >"$2"', read, written);
+  await background('bash', ['-c', 'exec 3<"$1"; echo ready; read', 'reader', read]);
+  await holdOpen(written);
+  const replacing = (path, more) =>
+    applying(place, `h.file({ path: '${path}', contents: 'new' })`, more);
+  const code = `say([${replacing(read)}, ${replacing(written, 'timeoutMs: 1500')}].flat())`;
+  expect(script(code, standIns('gvisor'))).toEqual([
+    'changed',
+    expect.stringContaining('being written'),
+  ]);
+  expect(sh('cat "$1" "$2"', read, written)).toBe('newold\n');
+});
+
+// ramfs gives no file handles.
+test.for(['tmpfs', 'ramfs'])(
+  'on Linux 5.4, a process that has changed its user can work on a %s',
+  (fstype) => {
+    const place = site();
+    const home = place.dir('home');
+    sh('mount -n -t "$2" -o mode=777 home "$1"', home, fstype);
+    const states = (name) =>
+      `h.directory({ path: '${home}/${name}' }), h.file({ path: '${home}/${name}/f', contents: 'x' })`;
+    // The first run loads the package, which that user may not be able to read.
+    const code = `${applying(place, states('first'))}; process.setuid(1234); say(${applying(place, states('d'))})`;
+    const wrapper = [
+      ...PROFILES['linux-4.18'].wrapper(),
+      ...standIns('old-kernel', 'closed-fdinfo'),
+    ];
+    expect(script(code, wrapper)).toEqual(['changed', 'changed']);
+    expect(sh('stat -c %u "$1/d/f"', home)).toBe('1234\n');
+  },
+);
+
+test('without libblkid, a type whose driver is not loaded names the package', (context) => {
+  needsPrograms(context, 'mkfs.exfat', 'mkswap');
+  const place = site();
+  const image = `${place.root}/image`;
+  // Where exFAT's driver is loaded, it is found by trying. No driver takes swap.
+  const hasDriver = /\texfat$/m.test(fs.readFileSync('/proc/filesystems', 'utf8'));
+  sh('truncate -s 8M "$1"; "$2" "$1"', image, hasDriver ? 'mkswap' : 'mkfs.exfat');
+  const code = `say(await m.mount({ source: '${image}', target: '${place.dir('disk')}' }).catch(({ message, missing }) => [message, missing]))`;
+  expect(script(code, standIns('no-libraries'))).toMatchObject([
+    expect.stringContaining('install the package libblkid'),
+    [{ name: 'libblkid' }],
+  ]);
+});
