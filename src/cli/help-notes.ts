@@ -75,6 +75,11 @@ With --json, it prints the list that listMounts gives.`,
 With --json, it prints { holders, holdersComplete }.`,
   ],
   'can-mount': ['It exits 1 if anything is missing. --json prints { ok, missing }.'],
+  doctor: [
+    `It changes nothing, and exits 0 whatever it finds. Run it where the agent runs, as the same user.
+With --json, it prints { checks }. A check is { name, status, detail?, fix? }, and its status is
+ok, slower or missing.`,
+  ],
   service: [
     `It exits 0 if the unit is active, 1 if it is not, and 2 if the name is malformed.
 With --json, it prints what the manager's status gives.`,

@@ -42,7 +42,7 @@ function privilege(capabilities: Capability[], syscalls: string[]): Missing[] {
   const names = lackingCapabilities(capabilities);
   // Docker's filter allows those syscalls once the capability is there.
   if (names.length === 0) return forbiddenSyscalls(...syscalls);
-  const hint = `run as root, with ${names.map((name) => `--cap-add ${name.slice(4)}`).join(' ')} in a container, or CapabilityBoundingSet=${names.join(' ')} in a unit`;
+  const hint = `run as root, with ${names.map((name) => `--cap-add ${name.slice(4)}`).join(' ')} in a container, or with ${names.join(' ')} in a unit's CapabilityBoundingSet=`;
   return names.map((name) => ({ kind: 'capability', name, hint }));
 }
 
