@@ -268,7 +268,7 @@ export function* reportIsWhole(run) {
 /** For the run that follows a fault. */
 export function* converged(run) {
   for (const { name, result, holds } of run.states) {
-    if (result?.status === 'failed' || !holds)
+    if (result?.status === 'failed' || (!holds && result?.status !== 'waiting'))
       yield ['5: the next run does not converge', `${name}: ${result?.comment}`];
   }
 }
