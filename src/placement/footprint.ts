@@ -36,6 +36,11 @@ export function isCopied({ use, owner }: Touch): boolean {
   return use === 'read' && owner.main?.use !== 'mount';
 }
 
+/** Whether it takes something away. It then goes before the removals on its way. */
+export function clears({ use }: Touch): boolean {
+  return use === 'remove' || use === 'unmount';
+}
+
 /** Whether it may mount or unmount under the other names of its path too. */
 export function mayPropagate({ use, owner }: Touch): boolean {
   return use === 'unmount' || (use === 'mount' && owner.isPending);

@@ -5,6 +5,7 @@ import type { Edge, EdgeKind, Node } from '../engine/node.js';
 import type { Place } from '../engine/state.js';
 import type { Disk } from './disk.js';
 import {
+  clears,
   isCopied,
   isSureLink,
   linksOf,
@@ -47,10 +48,7 @@ class Edges {
   add(touch: Touch): void {
     const { use, path } = touch;
     const own = this.tree.at(path);
-    for (const link of linksOf(touch)) {
-      this.#addUse(this.tree.at(link), use === 'read' || use === 'need');
-      for (const other of this.#actsAtAliases(link)) if (other.use === 'link') this.#follow(other);
-    }
+    for (const link of linksOf(touch)) this.#addLink(touch, this.tree.at(link));
     if (this.#edits && use !== 'edit') this.#followLines(use === 'name' ? own.parent : own);
     if (use === 'name') return;
     if (use === 'read' && this.placed.main?.use === 'mount') this.#followSource(own);
@@ -62,13 +60,27 @@ class Edges {
     this.#addAct(touch, own);
   }
 
+  /** For a symlink on the way to `touch`. */
+  #addLink(touch: Touch, link: Branch): void {
+    const { use } = touch;
+    for (const other of this.#actsAtAliases(link.path))
+      if (other.use === 'link') this.#follow(other);
+    if (!clears(touch)) {
+      this.#addUse(link, use === 'read' || use === 'need');
+      return;
+    }
+    this.#needMounts(link);
+    for (const entry of this.#nearest(link, 'entry')) if (!clears(entry)) this.#follow(entry);
+    this.#precedeRemovals(link, use === 'remove' ? 'follows' : 'waits');
+  }
+
   #addAct(touch: Touch, own: Branch): void {
     const { use, path } = touch;
     if (use === 'unmount') this.#addUnmount(own);
     else this.#addEntry(touch, own);
     if (use === 'tree' || mayPropagate(touch)) this.#addAliases(touch);
     if (use === 'write' || use === 'entry') this.#takeTurns(path);
-    if (use !== 'remove' && use !== 'unmount') this.#followAliasedParents(touch);
+    if (!clears(touch)) this.#followAliasedParents(touch);
     this.#followRecoveries(own);
   }
 

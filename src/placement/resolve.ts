@@ -5,6 +5,7 @@ import { addTo } from '../engine/node.js';
 import { each, type Pieces } from '../engine/slices.js';
 import type { Disk } from './disk.js';
 import {
+  clears,
   type Hop,
   isCopied,
   isSureLink,
@@ -194,6 +195,7 @@ export class Resolution {
 
   /** A reader goes before a removal, an unmount, and a link that replaces a file or directory. */
   #precedes({ use, path }: Touch, touch: Touch): boolean {
+    if (use === 'remove' && clears(touch)) return false;
     if (use !== 'link') return use === 'mount' || isAct(touch.use);
     if (!isCopied(touch) || !this.disk) return true;
     this.#linkPaths.add(path);

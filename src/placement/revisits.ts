@@ -4,6 +4,7 @@ import type { Node } from '../engine/node.js';
 import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
 import {
+  clears,
   creates,
   isBlind,
   isCopied,
@@ -71,11 +72,10 @@ function treesAbove(names: readonly string[], { tree }: Layout, hasMade: boolean
 
 /** An unmount runs before the removals below it, which may leave its mount point empty. */
 function emptiedBy({ path }: Touch, { tree, disk }: Layout): Placed[] {
-  const onlyClears = ({ use }: Touch): boolean => use === 'remove' || use === 'unmount';
   return [path, ...(disk?.aliasesOf(path) ?? NONE)]
     .flatMap((name) => tree.find(parentOf(name))?.acts ?? NONE)
     .filter(({ use, owner }) => use === 'remove' && owner.main?.use === 'unmount' && owner.hasEnded)
-    .filter((point) => tree.actsWithin(point.path).every(onlyClears))
+    .filter((point) => tree.actsWithin(point.path).every(clears))
     .map(({ owner }) => owner);
 }
 

@@ -62,6 +62,18 @@ describe.for([
     expect(existsSync(`${root}/a/d`)).toBe(false);
   });
 
+  test('a removal through a link that goes too is ordered by where that leads', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir a; printf only >a/f; ln -s a l', root);
+    const states = [
+      absent({ path: `${root}/l` }),
+      absent({ path: `${root}/l/f` }),
+      file({ path: `${root}/missing/copy`, source: `${root}/a/f` }),
+    ];
+    await run(ordered(states), { concurrency: 1 });
+    expect(read(`${root}/a/f`)).toBe('only');
+  });
+
   test('two links contradict each other through a bind', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir a b; mount --bind a b', root);
