@@ -4,19 +4,20 @@ import { expect, test } from 'vitest';
 import { needsPrograms, sh } from '../beds/kernel.js';
 import { loopDevice, runScript, site } from '../beds/mounts.js';
 
-// Mounts and unmounts a disk and opens it as mkfs does, until its input ends. It prints how often
-// it tried, and how often the disk was busy.
+// Mounts and unmounts a disk until its input ends. It prints how often it did, and how often the
+// filesystem outlived the unmount. An exclusive open would also count any prober on this machine.
 const NEIGHBOUR = `
 import ctypes, os, select, sys, time
 libc, (device, point) = ctypes.CDLL(None), map(os.fsencode, sys.argv[1:])
+superblock = b'/sys/fs/ext4/' + os.path.basename(device)
 tries = busy = 0
 while not select.select([0], [], [], 0)[0]:
     assert libc.mount(device, point, b'ext4', 1, None) == 0
+    assert os.path.exists(superblock)
     time.sleep(0.001)
     assert libc.umount2(point, 0) == 0
     tries += 1
-    try: os.close(os.open(device, os.O_EXCL))
-    except OSError: busy += 1
+    busy += os.path.exists(superblock)
     if tries == 1: print(flush=True)
 print(tries, busy)`;
 
