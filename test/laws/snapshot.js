@@ -52,11 +52,13 @@ export class Snapshot {
     return new Snapshot({ ...this, entries: new Map([...this.entries, ...added]) });
   }
 
-  /** The same host without the top mount at each of these real paths. */
+  /** The same host without the top mount at each of these real paths, and without its copies. */
   without(targets) {
     const gone = targets.map((target) => this.table.at(target));
     const all = this.table.all
-      .filter((mount) => !gone.includes(mount))
+      .filter(
+        (mount) => !gone.some((one) => one?.device === mount.device && one.covers === mount.covers),
+      )
       .map((mount) => ({ ...mount }));
     return new Snapshot({ ...this, table: Object.assign(Object.create(this.table), { all }) });
   }
