@@ -72,6 +72,12 @@ test('without its disk a removable mount waits, and so do the states that need i
   );
 });
 
+test('a filesystem with no device is kept whatever its name is', async () => {
+  const place = site();
+  const state = mounted({ source: '/dev/none', fstype: 'tmpfs', target: place.dir('named') });
+  expect((await kept([state], place)).report.results[0].status).toBe('changed');
+});
+
 test('a requisite that waits does not hide one that failed', async () => {
   const { root, run } = site();
   const waits = mounted({ source: '/dev/unplugged', target: `${root}/a`, removable: true });
@@ -115,6 +121,7 @@ ${root}/alarm:
 test.for([
   [{ source: 'x', fstype: 'tmpfs', removable: true }, /removable.* needs a source in \/dev/],
   [{ source: 'LABEL=x', removable: true, persist: true }, /must have nofail or noauto/],
+  [{ source: 'LABEL=x', owner: { user: 1 }, persist: true }, /options.* is required/],
   [{ source: 'LABEL=x', owner: {} }, /owner.* must have a user/],
   [{ source: 'LABEL=x', owner: { usr: 1 } }, /did you mean user/],
   [{ source: 'LABEL=x', owner: { user: 1 }, options: 'uid=2' }, /can't go with the option uid=/],

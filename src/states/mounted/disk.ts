@@ -53,7 +53,9 @@ export async function observeDisk(
 ): Promise<Pick<Observed, 'device' | 'waiting'>> {
   const { removable } = wanted;
   const isLost = found.is === 'stale' && hasLostDevice(found.entry);
-  if (!isOnDevice(wanted) || !(removable || isLost || context.isKept)) return {};
+  // A helper may make its device itself.
+  const isRetried = context.isKept && !wanted.helpers;
+  if (!isOnDevice(wanted) || !(removable || isLost || isRetried)) return {};
   const limits = Deadline.from(context.limits);
   const source = sourceOf(wanted);
   withoutDisk(context).delete(wanted.target);

@@ -29,7 +29,7 @@ import {
 } from '../../mount/options.js';
 import { redactSource } from '../../mount/secrets.js';
 import { filesystemFor } from '../../mount/types/index.js';
-import { isDiskType } from '../../mount/types/lines.js';
+import { ignoresSource, isDiskType } from '../../mount/types/lines.js';
 import { GROWABLE_TYPES } from '../../mount/types/traits.js';
 import { MS } from '../../mount/words.js';
 import { checkLine, type FstabColumn, type FstabLine, fstabLineFields } from '../fstab/line.js';
@@ -150,8 +150,8 @@ export function sourceOf({ source, fstype }: Wanted): string {
 }
 
 /** Whether it is a mount of a block device, named by a tag or in /dev. */
-export function isOnDevice({ source, options }: Wanted): boolean {
-  return source !== undefined && !options?.bind && namesDevice(source);
+export function isOnDevice({ source, fstype, options }: Wanted): boolean {
+  return source !== undefined && namesDevice(source) && !options?.bind && !ignoresSource(fstype);
 }
 
 /** Its options, with those that keep a stranger's disk from giving privileges. */
@@ -210,7 +210,13 @@ function checkRemovable(wanted: Wanted): void {
   wanted.options &&= withSafeFlags(wanted);
 }
 
-function checkOwner({ options, owner }: Wanted): void {
+function checkOwner({ options, owner, persist }: Wanted): void {
+  // The line gets uid=, so its other options can't be left as they are.
+  if (persist && !options)
+    throw invalidField(
+      'options',
+      "is required to persist a mount that has an owner; 'defaults' will do",
+    );
   if (options?.bind)
     throw invalidField('owner', "can't go with a bind; give it where the filesystem is mounted");
   for (const [key, account] of Object.entries({ uid: owner?.user, gid: owner?.group })) {
