@@ -10,11 +10,12 @@ import { type Entry, inspect } from '../fs/entries.js';
 import { atPath } from '../host/at-path.js';
 import { hostOf, mountsOf } from '../host/host.js';
 import { exists, listKernelDirectory, readKernelFile } from '../host/kernel-file.js';
+import { hasLostDevice } from '../host/lost-device.js';
 import type { MountEntry } from '../host/mountinfo.js';
 import { hasSysAdmin } from '../host/privilege.js';
 import type { Mount } from '../host/table.js';
 import { POOLED_TYPES, superblockDirectoryOf } from '../mount/types/traits.js';
-import { inLaneOf, readSignature, type Volume } from './signatures.js';
+import { inLaneOf, lastSignatureOf, readSignature, type Volume } from './signatures.js';
 
 export const TAGS = {
   UUID: 'UUID',
@@ -142,12 +143,17 @@ async function deviceCarries(
   device: string,
   tag: Tag,
   limits: CallOptions,
+  isMounted = false,
 ): Promise<boolean | undefined> {
   const name = kernelNameOf(device);
   if (name === undefined || tag.name === 'ID') return undefined;
-  const signature = await readSignature(deviceNamed(name), limits).catch(
+  const volume = deviceNamed(name);
+  const read = await readSignature(volume, limits).catch(
     ignoring('EACCES', 'EPERM', 'ELIBACC', 'ENOENT', 'EIO', 'ENXIO'),
   );
+  // A disk that is being pulled fails its reads a moment before it goes.
+  const signature =
+    isMounted && !read?.TYPE ? (lastSignatureOf(volume.path, limits) ?? read) : read;
   return signature && carries(signature, tag);
 }
 
@@ -321,8 +327,10 @@ export async function isMountOfVolume(
   if (devices.length === 0) return false;
   const tag = parseTag(source);
   // The mounted device is asked first: no scan, and a second disk with that label is no obstacle.
-  const carried = tag && (await Promise.all(devices.map((one) => deviceCarries(one, tag, limits))));
+  const carried =
+    tag && (await Promise.all(devices.map((one) => deviceCarries(one, tag, limits, true))));
   if (carried && !carried.includes(undefined)) return carried.includes(true);
+  if (hasLostDevice(entry)) return false;
 
   const volume = await findVolume(source, options, limits);
   return typeof volume === 'object' && isVolume(devices, volume, limits);

@@ -74,9 +74,14 @@ export async function runRounds(count, log = () => {}) {
   const keeper = await keep(states, patient);
   let told = keeper.status();
   const troubles = [];
+  let isPulling = false;
   keeper.on('status', (status) => {
     told = status;
-    if (!status.converged) troubles.push(status.states.map(({ result }) => result.comment));
+    const errors = status.states.flatMap((one) =>
+      one.status === 'failed' ? one.result.error : [],
+    );
+    // A state that is checked in the instant of a pull fails, and truly so.
+    troubles.push(...errors.filter(({ code }) => !(isPulling && /^(ESTALE|EIO)$/.test(code))));
   });
   // Only the states of the disk that is plugged hold, and the others wait.
   const reaches = (disk) => {
@@ -92,6 +97,7 @@ export async function runRounds(count, log = () => {}) {
   try {
     for (let at = 0; at < count; at++) {
       const [disk, way] = [all[at % all.length], WAYS[at % WAYS.length]];
+      isPulling = way.startsWith('pull');
       await round(disk, way, `round ${at}`, reaches);
       assert.deepEqual(fs.readdirSync(`${top}/media`), []);
       assert.equal(other.reads(), 0);

@@ -232,7 +232,11 @@ export function lookAtMount(
   if (hasLostDevice(entry, context.since)) return lookAtLost(wanted, entry, context);
   if (isRemote(entry.fstype)) return lookAtRemote(wanted, entry, context);
   const identity = identify(wanted, entry, context);
-  return identity instanceof Promise
-    ? identity.then((known) => compare(wanted, entry, known, context))
-    : compare(wanted, entry, identity, context);
+  if (!(identity instanceof Promise)) return compare(wanted, entry, identity, context);
+  return identity.then((known) =>
+    // The disk may have gone while it was asked.
+    !known && hasLostDevice(entry)
+      ? lookAtLost(wanted, entry, context)
+      : compare(wanted, entry, known, context),
+  );
 }
