@@ -87,11 +87,15 @@ function isKind([name, exported]) {
 const calls = {
   kinds: () => Object.keys(Object.fromEntries(Object.entries(hoststate).filter(isKind))),
   async run({ list, way, options }) {
+    let states;
     try {
-      return await ways[way](await declare(list), options);
+      states = await declare(list);
+      return await ways[way](states, options);
     } catch (error) {
-      // A fault may also meet the reading of an SLS file.
-      if (error.code !== 'ERR_INVALID_STATE' && !error.path?.startsWith(scratch)) throw error;
+      // A fault may also meet the reading of an SLS file, or of the mount table on the way to it.
+      const isOfLoading =
+        !states && (error.path?.startsWith(scratch) || error.path?.endsWith('/mountinfo'));
+      if (error.code !== 'ERR_INVALID_STATE' && !isOfLoading) throw error;
       return { refused: error.message, results: [] };
     }
   },
