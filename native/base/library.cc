@@ -24,7 +24,7 @@ Library::Library(std::initializer_list<const char*> fileNames) : fileName_(*file
       failure_.reset();
       return;
     }
-    if (!failure_) fail();
+    fail();
   }
 }
 
@@ -36,8 +36,14 @@ void* Library::findSymbol(const char* name) {
 }
 
 void Library::fail() {
-  const char* reason = dlerror();
-  failure_ = Failure{ELIBACC, "dlopen", fileName_, reason ? reason : ""};
+  const char* const error = dlerror();
+  const std::string reason = error ? error : "";
+  if (!failure_) {
+    failure_ = Failure{ELIBACC, "dlopen", fileName_, reason};
+  } else if (error && reason.find("No such file") == std::string::npos) {
+    // This one is there, so why it does not load is the news.
+    failure_->detail += "; " + reason;
+  }
 }
 
 }  // namespace hoststate

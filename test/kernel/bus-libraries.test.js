@@ -40,7 +40,9 @@ const lacksJournal = expect.stringMatching(
 
 test('with no library for the bus, each error names the package', async (context) => {
   expect(await outcomesWith(context, {})).toEqual({
-    bus: expect.stringMatching(/^ERR_NO_BUS: can't load libsystemd.*apk add libelogind/),
+    bus: expect.stringMatching(
+      /^ERR_NO_BUS: can't load libsystemd.*libelogind.so.0: file too short.*apk add libelogind/,
+    ),
     service: expect.stringMatching(/^ERR_NO_SYSTEMD: can't load libsystemd.*apk add libelogind/),
     journal: lacksJournal,
     boot: lacksJournal,
