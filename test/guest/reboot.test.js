@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { appendFileSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { apply, file, mounted, serviceRunning, sysctl } from 'hoststate';
+import { apply, file, mounted, serviceRunning } from 'hoststate';
 import { patient, sh, shownAt, startServer } from './nfs-bed.js';
 
 const { GUEST_BOOT } = process.env;
@@ -49,7 +49,6 @@ const mounts = [
 const states = [
   ...mounts,
   unitFile,
-  sysctl({ name: 'fs.protected_regular', value: 0, persist: true }),
   serviceRunning({ unit: 'reader', enabled: true, requires: [unitFile, ...mounts] }),
 ];
 
