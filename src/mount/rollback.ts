@@ -9,7 +9,7 @@ import * as native from '../binding/mount.js';
 import { loopImageOf } from '../block/volumes.js';
 import { atPath } from '../host/at-path.js';
 import { mountsOf } from '../host/host.js';
-import type { Mount } from '../host/table.js';
+import type { Mount, MountTable } from '../host/table.js';
 import { mountFlagsOf, superFlagsOf, wordsOfFlags } from './flags.js';
 import { makeMount } from './mount.js';
 import { parseWords } from './options.js';
@@ -17,6 +17,18 @@ import { ownSubmountsOf } from './submounts.js';
 import { setMountFlags, setPropagation } from './syscalls.js';
 import { shownData } from './types/rules.js';
 import { hasSubvolumes, holdsFilesInMemory } from './types/traits.js';
+
+const pathThrough = (mount: Mount, root: string): string =>
+  cleanPath(`${mount.target}/${root.slice(mount.root.length)}`);
+
+/** Where another mount of its filesystem shows the directory that a bind showed. */
+function otherPathTo({ device, root }: Mount, table: MountTable): string | undefined {
+  if (root.endsWith('//deleted')) return undefined;
+  const other = table
+    .onDevice(device)
+    .find((one) => isWithin(root, one.root) && table.containing(pathThrough(one, root)) === one);
+  return other && pathThrough(other, root);
+}
 
 interface Saved {
   /** A detached copy, which restores anything exactly. */
@@ -136,16 +148,24 @@ export class MountRollback {
       const what = `restoring ${target}`;
       const { failure } = await attemptCall(native.releaseMount, args, { what }, limits);
       if (!failure) return;
-      // Where a copy may be made but not attached, the filesystem is mounted anew.
-      if (failure.code !== 'ENOSYS' || holdsFilesInMemory(fstype)) throw new SystemError(failure);
+      // Where a copy may be made but not attached, it is made anew.
+      if (failure.code !== 'ENOSYS') throw new SystemError(failure);
     }
     const { top } = this;
     const request = { target, mountId, fstype, helpers: false, warn: () => {} };
-    if (member !== top && member.device === top.device && isWithin(root, top.root)) {
-      const source = cleanPath(`${top.target}/${root.slice(top.root.length)}`);
+    const isInMemory = holdsFilesInMemory(fstype);
+    const isOfTop = member !== top && member.device === top.device && isWithin(root, top.root);
+    const source = isOfTop
+      ? pathThrough(top, root)
+      : (root !== '/' || isInMemory) && otherPathTo(member, await mountsOf(limits).all());
+    if (source) {
       await makeMount({ ...request, source, options: parseWords(['bind']) }, limits);
       const bound = (await mountsOf(limits).all()).at(target);
       return bound && setMountFlags(bound, mountFlagsOf(member), limits);
+    }
+    if (held && isInMemory) {
+      const message = 'a seccomp filter or a security module does not let its copy be attached';
+      throw new HostStateError('ERR_CANNOT_MOUNT', message);
     }
     if ((root !== '/' && !hasSubvolumes(fstype)) || (member !== top && !this.#saved.has(key))) {
       throw new HostStateError('ERR_CANNOT_MOUNT', 'the kernel kept no copy of it');

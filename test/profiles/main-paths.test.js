@@ -166,7 +166,7 @@ describe.for(Object.keys(PROFILES))('under %s', (name) => {
   test('random lists of states keep the laws', (context) => {
     confined(context);
     const script = fileURLToPath(new URL('../laws/run.js', import.meta.url));
-    const args = [script, `--profile=${name}`, `--lists=${runs(60)}`, `--seed=${seed}`];
+    const args = [script, `--profile=${name}`, `--lists=${runs(100)}`, `--seed=${seed}`];
     const { status, stdout, stderr } = spawnSync(process.execPath, args, { encoding: 'utf8' });
     expect(status, stdout + stderr).toBe(0);
     expect(stdout).toMatch(/ changed.* compared by apply.*\n.* found nothing\n$/);

@@ -181,3 +181,15 @@ test('without libblkid, a type whose driver is not loaded names the package', (c
     [{ name: 'libblkid' }],
   ]);
 });
+
+test.for(['lxc', 'linux-4.18'])('under %s, a bind whose replacement fails is put back', (name) => {
+  const place = site();
+  const [source, target] = [place.dir('source'), place.dir('target')];
+  sh('echo kept >"$1/f"; mount -n --bind -o ro "$1" "$2"', source, target);
+  // A file can't be bound on a directory.
+  const other = `h.mounted({ target: '${target}', source: '${place.fstab}', options: 'bind', replace: true })`;
+  expect(script(`say(${applying(place, other)})`, PROFILES[name].wrapper())).toEqual([
+    expect.stringContaining('The old mount is back in place'),
+  ]);
+  expect(sh('cat "$1/f"; findmnt -rno VFS-OPTIONS "$1"', target)).toBe('kept\nro,relatime\n');
+});

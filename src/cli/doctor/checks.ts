@@ -16,6 +16,7 @@ import {
 } from '../../host/privilege.js';
 import { canMount } from '../../mount/can-mount.js';
 import { lacksDevice } from '../../mount/types/needs.js';
+import { holdsDeviceNodes, SHARE_TYPES } from '../../mount/types/traits.js';
 import { journal } from '../../systemd/journal.js';
 import { connect } from '../../systemd/manager.js';
 
@@ -116,7 +117,7 @@ async function images(options: CallOptions): Promise<Finding> {
     const hint = 'mount it on the host and bind it in';
     missing.push({ kind: 'capability', name: 'root outside any user namespace', hint });
   }
-  if ((await mountsOf(options).one('/dev'))?.fstype !== 'devtmpfs') {
+  if (!holdsDeviceNodes((await mountsOf(options).one('/dev'))?.fstype)) {
     const hint = "new devices don't appear in a copy of /dev; give a container `-v /dev:/dev`";
     missing.push({ kind: 'filesystem', name: "the host's /dev", hint });
   }
@@ -168,8 +169,8 @@ export const CHECKS: Record<string, Check> = {
   propagation,
   images,
   'disk-types': diskTypes,
-  nfs: async (options) => lacking(await mounting('nfs4', options)),
-  cifs: async (options) => lacking(await mounting('cifs', options)),
+  nfs: async (options) => lacking(await mounting(SHARE_TYPES.nfs, options)),
+  cifs: async (options) => lacking(await mounting(SHARE_TYPES.cifs, options)),
   swap: () =>
     inUserNamespace()
       ? { status: 'missing', detail: 'needs root outside any user namespace' }

@@ -35,6 +35,9 @@ export const storesNoOwners = oneOf(
 /** Whether the kernel fills it with device nodes. */
 export const holdsDeviceNodes = oneOf(/^devtmpfs$/);
 
+/** The kinds of share that hoststate mounts without a helper, each with its newest type. */
+export const SHARE_TYPES = { nfs: 'nfs4', cifs: 'cifs' } as const;
+
 /** Whether the kernel mounts a server's other exports by itself, where a walk crosses into them. */
 export const crossesExports = oneOf(/^(nfs4?|cifs|smb3)$/);
 
