@@ -5,15 +5,19 @@ import { isTerminal, printable, stdout } from './output.js';
 
 const QUIET_MS = 1000;
 const TICK_MS = 250;
+const DEV_NULL = 0x103;
 
 function errorTerminal(): NodeJS.WriteStream | undefined {
-  const isDevice = process.env.TERM !== 'dumb' && fs.fstatSync(2).isCharacterDevice();
-  return isDevice && process.stderr.isTTY ? process.stderr : undefined;
+  // Opening process.stderr is slow, so it is left alone where it can't be a terminal.
+  const status = fs.fstatSync(2);
+  const mayBe =
+    status.isCharacterDevice() && status.rdev !== DEV_NULL && process.env.TERM !== 'dumb';
+  return mayBe && process.stderr.isTTY ? process.stderr : undefined;
 }
 
 export class Progress {
   readonly #startedAt = now();
-  readonly #terminal = errorTerminal() ?? (isTerminal() ? stdout() : undefined);
+  readonly #terminal = isTerminal() ? stdout() : errorTerminal();
   readonly #ticker = this.#terminal && setInterval(() => this.#show(), TICK_MS).unref();
   #isShown = false;
 

@@ -106,7 +106,9 @@ export class Reconciler {
     for (const record of records) runner.mark(record, since);
     const pass = this.#beginPass(records);
     runner.reorder(nodes);
-    if (records.some(({ isNew }) => !isNew)) {
+    // A list that is merely loaded again during its first pass keeps the order of that pass.
+    const mayPassOver = records.some(({ isNew }) => isNew) || records.every(({ last }) => last);
+    if (mayPassOver && records.some(({ isNew }) => !isNew)) {
       runner.passOverStalled(records);
       void pass.then(repeat(STALL_CHECK_MS, () => runner.passOverStalled(records)));
     }

@@ -16,24 +16,24 @@ export function traverse(data: Value, path: string, delimiter = ':'): Value | un
   return path.split(delimiter).reduce(step, data);
 }
 
-const ordered = new WeakSet<Dict>();
+const ordered = new WeakSet<Dict | Value[]>();
 
-/** Marks each dict in it as Python's OrderedDict, whose keys the `yaml` filter does not sort. */
-export function keepOrder<T extends Value>(value: T): T {
-  if (isDict(value) && ordered.has(value)) return value;
-  if (isDict(value)) ordered.add(value);
-  if (isDict(value) || Array.isArray(value)) for (const item of value.values()) keepOrder(item);
+/** Marks it as Python's OrderedDict, whose keys the `yaml` filter does not sort. */
+export function asOrdered(dict: Dict): Dict {
+  ordered.add(dict);
+  return dict;
+}
+
+/** The same for each dict in `value`. */
+export function keepOrder(value: Value): Value {
+  if ((!isDict(value) && !Array.isArray(value)) || ordered.has(value)) return value;
+  ordered.add(value);
+  for (const item of value.values()) keepOrder(item);
   return value;
 }
 
 export function isOrdered(dict: Dict): boolean {
   return ordered.has(dict);
-}
-
-/** Gives `copy`, which is ordered if `original` is. */
-export function orderedLike(original: Dict, copy: Dict): Dict {
-  if (ordered.has(original)) ordered.add(copy);
-  return copy;
 }
 
 function extended(list: Value[], more: Value[]): Value[] {

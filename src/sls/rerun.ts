@@ -90,10 +90,11 @@ function rewritten(
   return (result + source.slice(done)).replace(/^#!/, '//');
 }
 
-function parse(body: string, parameters: string[], file: string): vm.Script | undefined {
-  const code = `(async function (${parameters}) { 'use strict'; ${body}\n})`;
+function parse(body: string, parameters: string[], file: string): Compiled['run'] | undefined {
+  const code = `return async function (${parameters}) { 'use strict'; ${body}\n}`;
   try {
-    return new vm.Script(code, { filename: pathToFileURL(file).href });
+    // V8 would keep a `vm.Script` in its cache for a long time.
+    return vm.compileFunction(code, [], { filename: pathToFileURL(file).href })();
   } catch {
     return undefined;
   }
@@ -123,7 +124,7 @@ function compile(file: string, source: string): Compiled | undefined {
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .map(([exported, local]) => `${exported}: ${local}`);
   const body = `${rewritten(source, rewrites)}\n;return { __proto__: null, ${result} };`;
-  const run = parse(body, ['$importMeta', ...locals], file)?.runInThisContext();
+  const run = parse(body, ['$importMeta', ...locals], file);
   return run && { imports, run };
 }
 

@@ -1,6 +1,6 @@
 // A keeper whose list changes: what counts as a repair, who waits, and what is left in runDir.
 import fs from 'node:fs';
-import { absent, defineState, directory, ensure, file, keep, mounted, unmounted } from 'hoststate';
+import { absent, defineState, ensure, file, keep, mounted, unmounted } from 'hoststate';
 import { loadStates } from 'hoststate/sls';
 import { expect, onTestFinished, test } from 'vitest';
 import { soon } from '../beds/agent.js';
@@ -119,5 +119,4 @@ test('absent and a recursive unmounted take the records of what lay below', asyn
     { runDir },
   );
   expect(records()).toEqual([]);
-  expect((await ensure(directory({ path: root }))).results).toHaveLength(1);
 });

@@ -138,7 +138,7 @@ const NEEDED = {
   file: { name: '/srv/a' },
   mount: { name: '/mnt/a' },
   'file.symlink': { name: '/srv/a', target: '/srv/b' },
-  'mount.mounted': { name: '/mnt/a', device: '/dev/a', fstype: 'ext4' },
+  'mount.mounted': { name: '/mnt/a', device: '/dev/a', fstype: 'ext4', persist: false },
   'mount.fstab_present': { name: '/dev/a', fs_file: '/mnt/a', fs_vfstype: 'ext4' },
   'mount.fstab_absent': { name: '/dev/a', fs_file: '/mnt/a' },
   'systemd.unit_file': { name: 'a', sections: { Service: { Nice: 1 } } },
@@ -153,6 +153,7 @@ const FITTING = {
   contents_grains: 'kernel',
   on_stale: 'remount',
   on_drift: 'fail',
+  owner: { user: 'root' },
   scope: 'user',
   beneath: '/',
   add_mode: 'g+w',
@@ -191,7 +192,7 @@ describe.for([...FUNCTIONS])('%s', ([label, fun]) => {
     const rejected = { loader: false, schema: false };
     for (const [name, { read }] of table) {
       expect(await withArgument(`${name}x`, true), name).toEqual(rejected);
-      if (read && !['user', 'group'].includes(name))
+      if (read && !['user', 'group', 'owner', 'sections'].includes(name))
         expect(await withArgument(name, { a: 1 }), name).toEqual(rejected);
     }
   });

@@ -243,6 +243,7 @@ test('a name stays one label in the metrics', () => {
     kind: 'k',
     name: '/\udcff',
     status: 'changed',
+    paused: false,
     flapping: false,
     repairs: 2,
     failures: 0,

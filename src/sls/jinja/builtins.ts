@@ -1,7 +1,7 @@
 // Every filter, and the functions that any template has.
 
 import { nearestWord } from '../../base/fields.js';
-import { keepOrder, orderedLike } from '../data.js';
+import { asOrdered } from '../data.js';
 import type { Value } from '../values.js';
 import { dictFrom } from './collection-methods.js';
 import { asInteger, asString, itemsOf, toText, truthy } from './convert.js';
@@ -65,7 +65,7 @@ const cycler: Callback = (items) => {
 const FUNCTIONS: Record<string, Callback> = {
   range: signature('start stop? step?', range),
   dict: dictFrom,
-  odict: (args, named) => orderedLike(keepOrder(new Map()), dictFrom(args, named)),
+  odict: (args, named) => asOrdered(dictFrom(args, named)),
   namespace: (args, named) => new Namespace(dictFrom(args, named)),
   cycler,
   joiner: signature('sep?', (separator = ', ') => {

@@ -1,7 +1,7 @@
 // What `salt[...]` offers. Each function only reads; none runs a command or changes the host.
 
 import { compareVersions, managerOfFamily } from '../../fs/package-versions.js';
-import { orderedLike, traverse } from '../data.js';
+import { asOrdered, isOrdered, traverse } from '../data.js';
 import { globMatcher } from '../patterns.js';
 import { quote } from '../problems.js';
 import { type Dict, isDict, LackingGrain, type Value } from '../values.js';
@@ -28,7 +28,7 @@ function deepCopy<T extends Value>(value: T): T {
   if (Array.isArray(value)) return value.map(deepCopy) as T;
   if (!isDict(value)) return value;
   const copy: Dict = new Map(Array.from(asDict(value), ([key, item]) => [key, deepCopy(item)]));
-  return orderedLike(value, copy) as T;
+  return (isOrdered(value) ? asOrdered(copy) : copy) as T;
 }
 
 function extended(list: Value[], more: Value[]): Value[] {
