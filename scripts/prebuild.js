@@ -7,6 +7,7 @@ import { parseArgs, promisify } from 'node:util';
 import prebuildify from 'prebuildify';
 import flags from '../native/flags.cjs';
 import { headerEnv } from './headers.cjs';
+import { showingProgress } from './progress.js';
 import { isInstalled, root, run } from './run.js';
 import { targets, ZIG_SERIES } from './targets.js';
 
@@ -74,7 +75,7 @@ async function build(target, zigVersion) {
     CCACHE_BASEDIR: root,
     CCACHE_DEPEND: 'true',
   });
-  await promisify(prebuildify)({
+  const building = promisify(prebuildify)({
     name: 'hoststate',
     napi: true,
     targets: [process.versions.node],
@@ -86,6 +87,7 @@ async function build(target, zigVersion) {
     out: root,
     cache: join(root, '.cache/headers'),
   });
+  await showingProgress(target.name, cwd, building);
   rmSync(cwd, { recursive: true });
 }
 
