@@ -156,15 +156,17 @@ test.for(['tmpfs', 'ramfs'])(
     const home = place.dir('home');
     sh('mount -n -t "$2" -o mode=777 home "$1"', home, fstype);
     const states = (name) =>
-      `h.directory({ path: '${home}/${name}' }), h.file({ path: '${home}/${name}/f', contents: 'x' })`;
+      `h.directory({ path: '${home}/${name}', mode: 0o700, recurse: { mode: true } }),
+      h.file({ path: '${home}/${name}/f', contents: 'x' })`;
     // The first run loads the package, which that user may not be able to read.
-    const code = `${applying(place, states('first'))}; process.setuid(1234); say(${applying(place, states('d'))})`;
+    const code = `${applying(place, states('first'))}; process.setuid(1234);
+      fs.mkdirSync('${home}/d/below', { recursive: true }); say(${applying(place, states('d'))})`;
     const wrapper = [
       ...PROFILES['linux-4.18'].wrapper(),
       ...standIns('old-kernel', 'closed-fdinfo'),
     ];
     expect(script(code, wrapper)).toEqual(['changed', 'changed']);
-    expect(sh('stat -c %u "$1/d/f"', home)).toBe('1234\n');
+    expect(sh('stat -c %u "$1/d/f"; stat -c %a "$1/d/below"', home)).toBe('1234\n700\n');
   },
 );
 
