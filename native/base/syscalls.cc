@@ -84,55 +84,73 @@ bool isOptional(size_t index) { return index < static_cast<size_t>(Syscall::kUns
 // A sanitizer's locks may have been held by another thread when the child was made.
 #define UNINSTRUMENTED __attribute__((no_sanitize("address", "thread", "undefined")))
 
-UNINSTRUMENTED long makeTrialCall(size_t index) {
+// Gives the errno, or 0.
+UNINSTRUMENTED int makeTrialCall(size_t index) {
   const Description& one = kSyscalls[index];
-  return syscall(one.number, one.first, one.second, -1L, -1L, -1L, -1L);
+  return syscall(one.number, one.first, one.second, -1L, -1L, -1L, -1L) == -1 ? errno : 0;
 }
 
-// `reached` ends as the index of the call that killed it, or as kCount.
-UNINSTRUMENTED void tryUntilKilled(size_t from, volatile size_t* reached) {
+bool isRefusal(size_t index, int code) {
+  return code == EACCES || (code == EPERM && !kSyscalls[index].checksPrivilegeFirst);
+}
+
+struct Trials {
+  // The index of the call that killed the child, or kCount.
+  volatile size_t reached;
+  volatile int codes[kCount];
+};
+
+UNINSTRUMENTED void tryUntilKilled(size_t from, Trials* trials) {
   syscall(SYS_prctl, PR_SET_DUMPABLE, 0L, 0L, 0L, 0L);
   syscall(SYS_prctl, PR_SET_NAME, "hoststate-probe", 0L, 0L, 0L);
-  for (*reached = from; *reached < kCount; *reached = *reached + 1) makeTrialCall(*reached);
+  for (size_t index = from; index < kCount; ++index) {
+    trials->reached = index;
+    trials->codes[index] = makeTrialCall(index);
+  }
+  trials->reached = kCount;
   syscall(SYS_exit_group, 0L);
 }
 
 // The child shares our table of fds, so that it holds no file or mount open. It has no exit signal,
 // so the program's own SIGCHLD handler and waitpid never meet it.
-UNINSTRUMENTED long startTrials(size_t from, volatile size_t* reached) {
+UNINSTRUMENTED long startTrials(size_t from, Trials* trials) {
   constexpr long kFlags = CLONE_FILES | CLONE_VFORK | CLONE_UNTRACED;
 #ifdef __s390__
   const long child = syscall(SYS_clone, 0L, kFlags, 0L, 0L, 0L);
 #else
   const long child = syscall(SYS_clone, kFlags, 0L, 0L, 0L, 0L);
 #endif
-  if (child == 0) tryUntilKilled(from, reached);
+  if (child == 0) tryUntilKilled(from, trials);
   return child;
-}
-
-// What a filter does with a syscall can't be asked, so a copy of this thread tries them in turn.
-// Gives the index of the first that is fatal, kCount if none is, or SIZE_MAX if it can't tell.
-size_t findFatal(size_t from) {
-  void* const page =
-      mmap(nullptr, sizeof(size_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (page == MAP_FAILED) return SIZE_MAX;
-  auto* const reached = static_cast<volatile size_t*>(page);
-  *reached = SIZE_MAX;
-  // No handler of the program's may run in the child.
-  sigset_t all, previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  const long child = startTrials(from, reached);
-  if (child > 0) retryInterrupted([child] { return waitpid(child, nullptr, __WALL); });
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  const size_t fatal = *reached;
-  munmap(page, sizeof(size_t));
-  return fatal;
 }
 
 void learn(size_t index, State state) {
   State unknown = kUnknown;
   states[index].compare_exchange_strong(unknown, state);
+}
+
+// What a filter does with a syscall can't be asked, so a copy of this thread tries them in turn.
+void learnFromChild(size_t from) {
+  void* const page =
+      mmap(nullptr, sizeof(Trials), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return;
+  auto* const trials = static_cast<Trials*>(page);
+  trials->reached = SIZE_MAX;
+  // No handler of the program's may run in the child.
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const long child = startTrials(from, trials);
+  if (child > 0) retryInterrupted([child] { return waitpid(child, nullptr, __WALL); });
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+
+  // ENOSYS proves nothing here: a filter that hands calls to a tracer gives it to the child.
+  const size_t reached = trials->reached;
+  for (size_t index = from; reached != SIZE_MAX && index < reached; ++index) {
+    learn(index, isRefusal(index, trials->codes[index]) ? kRefused : kSafe);
+  }
+  if (reached < kCount) learn(reached, kFatal);
+  munmap(page, sizeof(Trials));
 }
 
 // One child serves all syscalls up to the first that is fatal. A later one gets a child of its own
@@ -143,11 +161,7 @@ void probe(size_t index) {
   static auto* const mutex = new std::mutex;
   const std::lock_guard lock(*mutex);
   for (const size_t from : {size_t{0}, index}) {
-    if (states[index] != kUnknown || states[from] != kUnknown) continue;
-    const size_t fatal = findFatal(from);
-    if (fatal == SIZE_MAX) continue;
-    for (size_t passed = from; passed < fatal; ++passed) learn(passed, kSafe);
-    if (fatal < kCount) learn(fatal, kFatal);
+    if (states[index] == kUnknown && states[from] == kUnknown) learnFromChild(from);
   }
   // Without a child, what is optional is left alone, and what was asked for is tried.
   learn(index, isOptional(index) ? kRefused : kSafe);
@@ -161,12 +175,9 @@ State stateOf(size_t index) {
 // Tells a refusal of the syscall from one of what it was called on. It leaves errno alone.
 State askKernel(size_t index) {
   const int before = errno;
-  const int code = makeTrialCall(index) == -1 ? errno : 0;
+  const int code = makeTrialCall(index);
   errno = before;
-  if (code == ENOSYS) return kMissing;
-  const bool isRefused =
-      code == EACCES || (code == EPERM && !kSyscalls[index].checksPrivilegeFirst);
-  return isRefused ? kRefused : kAllowed;
+  return code == ENOSYS ? kMissing : isRefusal(index, code) ? kRefused : kAllowed;
 }
 
 }  // namespace
@@ -201,8 +212,8 @@ const char* availabilityOf(const std::string& name) {
   for (size_t index = 0; index < kCount; ++index) {
     if (name != kSyscalls[index].name) continue;
     const State known = stateOf(index);
-    const State state = known == kSafe ? askKernel(index) : known;
-    if (state == kAllowed) return "allowed";
+    const State state = known == kSafe && isOptional(index) ? askKernel(index) : known;
+    if (state <= kAllowed) return "allowed";
     return state == kFatal ? "fatal" : state == kRefused ? "refused" : "missing";
   }
   return "missing";

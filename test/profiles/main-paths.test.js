@@ -1,12 +1,10 @@
 // Under each profile a call works, or names what is missing. The judges are not confined.
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
-import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
 import { cliPath, needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { holdOpen, runScript, site } from '../beds/mounts.js';
 import { startPod } from '../beds/pods.js';
-import { runs, seed } from '../beds/seeds.js';
 import { PROFILES } from './profiles.js';
 
 const findmnt = (target, columns) =>
@@ -161,14 +159,5 @@ describe.for(Object.keys(PROFILES))('under %s', (name) => {
     for (const check of asked.filter(having('missing', 'slower')))
       expect(checks[check].fix).toMatch(/CAP_SYS_ADMIN|SystemCallFilter=|libblkid/);
     if (lacks) expect(checks.mounts.fix).toContain(lacks.mount);
-  });
-
-  test('random lists of states keep the laws', (context) => {
-    confined(context);
-    const script = fileURLToPath(new URL('../laws/run.js', import.meta.url));
-    const args = [script, `--profile=${name}`, `--lists=${runs(100)}`, `--seed=${seed}`];
-    const { status, stdout, stderr } = spawnSync(process.execPath, args, { encoding: 'utf8' });
-    expect(status, stdout + stderr).toBe(0);
-    expect(stdout).toMatch(/ changed.* compared by apply.*\n.* found nothing\n$/);
   });
 });

@@ -195,3 +195,11 @@ test.for(['lxc', 'linux-4.18'])('under %s, a bind whose replacement fails is put
   ]);
   expect(sh('cat "$1/f"; findmnt -rno VFS-OPTIONS "$1"', target)).toBe('kept\nro,relatime\n');
 });
+
+test('a filter that refuses mount is named, and asking about it makes no such call', () => {
+  const trace = `${site().root}/trace`;
+  const code = "say((await m.canMount('tmpfs')).missing.map(({ name }) => name))";
+  expect(script(code, filter(1, ['mount']))).toEqual(['the syscall mount']);
+  expect(script(code, ['strace', '-fqqo', trace, '--seccomp-bpf', '--trace=mount'])).toEqual([]);
+  expect(fs.readFileSync(trace, 'utf8')).not.toMatch(/\bmount\(/);
+});
