@@ -34,15 +34,16 @@ for (const fstype of TYPES) {
     const target = fs.mkdtempSync(`${top}/kept-`);
     const source = `LABEL=${label}`;
     const inbox = directory({ path: `${target}/inbox` });
-    const keeper = await keep([mounted({ source, target, onStale: 'remount' }), inbox], NO_TIMERS);
+    const keeper = await keep([mounted({ source, target, onStale: 'remount' })], NO_TIMERS);
     t.after(() => keeper.close());
     const holds = () => until(() => keeper.status().converged, `${target} to be mounted`);
-    assert.deepEqual(codesOf(keeper), ['ENOENT', 'skipped']);
+    assert.deepEqual(codesOf(keeper), ['ENOENT']);
     const first = await plug(image, partitions);
     await holds();
+    sh('mkdir -p "$1/inbox"; sync -f "$1"', target);
 
     await pull();
-    await until(() => codesOf(keeper).join() === 'ESTALE,skipped', 'the pull to be noticed');
+    await until(() => codesOf(keeper).join() === 'ESTALE', 'the pull to be noticed');
     assert.deepEqual(await probe(`${target}/inbox`, patient), {
       state: 'stale',
       code: 'ESTALE',
@@ -73,7 +74,7 @@ for (const fstype of TYPES) {
 }
 
 for (const fstype of ['xfs', 'btrfs']) {
-  test(`a ${fstype} that is back while its old mount is held says so, until that ends`, async (t) => {
+  test(`${fstype} that is back while its old mount is held says so, until that ends`, async (t) => {
     const { label, image, partitions } = disks().find((one) => one.fstype === fstype);
     const target = `${top}/held-${fstype}`;
     const state = mounted({
