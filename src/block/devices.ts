@@ -109,6 +109,7 @@ function toDevice(kernelName: string, all: Listing, limits: CallOptions): BlockD
 export function listDevices(
   options: ListDevicesOptions & { details: true },
 ): Promise<DetailedDevice[]>;
+/** Lists the block devices, in the order of their numbers. It opens none of them unless `details` is set. */
 export function listDevices(options?: ListDevicesOptions): Promise<BlockDevice[]>;
 export async function listDevices(options: ListDevicesOptions = {}): Promise<BlockDevice[]> {
   const { all = false, details = false } = readFields<ListDevicesOptions>(options, {
