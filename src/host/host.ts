@@ -12,6 +12,9 @@ import { MountTracker } from './tracker.js';
 // A call that is stuck on a dead mount keeps its host's root busy, and must not hold up `close`.
 const STUCK_CALL_WAIT_MS = 2000;
 
+export const UNENTERED_NAMESPACES = ['net', 'ipc', 'uts'] as const;
+export type UnenteredNamespace = (typeof UNENTERED_NAMESPACES)[number];
+
 export class HostView {
   readonly mounts: MountTracker;
   /** Its root, as the kernel spells that to this process in /proc and /sys. */
@@ -67,6 +70,8 @@ export class OtherHost extends HostView implements CallTarget {
   override readonly ids: IdMaps | undefined;
   /** Whether it had booted with systemd when it was opened. */
   hasSystemd = false;
+  /** Whether it has our namespace of that kind, where its process told. Calls enter none of these. */
+  shares: Partial<Record<UnenteredNamespace, boolean>> = {};
   readonly #namespace: string;
   readonly #closers = new Set<() => unknown>();
   #native: NativeHost | undefined;

@@ -16,7 +16,7 @@ import { cleanPath } from '../base/paths.js';
 import * as native from '../binding/fs.js';
 import { type OpenedRoot, openRoot, ROOT_KINDS } from '../binding/host.js';
 import { atPath } from './at-path.js';
-import { hostOf, mountsOf, OtherHost } from './host.js';
+import { hostOf, mountsOf, OtherHost, UNENTERED_NAMESPACES } from './host.js';
 import { type Capability, forbiddenSyscalls, lackingCapabilities } from './privilege.js';
 
 /** What `openHost` opens: `pid` or `namespace`, `root`, or a root in one of those. */
@@ -106,6 +106,18 @@ async function isDirectory(path: string, limits: CallOptions): Promise<boolean> 
   }
 }
 
+function namespacesSharedWith(folder: string): OtherHost['shares'] {
+  const shares: OtherHost['shares'] = {};
+  for (const kind of UNENTERED_NAMESPACES) {
+    try {
+      shares[kind] = readlinkSync(`${folder}/ns/${kind}`) === readlinkSync(`/proc/self/ns/${kind}`);
+    } catch {
+      // The process has ended, or the kernel has no such namespaces.
+    }
+  }
+  return shares;
+}
+
 async function open(kind: Kind, given: string, limits: Deadline): Promise<OtherHost> {
   const request = { call: openRoot, doing: 'opening', args: () => ({ kind: ROOT_KINDS[kind] }) };
   let opened: { path: string; value: OpenedRoot };
@@ -119,6 +131,10 @@ async function open(kind: Kind, given: string, limits: Deadline): Promise<OtherH
   const host = new OtherHost(value, rootPath, value.namespace === hostOf(undefined).namespace);
   try {
     if (kind === 'root') await addRootLine(host, path, limits);
+    host.shares =
+      kind === 'pid'
+        ? namespacesSharedWith(path)
+        : { ...(limits.host as OtherHost | undefined)?.shares };
     host.hasSystemd = await isDirectory('/run/systemd/system', new Deadline(limits, { host }));
     return host;
   } catch (error) {

@@ -1,11 +1,11 @@
 // Only net.*, which the bed's network namespace has for itself. sysctl(8) is the judge.
 import fs from 'node:fs';
-import { keep, sysctl } from 'hoststate';
+import { keep, openHost, sysctl } from 'hoststate';
 import { loadStates } from 'hoststate/sls';
 import { expect, onTestFinished, test } from 'vitest';
 import { soon } from '../beds/agent.js';
 import { hoststate, sh } from '../beds/kernel.js';
-import { site } from '../beds/mounts.js';
+import { background, site } from '../beds/mounts.js';
 
 const shown = (name) => sh('sysctl -n "$1"', name).trim();
 const TTL = 'net.ipv4.ip_default_ttl';
@@ -31,6 +31,26 @@ test.for([
     'unchanged',
     wanted,
   ]);
+});
+
+test("with a host, it is set only where the host's network namespace is ours", async () => {
+  const { one } = site();
+  const hostWith = async (flag) => {
+    const { pid } = await background('unshare', [flag, 'sh', '-c', 'echo; read line']);
+    const host = await openHost({ pid });
+    onTestFinished(() => host.close());
+    return host;
+  };
+  const state = sysctl({ name: TTL, value: 47 });
+  const before = shown(TTL);
+  const { status, comment } = await one(state, { host: await hostWith('--net') });
+  expect([status, comment, shown(TTL)]).toEqual([
+    'failed',
+    expect.stringContaining('hostNetwork'),
+    before,
+  ]);
+  const result = await one(state, { host: await hostWith('--ipc') });
+  expect([result.status, result.warnings ?? [], shown(TTL)]).toEqual(['changed', [], '47']);
 });
 
 test.for([

@@ -14,6 +14,7 @@ import { watchAll, watchEntry } from '../watching/index.js';
 import { DEFAULT_CONFIG, LAST_CONFIG, mayUseLastConfig } from './boot.js';
 import { lookAt, parameterOf, setParameter, subjectOf } from './declared.js';
 import { fileOf, type Shown, WRITE_ONLY } from './kernel.js';
+import { checkNamespace } from './namespace.js';
 import { changeOf, type Edit, editConfig, readEdits } from './persist.js';
 import { isInForce, isSecret, normalize, pathOfName, type Setting, tidy } from './settings.js';
 
@@ -40,9 +41,6 @@ interface Observed {
 }
 
 type SysctlStep = Step & ({ action: 'set'; shown: Shown } | { action: 'persist'; config: string });
-
-// A thread that has entered a host is still in our network, IPC and UTS namespaces.
-const OF_OUR_NAMESPACES = /^(net|fs\/mqueue|kernel\/(shm|msg|sem|hostname|domainname))/;
 
 const nameField: Field<string> = (value, name) => {
   const path = pathOfName(text(value, name));
@@ -89,11 +87,12 @@ async function look(wanted: Wanted, context: StateContext): Promise<Omit<Observe
 }
 
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
+  checkNamespace(wanted, context);
   const found = await look(wanted, context);
   return { ...found, edits: wanted.persist ? await readEdits(wanted, wanted.config, context) : [] };
 }
 
-function plan(wanted: Wanted, observed: Observed, context: StateContext): Plan<SysctlStep> {
+function plan(wanted: Wanted, observed: Observed): Plan<SysctlStep> {
   const { name, value } = wanted;
   const { shown, holds, edits } = observed;
   const steps: SysctlStep[] = [];
@@ -103,8 +102,6 @@ function plan(wanted: Wanted, observed: Observed, context: StateContext): Plan<S
   else if (isRespelled(wanted, shown) && !isSecret(name))
     warnings.push(`the kernel takes ${name} = ${tidy(value)}, and shows it as "${tidy(shown)}"`);
   for (const { config, changes } of edits) steps.push({ action: 'persist', config, changes });
-  if (context.limits.host && OF_OUR_NAMESPACES.test(pathOfName(name)))
-    warnings.push(`${name} is that of this process's namespaces, which may not be the host's`);
   return { steps, warnings };
 }
 
