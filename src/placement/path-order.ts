@@ -54,7 +54,7 @@ class Edges {
     if (use === 'read' && this.placed.main?.use === 'mount') this.#followSource(own);
     if (!isAct(use)) {
       for (const name of [path, ...((use === 'read' && this.disk?.aliasesOf(path)) || NONE)])
-        this.#addUse(this.tree.closest(name), use !== 'edit', isCopied(touch));
+        this.#addUse(this.tree.closest(name), use !== 'edit', isCopied(touch) ? 'copy' : undefined);
       return;
     }
     this.#addAct(touch, own);
@@ -66,7 +66,7 @@ class Edges {
     for (const other of this.#actsAtAliases(link.path))
       if (other.use === 'link') this.#follow(other);
     if (!clears(touch)) {
-      this.#addUse(link, use === 'read' || use === 'need');
+      this.#addUse(link, use === 'read' || use === 'need', 'link');
       return;
     }
     this.#needMounts(link);
@@ -201,14 +201,16 @@ class Edges {
   }
 
   /** For a path that must be ready, and that `mustOutlast` any removal. */
-  #addUse(branch: Branch, mustOutlast: boolean, isCopy = false): void {
+  #addUse(branch: Branch, mustOutlast: boolean, as?: 'copy' | 'link'): void {
+    const [isCopy, isLink] = [as === 'copy', as === 'link'];
     this.#needMounts(branch);
     if (isCopy) this.#precedeLinks(branch);
     for (const entry of this.#nearest(branch, 'entry')) {
       const comesLater = entry.use === 'remove' ? mustOutlast : isCopy && isSureLink(entry);
       if (!comesLater) this.#follow(entry);
     }
-    if (mustOutlast) this.#precedeLoss(branch);
+    // A declared link is made after the unmounts above it.
+    if (mustOutlast) this.#precedeLoss(branch, isLink && branch.acts.some(isSureLink));
   }
 
   // A declared link that is not on the way to a real path is yet to replace what is there.
@@ -219,7 +221,7 @@ class Edges {
     }
   }
 
-  #precedeLoss(branch: Branch): void {
+  #precedeLoss(branch: Branch, isMadeUnderneath: boolean): void {
     const { main } = this.placed;
     const names = main ? [main.path, ...(this.disk?.aliasesOf(main.path) ?? NONE)] : NONE;
     let isRemounted = false;
@@ -232,7 +234,8 @@ class Edges {
         if (use !== 'remove' && use !== 'unmount') continue;
         // A state that itself lies below an unmount is about what is underneath.
         const isUnderneath =
-          owner.main?.use === 'unmount' && names.some((name) => isWithin(name, path));
+          owner.main?.use === 'unmount' &&
+          (isMadeUnderneath || names.some((name) => isWithin(name, path)));
         if (owner.node.undoing || !(isRemounted || isUnderneath))
           this.#link(this.#node, owner.node, 'needs', true);
         else if (!isRemounted) this.#link(owner.node, this.#node, 'needs');

@@ -52,6 +52,8 @@ export class Resolution {
   #declared = new Map<string, Touch[]>();
   #members: Set<Placed> | undefined;
   #hasMoved = false;
+  /** A path was left on its old route until the disk answers. */
+  #hasOldRoute = false;
   readonly #isFirst: boolean;
 
   constructor(
@@ -75,6 +77,7 @@ export class Resolution {
       this.#declared = new Map();
       this.#asked = new Set();
       this.#hasMoved = false;
+      this.#hasOldRoute = false;
       this.unresolved.clear();
       yield* each(touches, (own) => this.#declare(own));
       yield* each(positions, (at) => {
@@ -85,7 +88,7 @@ export class Resolution {
         yield this.#walk(disk, [...this.#asked]).then((found) => {
           hasNews = found;
         });
-        if (hasNews) continue;
+        if (hasNews || this.#hasOldRoute) continue;
       }
       if (!this.#hasMoved) return;
     }
@@ -158,7 +161,10 @@ export class Resolution {
       next = this.#nextOn(path, touch);
     }
     // Until the disk has answered, what was known before stands.
-    if (!next && touch.hops.length > hops.length) return touch;
+    if (!next && touch.hops.length > hops.length) {
+      this.#hasOldRoute = true;
+      return touch;
+    }
     const missing = next?.missing;
     if (hops.length === 0 && touch.hops.length === 0 && missing === touch.missing) return touch;
     const routed = { ...touch, path, hops, missing };

@@ -74,6 +74,32 @@ describe.for([
     expect(read(`${root}/a/f`)).toBe('only');
   });
 
+  test('a file is not written through the old target of a link that has `..` in it', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir -p a/new old; printf x >a/f; printf kept >old/f', root);
+    sh('cd "$1"; ln -s ../old a/l; ln -s . via', root);
+    const states = [
+      unmounted({ target: `${root}/a` }),
+      symlink({ path: `${root}/via/a/l`, target: 'new' }),
+      file({ path: `${root}/a/l/f`, source: `${root}/a/f` }),
+    ];
+    await run(ordered(states));
+    expect([read(`${root}/old/f`), existsSync(`${root}/a/new/f`)]).toEqual(['kept', true]);
+  });
+
+  test('a link that a copy reads through is made after the unmount above it', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir a m; printf x >a/f; mount -t tmpfs old m', root);
+    const states = [
+      unmounted({ target: `${root}/m` }),
+      symlink({ path: `${root}/m/l`, target: `${root}/a` }),
+      file({ path: `${root}/copy`, source: `${root}/m/l/f` }),
+    ];
+    const started = [];
+    await run(ordered(states), { onStart: ({ kind }) => started.push(kind) });
+    expect([started[0], read(`${root}/copy`)]).toEqual(['unmounted', 'x']);
+  });
+
   test('two links contradict each other through a bind', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir a b; mount --bind a b', root);
