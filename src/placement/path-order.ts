@@ -1,5 +1,5 @@
 // The order that real paths imply: a mount before what lies below it, a reader before a removal.
-import { isWithin, parentOf } from '../base/paths.js';
+import { isWithin, nearest, parentOf } from '../base/paths.js';
 import { isAct } from '../engine/footprint.js';
 import type { Edge, EdgeKind, Node } from '../engine/node.js';
 import type { Place } from '../engine/state.js';
@@ -195,9 +195,16 @@ class Edges {
         if (isWithin(other.path, path)) continue;
         if (use === 'tree') this.#link(node, this.#node, 'follows');
         else if (other.use !== 'unmount' && other.owner.main?.use !== 'unmount')
-          this.#link(this.#node, node, 'waits');
+          this.#link(this.#node, node, this.#mayChange(use, alias, other) ? 'waits' : 'follows');
       }
     }
+  }
+
+  // An unmount of a bind leaves its source as it is, but for the mounts there.
+  #mayChange(use: Touch['use'], alias: string, { path }: Touch): boolean {
+    if (use !== 'unmount') return true;
+    const mount = nearest(path, (at) => (this.disk?.mountAt(at) ? at : undefined));
+    return mount !== undefined && isWithin(mount, alias);
   }
 
   /** For a path that must be ready, and that `mustOutlast` any removal. */

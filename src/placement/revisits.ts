@@ -1,5 +1,5 @@
 // Which states must be checked again after another has ended, so that one run is enough.
-import { isWithin, parentOf } from '../base/paths.js';
+import { parentOf } from '../base/paths.js';
 import type { Node } from '../engine/node.js';
 import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
@@ -47,12 +47,12 @@ function sharingPath(names: readonly string[], { tree }: Layout): readonly Place
   });
 }
 
-/** They have read what has now been replaced. */
+/** They have read what has now been replaced. Under `keep`, one may be resolved through it already. */
 function copiedBefore(names: readonly string[], { tree }: Layout): readonly Placed[] {
   return names.flatMap((name) =>
     tree
       .touchesWithin(name)
-      .filter((touch) => isCopied(touch) && isWithin(touch.path, name) && touch.owner.hasBegun)
+      .filter((touch) => isCopied(touch) && touch.owner.hasBegun)
       .map(({ owner }) => owner),
   );
 }

@@ -1,6 +1,6 @@
 // Lists in which one state changes what another finds: one run is enough, in either order.
 import { existsSync, lstatSync, readFileSync, statSync } from 'node:fs';
-import { absent, directory, file, keep, mounted, symlink, unmounted } from 'hoststate';
+import { absent, directory, file, keep, mounted, symlink, unmounted, validate } from 'hoststate';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { needsRealRoot, sh } from '../beds/kernel.js';
 import { site } from '../beds/mounts.js';
@@ -98,6 +98,18 @@ describe.for([
     const started = [];
     await run(ordered(states), { onStart: ({ kind }) => started.push(kind) });
     expect([started[0], read(`${root}/copy`)]).toEqual(['unmounted', 'x']);
+  });
+
+  test('a file is written before it is bound, while a bind of its directory goes', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir a b; printf old >a/f; mount --bind a b', root);
+    const states = [
+      file({ path: `${root}/a/f`, contents: 'new' }),
+      unmounted({ target: `${root}/b`, removeTarget: true }),
+      bind(`${root}/a/f`, `${root}/shown`, { createTarget: true }),
+    ];
+    await run(ordered(states));
+    expect(read(`${root}/shown`)).toBe('new');
   });
 
   test('two links contradict each other through a bind', async () => {
@@ -249,6 +261,14 @@ describe("keep's first pass", () => {
     const { ok } = await firstPass(place, states);
     expect([ok, statSync(path).mode & 0o777]).toEqual([true, 0o700]);
   });
+});
+
+test('two passwords for one line of fstab contradict each other, and neither is shown', () => {
+  const share = { source: '//127.0.0.1/share', target: '/mnt/share', fstype: 'cifs' };
+  const states = ['hunter1', 'hunter2'].map((password, at) =>
+    mounted({ ...share, id: `s${at}`, options: `user=ann,password=${password}`, persist: true }),
+  );
+  expect(() => validate(states)).toThrow(/^(?!.*hunter).*contradict each other.*the password of/);
 });
 
 test('two first contents of one file contradict each other', async () => {

@@ -10,6 +10,7 @@ import { defineState } from '../define.js';
 import { contentsField, createParents } from '../entries.js';
 import { missingParent, wrongType } from '../entry-errors.js';
 import { expectedMountId } from '../expected-mount.js';
+import { fingerprint } from '../fingerprint.js';
 import * as guard from '../guard/index.js';
 import {
   modeField,
@@ -261,19 +262,9 @@ async function act(wanted: Wanted, step: FileStep, context: StateContext): Promi
   if (secret === 'old') await forgetSecret(entry.path, context);
 }
 
-let digestKey: Buffer | undefined;
-
-/** Tells contents apart in an error. It is keyed, so that it gives no secret away. */
-function fingerprint(contents: Buffer): string {
-  // Loaded at the start, it would add some milliseconds to every run.
-  const { createHmac, randomBytes } = process.getBuiltinModule('node:crypto');
-  digestKey ??= randomBytes(16);
-  return `text ${createHmac('sha256', digestKey).update(contents).digest('hex').slice(0, 12)}`;
-}
-
 function contentsClaimOf({ contents, source, replace, create }: Wanted): string | undefined {
   if (!replace && !create) return undefined;
-  return contents ? fingerprint(contents) : source;
+  return contents ? `text ${fingerprint(contents)}` : source;
 }
 
 /** For a `file` whose contents a Salt file has rendered from the local file `template`. */
