@@ -4,7 +4,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { absent, apply, directory, file, symlink } from 'hoststate';
+import { absent, directory, ensure, file, symlink } from 'hoststate';
 import {
   comparisonTable,
   figure,
@@ -40,7 +40,7 @@ async function timed(run) {
   return performance.now() - start;
 }
 
-const applying = (declare) => async () => assert.ok((await apply(declare())).ok);
+const applying = (declare) => () => ensure(declare());
 
 const rows = [];
 
@@ -64,7 +64,7 @@ async function compare(label, peer, { prepare, ours, theirs, check, again, headl
 async function compareWithTmpfiles(label, total, { state, line, type }) {
   const entries = times(total, (i) => ({
     path: `${work}/${i % 50}/entry-${i}`,
-    mode: 0o700 | (i % 0o100),
+    mode: (0o700 | (i % 0o100)).toString(8),
     user: USERS[i % USERS.length],
     text: `value-${i}-${'x'.repeat(i % 200)}`,
   }));
@@ -85,7 +85,7 @@ async function compareWithTmpfiles(label, total, { state, line, type }) {
 
 const FILES = {
   state: ({ path, mode, user, text }) => file({ path, mode, user, contents: text }),
-  line: ({ path, mode, user, text }) => `f+ ${path} ${mode.toString(8)} ${user} - - ${text}`,
+  line: ({ path, mode, user, text }) => `f+ ${path} ${mode} ${user} - - ${text}`,
   type: 'f',
 };
 
@@ -93,7 +93,7 @@ async function entries() {
   await compareWithTmpfiles('new files', ENTRIES, FILES);
   await compareWithTmpfiles('new directories', ENTRIES, {
     state: ({ path, mode, user }) => directory({ path, mode, user }),
-    line: ({ path, mode, user }) => `d ${path} ${mode.toString(8)} ${user}`,
+    line: ({ path, mode, user }) => `d ${path} ${mode} ${user}`,
     type: 'd',
   });
   await compareWithTmpfiles('new links', ENTRIES, {
