@@ -32,8 +32,13 @@ export interface NewContents extends Attributes {
 }
 
 const idField = optional(integer(0, 2 ** 32 - 2));
+// A number here was parsed from a field or read from the disk, so it is no mistyped decimal.
+const parsedModeField: Field<number> = (value, name) =>
+  typeof value === 'number' && Number.isInteger(value) && value >= 0 && value <= 0o7777
+    ? value
+    : modeField(value, name);
 const attributeFields: Fields<Attributes> = {
-  mode: optional(modeField),
+  mode: optional(parsedModeField),
   uid: idField,
   gid: idField,
 };
