@@ -19,6 +19,11 @@ test.each([
     { Environment: { raw: 'a\n"b"', HOME: raw('%h') } },
     'Environment="raw=a\\x0a\\"b\\""\nEnvironment=HOME=%h',
   ],
+  [
+    { BindPaths: ['-/My Photos:/srv/a b:norbind', '/a:/b'], BindReadOnlyPaths: '/a b:/c' },
+    'BindPaths="-/My Photos":"/srv/a b":norbind\nBindPaths=/a:/b\nBindReadOnlyPaths="/a b":/c',
+  ],
+  [{ TemporaryFileSystem: '/a\\b c:ro' }, String.raw`TemporaryFileSystem="/a\\\\b c:ro"`],
   [{ After: ['', 'a b'], Nice: undefined }, 'After=\nAfter=a b'],
   [
     { CPUQuota: '20%', UMask: 0o27, TasksMax: 1 / 0, PrivateTmp: true },

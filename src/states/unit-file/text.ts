@@ -110,6 +110,9 @@ function command(key: string, value: unknown, name: string): string {
   return commandLine(words, name, prefixes.replaceAll(':', ''));
 }
 
+const quotePath = (text: string): string =>
+  /[\s"'\\]/.test(text) ? `"${text.replace(/["\\]/g, '\\$&')}"` : text;
+
 function setting(key: string, word: Word, name: string): string {
   const text = withoutSpecifiers(word);
   if (text === '') return '';
@@ -124,8 +127,11 @@ function setting(key: string, word: Word, name: string): string {
     return escaped.replace(/\\|^ | $|[^ -~\x80-\uffff]/g, hexEscape);
   }
   if (!PATH_LIST.test(key)) return plain(text, name);
-  if (/[\n\r]/.test(text) || !/[\s"'\\]/.test(text)) return plain(text, name);
-  return `"${text.replace(/["\\]/g, '\\$&')}"`;
+  if (/[\n\r]/.test(text)) return plain(text, name);
+  // A colon in quotes would be part of the source of a bind.
+  if (key.startsWith('Bind')) return text.split(':').map(quotePath).join(':');
+  // This one is unescaped twice: as a word, and when its options are split off.
+  return quotePath(key === 'TemporaryFileSystem' ? text.replaceAll('\\', '\\\\') : text);
 }
 
 function valuesOf(key: string, value: unknown, name: string): string[] {
