@@ -178,6 +178,23 @@ test('a disk that gets its label is mounted, and not again while it is ejected',
   expect(await mountsAt(place.dir('other'))).toEqual([]);
 });
 
+test('the point of an ejected disk goes, though a kept state reads from the disk', async (context) => {
+  const place = disk(context, 'read');
+  const [target, path] = [`${place.root}/photos`, `${place.root}/copy`];
+  const keeper = await kept(
+    [
+      mounted({ source: place.parts[0], target, removable: true, createTarget: true }),
+      file({ path: `${target}/index`, contents: 'a' }),
+      file({ path, source: `${target}/index` }),
+    ],
+    place,
+  );
+  expect(keeper.report.ok).toBe(true);
+  await eject(place.path);
+  await until(() => expect(existsSync(target)).toBe(false));
+  expect(existsSync(path)).toBe(true);
+});
+
 test('a removable mount waits while its disk is locked, and keeps a point that it did not make', async (context) => {
   const place = disk(context, 'locked');
   const target = place.dir('own');

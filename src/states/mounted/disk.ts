@@ -139,7 +139,8 @@ export async function onOwnPoint(
 /** False if it has to stay. */
 export async function removeOwnPoint(point: Entry, context: StateContext): Promise<boolean> {
   let isRemoved = true;
-  await remove(point, context).catch((error: unknown) => {
+  // The states that read from the disk wait for it, and it takes the place again.
+  await remove(point, context, { isReplaced: true }).catch((error: unknown) => {
     if (isRaced(error) || hasCode(error, 'ERR_TIMEOUT', 'ERR_ABORTED')) throw error;
     context.warn(`${point.path} stays: ${messageOf(error)}`);
     isRemoved = false;
