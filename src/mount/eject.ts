@@ -6,6 +6,7 @@ import {
   type Holder,
   HostStateError,
   hasCode,
+  ignoring,
   predictedError,
   SystemError,
 } from '../base/errors.js';
@@ -47,8 +48,12 @@ const BUSY_RETRIES_MS = [5, 50, 250];
 const POLL_MS = 10;
 
 async function findDisk(name: string, limits: Deadline): Promise<Disk> {
-  const { path, device: own } = await requireVolume(name, 'eject', limits);
-  if (!own) throw predictedError('ENOTBLK', 'open', path, `can't eject ${path}: it is a file`);
+  const volume = await requireVolume(name, 'eject', limits).catch(ignoring('ENOTBLK'));
+  if (!volume?.device) {
+    const message = `can't eject ${name}: give a block device or a tag, such as the source of its mount`;
+    throw predictedError('ENOTBLK', 'open', name, message);
+  }
+  const { path, device: own } = volume;
   const listing = await readListing({ all: true, details: false }, limits);
   const attributes = listing.get(kernelNameOf(own) ?? '');
   const whole = attributes && diskNameOf(attributes);
