@@ -23,14 +23,16 @@ function targetFor({ name, filesystem: { label = name } }) {
 }
 
 async function follow() {
+  const devices = watcher.current();
   const disks = new Map(
-    watcher
-      .current()
+    devices
       .filter(({ hotplug, filesystem }) => hotplug && TYPES.includes(filesystem?.type))
       .map((disk) => [`${disk.path} ${disk.filesystem.uuid}`, disk]),
   );
   for (const [key, state] of kept) {
-    if (disks.has(key)) continue;
+    // A slow disk can't always be read while it is written, and has not gone then.
+    const isUnread = devices.some(({ path, readError }) => readError && key.startsWith(`${path} `));
+    if (disks.has(key) || isUnread) continue;
     kept.delete(key);
     await keeper.remove(state);
     await apply([unmounted({ target: state.name, lazy: true, removeTarget: true })]);

@@ -1,13 +1,13 @@
 // Disks that come and go, as far as loop devices can show it. test/guest/disks.test.js pulls real ones.
 import { randomUUID } from 'node:crypto';
-import { existsSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { directory, file, formatMetrics, keep, mounted } from 'hoststate';
 import { listDevices, watchDevices } from 'hoststate/block';
 import { eject, listMounts, probe } from 'hoststate/mount';
 import { loadStates } from 'hoststate/sls';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { askBlkid, askLsblkForDetails, detailsOf } from '../beds/devices.js';
-import { hoststate, needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
+import { hoststate, needsPrograms, needsRealRoot, projectRoot, sh } from '../beds/kernel.js';
 import { background, holdOpen, loopsOf, mountsAt, site } from '../beds/mounts.js';
 
 const until = (check) => vi.waitFor(check, { timeout: 20_000, interval: 10 });
@@ -218,6 +218,14 @@ test('a removable mount waits while its disk is locked, and keeps a point that i
   expect(readdirSync(target)).toEqual([]);
 });
 
+test.for(['root', 'image'])('eject says what it takes, given the %s', async (which, context) => {
+  const place = disk(context);
+  await expect(eject(place[which])).rejects.toMatchObject({
+    code: 'ENOTBLK',
+    message: expect.stringContaining('give a block device'),
+  });
+});
+
 test.for([
   ['an open file', (path) => holdOpen(`${path}/open`), 'fd'],
   ['a mount below', (path) => sh('mount -t tmpfs x "$1/lost+found"', path), 'submount'],
@@ -305,4 +313,20 @@ test('a new filesystem and a new mount are changes of a device', async (context)
   );
   sh('mount "$1" "$2"', path, dir('fresh'));
   await until(() => expect(changes[1].device.mounts).toMatchObject([{ target: dir('fresh') }]));
+});
+
+test('the automounter leaves a disk mounted while it cannot be read', async (context) => {
+  const { parts, dir } = disk(context, 'first', 'second');
+  const media = dir('media');
+  sh('wipefs -qa "$1"', parts[1]);
+  // A loop device is not hotplug.
+  const code = readFileSync(`${projectRoot}examples/automounter/automounter.js`, 'utf8');
+  const args = ['--input-type=module', '--eval', code.replace('hotplug && ', ''), 'name', media];
+  const automounter = await background(process.execPath, args, { cwd: projectRoot });
+  await until(async () => expect(await mountsAt(`${media}/first`)).toHaveLength(1));
+  // A write has the whole disk read again, which now fails as it does on a slow one.
+  sh('rm "$1"; mkfs.ext4 -q -L second "$2"', ...parts);
+  await until(async () => expect(await mountsAt(`${media}/second`)).toHaveLength(1));
+  await automounter.stop();
+  expect(await mountsAt(`${media}/first`)).toHaveLength(1);
 });
