@@ -101,6 +101,8 @@ export class Placed {
   /** In a dry run, its last check said that it would change. */
   wasForecast = false;
   hasSucceeded = false;
+  /** How many of its checks in a row have changed a mount. */
+  mountChanges = 0;
   /** Where symlinks led at its last check, if it said. */
   foundAt: string | undefined;
   /** For a tree: whether a state below has changed since its check, and those that have yet to end. */

@@ -4,7 +4,7 @@ import { anyPath, boolean, type Fields, withDefault } from '../base/fields.js';
 import { isWithin, parentOf } from '../base/paths.js';
 import type { CycleInput } from '../engine/context.js';
 import { isAct } from '../engine/footprint.js';
-import type { Edge, Node } from '../engine/node.js';
+import { type Edge, invalidStates, type Node } from '../engine/node.js';
 import type { Ending, Plugin } from '../engine/plugin.js';
 import { each, inSlices, type Pieces } from '../engine/slices.js';
 import type { DeclaredPath } from '../engine/state.js';
@@ -26,6 +26,9 @@ export const placementFields: Fields<PlacementSettings> = {
   preflight: withDefault(boolean, true),
   fstab: withDefault(anyPath, '/etc/fstab'),
 };
+
+// Two states that keep undoing each other's mounts would revisit each other for ever.
+const MAX_MOUNT_CHANGES = 32;
 
 function hasMoved(before: Touch, after: Touch): boolean {
   if (!isSameRoute(before, after)) return true;
@@ -114,7 +117,10 @@ export class Placement implements Plugin, Layout {
   }
 
   check(node: Node): void {
-    refuseByPaths(placedOf(node), this, !this.isKept);
+    const placed = placedOf(node);
+    if (!this.isKept && placed.mountChanges >= MAX_MOUNT_CHANGES)
+      throw invalidStates(`another state keeps undoing ${node.label}`);
+    refuseByPaths(placed, this, !this.isKept);
   }
 
   refresh(node: Node, onMoved: (nodes: Set<Node>) => void): Promise<unknown> | undefined {
@@ -280,6 +286,9 @@ export class Placement implements Plugin, Layout {
     if (!isDry && steps.length > 0) this.#markStale(placed, changesMount);
     else if (placed.isPending && hasSucceeded && steps.length === 0) this.#markStale(placed, true);
     if (hasSucceeded && !isDry && !node.main) placed.isPending = false;
+    placed.mountChanges = changesMount && !isDry ? placed.mountChanges + 1 : 0;
+    // A keeper's watches take over, and its back-off slows them.
+    if (placed.mountChanges > MAX_MOUNT_CHANGES) return NONE;
     return revisitsAfter(placed, this, {
       steps,
       changesMount,

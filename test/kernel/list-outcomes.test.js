@@ -271,6 +271,16 @@ test('two passwords for one line of fstab contradict each other, and neither is 
   expect(() => validate(states)).toThrow(/^(?!.*hunter).*contradict each other.*the password of/);
 });
 
+test('a mount and an unmount that keep undoing each other end in a failure', async () => {
+  const { root, run } = site();
+  sh('cd "$1"; mkdir a; ln -s ../a a/l; mount -t tmpfs old a', root);
+  const report = await run([
+    bind(`${root}/a/l`, `${root}/a/l`, { createTarget: true }),
+    unmounted({ target: `${root}/a`, recursive: true, removeTarget: true }),
+  ]);
+  expect(report.ok).toBe(false);
+});
+
 test('two first contents of one file contradict each other', async () => {
   const { root, run } = site();
   const path = `${root}/f`;
