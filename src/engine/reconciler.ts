@@ -94,6 +94,7 @@ export class Reconciler {
       void cancel(record);
       record.retry = undefined;
       record.hasConverged = false;
+      record.isEdited = true;
       if (record.carried?.result.status === 'failed') record.carried = undefined;
       record.resetBackoff();
     }
@@ -334,6 +335,7 @@ export class Reconciler {
     const isDeclared = !record.hasConverged || record.followsChange || hasWaited;
     const isRepair = !isDeclared && !reported;
     record.followsChange = false;
+    record.isEdited = false;
     if (isDeclared && result.status === 'changed') this.#passOnChange(record);
     backoff.record(result, isRepair, time);
     if (isRepair && result.status === 'changed') {

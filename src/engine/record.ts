@@ -11,7 +11,7 @@ export interface KeptStatus {
   id: string;
   kind: string;
   name: string;
-  /** How its last look ended; `pending` before the first. */
+  /** How its last look ended; `pending` before the first, or if it was edited and can't be looked at yet. */
   status: StateResult['status'] | 'pending';
   /** It is `skipped` as unsupported, or needs a state that is. That leaves `converged` true. */
   unsupported?: true;
@@ -58,6 +58,8 @@ export class StateRecord extends Task {
   heldBack: Set<StateRecord> | undefined;
   /** A state before it has changed because it was declared anew, and this one is checked for that. */
   followsChange = false;
+  /** It was declared anew after its last check. */
+  isEdited = false;
   news: StateResult | undefined;
   lastRepair: KeptStatus['lastRepair'];
   timer: NodeJS.Timeout | undefined;
@@ -102,8 +104,10 @@ export class StateRecord extends Task {
   describe(isAllPaused: boolean): KeptStatus {
     const { id, kind, name } = this.node.state;
     const { backoff, news, lastRepair, pausedAs } = this;
-    const last = this.last?.result;
-    const cause = this.last?.cause ?? last;
+    // What held of the old declaration says nothing of one that a pause keeps from being checked.
+    const outcome = this.isEdited && this.isCheckPending ? undefined : this.last;
+    const last = outcome?.result;
+    const cause = outcome?.cause ?? last;
     const { repairs, failures, lastRepairMs, totalRepairMs } = backoff;
     return {
       id,

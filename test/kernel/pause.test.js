@@ -131,3 +131,20 @@ test('a state can be paused as it is added', async () => {
   keeper.pause('conf');
   expect((await adding).results[0].error.code).toBe('ERR_PAUSED');
 });
+
+test('a state that is edited during a pause is pending until it is checked', async () => {
+  const { root } = site();
+  const states = (contents) => [
+    file({ id: 'conf', path: `${root}/conf`, contents }),
+    file({ id: 'dependant', path: `${root}/dependant`, contents, requires: ['conf'] }),
+    file({ id: 'same', path: `${root}/same`, contents: 'same', requires: ['conf'] }),
+  ];
+  const keeper = await keeping(root, states('old'));
+  keeper.pause('conf');
+  await keeper.update(states('new'));
+  const isPending = keeper.status().states.map(({ status }) => status === 'pending');
+  expect([keeper.status().converged, isPending]).toEqual([false, [true, true, false]]);
+  keeper.resume();
+  await expect.poll(() => read(`${root}/dependant`), { timeout: 10_000 }).toBe('new');
+  await expect.poll(() => keeper.status().converged, { timeout: 10_000 }).toBe(true);
+});
