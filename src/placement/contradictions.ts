@@ -28,7 +28,8 @@ function actsOver(path: string, tree: PathTree): Touch[] {
 function settledAliases(path: string, { tree, disk }: Layout): readonly string[] {
   const isSettled = (name: string): boolean =>
     actsOver(name, tree).every(
-      ({ use, owner }) => (use !== 'mount' && use !== 'unmount') || owner.hasSucceeded,
+      ({ use, owner }) =>
+        (use !== 'mount' && use !== 'unmount') || (owner.hasSucceeded && !owner.wasForecast),
     );
   const aliases = disk?.aliasesOf(path) ?? NONE;
   return aliases.length > 0 && isSettled(path) ? aliases.filter(isSettled) : NONE;
@@ -52,7 +53,9 @@ function checkSelfCopy({ owner, path }: Touch, layout: Layout): void {
     );
 }
 
-const declaresEntry = ({ use }: Touch): boolean => use === 'link' || OF_A_TYPE.has(use);
+/** Whether it says what is at its path, which may be nothing. */
+const declaresEntry = ({ use, owner }: Touch): boolean =>
+  use === 'link' || OF_A_TYPE.has(use) || (use === 'remove' && owner.main?.use === 'remove');
 
 function checkAliases({ owner, path }: Touch, layout: Layout, runsOnce: boolean): void {
   for (const alias of settledAliases(path, layout)) {

@@ -17,7 +17,7 @@ import {
 } from './footprint.js';
 import { touchesInSource } from './new-binds.js';
 import type { Branch, PathTree } from './path-tree.js';
-import { inTurns } from './turns.js';
+import { inTurns, writesOnce } from './turns.js';
 
 // A state waits for so many that create its parent, in case some fail. Past that, for the first.
 const MAX_CREATORS = 8;
@@ -214,7 +214,11 @@ class Edges {
     if (isCopy) this.#precedeLinks(branch);
     for (const entry of this.#nearest(branch, 'entry')) {
       const comesLater = entry.use === 'remove' ? mustOutlast : isCopy && isSureLink(entry);
-      if (!comesLater) this.#follow(entry);
+      if (comesLater) continue;
+      // A copy that is made only once may be meant to save what is there. Only a file's order can say.
+      if (isCopy && entry.use === 'write' && writesOnce(this.#node))
+        this.#link(entry.owner.node, this.#node, 'follows');
+      else this.#follow(entry);
     }
     // A declared link is made after the unmounts above it.
     if (mustOutlast) this.#precedeLoss(branch, isLink && branch.acts.some(isSureLink));

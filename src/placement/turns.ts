@@ -11,6 +11,11 @@ function turnByRole({ main, createsParents }: Placed): number {
   return BY_ROLE[role === 'entry' && createsParents ? 'creator' : role];
 }
 
+/** Whether it gives its contents only to a new file. */
+export function writesOnce({ state: { definition, wanted } }: Node): boolean {
+  return definition.claims?.(wanted)['first contents'] !== undefined;
+}
+
 /** Sorts the states of one subject. */
 export function inTurns(group: readonly Node[]): Node[] {
   const states = group.map((node) => {

@@ -304,3 +304,39 @@ test('a dry run refuses to remove a tree after a new mount in it', async () => {
   const [dry, real] = [await run(states, DRY), await run(states)].map(statusesById);
   expect([dry.removal, real.removal]).toEqual(['ERR_MOUNT_CONFLICT', 'ERR_MOUNT_CONFLICT']);
 });
+
+describe.for([
+  ['is there', true],
+  ['the list makes', false],
+])('through a bind that %s', ([, isBound]) => {
+  test.for([
+    ['before', (states) => states],
+    ['after', (states) => states.toReversed()],
+  ])('a file is not removed %s it is declared', async ([, ordered]) => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir a b; printf data >a/f', root);
+    if (isBound) sh('cd "$1"; mount --bind a b', root);
+    const states = ordered([
+      bind(`${root}/a`, `${root}/b`),
+      absent({ path: `${root}/b/f` }),
+      file({ path: `${root}/a/f`, mode: 0o600 }),
+    ]);
+    const { results } = await run(states);
+    expect(results.find(({ kind }) => kind === 'absent').error.message).toContain('contradict');
+    expect(read(`${root}/a/f`)).toBe('data');
+  });
+});
+
+test('what an unmounted bind hid is removed, and its source is kept', async () => {
+  const { root, run } = site();
+  sh('cd "$1"; mkdir a b; printf data >a/f; touch b/f; mount --bind a b', root);
+  const states = [
+    unmounted({ target: `${root}/b` }),
+    absent({ path: `${root}/b/f` }),
+    absent({ path: `${root}/b` }),
+    directory({ path: `${root}/a` }),
+    file({ path: `${root}/a/f`, mode: 0o600 }),
+  ];
+  expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
+  expect([read(`${root}/a/f`), existsSync(`${root}/b`)]).toEqual(['data', false]);
+});

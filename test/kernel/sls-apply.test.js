@@ -267,3 +267,18 @@ ${root}/cifs:
     said(`${root}/shown:\n  file.managed: [contents_pillar: 'db:pw', show_changes: True]`, 'apply'),
   ).toContain('+hunter2');
 });
+
+test.for([
+  ['before', (states) => states, 'original\n'],
+  ['after', (states) => states.toReversed(), 'new\n'],
+])('a copy that is made once, %s its source changes, stays there', ([, ordered, copied]) => {
+  const { root, applyText, read } = bench();
+  fs.writeFileSync(`${root}/conf`, 'original\n');
+  const text = ordered([
+    'copy:\n  file.managed: [name: @/conf.orig, source: @/conf, replace: False]\n',
+    'conf:\n  file.managed: [name: @/conf, contents: new]\n',
+  ]).join('');
+  expect(applyText(text).statuses).toBe('changed changed');
+  expect(applyText(text).statuses).toBe('unchanged unchanged');
+  expect([read('conf'), read('conf.orig')]).toEqual(['new\n', copied]);
+});
