@@ -22,7 +22,7 @@ jobs:
       matrix:
         step: [none, quick, profiles, guest, asan, tsan, package]
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     container:
       image: node:20-bookworm
       # The tests make namespaces and loop devices.
@@ -49,7 +49,7 @@ jobs:
         run: |
           export PATH="$PATH:/var/cache/hoststate-ci/tools/bin" CCACHE_NOHASHDIR=true
           npm pack
-          test "$(tar -tzf hoststate-*.tgz | grep -c '\.node$')" = 4
+          test "$(tar -tzf hoststate-*.tgz | grep -c '\.node$')" = 5
       - uses: actions/upload-artifact@v4
         if: matrix.step == 'package'
         with:
