@@ -80,14 +80,18 @@ function commandsOf({
   return { install: `${tool} install`, remove: `${tool} remove`, purge: `${tool} remove` };
 }
 
+/** One version of a package, as rpm's tools take it: the architecture comes last. */
+function rpmSpec(database: PackageDatabase, name: string, version: string): string {
+  const [known] = packagesNamed(database, name);
+  return `${known?.name ?? name}-${version}${known ? name.slice(known.name.length) : ''}`;
+}
+
 function installCommand(database: PackageDatabase, { name, version = '' }: Wanted): string {
   const isExact = /^\d[\w.+~^:]*-[\w.+~^-]+$/.test(version);
   const command = commandsOf(database).install;
   if (!isExact) return `${command} ${name}`;
   if (database.manager !== 'rpm') return `${command} ${name}=${version}`;
-  // The architecture comes last.
-  const [known] = packagesNamed(database, name);
-  return `${command} ${known?.name ?? name}-${version}${known ? name.slice(known.name.length) : ''}`;
+  return `${command} ${rpmSpec(database, name, version)}`;
 }
 
 function whyNot(wanted: Wanted, database: PackageDatabase, candidates: Package[]): HostStateError {
@@ -134,11 +138,15 @@ function plan(wanted: Wanted, observed: PackageDatabase | undefined): Plan {
       one.status === 'installed' && rules.every((rule) => meetsRule(manager, one.version, rule)),
   );
   if (found) return { steps: [], comment: `${found.version} is installed` };
-  const provider =
-    version === undefined &&
-    packages.find((one) => one.status === 'installed' && one.provides.includes(name));
-  if (provider) return { steps: [], comment: `${provider.name} ${provider.version} provides it` };
-  throw whyNot(wanted, database, candidates);
+  const provider = packages.find(
+    (one) => one.status === 'installed' && one.provides.includes(name),
+  );
+  if (!provider) throw whyNot(wanted, database, candidates);
+  const comment = `${provider.name} ${provider.version} provides it`;
+  if (version === undefined) return { steps: [], comment };
+  if (candidates.length > 0) throw whyNot(wanted, database, candidates);
+  const message = `${name} is not installed under that name: ${comment}, and a virtual package's version is not compared. Declare ${provider.name}, or no version`;
+  throw new HostStateError('ERR_PACKAGE_MISSING', message);
 }
 
 function planRemoval(wanted: Wanted, observed: PackageDatabase | undefined, purged: boolean): Plan {
@@ -154,9 +162,13 @@ function planRemoval(wanted: Wanted, observed: PackageDatabase | undefined, purg
   if (!left) return { steps: [] };
   const command = commandsOf(database)[purged ? 'purge' : 'remove'];
   const found = left.status === 'config-files' ? 'has left its configuration' : 'is installed';
+  // rpm keeps several kernels, and the bare name would remove them all.
+  const namesVersion =
+    database.manager === 'rpm' && version !== undefined && /^[\w.+~^:-]+$/.test(left.version);
+  const target = namesVersion ? rpmSpec(database, name, left.version) : name;
   throw new HostStateError(
     'ERR_PACKAGE_PRESENT',
-    `${name} ${left.version} ${found}. Run \`${command} ${name}\``,
+    `${name} ${left.version} ${found}. Run \`${command} ${target}\``,
   );
 }
 

@@ -59,6 +59,7 @@ describe('packageInstalled', () => {
       ['nfs-utils.noarch', '2.5.4', '1:2.5.4-20.el9 is installed'],
       ['nfs-utils', '>=1:2.5.4-3.el9, <1:2.5.10', '1:2.5.4-20.el9 is installed'],
       ['nfs-server', undefined, 'nfs-utils 1:2.5.4-20.el9 provides it'],
+      ['nfs-server', '2', /^ERR_PACKAGE_MISSING: .*provides it.*Declare nfs-utils, or no version/],
       ['kernel', '5.14.0-70.el9', '5.14.0-70.el9 is installed'],
       ['kernel', '>5.14.0-70.el9', '5.14.0-362.el9 is installed'],
       ['python3.11', '>3.11~rc1^git1, <3.11', '3.11~rc1^git2-1 is installed'],
@@ -191,6 +192,18 @@ kernel: pkg.purged
     'unchanged',
   ]);
   expect(results[3].id).toContain('5.14.0-70.el9,5.14.0-362.el9 -1');
+});
+
+test('the command for removing one version leaves the others', async () => {
+  const { root, database } = system();
+  const file = `${scratch()}/a.sls`;
+  writeFileSync(file, 'kernel.noarch:\n  pkg.removed:\n    - version: "<5.14.0-100"\n');
+  const host = await openHost({ root });
+  onTestFinished(() => host.close());
+  const { results } = await apply(await loadStates(file), { host });
+  const [, target] = /`dnf remove (.*)`/.exec(results[0].error.message);
+  rpm(database, `-e --allmatches ${target}`);
+  expect(sh('rpm --dbpath "$1" -q kernel', database)).toBe('kernel-5.14.0-362.el9.noarch\n');
 });
 
 test('versions are in the order that rpm gives them', () => {
