@@ -22,8 +22,10 @@ namespace {
 // On a 32-bit machine the plain names take 16-bit ids and 32-bit offsets.
 #ifdef SYS_setfsuid32
 constexpr long kSetfsuid = SYS_setfsuid32, kSetfsgid = SYS_setfsgid32, kSendfile = SYS_sendfile64;
+constexpr long kFchown = SYS_fchown32;
 #else
 constexpr long kSetfsuid = SYS_setfsuid, kSetfsgid = SYS_setfsgid, kSendfile = SYS_sendfile;
+constexpr long kFchown = SYS_fchown;
 #endif
 
 struct Description {
@@ -56,6 +58,8 @@ constexpr Description kSyscalls[] = {
     {"pivot_root", SYS_pivot_root, true},
     {"unshare", SYS_unshare, false, 0},
     {"fchownat", SYS_fchownat},
+    {"fchown", kFchown},
+    {"inotify_init1", SYS_inotify_init1},
     {"setfsuid", kSetfsuid},
     {"setfsgid", kSetfsgid},
     {"capset", SYS_capset},

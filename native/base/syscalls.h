@@ -29,6 +29,8 @@ enum class Syscall {
   // Needed for what was asked.
   kUnshare,
   kFchownat,
+  kFchown,
+  kInotifyInit1,
   kSetfsuid,
   kSetfsgid,
   kCapset,

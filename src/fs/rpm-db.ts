@@ -4,6 +4,7 @@ import type { CallOptions } from '../base/limits.js';
 import { cleanPath, parentOf } from '../base/paths.js';
 import { attemptCall } from '../binding/call.js';
 import type { NativeFailure } from '../binding/failure.js';
+import { mountHostPart } from '../binding/mount-host.js';
 import { loadLibrpmCall, queryRpmCall } from '../binding/rpm.js';
 import { inspect } from './entries.js';
 import { listMatching } from './text-files.js';
@@ -28,6 +29,12 @@ async function requirePlainLocks(file: string, limits: CallOptions): Promise<voi
   }
 }
 
+// As root, SQLite calls fchown on the files beside a database. It does not mind a refusal.
+function wouldBeKilled(file: string): boolean {
+  if (!file.endsWith('.sqlite') || process.geteuid?.() !== 0) return false;
+  return mountHostPart().availabilityOf('fchown') === 'fatal';
+}
+
 async function query(file: string, isOwnSystem: boolean, limits: CallOptions): Promise<string[]> {
   if (file.includes('%')) throw unreadable(file, 'librpm would take the % for a macro');
   const library = await attemptCall(loadLibrpmCall, {}, { what: 'loading librpm' }, limits);
@@ -38,6 +45,11 @@ async function query(file: string, isOwnSystem: boolean, limits: CallOptions): P
   // Beside a database whose format it lacks, that version creates an empty one.
   if (library.value === 'librpm.so.8' && !isOwnSystem && !file.endsWith('/Packages'))
     throw unreadable(file, "another system's database in this format takes librpm 4.16 or later");
+  if (wouldBeKilled(file)) {
+    const why =
+      "SQLite calls fchown, for which this process's seccomp filter would kill it; in a unit, add SystemCallFilter=fchown or SystemCallErrorNumber=EPERM";
+    throw unreadable(file, why);
+  }
   await requirePlainLocks(file, limits);
   const request = { directory: parentOf(file), format: FORMAT };
   const placement = { what: `reading ${file}`, lane: 'librpm' };

@@ -1,6 +1,7 @@
 // One refusal at a time, as a sandbox or an old kernel gives it.
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
+import { release } from 'node:os';
 import { beforeEach, expect, test } from 'vitest';
 import { cliPath, needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { background, holdOpen, loopDevice, loopsOf, runScript, site } from '../beds/mounts.js';
@@ -80,6 +81,35 @@ test('a filter that kills for chown is survived, and doctor names what allows sw
   const [program, ...args] = [...unit('@system-service', '@pkey'), process.execPath, cliPath];
   const { stdout } = spawnSync(program, [...args, 'doctor'], { encoding: 'utf8' });
   expect(stdout).toMatch(/^missing +swap +needs the syscall swapon.*\n +fix: .*=@swap$/m);
+});
+
+test.for([
+  ['kill', /^can't read .*SystemCallFilter=fchown/],
+  [1, /has no database of dpkg, apk or rpm/],
+])("rpm's database is survived where the answer to fchown is %s", ([action, said], context) => {
+  needsPrograms(context, 'rpm');
+  const place = site();
+  sh('rpm --dbpath "$1/var/lib/rpm" --initdb', place.root);
+  const state = `h.packageInstalled({ name: 'a', root: '${place.root}' })`;
+  expect(script(`say(${applying(place, state)})`, filter(action, ['fchown']))[0]).toMatch(said);
+});
+
+function doctor(wrapper, ...flags) {
+  const [program, ...args] = [...wrapper, process.execPath, cliPath, 'doctor', '--json', ...flags];
+  const { checks } = JSON.parse(spawnSync(program, args).stdout);
+  return Object.fromEntries(checks.map((one) => [one.name, one]));
+}
+
+test.for(['kill', 1, 38])('doctor misses inotify where the answer to it is %s', (action) => {
+  const { watching } = doctor(filter(action, ['inotify_init1']));
+  expect(watching).toMatchObject({ status: 'missing', fix: expect.stringContaining('seccomp') });
+});
+
+test('doctor does not ask for a kernel that is already running', () => {
+  const checks = doctor(filter(38, ['renameat2']), '--host-root', site().root);
+  expect(checks.replacing.fix).toMatch(/^allow renameat2/);
+  const isOld = release().localeCompare('6.13', 'en', { numeric: true }) < 0;
+  expect(/use Linux/.test(checks['mount-table'].fix)).toBe(isOld);
 });
 
 test('under LXC, a mount whose replacement fails is put back', (context) => {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/syscalls.h"
 #include "watch/events/requests.h"
 #include "watch/events/scan_scheduler.h"
 #include "watch/inotify/ancestors.h"
@@ -172,7 +173,8 @@ class EventLoop final : public Watcher::Loop {
 }  // namespace
 
 Result<Watcher::MakeLoop> prepareLoop(Settings settings) {
-  Fd fd(settings.poll == Poll::kAlways ? -1 : inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  const bool usesInotify = settings.poll != Poll::kAlways && isAllowed(Syscall::kInotifyInit1);
+  Fd fd(usesInotify ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1);
   if (!fd && settings.poll == Poll::kNever) return lastFailure("inotify_init1");
   if (!fd) settings.poll = Poll::kAlways;
   const auto inotify = std::make_shared<const Fd>(std::move(fd));

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/syscalls.h"
 #include "watch/inotify/add_watch.h"
 
 namespace hoststate::watch::inotify {
@@ -82,7 +83,7 @@ class InotifyBackend final : public Backend {
 }  // namespace
 
 Result<std::shared_ptr<Backend>> openBackend() {
-  Fd fd(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+  Fd fd(isAllowed(Syscall::kInotifyInit1) ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1);
   if (!fd) return lastFailure("inotify_init1");
   return std::shared_ptr<Backend>(std::make_shared<InotifyBackend>(std::move(fd)));
 }

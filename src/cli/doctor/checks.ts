@@ -1,6 +1,6 @@
 // What works here, what takes a slower way and what is missing. No check changes anything.
-import { readlinkSync } from 'node:fs';
-import type { Missing } from '../../base/errors.js';
+import { readlinkSync, watch } from 'node:fs';
+import { type Missing, messageOf } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
 import { attemptCall } from '../../binding/call.js';
 import { findLibrary, mountHostPart } from '../../binding/mount-host.js';
@@ -64,9 +64,12 @@ function slowerWithout(syscalls: string[], since: string, detail: string): Findi
   if (absent.length === 0) return undefined;
   const words = [...new Set(absent.map(filterWordFor))].join(' ');
   const allow = `allow ${absent.join(' and ')} in the seccomp filter or security module (SystemCallFilter=${words} in a unit)`;
-  const isOld = absent.some((name) => part.availabilityOf(name) === 'missing');
-  const upgrade = `use Linux ${since} or later${part.hasSeccompFilter() ? `, and ${allow}` : ''}`;
-  return { status: 'slower', detail, fix: isOld ? upgrade : allow };
+  const isUnknown = absent.some((name) => part.availabilityOf(name) === 'missing');
+  const isFiltered = part.hasSeccompFilter();
+  const slower = (fix: string): Finding => ({ status: 'slower', detail, fix });
+  if (isUnknown && isLinuxBefore(since))
+    return slower(`use Linux ${since} or later${isFiltered ? `, and ${allow}` : ''}`);
+  return slower(isUnknown && !isFiltered ? `use a kernel that has ${absent.join(' and ')}` : allow);
 }
 
 const fastPath =
@@ -74,7 +77,8 @@ const fastPath =
   () =>
     slowerWithout(...what) ?? OK;
 
-function isLinuxBefore(major: number, minor: number): boolean {
+function isLinuxBefore(version: string): boolean {
+  const [major = 0, minor = 0] = version.split('.').map(Number);
   const release = process.getBuiltinModule('node:os').release();
   const [ours = 0, oursMinor = 0] = release.split('.').map((part) => Number.parseInt(part, 10));
   return ours < major || (ours === major && oursMinor < minor);
@@ -138,11 +142,25 @@ async function mountTable(options: CallOptions): Promise<Finding> {
   await mounts.all();
   if (mounts.hasStatmount) return OK;
   const detail = 'all of mountinfo is read for each question';
-  const isChosen = process.env.HOSTSTATE_MOUNT_TABLE === 'mountinfo';
-  const fix = isChosen ? 'unset HOSTSTATE_MOUNT_TABLE' : 'use Linux 6.13 or later';
-  return (
-    slowerWithout(['listmount', 'statmount'], '6.13', detail) ?? { status: 'slower', detail, fix }
-  );
+  const refused = slowerWithout(['listmount', 'statmount'], '6.13', detail);
+  if (refused) return refused;
+  if (process.env.HOSTSTATE_MOUNT_TABLE === 'mountinfo')
+    return { status: 'slower', detail, fix: 'unset HOSTSTATE_MOUNT_TABLE' };
+  if (isLinuxBefore('6.13')) return { status: 'slower', detail, fix: 'use Linux 6.13 or later' };
+  return { status: 'slower', detail: `${detail}: statmount shows no mount below this root` };
+}
+
+function watching(): Finding {
+  const forbidden = forbiddenSyscalls('inotify_init1');
+  if (forbidden.length > 0) return lacking(forbidden);
+  try {
+    watch('/').close();
+    return OK;
+  } catch (error) {
+    const fix =
+      'raise fs.inotify.max_user_instances and max_user_watches, and allow inotify in the seccomp filter';
+    return { status: 'missing', detail: `needs inotify (${messageOf(error)})`, fix };
+  }
 }
 
 function largeTrees(): Finding {
@@ -152,7 +170,7 @@ function largeTrees(): Finding {
   if (unprivileged) return { status: 'slower', detail, fix: unprivileged.hint };
   if (inUserNamespace())
     return { status: 'slower', detail, fix: 'run as root outside any user namespace' };
-  if (isLinuxBefore(5, 9)) return { status: 'slower', detail, fix: 'use Linux 5.9 or later' };
+  if (isLinuxBefore('5.9')) return { status: 'slower', detail, fix: 'use Linux 5.9 or later' };
   const syscalls = ['fanotify_init', 'fanotify_mark', 'name_to_handle_at'];
   return slowerWithout(syscalls, '5.9', detail) ?? OK;
 }
@@ -165,6 +183,7 @@ export const CHECKS: Record<string, Check> = {
         : [{ kind: 'filesystem', name: '/proc', hint: 'mount proc on /proc' }],
     ),
   owners: () => lacking(privilege(['CAP_CHOWN', 'CAP_DAC_OVERRIDE', 'CAP_FOWNER'], ['fchownat'])),
+  watching,
   mounts: async (options) => lacking(await mounting('auto', options)),
   propagation,
   images,
