@@ -3,9 +3,9 @@
 // biome-ignore lint/style/noRestrictedImports: it only reads
 import { closeSync, constants, openSync, readSync, statSync } from 'node:fs';
 // biome-ignore lint/style/noRestrictedImports: a file of /proc/sys holds no data to lose
-import { open } from 'node:fs/promises';
+import { writeFile } from 'node:fs/promises';
 import { HostStateError, throwIfUnknown } from '../../base/errors.js';
-import { isInForce, pathOfName, reported, type Setting } from './settings.js';
+import { isInForce, pathOfName, reported, type Setting, withoutSurplus } from './settings.js';
 
 export const WRITE_ONLY = Symbol('write-only');
 
@@ -14,7 +14,6 @@ export type Shown = string | null | typeof WRITE_ONLY;
 
 const CONFIRMATIONS = 3;
 const MAX_WRITES = 10;
-const HALF_A_PAGE = 2048;
 
 export const fileOf = ({ name }: Setting): string => `/proc/sys/${pathOfName(name)}`;
 
@@ -42,7 +41,7 @@ function failure(action: string, setting: Setting, cause: NodeJS.ErrnoException)
 function readText(path: string): string {
   const fd = openSync(path, 'r');
   try {
-    for (let size = HALF_A_PAGE; ; size *= 8) {
+    for (let size = 2048; ; size *= 8) {
       const buffer = Buffer.allocUnsafe(size);
       const length = readSync(fd, buffer, 0, size, 0);
       if (length < size / 2) return buffer.toString('utf8', 0, length);
@@ -64,23 +63,12 @@ export function readValue(setting: Setting): Shown {
   }
 }
 
-async function writeText(path: string, text: string): Promise<void> {
-  const file = await open(path, constants.O_WRONLY);
-  try {
-    for (let rest = Buffer.from(text); rest.length > 0; ) {
-      const { bytesWritten } = await file.write(rest);
-      // A long list is taken a page at a time. Any other rest is surplus, and could be taken for a new value.
-      if (bytesWritten < HALF_A_PAGE) return;
-      rest = rest.subarray(bytesWritten);
-    }
-  } finally {
-    await file.close();
-  }
-}
-
 /** Not on the calling thread, since some writes take seconds. */
 export async function writeValue(setting: Setting): Promise<void> {
-  await writeText(fileOf(setting), `${setting.value}\n`).catch((cause) => {
+  const shown = /\s/.test(setting.value) && readValue(setting);
+  // Node would write what the kernel leaves over in a second call, which may count as a new value.
+  const text = typeof shown === 'string' ? withoutSurplus(setting.value, shown) : setting.value;
+  await writeFile(fileOf(setting), `${text}\n`, { flag: constants.O_WRONLY }).catch((cause) => {
     throw failure('set', setting, cause);
   });
 }
