@@ -46,9 +46,10 @@ export class AgentLog {
     this.#write({ type: 'reloaded', states }, () => print(`reloaded: ${counted(states, 'state')}`));
   }
 
-  /** `id` is undefined for all states. */
-  pause(type: 'paused' | 'resumed', id: string | undefined): void {
-    const line = `${type.padEnd(12)} ${printable(id ?? 'all states')}`;
+  /** `id` is undefined for all states, but for those `staying` paused by name. */
+  pause(type: 'paused' | 'resumed', id: string | undefined, staying: string[]): void {
+    const all = `all states${staying.length > 0 ? ` but ${staying.join(', ')}` : ''}`;
+    const line = `${type.padEnd(12)} ${printable(id ?? all)}`;
     this.#write({ type, id }, () => print(line, 'notice'), 'notice');
   }
 

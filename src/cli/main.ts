@@ -8,7 +8,7 @@ import { EXIT, type Invocation, usageError } from './command.js';
 import { findCommand, overview } from './commands.js';
 import { commandHelp, parseInvocation } from './invocation.js';
 import { holdBackOptimiser } from './optimiser.js';
-import { print, printError, printJson } from './output.js';
+import { outputFailure, print, printError, printJson } from './output.js';
 
 const BAD_INPUT = /^ERR_(USAGE|INVALID_.*|UNSUPPORTED_STATE)$/;
 
@@ -55,9 +55,18 @@ function report(error: unknown, all: string[]): number {
   return BAD_INPUT.test(code) ? EXIT.badInput : EXIT.failed;
 }
 
+function reportLostOutput(): void {
+  const failure = outputFailure();
+  if (!failure) return;
+  printError(`can't write the output: ${failure.message}`);
+  process.exitCode = EXIT.failed;
+}
+
 const args = process.argv.slice(2);
 dispatch(args)
   .catch((error: unknown) => report(error, args))
   .then((status) => {
     process.exitCode = status;
+    // An agent's output is only its log.
+    if (args[0] !== 'agent' && status !== EXIT.failed) process.once('beforeExit', reportLostOutput);
   });

@@ -13,13 +13,21 @@ export function printableLines(text: string, indent: string): string {
 // holds this much, so the writes don't wait for its reader.
 let directBytes = 16_384;
 let stream: NodeJS.WriteStream | undefined;
+let failure: Error | undefined;
 let errorStream: NodeJS.WriteStream | undefined;
 
 /** Standard output as a stream. From now on `print` goes through it too. */
 export function stdout(): NodeJS.WriteStream {
   // A reader that goes away, as `head` does, must not end a run half way.
-  stream ??= process.stdout.on('error', () => {});
+  stream ??= process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE' && error.code !== 'ECONNRESET') failure ??= error;
+  });
   return stream;
+}
+
+/** Why some output was lost, as on a full disk. */
+export function outputFailure(): Error | undefined {
+  return failure;
 }
 
 const PRIORITIES = { error: 3, warning: 4, notice: 5 } as const;

@@ -51,3 +51,21 @@ test('the cross-compiling of npm pack counts the files on a terminal', (context)
   const { stdout } = spawnSync('script', ['-qfec', command, `${root}/shown`], options);
   expect(stdout).toMatch(/\d s… +x64: 1\/2 files compiled/);
 });
+
+test('output that a full disk loses is a failure, and a reader that has gone is none', () => {
+  const { root, dir } = site();
+  fs.writeFileSync(`${root}/a.sls`, `${dir('there')}: file.directory\n`);
+  const statusOf = (redirect, ...args) =>
+    sh(
+      `set +e; exec 3>&1; "$@" 2>&3 ${redirect}; echo "\${PIPESTATUS[0]}"`,
+      process.execPath,
+      cliPath,
+      ...args,
+    );
+  for (const args of [['apply', `${root}/a.sls`], ['mounts', '--json'], ['--help']]) {
+    expect(statusOf('>/dev/full', ...args)).toMatch(
+      /^hoststate: can't write the output: ENOSPC.*\n1\n$/,
+    );
+    expect(statusOf('| true', ...args)).toBe('0\n');
+  }
+});

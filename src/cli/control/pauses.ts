@@ -41,7 +41,14 @@ export class Pauses {
   }
 
   #report(type: 'paused' | 'resumed', id: string | undefined): void {
-    this.log.pause(type, id);
+    const { states } = this.keeper.status();
+    const staying =
+      type === 'resumed' && id === undefined ? states.filter(({ paused }) => paused) : [];
+    this.log.pause(
+      type,
+      id,
+      staying.map((state) => state.id),
+    );
     this.onChange();
   }
 
