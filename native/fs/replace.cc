@@ -89,6 +89,19 @@ Status writeContents(const Fd& file, const Replacement& replacement, const std::
   return writeAll(file, replacement.bytes, path);
 }
 
+// A filesystem that stores no modes, such as vfat, shows every file as its mount options say.
+Status requirePrivacy(const Fd& draft, int mode, const std::string& path) {
+  const mode_t denied = mode < 0 ? 0 : ~mode & (S_IRGRP | S_IROTH);
+  const auto isExposed = [&] {
+    struct stat status;
+    return fstat(draft.get(), &status) == 0 && (status.st_mode & denied) != 0;
+  };
+  if (denied == 0 || !isExposed() || (fchmod(draft.get(), 0600) == 0 && !isExposed()))
+    return Done{};
+  return Failure{EPERM, "chmod", path,
+                 "its filesystem does not take that mode, so others could read the contents"};
+}
+
 // The draft is closed when this returns, so that nobody takes us for a writer of the new file.
 // It is given only with `old`, for the exchange.
 Result<Opened> writeDraft(const Fd& directory, const std::string& name,
@@ -103,6 +116,11 @@ Result<Opened> writeDraft(const Fd& directory, const std::string& name,
   // A replacement gets the old file's label below.
   const Fd file(old ? create() : createLabelled(directory, path, S_IFREG, create));
   if (!file) return lastFailureIn(directory, "open", path);
+  // Checkpoints and records, which replace whatever is there, may lie on such a filesystem.
+  if (replacement.isNew || !replacement.seen.identity.empty()) {
+    if (Status hidden = requirePrivacy(file, attributes.mode, path); !hidden)
+      return hidden.failure();
+  }
   if (old) {
     if (Status copied = copyFlags(old->fd, file, path); !copied) return copied.failure();
   }

@@ -1,8 +1,8 @@
 // A secret reaches no report, and no file that others can read.
 import * as fs from 'node:fs';
 import { file, sysctl } from 'hoststate';
-import { expect, test } from 'vitest';
-import { needsRealRoot, sh } from '../beds/kernel.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { site } from '../beds/mounts.js';
 
 const modeOf = (path) => (fs.statSync(path).mode & 0o7777).toString(8);
@@ -110,3 +110,17 @@ test.for([':', 'echo "# ours" >conf', `echo "${NAME} = ${KEY}" >conf`])(
     expect((await run(states)).changed).toBe(false);
   },
 );
+
+test('a private file is not written where the filesystem shows every file to all', async (context) => {
+  needsRealRoot(context);
+  needsPrograms(context, 'bindfs');
+  const { dir, one } = site();
+  const [back, front] = [dir('back'), dir('front')];
+  sh('bindfs --perms=0644:a+D --chmod-ignore "$1" "$2"', back, front);
+  onTestFinished(() => sh('umount -l "$1"', front));
+  const path = `${front}/key`;
+  const { status, comment } = await one(file({ path, contents: 'hunter2', mode: 0o600 }));
+  expect([status, comment]).toEqual(['failed', expect.stringContaining('others could read')]);
+  expect(fs.readdirSync(back)).toEqual([]);
+  expect((await one(file({ path, contents: 'open', mode: 0o644 }))).status).toBe('changed');
+});
