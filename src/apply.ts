@@ -18,7 +18,7 @@ import { removeDraftsOfRecords } from './states/guard/index.js';
 export interface ApplyOptions extends CallOptions {
   /** Look and plan, but change nothing. */
   dryRun?: boolean | undefined;
-  /** The most states at work at once. By default 32, and more while those are stuck. */
+  /** The most states at work at once. By default 32, and more while they end quickly or are stuck. */
   concurrency?: number | undefined;
   /** Run `canMount` before a new mount. True by default. */
   preflight?: boolean | undefined;

@@ -22,6 +22,7 @@ export interface CallOptions {
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const SLOW_REPLY_MS = 50;
 
 const TIME_LEFT: PropertyDescriptor = {
   enumerable: true,
@@ -29,6 +30,12 @@ const TIME_LEFT: PropertyDescriptor = {
     return Math.max(0, this.endsAt - now());
   },
 };
+
+/** Shared by the limits of one run. It tells a host that is slow from one that does not answer. */
+export interface Backlog {
+  /** When a call that had taken long last returned. */
+  movedAt: number;
+}
 
 /**
  * One time limit for a run of calls, and the host that they are made on. Its only keys are `signal`,
@@ -41,9 +48,10 @@ export class Deadline implements CallOptions {
   declare readonly beneath?: string;
   #totalMs: number;
   #endsAt: number;
+  readonly #backlog: Backlog | undefined;
 
   /** `on` names the host, where `options` do not come from other limits. */
-  constructor(options: CallOptions = {}, on: CallOptions = options) {
+  constructor(options: CallOptions = {}, on: CallOptions = options, backlog?: Backlog) {
     const { signal, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
     this.signal = signal;
     const { host, beneath } = on;
@@ -51,6 +59,7 @@ export class Deadline implements CallOptions {
     if (beneath) this.beneath = beneath;
     this.#totalMs = timeoutMs;
     this.#endsAt = now() + timeoutMs;
+    this.#backlog = backlog ?? (#backlog in on ? on.#backlog : undefined);
     Object.defineProperty(this, 'timeoutMs', TIME_LEFT);
   }
 
@@ -64,6 +73,13 @@ export class Deadline implements CallOptions {
     copy.#totalMs = this.#totalMs;
     copy.#endsAt = this.#endsAt;
     return copy;
+  }
+
+  /** A call that was made at `sentAt` under these limits has returned. */
+  noteReply(sentAt: number): void {
+    if (!this.#backlog) return;
+    const time = now();
+    if (time - sentAt > SLOW_REPLY_MS) this.#backlog.movedAt = time;
   }
 
   get totalMs(): number {

@@ -178,7 +178,8 @@ export async function attemptCall<Args, Value>(
 ): Promise<Outcome<Value>> {
   const deadline = Deadline.from(options);
   if (deadline.signal?.aborted) throw abortError(what, deadline.signal);
-  if (deadline.timeoutMs === 0) throw timeoutError(what, deadline);
+  const sentAt = now();
+  if (deadline.endsAt <= sentAt) throw timeoutError(what, deadline);
   const id = ++lastId;
   const part = runtime();
   const host = nativeHostOf(deadline);
@@ -213,7 +214,10 @@ export async function attemptCall<Args, Value>(
   );
 
   // Errors are made after the await, so that their stack shows the callers.
-  if (typeof outcome === 'object') return (ids?.fromKernel(outcome) ?? outcome) as Outcome<Value>;
+  if (typeof outcome === 'object') {
+    deadline.noteReply(sentAt);
+    return (ids?.fromKernel(outcome) ?? outcome) as Outcome<Value>;
+  }
   if (outcome === 'closed') {
     const message = `the host was closed before ${what} ended; its outcome is unknown`;
     throw new HostStateError('ERR_CLOSED', message);

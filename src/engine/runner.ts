@@ -20,9 +20,12 @@ import { blockerBehind, markStalled } from './stalls.js';
 import type { State, StateRef } from './state.js';
 import { type Phase, Task } from './task.js';
 
-const DEFAULT_CONCURRENCY = 32;
+// While states end quickly more run at once, so that they share wake-ups and writes of fstab.
+const CONCURRENCY = { least: 32, most: 128 };
 // When no state has ended for this long, those at work are taken to be stuck and no longer count.
 const STALL_MS = 100;
+// But not while their slow calls return: more states would only queue behind those, and time out.
+const BACKLOG_MS = 1000;
 
 export interface RunnerHooks<T extends Task> {
   newTask(node: Node): T;
@@ -61,7 +64,7 @@ export class Runner<T extends Task> {
   #running = 0;
   #stalledAt = Number.NEGATIVE_INFINITY;
   #active = 0;
-  readonly #limit: number;
+  #limit: number;
   #lastStartAt = 0;
   #sliceEndsAt = 0;
   #sliceTimer: NodeJS.Immediate | undefined;
@@ -74,7 +77,7 @@ export class Runner<T extends Task> {
     private readonly session: Session,
     private readonly hooks: RunnerHooks<T>,
   ) {
-    this.#limit = session.settings.concurrency ?? DEFAULT_CONCURRENCY;
+    this.#limit = session.settings.concurrency ?? CONCURRENCY.least;
   }
 
   /** The task of the state that `node` stands for, or whose early pass it is. */
@@ -194,7 +197,8 @@ export class Runner<T extends Task> {
   }
 
   #untilStall(): number {
-    return Math.max(0, Math.ceil(this.#lastStartAt + STALL_MS - now()));
+    const at = Math.max(this.#lastStartAt + STALL_MS, this.session.backlog.movedAt + BACKLOG_MS);
+    return Math.max(0, Math.ceil(at - now()));
   }
 
   #checkStall(): void {
@@ -313,7 +317,7 @@ export class Runner<T extends Task> {
     this.#update(task);
     this.#running++;
     // Those that have ended are let go, so that they are collected while young.
-    if (this.#unarmed.length > 2 * this.#running + DEFAULT_CONCURRENCY)
+    if (this.#unarmed.length > 2 * this.#running + CONCURRENCY.least)
       this.#unarmed = this.#unarmed.filter(({ endedAt }) => endedAt === 0);
     this.#unarmed.push(cycle);
     if (onStart && !node.main && !retry) {
@@ -327,6 +331,10 @@ export class Runner<T extends Task> {
     const { result, error, retry } = cycle;
     task.cycle = undefined;
     if (cycle.start.startedAt > this.#stalledAt) this.#running--;
+    if (this.session.settings.concurrency === undefined) {
+      const limit = this.#limit + (result.durationMs < STALL_MS ? 1 : -1);
+      this.#limit = Math.min(Math.max(limit, CONCURRENCY.least), CONCURRENCY.most);
+    }
     // A reaction that failed is still owed.
     if (fired && (retry || !hasSucceeded(result)))
       task.fired = new Set([...fired, ...(task.fired ?? [])]);

@@ -12,7 +12,14 @@ import {
   optional,
   withDefault,
 } from '../base/fields.js';
-import { type CallOptions, DEFAULT_TIMEOUT_MS, Deadline, now, within } from '../base/limits.js';
+import {
+  type Backlog,
+  type CallOptions,
+  DEFAULT_TIMEOUT_MS,
+  Deadline,
+  now,
+  within,
+} from '../base/limits.js';
 import { pendingWork, serialize } from '../base/serialize.js';
 import type { StateResult } from './report.js';
 import type { State, StateContext } from './state.js';
@@ -58,6 +65,7 @@ export interface Supervisor {
 export class Session {
   /** By state key, the cycles that were given up on and have not returned. */
   readonly abandoned = new Map<string, Promise<unknown>>();
+  readonly backlog: Backlog = { movedAt: Number.NEGATIVE_INFINITY };
   readonly #resources = new Map<string, unknown>();
   readonly #closers: (() => unknown)[] = [];
   readonly #deferred = new Map<string, Deferred>();
@@ -70,14 +78,15 @@ export class Session {
 
   /** Starts the clock for one cycle of `state`, or for arming its watch. */
   limitsFor(state: State, time = now()): Deadline {
-    const { settings } = this;
+    const { settings, backlog } = this;
     const timeoutMs = state.timeoutMs ?? settings.timeoutMs ?? DEFAULT_TIMEOUT_MS;
     const { signal, host } = settings;
-    if (state.beneath) return new Deadline({ signal, timeoutMs }, { host, beneath: state.beneath });
+    const { beneath } = state;
+    if (beneath) return new Deadline({ signal, timeoutMs }, { host, beneath }, backlog);
     const last = this.#lastLimits;
     // Limits cost about as much to make as a look, so states that start together share them.
     if (last?.totalMs === timeoutMs && last.endsAt >= time + timeoutMs * SHARED_LIMITS) return last;
-    this.#lastLimits = new Deadline({ signal: settings.signal, timeoutMs }, settings);
+    this.#lastLimits = new Deadline({ signal, timeoutMs }, settings, backlog);
     return this.#lastLimits;
   }
 
