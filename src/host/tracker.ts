@@ -73,6 +73,8 @@ export class MountTracker {
   #flags = 0;
   /** When the last reading of everything began, unless a change has been announced since. */
   #wholeAt = Number.NEGATIVE_INFINITY;
+  /** The same for single mounts, by key. The states of a batch mostly lie on one. */
+  readonly #askedAt = new Map<number, number>();
   #announcements = 0;
   #burst = { startedAt: 0, count: 0 };
   #wantsRescan = false;
@@ -150,6 +152,7 @@ export class MountTracker {
   /** For after a change of ours that the kernel may not announce. */
   forget(): void {
     this.#wholeAt = Number.NEGATIVE_INFINITY;
+    if (this.#askedAt.size > 0) this.#askedAt.clear();
     this.#announcements++;
     this.#quiet.until = 0;
     this.#burst.count = 0;
@@ -182,12 +185,19 @@ export class MountTracker {
 
   #verify(pick: MountPicker, since: number): Answer {
     if (this.#wholeAt >= since) return this.table;
-    const keys = pick(this.table).flatMap((mount) => mount?.key ?? []);
+    const keys: number[] = [];
+    for (const mount of pick(this.table))
+      if (mount && (this.#askedAt.get(mount.key) ?? -1) < since) keys.push(mount.key);
+    if (keys.length === 0) return this.table;
+    const time = now();
     // Where a batch asks about much of the table, one reading of it all is quicker.
-    if (since === 0 || since > this.#burst.startedAt) this.#burst = { startedAt: now(), count: 0 };
+    if (since === 0 || since > this.#burst.startedAt) this.#burst = { startedAt: time, count: 0 };
     this.#burst.count += keys.length;
     const isMuch = this.isMuch(this.#burst.count - Math.max(keys.length - FEW_MOUNTS, 0));
-    return isMuch ? this.#sync(true) : this.#sync(false, keys);
+    if (isMuch) return this.#sync(true);
+    const table = this.#sync(false, keys);
+    if (table === this.table) for (const key of keys) this.#askedAt.set(key, time);
+    return table;
   }
 
   #sync(wantsRescan: boolean, keys?: number[]): Answer {

@@ -11,7 +11,7 @@ import type { MountEntry } from '../host/mountinfo.js';
 import type { Mount } from '../host/table.js';
 import type { MountOptions } from './options.js';
 import { filesystemFor, isOfType } from './types/index.js';
-import { holdsFilesInMemory, showsRootInSource } from './types/traits.js';
+import { holdsFilesInMemory, isRemote, showsRootInSource } from './types/traits.js';
 
 /** Where `path`, which lies on `mount`, is within that mount's filesystem. */
 export function placeIn(mount: MountEntry, path: string): string {
@@ -29,8 +29,16 @@ async function isSameEntry(source: string, target: string, limits: CallOptions):
   return from.type !== 'absent' && to.type !== 'absent' && from.identity === to.identity;
 }
 
-/** Where `entry` was bound from, if it is a bind of `source`. A reading made at `since` or later will do. */
-export async function bindOrigin(
+/** Whether `path`, if it lies on `mount`, is the directory or file that `entry` shows. */
+function isRootOf(entry: Mount, path: string, mount: Mount | undefined): boolean {
+  return (
+    mount?.device === entry.device &&
+    placeIn(mount, path) === entry.root &&
+    (!showsRootInSource(entry.fstype) || mount.source === entry.source)
+  );
+}
+
+async function resolveOrigin(
   entry: Mount,
   source: string,
   limits: CallOptions,
@@ -41,6 +49,7 @@ export async function bindOrigin(
       ? { path: source, mount: entry }
       : undefined;
   }
+  const { table } = mountsOf(limits);
   const path =
     isWithin(source, entry.target) && !/\/\.\.(\/|$)/.test(source)
       ? source
@@ -48,11 +57,7 @@ export async function bindOrigin(
   if (path === undefined) return undefined;
   // The bind's flags are judged by its source's.
   const mount = await mountsOf(limits).one(path, since);
-  const { table } = mountsOf(limits);
-  const shows = (one: Mount | undefined): one is Mount =>
-    one?.device === entry.device &&
-    placeIn(one, path) === entry.root &&
-    (!showsRootInSource(entry.fstype) || one.source === entry.source);
+  const shows = (one: Mount | undefined): one is Mount => isRootOf(entry, path, one);
 
   // A source at or below the target is hidden by the bind itself.
   if (isWithin(path, entry.target)) {
@@ -72,6 +77,23 @@ export async function bindOrigin(
   }
   if (shows(mount)) return { path, mount };
   return (await isSameEntry(path, entry.target, limits)) ? { path, mount } : undefined;
+}
+
+/** Where `entry` was bound from, if it is a bind of `source`. A reading made at `since` or later will do. */
+export async function bindOrigin(
+  entry: Mount,
+  source: string,
+  limits: CallOptions,
+  since?: number,
+): Promise<BindOrigin | undefined> {
+  const mounts = mountsOf(limits);
+  // The kernel gives a bind's root without symlinks, so a source that spells it needs no lookup.
+  const mayBePlain = !isRemote(entry.fstype) && !isWithin(source, entry.target);
+  if (mayBePlain && isRootOf(entry, source, mounts.table.containing(source))) {
+    const mount = await mounts.one(source, since);
+    if (mount && isRootOf(entry, source, mount)) return { path: source, mount };
+  }
+  return resolveOrigin(entry, source, limits, since);
 }
 
 /** Whether it holds files that go when it does. */
