@@ -105,6 +105,14 @@ test.for(['kill', 1, 38])('doctor misses inotify where the answer to it is %s', 
   expect(watching).toMatchObject({ status: 'missing', fix: expect.stringContaining('seccomp') });
 });
 
+test('doctor names the capability that a container with its own ids needs', () => {
+  expect(doctor([])['id-maps'].status).toBe('ok');
+  expect(doctor(['setpriv', '--bounding-set=-setuid'])['id-maps']).toMatchObject({
+    status: 'missing',
+    detail: 'needs CAP_SETUID',
+  });
+});
+
 test('doctor does not ask for a kernel that is already running', () => {
   const checks = doctor(filter(38, ['renameat2']), '--host-root', site().root);
   expect(checks.replacing.fix).toMatch(/^allow renameat2/);

@@ -201,6 +201,7 @@ export const CHECKS: Record<string, Check> = {
         ['unshare', 'setns', 'chroot'],
       ),
     ),
+  'id-maps': () => lacking(privilege(['CAP_SETGID', 'CAP_SETUID'], ['setfsgid', 'setfsuid'])),
   async services(options) {
     await (await connect(options)).close();
     return OK;
