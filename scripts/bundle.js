@@ -23,17 +23,14 @@ const ENTRIES = {
 
 const ENTRY_FILES = new Set(Object.values(ENTRIES).map((path) => join(root, path)));
 
-// A module goes into the first chunk that matches it or imports it. The rest is split by use.
+// A module that an entry loads goes into the first chunk that matches it or imports it. The rest,
+// and all that is imported lazily, is split by use.
 const CHUNKS = {
   // With the watcher in it, `hoststate/watch` is two files; parsing it costs the others less than one.
-  core: /^src\/(base\/|binding\/(call|failure|load|locate)\.ts|watch\/(?!(changes|tail)\/)|systemd\/unit-name)/,
+  core: /^src\/(base\/|binding\/(call|failure|load|locate)\.ts|watch\/(?!(changes|tail)\/)|systemd\/(unit-name|unit-settings|dbus\/encode))/,
   systemd: /^src\/systemd\//,
-  // What only some filesystems need stays out, and is imported lazily.
-  mount:
-    /^src\/(host\/|block\/(volumes|identify|swap)|fstab\/|mount\/(?!needs\/|device-holders|types\/(needs|network-errors|\w+\/(?!rules|settings)))|fs\/(?!package-))/,
-  // So does what only automounts, services and the keeper need.
-  states:
-    /^src\/((keep|apply|disk)\.ts|states\/(?!(automount|service|watching)\/(?!index))|engine\/apply)/,
+  mount: /^src\/(host\/|block\/(volumes|identify|swap)|fstab\/|mount\/|fs\/(?!package-|rpm-))/,
+  states: /^src\/((keep|apply|disk)\.ts|states\/|engine\/(apply|metrics))/,
   terminal: /^src\/cli\/(command|invocation|optimiser|output)\.ts$/,
   run: /^src\/(sls\/load|cli\/(apply|load|results|run-flags))\.ts$/,
 };
@@ -83,6 +80,8 @@ export async function bundle() {
       codeSplitting: {
         groups: Object.entries(CHUNKS).map(([name, pattern]) => ({
           name,
+          // The command loads each of its own lazily.
+          tags: name === 'run' ? [] : ['$initial'],
           test: (id) => !ENTRY_FILES.has(id) && pattern.test(id.slice(root.length)),
         })),
       },

@@ -1,5 +1,4 @@
 // Reads the values of unit settings, as systemd.syntax(7) and systemd.time(7) spell them. Pure.
-import { constants } from 'node:os';
 import { expected } from '../base/fields.js';
 
 export const UNLIMITED: bigint = 2n ** 64n - 1n;
@@ -66,7 +65,7 @@ export function parseInteger(text: string, name: string, radix: 8 | 10 = 10): nu
 /** `SIGTERM`, `TERM` or a number. */
 export function parseSignal(given: unknown, name: string): number {
   const text = typeof given === 'string' || typeof given === 'number' ? String(given) : '';
-  const signals: Record<string, number> = constants.signals;
+  const signals: Record<string, number> = process.getBuiltinModule('node:os').constants.signals;
   const number = /^\d+$/.test(text) ? Number(text) : signals[`SIG${text.replace(/^SIG/, '')}`];
   if (number !== undefined && number >= 1 && number <= 64) return number;
   throw expected(name, 'a signal such as SIGTERM, or its number', given);

@@ -1,6 +1,5 @@
 // How the options of a live filesystem differ from the declared ones, and what a remount would take.
 
-import { release } from 'node:os';
 import type { StateContext } from '../../engine/state.js';
 import { hostOf, mountsOf } from '../../host/host.js';
 import type { Mount } from '../../host/table.js';
@@ -46,7 +45,7 @@ async function ask(
   const { entry, data } = present;
   const question = [
     entry.fstype,
-    release(),
+    process.getBuiltinModule('node:os').release(),
     data,
     shownData(entry),
     dropped.map(({ from }) => from),
