@@ -60,13 +60,23 @@ export class Run {
     // The list may remove a link after it was followed, and a link's path may lead through itself.
     const isCut = (at) => this.after.entries.get(at)?.type !== 'symlink' || at === was.at;
     if (was.links.some(isCut)) places.push(was);
-    // So may one that comes back to itself through a bind of the list's.
+    // It may have made that link first.
+    const linked = this.#linked.resolve(path, { follow: !kind.isOfLink });
+    const isRemoved = (at) =>
+      this.states.some((other) => other.kind.role === 'absent' && isWithin(at, other.was.at));
+    if (linked.links.some((at) => isCut(at) && isRemoved(at))) places.push(linked);
+    // A link's path may also come back to it through a bind of the list's.
     const oldLinks = was.links.map((at) => [at, this.before.entries.get(at).data]);
     const through = this.after.withLinks(oldLinks).resolve(path, { follow: !kind.isOfLink });
     if (through.links.includes(through.at)) places.push(through);
     // A directory on a mount point is seen to before the mount too, even if that replaces another.
     if (kind.isOfMountPoint && was.mount && was.at !== is.at) places.push(was);
     if (hiding.length === 0) return places;
+    // Where the nearest mount above is such a one, the state may have had to go first.
+    const [nearest] = this.states
+      .filter((other) => /mount/.test(other.kind.role) && isBelow(was.real, other.was.real))
+      .sort((a, b) => b.was.real.length - a.was.real.length);
+    if (hiding.includes(nearest)) places.push(was);
     const earlier = this.after.without(
       hiding.flatMap((other) => [other.was.real, this.#linked.resolve(other.path).real]),
     );
@@ -79,6 +89,8 @@ export class Run {
    */
   #hidesItsOwn(state) {
     if (state.kind.role !== 'mount') return false;
+    // Its way may show only through a bind that the list has made.
+    if (state.is.links.some((link) => isBelow(link, state.is.at))) return true;
     const { at, links } = this.#linked.resolve(state.path);
     const needed = new Set(links);
     const mounts = new Set([state]);
@@ -267,6 +279,10 @@ export function* reportIsWhole(run) {
 
 /** For the run that follows a fault. */
 export function* converged(run) {
+  // Only the run that unmounted something knows another namespace's copy of it from their own mount.
+  const isCopy = ({ kind, path }) =>
+    kind === 'submount' && run.before.resolve(path).mount && !run.after.resolve(path).mount;
+  if (run.report.results.some(({ error }) => error?.holders?.some(isCopy))) return;
   for (const { name, result, holds } of run.states) {
     if (result?.status === 'failed' || (!holds && result?.status !== 'waiting'))
       yield ['5: the next run does not converge', `${name}: ${result?.comment}`];
@@ -286,9 +302,9 @@ export function* secretsAreKept(run, ...reports) {
       (mode & (type === 'file' ? 0o004 : 0o001)) !== 0 && (at.endsWith(':') || isOpen(parentOf(at)))
     );
   };
-  const chose = ({ kind, fields, is }, at) =>
+  const chose = ({ kind, fields, is, places }, at) =>
     kind.role === 'entry' &&
-    (is.at === at || is.point === at) &&
+    [is, ...places].some((place) => place.at === at || place.point === at) &&
     (fields.mode ?? before.entries.get(at)?.mode) & 0o004;
   const open = [...after.entries]
     .filter(([at, { type, data }]) => type === 'file' && secretsIn(data).length > 0 && isOpen(at))
