@@ -44,6 +44,20 @@ const APP = 'mkdir -p app/{a,vol,z} other; touch app/{a/f,z/f,conf} other/f';
 
 describe('another namespace', () => {
   test.for([
+    ['in place of its copy', 'umount -n m; mount -n -t tmpfs theirs m', 'EBUSY', '1'],
+    ['that only hides the path', 'umount -n m; mount -n -t tmpfs -o ro theirs m', 'changed', '0'],
+    ['on top of its copy', 'mount -n -t tmpfs theirs m', 'changed', '1'],
+  ])('with a tmpfs %s, where an unmount propagates', async ([, command, outcome, left]) => {
+    const { top, one } = siteWith('mount --make-shared ..; mkdir m; mount -t tmpfs ours m');
+    const script = `${command}; cd /; echo ready; read`;
+    const args = ['-m', '--propagation', 'slave', 'bash', '-ec', script];
+    const { pid } = await background('unshare', args, { cwd: top });
+    const { status, error } = await one(h.unmounted({ target: `${top}/m` }));
+    expect(error?.code ?? status).toBe(outcome);
+    expect(sh('grep -c "tmpfs theirs" "/proc/$1/mountinfo" || :', String(pid)).trim()).toBe(left);
+  });
+
+  test.for([
     ['a tmpfs deep inside', 'mount -n -t tmpfs t app/vol'],
     ['a bind on a file inside', 'mount -n --bind other/f app/conf'],
     ['a tmpfs under another name', 'mount -n --bind app other; mount -n -t tmpfs t other/vol'],
