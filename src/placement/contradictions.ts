@@ -54,8 +54,10 @@ function checkSelfCopy({ owner, path }: Touch, layout: Layout): void {
 }
 
 /** Whether it says what is at its path, which may be nothing. */
-const declaresEntry = ({ use, owner }: Touch): boolean =>
-  use === 'link' || OF_A_TYPE.has(use) || (use === 'remove' && owner.main?.use === 'remove');
+function declaresEntry({ use, owner, path }: Touch): boolean {
+  if (use === 'entry') return owner.node.subject === path;
+  return use === 'link' || OF_A_TYPE.has(use) || (use === 'remove' && owner.main?.use === 'remove');
+}
 
 function checkAliases({ owner, path }: Touch, layout: Layout, runsOnce: boolean): void {
   for (const alias of settledAliases(path, layout)) {

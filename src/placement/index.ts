@@ -160,7 +160,7 @@ export class Placement implements Plugin, Layout {
           placed.isPending = !!placed.main && resolution.isPending(placed.main);
         }
         // Only now are all the mounts noted that they lie on.
-        for (const placed of own) if (this.#hasOtherAliases(placed)) moved.add(placed.node);
+        for (const placed of own) this.#noteOtherAliases(placed, moved);
         if (moved.size > 0) onMoved(moved);
       });
       this.#batch = { states: own, done };
@@ -173,11 +173,15 @@ export class Placement implements Plugin, Layout {
     return done;
   }
 
-  /** Whether a mount may have given one of its paths another name, by which it must be ordered too. */
-  #hasOtherAliases(placed: Placed): boolean {
-    if (!placed.isBelowNewMount || !placed.isMember || placed.resolving) return false;
+  /** A mount may have given one of its paths another name, by which it must be ordered too. */
+  #noteOtherAliases(placed: Placed, moved: Set<Node>): void {
+    if (!placed.isBelowNewMount || !placed.isMember || placed.resolving) return;
     placed.isBelowNewMount = false;
-    return placed.touches.some(({ path }) => this.disk?.aliasesOf(path).length);
+    if (!placed.touches.some(({ path }) => this.disk?.aliasesOf(path).length)) return;
+    const { node, main } = placed;
+    moved.add(node);
+    // Others may go through a link by its other name.
+    if (main?.use === 'link') for (const other of this.affectedBy(node)) moved.add(other);
   }
 
   #adopt(placed: Placed, touches: readonly Touch[], moved: Set<Node>): void {
@@ -299,13 +303,16 @@ export class Placement implements Plugin, Layout {
   #markStale(placed: Placed, changesMount: boolean): void {
     const { disk, tree } = this;
     if (!disk) return;
+    // A bind may have hidden its source, and with that the names by which these were found.
+    for (const { from, to } of (placed.isPending && placed.node.inferred) || NONE)
+      if (from === placed.node) this.#stale.add(placedOf(to));
     for (const { use, path } of placed.touches) {
       if (use !== 'remove' && use !== 'link' && !(changesMount && isAct(use))) continue;
       const isMount = use === 'mount' || use === 'unmount';
       const names = [path, ...(isMount ? placed.aliases : disk.aliasesOf(path))];
       const touches = names.flatMap((name) => tree.touchesWithin(name));
       for (const { owner } of use === 'mount'
-        ? touches.concat(touchesInSource(placed, tree))
+        ? touches.concat(touchesInSource(placed, tree, disk))
         : touches) {
         if (owner === placed) continue;
         this.#stale.add(owner);

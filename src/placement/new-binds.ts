@@ -1,6 +1,7 @@
 // A bind that is yet to be made will give the files below its source a second name. The mount table
 // can't say so yet.
 import { childOf, cleanPath, isWithin, nameOf, nearest } from '../base/paths.js';
+import type { Disk } from './disk.js';
 import { NONE, type Placed, type Touch } from './footprint.js';
 import type { PathTree } from './path-tree.js';
 
@@ -8,7 +9,7 @@ import type { PathTree } from './path-tree.js';
 const MAX_BINDS_OF_A_SOURCE = 64;
 
 /** The real path that a state mounts, as a bind does and an overlay does not. */
-function sourceOf({ main, touches, node }: Placed): string | undefined {
+export function sourceOf({ main, touches, node }: Placed): string | undefined {
   const read = touches[1];
   if (main?.use !== 'mount' || read?.use !== 'read') return undefined;
   const source = node.state.definition.claims?.(node.state.wanted).source;
@@ -16,14 +17,20 @@ function sourceOf({ main, touches, node }: Placed): string | undefined {
 }
 
 /** What lies below the source of `mount`, in those entries of it that other states reach through its target. */
-export function touchesInSource(mount: Placed, tree: PathTree): readonly Touch[] {
+export function touchesInSource(
+  mount: Placed,
+  tree: PathTree,
+  disk: Disk | undefined,
+): readonly Touch[] {
   const [main, read] = mount.touches;
   const entries = main && read && tree.find(main.path)?.children;
   const source = entries?.length ? sourceOf(mount) : undefined;
   if (!main || !entries || source === undefined) return NONE;
   if ((tree.at(source).users?.size ?? 0) > MAX_BINDS_OF_A_SOURCE) return NONE;
   return entries
-    .flatMap(({ path }) => tree.touchesWithin(childOf(source, nameOf(path))))
+    .map(({ path }) => childOf(source, nameOf(path)))
+    .flatMap((path) => [path, ...(disk?.aliasesOf(path) ?? NONE)])
+    .flatMap((path) => tree.touchesWithin(path))
     .filter(({ path }) => !isWithin(path, main.path));
 }
 

@@ -15,7 +15,7 @@ import {
   roleOf,
   type Touch,
 } from './footprint.js';
-import { touchesInSource } from './new-binds.js';
+import { sourceOf, touchesInSource } from './new-binds.js';
 import type { Branch, PathTree } from './path-tree.js';
 import { inTurns, writesOnce } from './turns.js';
 
@@ -113,11 +113,17 @@ class Edges {
   /** Once a bind is there, the states that meet through it can be ordered. Those in its source wait for that. */
   precedeSource(): void {
     const { main } = this.placed;
-    for (const { owner, path } of touchesInSource(this.placed, this.tree)) {
+    for (const { owner, path, hops } of touchesInSource(this.placed, this.tree, this.disk)) {
       const isAbove = isWithin((main as Touch).path, path);
-      if (!isAbove && (!owner.main || roleOf(owner.main) === 'entry'))
-        this.#link(this.#node, owner.node, 'waits');
+      // A mount in the source comes before the bind, but one through a link there may be led elsewhere.
+      const waits = !owner.main || roleOf(owner.main) === 'entry' || this.#leavesSource(hops, path);
+      if (!isAbove && waits) this.#link(this.#node, owner.node, 'waits');
     }
+  }
+
+  #leavesSource(hops: Touch['hops'], path: string): boolean {
+    const source = hops.length > 0 ? sourceOf(this.placed) : undefined;
+    return source !== undefined && !isWithin(path, source);
   }
 
   // An early pass comes before all that lies on its mount.
@@ -175,10 +181,15 @@ class Edges {
   }
 
   // A bind's source may be made as another state's parent, and what it shows depends on the mounts below it.
-  #followSource({ path: source, creators, firstCreator }: Branch): void {
+  #followSource({ path: source, acts, creators, firstCreator }: Branch): void {
     const earlier = creators && creators.size > MAX_CREATORS ? [firstCreator as Touch] : creators;
     for (const { owner } of earlier ?? NONE) this.#link(owner.node, this.#node, 'waits');
     const target = (this.placed.main as Touch).path;
+    // Otherwise its new mount point, a directory, would take the place of a file that failed.
+    if (source === target && this.placed.createsParents) {
+      for (const { use, owner } of acts)
+        if (use === 'write' || use === 'entry') this.#link(owner.node, this.#node, 'needs');
+    }
     const mounts = this.tree
       .actsWithin(source)
       .filter(({ use, path }) => use === 'mount' && !isWithin(path, target));
@@ -200,9 +211,9 @@ class Edges {
     }
   }
 
-  // An unmount of a bind leaves its source as it is, but for the mounts there.
-  #mayChange(use: Touch['use'], alias: string, { path }: Touch): boolean {
-    if (use !== 'unmount') return true;
+  // An unmount of a bind leaves its source as it is, but for the mounts there, and those to come.
+  #mayChange(use: Touch['use'], alias: string, { path, use: theirs }: Touch): boolean {
+    if (use !== 'unmount' || theirs === 'mount') return true;
     const mount = nearest(path, (at) => (this.disk?.mountAt(at) ? at : undefined));
     return mount !== undefined && isWithin(mount, alias);
   }

@@ -14,6 +14,7 @@ import {
   roleOf,
   type Touch,
 } from './footprint.js';
+import { isCreator } from './path-tree.js';
 
 interface Effect {
   steps: readonly Step[];
@@ -45,6 +46,16 @@ function sharingPath(names: readonly string[], { tree }: Layout): readonly Place
     const isDue = owner.hasBegun && !owner.isConditional && !owner.node.isUndone;
     return isDue && OF_A_TYPE.has(use) ? owner : [];
   });
+}
+
+/** They have failed before it made their parents on the way to its own path. */
+function suppliedBy(touch: Touch, { tree }: Layout): readonly Placed[] {
+  if (!isCreator(touch)) return NONE;
+  return tree
+    .missingAbove(touch)
+    .flatMap(({ acts }) => acts)
+    .filter(({ use }) => use === 'directory' || use === 'tree')
+    .flatMap(({ owner }) => (owner.hasEnded && !owner.hasSucceeded ? owner : []));
 }
 
 /** They have read what has now been replaced. Under `keep`, one may be resolved through it already. */
@@ -79,6 +90,11 @@ function emptiedBy({ path }: Touch, { tree, disk }: Layout): Placed[] {
     .map(({ owner }) => owner);
 }
 
+function unblockedBy(placed: Placed, layout: Layout): readonly Placed[] {
+  const removal = placed.touches.find(({ use }) => use === 'remove');
+  return removal ? emptiedBy(removal, layout) : suppliedBy(placed.main as Touch, layout);
+}
+
 export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): readonly Node[] {
   const { steps, changesMount, isDry } = effect;
   const hasChanged = steps.length > 0;
@@ -97,8 +113,7 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   // The copies of its own path have waited for it.
   if (hasChanged && use === 'write' && names.length > 1)
     others = [...others, ...copiedBefore(names.slice(1), layout)];
-  const removal = hasChanged && placed.touches.find(({ use }) => use === 'remove');
-  if (removal) others = [...others, ...emptiedBy(removal, layout)];
+  if (hasChanged) others = [...others, ...unblockedBy(placed, layout)];
   if (trees.length + others.length === 0 && !wasForecast) return NONE;
   others = [...others, ...trees];
   // One that would change has said so already.

@@ -97,7 +97,7 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
     await requireReplaceable(entry, wanted, context);
   const link = entry.type === 'symlink' ? entry : undefined;
   const isRight = link?.linkTarget === wanted.target;
-  if (!isRight && (await leadsThroughItself(entry, wanted.target, limits))) {
+  if (!isRight && (await leadsThroughItself(entry, wanted, limits))) {
     const message = `can't link ${wanted.path} to ${wanted.target}: that leads through ${entry.path} itself`;
     throw new HostStateError('ERR_INVALID_STATE', message, { path: entry.path, field: 'target' });
   }

@@ -193,8 +193,10 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
   // Nothing is mounted below an idle automount point, and looking would trigger it.
   const isBelowIdle =
     !wanted.removeTarget && idlePointOver(above, await mountsOf(context.limits).all());
+  // What covers another name of the parent need not cover the mount.
+  const isCovered = [above, wanted.target].every((path) => context.forecast.covers(path));
   const observed: Observed =
-    context.forecast.covers(above) || isBelowIdle
+    isCovered || isBelowIdle
       ? { path: wanted.target, stack: [] }
       : await observeTarget(wanted, context);
   if (!wanted.persist) return observed;

@@ -1,9 +1,20 @@
 // Lists in which one state changes what another finds: one run is enough, in either order.
-import { existsSync, lstatSync, readFileSync, statSync } from 'node:fs';
-import { absent, directory, file, keep, mounted, symlink, unmounted, validate } from 'hoststate';
+import { existsSync, lstatSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import {
+  absent,
+  defineState,
+  directory,
+  field,
+  file,
+  keep,
+  mounted,
+  symlink,
+  unmounted,
+  validate,
+} from 'hoststate';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { needsRealRoot, sh } from '../beds/kernel.js';
-import { site } from '../beds/mounts.js';
+import { mountsAt, site } from '../beds/mounts.js';
 
 const read = (path) => readFileSync(path, 'utf8');
 const DRY = { dryRun: true };
@@ -159,6 +170,56 @@ describe.for([
     expect([dry.removal, real.removal]).toEqual(['ERR_MOUNT_CONFLICT', 'ERR_MOUNT_CONFLICT']);
   });
 
+  test('a directory gets its mode once a file in it has made its parents', async () => {
+    const { root, run } = site();
+    const states = ordered([
+      directory({ path: `${root}/a/d`, mode: 0o750 }),
+      file({ path: `${root}/a/d/f`, contents: 'x', parents: true }),
+    ]);
+    expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
+    expect(statSync(`${root}/a/d`).mode & 0o777).toBe(0o750);
+  });
+
+  test('a bind onto itself makes no directory in place of a file that failed', async () => {
+    const { root, run } = site();
+    const path = `${root}/f`;
+    const states = ordered([
+      bind(path, path, { id: 'bind', createTarget: true }),
+      file({ id: 'file', path, source: `${root}/missing` }),
+    ]);
+    expect(statusesById(await run(states))).toEqual({
+      file: 'ENOENT',
+      bind: 'ERR_REQUISITE_FAILED',
+    });
+    expect(existsSync(path)).toBe(false);
+  });
+
+  test('a dry run sees an unmount below the source of a bind that would be hidden', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir -p a/d b/e; mount --bind b a/d; mount -t tmpfs old b/e', root);
+    const states = [
+      tmpfs(`${root}/a`, { id: 'over' }),
+      ...ordered([
+        file({ path: `${root}/a/d/f`, contents: 'x', parents: true }),
+        unmounted({ id: 'unmount', target: `${root}/b/e`, requires: ['over'] }),
+      ]),
+    ];
+    expect(statusesById(await run(states, DRY)).unmount).toBe('would-change');
+  });
+
+  test('a mount follows a link that is turned through a new bind', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir -p a b old/m new/m; ln -s ../old a/l', root);
+    const states = ordered([
+      tmpfs(`${root}/a/l/m`),
+      bind(`${root}/a`, `${root}/b`),
+      symlink({ path: `${root}/b/l`, target: '../new' }),
+    ]);
+    expect((await run(states)).ok).toBe(true);
+    const isMounted = async (name) => (await mountsAt(`${root}/${name}/m`)).length > 0;
+    expect([await isMounted('old'), await isMounted('new')]).toEqual([false, true]);
+  });
+
   test('a dry run lets the link go that a new bind is made through', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir from to; ln -s from link', root);
@@ -294,6 +355,39 @@ test('a link that would lead through itself is refused while its parents are mis
   const result = await one(symlink({ path, target: `${path}/key`, parents: true }));
   expect(result.comment).toMatch(/leads through .* itself/);
   expect(lstatSync(`${root}/a`, { throwIfNoEntry: false })).toBeUndefined();
+});
+
+test('a link is not turned through itself', async () => {
+  const { root, one } = site();
+  sh('cd "$1"; mkdir a; ln -s ../a a/l', root);
+  const result = await one(symlink({ path: `${root}/a/l/l`, target: 'other' }));
+  expect(result.comment).toMatch(/leads through .* itself/);
+  expect(readlinkSync(`${root}/a/l`)).toBe('../a');
+});
+
+test('a mount does not hide the link to its own target', async () => {
+  const { root, one } = site();
+  sh('cd "$1"; mkdir a; ln -s ../a a/l', root);
+  const result = await one(tmpfs(`${root}/a/l`, { createTarget: true }));
+  expect(result.comment).toContain(`through ${root}/a/l, which the mount would hide`);
+  expect(await mountsAt(`${root}/a`)).toEqual([]);
+  expect((await one(bind(`${root}/a`, `${root}/a/l`))).status).toBe('changed');
+});
+
+test('a kind with a place contradicts a file through a bind', async () => {
+  const { root, run } = site();
+  sh('cd "$1"; mkdir a b; mount --bind a b', root);
+  const note = defineState({
+    kind: 'note',
+    fields: { path: field.absolutePath },
+    place: ({ path }) => ({ path, role: 'entry' }),
+    claims: () => ({ contents: 'note' }),
+    observe: () => undefined,
+    plan: () => [],
+    act() {},
+  });
+  const states = [note({ path: `${root}/a/f` }), file({ path: `${root}/b/f`, contents: 'x' })];
+  await expect(run(states)).rejects.toThrow(/contradict each other/);
 });
 
 test('a dry run refuses to remove a tree after a new mount in it', async () => {

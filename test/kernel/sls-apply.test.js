@@ -282,3 +282,13 @@ test.for([
   expect(applyText(text).statuses).toBe('unchanged unchanged');
   expect([read('conf'), read('conf.orig')]).toEqual(['new\n', copied]);
 });
+
+test('a mount is made after a later unmount that would propagate to it', () => {
+  const { root, applyText } = bench();
+  sh('cd "$1"; mount --make-shared .; mkdir a b; mount --bind a b', root);
+  const text =
+    '@/a:\n  mount.mounted: [device: new, fstype: tmpfs, persist: False]\n' +
+    '@/b:\n  mount.unmounted: []\n';
+  expect(applyText(text).statuses).toBe('changed changed');
+  expect(applyText(text).statuses).toBe('unchanged unchanged');
+});

@@ -1,7 +1,7 @@
 // What can be known of a new mount without making it.
 
-import { predictedError } from '../../base/errors.js';
-import { Deadline } from '../../base/limits.js';
+import { HostStateError, predictedError } from '../../base/errors.js';
+import { type CallOptions, Deadline } from '../../base/limits.js';
 import { readSignature } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
 import { inspectSource, ownFdOf } from '../../fs/entries.js';
@@ -15,6 +15,7 @@ import { isFuse } from '../../mount/types/fuse/rules.js';
 import { filesystemFor, typeToMount } from '../../mount/types/index.js';
 import { adviceFor } from '../../mount/types/traits.js';
 import { expectedSourceMountId } from '../expected-mount.js';
+import { hiddenOnWay } from '../link-loop.js';
 import { optionsOf, sourceOf, type Wanted } from './wanted.js';
 
 /** Rejects if the source is missing or of another type, or the kernel refuses an option. */
@@ -85,6 +86,21 @@ async function preflight(wanted: Wanted, context: StateContext): Promise<void> {
   const intent = { fstype, source, target, helpers, options: optionsOf(wanted) };
   const missing = await findMissing(intent, context.limits);
   if (missing.length > 0) throw cannotMountError(target, missing);
+}
+
+/** Rejects if the target would no longer lead to `point` once that is mounted on. */
+export async function refuseHidingOwnWay(
+  wanted: Wanted,
+  point: string,
+  limits: CallOptions,
+): Promise<void> {
+  const hidden = await hiddenOnWay(wanted.target, point, limits);
+  if (hidden === undefined) return;
+  // A bind of a directory onto itself shows the same entries.
+  const source = optionsOf(wanted).bind && (await inspectSource(sourceOf(wanted), limits));
+  if (source && source.path === point) return;
+  const message = `can't mount on ${wanted.target}: that leads to ${point} through ${hidden}, which the mount would hide`;
+  throw new HostStateError('ERR_INVALID_STATE', message, { path: point, field: 'target' });
 }
 
 /** Runs before a new mount is planned, so before anything is created for it. */

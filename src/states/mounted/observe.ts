@@ -19,7 +19,7 @@ import { MS } from '../../mount/words.js';
 import { expectedMountId } from '../expected-mount.js';
 import { absentDeviceOf } from '../fstab/bound-unit.js';
 import { observePersist } from '../fstab/persist.js';
-import { checkNewMount, holdSources, pathsUsedBy } from './check.js';
+import { checkNewMount, holdSources, pathsUsedBy, refuseHidingOwnWay } from './check.js';
 import { lookAtMount } from './compare.js';
 import { observeDisk } from './disk.js';
 import { hasDrift, mountsOnPlaceholder, needsUnmount } from './drift.js';
@@ -145,6 +145,8 @@ async function observeNewMount(
   const { limits } = context;
   const isOnPoint = found.is !== 'stale' && automountAt(path, mountsOf(limits).table);
   if (isOnPoint && (await runsHelper(wanted, limits))) throw wouldTrigger(path);
+  if (path !== wanted.target && found.is !== 'stale' && found.is !== 'idle')
+    await refuseHidingOwnWay(wanted, path, limits);
   await checkNewMount(wanted, context);
   const mayBeBound = !context.dryRun && !('entry' in found);
   return { isBoundToAbsentDisk: mayBeBound && !!(await absentDeviceOf(path, limits)) };
