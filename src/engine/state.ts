@@ -332,8 +332,8 @@ export async function watchAll(
   ...arming: (Promise<Disarm | undefined> | false)[]
 ): Promise<Disarm> {
   const outcomes = await Promise.allSettled(arming);
-  const disarm = (): Promise<unknown> =>
-    Promise.all(outcomes.map((one) => one.status === 'fulfilled' && one.value && one.value()));
+  const stops = outcomes.map((one) => one.status === 'fulfilled' && one.value);
+  const disarm = (): Promise<unknown> => Promise.all(stops.map((stop) => stop && stop()));
   const failure = outcomes.find((one) => one.status === 'rejected');
   if (!failure) return disarm;
   await disarm();

@@ -1,13 +1,15 @@
 // One inotify watcher for all the directories of a keeper, and one for its files.
 
-import { type CallOptions, nextTurn, within } from '../../base/limits.js';
+import { type CallOptions, within } from '../../base/limits.js';
 import type { WatchContext } from '../../engine/state.js';
 import { automountUnder, isAutomount, isIndirect } from '../../host/automounts.js';
 import { mountsOf } from '../../host/host.js';
-import { liesOnRemote, type Mount } from '../../host/table.js';
+import { liesOnRemote } from '../../host/table.js';
 import type { WatchEvent, WatchEventType } from '../../watch/events.js';
 import { readSettings } from '../../watch/options.js';
 import { Watcher } from '../../watch/watcher.js';
+import { Batches } from './batches.js';
+import { ByPath } from './by-path.js';
 
 export type EntryType = 'directory' | 'file';
 
@@ -15,25 +17,16 @@ export type EntryType = 'directory' | 'file';
 const OF_DIRECTORIES: WatchEventType[] = ['create', 'delete', 'attrib', 'moved_from', 'moved_to'];
 const OF_FILES: WatchEventType[] = [...OF_DIRECTORIES, 'modify', 'close_write'];
 
-interface Root {
-  hints: Set<() => void>;
-  armed: Promise<void>;
-}
-
 // The longest that a path which hangs holds up those that are added with it.
 const BATCH_PATIENCE_MS = 500;
-const PATHS_A_BATCH = 500;
-
-interface Batch {
-  paths: Set<string>;
-  isAdded: Promise<boolean>;
-}
 
 export class EntryHub {
-  /** What is about to be added, by the mount that it lies on. */
-  readonly #batches = new Map<Mount | undefined, Batch>();
-  readonly #roots = new Map<string, Root>();
-  readonly #children = new Map<string, Set<() => void>>();
+  readonly #roots = new ByPath<() => void>();
+  /** The roots that are not armed yet. */
+  readonly #arming = new Map<string, Promise<void>>();
+  readonly #children = new ByPath<() => void>();
+  /** Each gives whether its paths were added. */
+  readonly #batches = new Batches((paths) => this.#addAll(paths));
   #watcher: Promise<Watcher> | undefined;
 
   constructor(
@@ -43,26 +36,29 @@ export class EntryHub {
   ) {}
 
   async add(path: string, context: WatchContext, hint: () => void): Promise<() => Promise<void>> {
-    const root = this.#roots.get(path) ?? { hints: new Set(), armed: this.#arm(path, context) };
-    this.#roots.set(path, root);
-    root.hints.add(hint);
-    const remove = async (): Promise<void> => {
-      if (!root.hints.delete(hint) || root.hints.size > 0) return;
-      this.#roots.delete(path);
-      await this.#watcher?.then((watcher) => watcher.remove(path)).catch(() => {});
-    };
-    await root.armed.catch(async (error: unknown) => {
+    if (!this.#roots.has(path)) this.#arming.set(path, this.#arm(path, context));
+    this.#roots.add(path, hint);
+    const remove = (): Promise<void> => this.#remove(path, hint);
+    try {
+      await this.#arming.get(path);
+    } catch (error) {
       await remove();
       throw error;
-    });
+    }
+    this.#arming.delete(path);
     return remove;
+  }
+
+  async #remove(path: string, hint: () => void): Promise<void> {
+    if (!this.#roots.delete(path, hint)) return;
+    this.#arming.delete(path);
+    await this.#watcher?.then((watcher) => watcher.remove(path)).catch(() => {});
   }
 
   /** For a name in a directory that was added. */
   listen(path: string, hint: () => void): () => void {
-    const hints = this.#children.get(path) ?? new Set();
-    this.#children.set(path, hints.add(hint));
-    return () => void (hints.delete(hint) && hints.size === 0 && this.#children.delete(path));
+    this.#children.add(path, hint);
+    return () => void this.#children.delete(path, hint);
   }
 
   async close(): Promise<void> {
@@ -85,7 +81,7 @@ export class EntryHub {
 
   async #arm(path: string, { limits }: WatchContext): Promise<void> {
     // Nothing may come between opening the watcher and awaiting it, or its failure goes unhandled.
-    const table = await mountsOf(limits).all({ mayLag: true });
+    const table = await mountsOf(limits).recent();
     const mount = table.containing(path);
     const placeholder = isAutomount(mount) ? mount : automountUnder(mount, table);
     // Even a passive watcher would have such a name mounted again whenever it expires.
@@ -100,35 +96,23 @@ export class EntryHub {
     // A network path is probed anyway, and a dead one must not use up the time for the look.
     if (liesOnRemote(path, table) || isAutomount(mount)) return void addAlone().catch(() => {});
     // A failed batch does not say which path is at fault.
-    const adding = this.#addWithOthers(path, mount, watcher);
+    const adding = this.#batches.join(path, mount);
     if (!(await within(adding, `arming ${path}`, limits))) await addAlone();
   }
 
-  /** One request for the paths of a turn. */
-  #addWithOthers(path: string, mount: Mount | undefined, watcher: Watcher): Promise<boolean> {
-    const open = this.#batches.get(mount);
-    if (open && open.paths.size < PATHS_A_BATCH) {
-      open.paths.add(path);
-      return open.isAdded;
+  async #addAll(paths: string[]): Promise<boolean> {
+    try {
+      const watcher = await this.#watcher;
+      const wanted = paths.filter((path) => this.#roots.has(path));
+      await watcher?.add(wanted, { timeoutMs: BATCH_PATIENCE_MS });
+      return true;
+    } catch {
+      return false;
     }
-    const paths = new Set([path]);
-    const send = (): Promise<void> => {
-      if (this.#batches.get(mount)?.paths === paths) this.#batches.delete(mount);
-      const wanted = [...paths].filter((one) => this.#roots.has(one));
-      return watcher.add(wanted, { timeoutMs: BATCH_PATIENCE_MS });
-    };
-    const isAdded = nextTurn()
-      .then(send)
-      .then(
-        () => true,
-        () => false,
-      );
-    this.#batches.set(mount, { paths, isAdded });
-    return isAdded;
   }
 
   #hint(path: string): void {
-    for (const hint of this.#roots.get(path)?.hints ?? []) hint();
-    for (const hint of this.#children.get(path) ?? []) hint();
+    for (const hint of this.#roots.at(path)) hint();
+    for (const hint of this.#children.at(path)) hint();
   }
 }

@@ -10,8 +10,13 @@ import type { Interest, MountHub } from './mounts.js';
 
 export { type Disarm, watchAll };
 
+// Each state asks for these, and an `import()` costs more than the rest of arming it.
+let mountsModule: typeof import('./mounts.js') | undefined;
+let entriesModule: typeof import('./entries.js') | undefined;
+
 async function mountHub(context: WatchContext): Promise<MountHub> {
-  const { MountHub } = await import('./mounts.js');
+  mountsModule ??= await import('./mounts.js');
+  const { MountHub } = mountsModule;
   return context.shared(
     'mount events',
     () => new MountHub(context),
@@ -29,7 +34,8 @@ export async function watchMountsOver(
 }
 
 async function entryHub(context: WatchContext, type: EntryType): Promise<EntryHub> {
-  const { EntryHub } = await import('./entries.js');
+  entriesModule ??= await import('./entries.js');
+  const { EntryHub } = entriesModule;
   const isConfined = context.limits.beneath !== undefined;
   return context.shared(
     `${type} events${isConfined ? ' beneath' : ''}`,
@@ -42,7 +48,7 @@ async function watchInode(
   path: string,
   context: WatchContext,
   type: EntryType,
-  hint = (): void => context.hint(),
+  hint: () => void,
 ): Promise<Disarm> {
   return (await entryHub(context, type)).add(path, context, hint);
 }
@@ -57,8 +63,9 @@ export async function watchEntry(
   type: EntryType = 'file',
 ): Promise<Disarm> {
   const mounts = await mountHub(context);
-  const hint = (): void => void mounts.unlessIdle(path, () => context.hint());
-  return watchAll(mounts.add(path, context, 'contents'), watchInode(path, context, type, hint));
+  const { hint } = context;
+  const onEvent = (): void => void mounts.unlessIdle(path, hint);
+  return watchAll(mounts.add(path, context, 'contents'), watchInode(path, context, type, onEvent));
 }
 
 /** As `watchEntry`, but of the name alone: a symlink that has it is not followed. */
@@ -87,7 +94,7 @@ function watchPath({ use, path }: DeclaredPath, context: WatchContext): Promise<
     case 'name':
       return watchAll();
     case 'edit':
-      return watchInode(path, context, 'file');
+      return watchInode(path, context, 'file', () => context.hint());
     default:
       return watchEntry(path, context);
   }
@@ -95,7 +102,8 @@ function watchPath({ use, path }: DeclaredPath, context: WatchContext): Promise<
 
 /** What `keep` watches for any state: the real paths of its footprint. */
 export function watchPaths(paths: DeclaredPath[], context: WatchContext): Promise<Disarm> {
-  return watchAll(...paths.map((path) => watchPath(path, context)));
+  const arming = paths.map((path) => watchPath(path, context));
+  return (arming.length === 1 && arming[0]) || watchAll(...arming);
 }
 
 /** One monitor for all the states that name this key. */

@@ -1,7 +1,7 @@
 // One monitor of the mount table, and one timer, for all the states of a keeper.
 
-import { now, repeat } from '../../base/limits.js';
-import { parentOf } from '../../base/paths.js';
+import { now, repeat, within } from '../../base/limits.js';
+import { parentOf, type WalkEnd } from '../../base/paths.js';
 import type { WatchContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { automountUnder } from '../../host/automounts.js';
@@ -10,7 +10,10 @@ import { hasLostDevice } from '../../host/lost-device.js';
 import { monitorMounts } from '../../host/monitor.js';
 import { liesOnRemote } from '../../host/table.js';
 import type { MountChange, MountPicker, MountTracker } from '../../host/tracker.js';
+import { walkAll } from '../../host/walks.js';
 import { isRemote } from '../../mount/types/traits.js';
+import { Batches } from './batches.js';
+import { ByPath } from './by-path.js';
 import { IdlePoints } from './idle-points.js';
 
 const MANY_PATHS = 100;
@@ -21,17 +24,19 @@ export type Interest = 'mount' | 'contents';
 interface Subscription {
   /** As declared and, where symlinks lead elsewhere, as resolved. */
   paths: string[];
+  interest: Interest;
   hint(): void;
 }
 
-function* pathsDownTo(path: string): Generator<string> {
-  for (let at = path; at !== '/'; at = parentOf(at)) yield at;
-  yield '/';
+function eachDownTo(paths: string[], visit: (path: string) => void): void {
+  for (const path of paths) for (let at = path; at !== '/'; at = parentOf(at)) visit(at);
 }
 
 export class MountHub {
-  /** Each under its paths and all that lie above them. */
-  readonly #byAncestor = new Map<string, Set<Subscription>>();
+  readonly #all = new Set<Subscription>();
+  /** Each under its paths and all that lie above them, but for `/`. */
+  readonly #byAncestor = new ByPath<Subscription>();
+  readonly #walks: Batches<Map<string, WalkEnd | null>>;
   readonly #mounts: MountTracker;
   readonly #points: IdlePoints;
   readonly #stopMonitor: () => void;
@@ -39,6 +44,7 @@ export class MountHub {
 
   constructor({ probeIntervalMs, limits }: WatchContext) {
     this.#mounts = mountsOf(limits);
+    this.#walks = new Batches((paths) => walkAll(paths, { host: limits.host }));
     this.#points = new IdlePoints(this.#mounts.table);
     this.#stopMonitor = monitorMounts(this.#mounts, {
       onChanges: this.#dispatch,
@@ -50,36 +56,46 @@ export class MountHub {
 
   async add(path: string, context: WatchContext, interest: Interest): Promise<() => void> {
     const { hint, limits, skipFullPassWhile } = context;
-    const table = await this.#mounts.all({ mayLag: true });
-    const paths = [path];
-    const waits = (): boolean =>
-      interest === 'contents' && paths.some((one) => this.#points.isIdle(one));
-    const subscription = { paths, hint: () => void (waits() || hint()) };
-    skipFullPassWhile(() => waits() || this.#isResting(subscription));
+    const table = await this.#mounts.recent();
+    const subscription = { paths: [path], interest, hint };
+    skipFullPassWhile(() => this.#waits(subscription) || this.#isResting(subscription));
     if (!table.at(path) && !liesOnRemote(path, table) && !this.#points.isIdle(path)) {
       // Whatever is wrong with the path, the look that follows will say.
-      const found = await inspect(path, limits).catch(() => undefined);
-      if (found && found.path !== path) paths.push(found.path);
+      try {
+        const walk = this.#walks.join(path, table.containing(path));
+        const end = (await within(walk, `looking up ${path}`, limits)).get(path);
+        const isReal = end !== undefined && end?.target === undefined && !path.includes('/..');
+        const real = isReal ? path : (await inspect(path, limits)).path;
+        if (real !== path) subscription.paths.push(real);
+      } catch {}
     }
-    const ancestors = subscription.paths.flatMap((one) => [...pathsDownTo(one)]);
-    for (const at of ancestors) {
-      this.#byAncestor.set(at, (this.#byAncestor.get(at) ?? new Set()).add(subscription));
-    }
+    this.#all.add(subscription);
+    eachDownTo(subscription.paths, (at) => this.#byAncestor.add(at, subscription));
     return () => {
-      for (const at of ancestors) {
-        const group = this.#byAncestor.get(at);
-        if (group?.delete(subscription) && group.size === 0) this.#byAncestor.delete(at);
-      }
+      this.#all.delete(subscription);
+      eachDownTo(subscription.paths, (at) => this.#byAncestor.delete(at, subscription));
     };
   }
 
   /** For an event at `path`, which may say only that its automount has expired. */
   async unlessIdle(path: string, hint: () => void): Promise<void> {
     await this.#mounts.all().catch(this.#hintAll);
-    for (const { paths } of this.#byAncestor.get(path) ?? []) {
+    for (const { paths } of this.#within(path)) {
       if (paths[0] === path && paths.some((one) => this.#points.isIdle(one))) return;
     }
     hint();
+  }
+
+  #within(path: string): Iterable<Subscription> {
+    return path === '/' ? this.#all : this.#byAncestor.at(path);
+  }
+
+  #waits({ paths, interest }: Subscription): boolean {
+    return interest === 'contents' && paths.some((path) => this.#points.isIdle(path));
+  }
+
+  #hint(subscriptions: Iterable<Subscription>): void {
+    for (const one of subscriptions) if (!this.#waits(one)) one.hint();
   }
 
   #isResting({ paths }: Subscription): boolean {
@@ -91,25 +107,16 @@ export class MountHub {
     this.#stopMonitor();
   }
 
-  get #all(): ReadonlySet<Subscription> {
-    return this.#byAncestor.get('/') ?? new Set();
-  }
-
   readonly #dispatch = (changes: MountChange[]): void => {
     const targets = new Set(
       changes.flatMap(({ before, after }) => [before?.target, after?.target]),
     );
-    const concerned = [...targets].flatMap((at) => [...(this.#byAncestor.get(at ?? '') ?? [])]);
-    if (concerned.length === 0) return;
-    queueMicrotask(() => {
-      for (const { hint } of concerned) hint();
-    });
+    const concerned = [...targets].flatMap((at) => [...this.#within(at ?? '')]);
+    if (concerned.length > 0) queueMicrotask(() => this.#hint(concerned));
   };
 
   // Where the table can't be read, the states are looked at, and so fail with the cause.
-  readonly #hintAll = (): void => {
-    for (const { hint } of this.#all) hint();
-  };
+  readonly #hintAll = (): void => this.#hint(this.#all);
 
   /** The mounts whose options matter. */
   #watched(): true | MountPicker {
@@ -128,14 +135,14 @@ export class MountHub {
     const { table } = this.#mounts;
     const since = now();
     for (const mount of table.all()) {
-      const below = this.#byAncestor.get(mount.target);
-      if (below && hasLostDevice(mount, since)) for (const { hint } of below) hint();
+      const [first] = this.#within(mount.target);
+      if (first && hasLostDevice(mount, since)) this.#hint(this.#within(mount.target));
     }
     const isFew = this.#all.size <= MANY_PATHS;
     if (!isFew && !table.all().some(({ fstype }) => isRemote(fstype))) return;
     for (const subscription of this.#all) {
-      const { paths, hint } = subscription;
-      if (paths.some((path) => liesOnRemote(path, table)) && !this.#isResting(subscription)) hint();
+      const isProbed = subscription.paths.some((path) => liesOnRemote(path, table));
+      if (isProbed && !this.#isResting(subscription)) this.#hint([subscription]);
     }
   }
 }
