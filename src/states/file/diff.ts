@@ -29,7 +29,18 @@ function sizeText(size: number): string {
 // Each `import()` goes through the loader, even for a module that it has.
 let library: typeof import('diff') | undefined;
 
+/** What the library would give for a file that was empty or missing. */
+function allAdded(text: string): string | undefined {
+  const lines = text.split('\n');
+  const endsLine = lines.at(-1) === '';
+  if (endsLine) lines.pop();
+  if (lines.length === 0 || lines.length > MAX_CHANGED_LINES) return undefined;
+  const end = endsLine ? '' : '\\ No newline at end of file\n';
+  return `@@ -0,0 +1,${lines.length} @@\n+${lines.join('\n+')}\n${end}`;
+}
+
 async function unifiedDiff(before: Buffer, after: Buffer): Promise<string | undefined> {
+  if (before.length === 0) return allAdded(after.toString());
   library ??= await import('diff');
   const { structuredPatch } = library;
   const options = { context: 3, maxEditLength: MAX_CHANGED_LINES };
