@@ -96,6 +96,16 @@ std::string DraftName::preserve() {
   return renameat(directory, name.c_str(), directory, kept.c_str()) == 0 ? kept : name;
 }
 
+bool isUntouched(const Entry& entry) {
+  const auto lacks = [&](const char* suffix) {
+    const std::string name = siblingName(entry, suffix);
+    struct stat status;
+    return fstatat(entry.directory.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) < 0 &&
+           errno == ENOENT;
+  };
+  return lacks("lock") && lacks("new");
+}
+
 bool hasLeftover(const std::string& path) {
   const std::string lockPath = siblingPath(path, "lock");
   struct stat status;

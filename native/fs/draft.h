@@ -32,6 +32,8 @@ class DraftName {
   std::string name_;
 };
 
+// Whether there is surely no lock and no draft beside the entry, of a process alive or killed.
+bool isUntouched(const Entry& entry);
 // Whether a process that was killed while it changed `path` has left a draft or a lock beside it.
 bool hasLeftover(const std::string& path);
 // Unlinks those, and gives whether there was a draft.

@@ -352,14 +352,21 @@ Status makeSymlink(const std::string& path, const std::string& target, const Att
   const Fd& directory = entry->directory;
   if (Status placed = requireMount(directory, seen.mountId, "symlink", path); !placed)
     return placed;
+  const auto create = [&](const std::string& as) {
+    return createLabelled(directory, path, S_IFLNK, [&] {
+             return symlinkat(target.c_str(), directory.get(), as.c_str());
+           }) == 0;
+  };
+  // A new link that needs no owner is whole at once, and symlink(2) replaces nothing.
+  if (seen.identity.empty() && owner.uid < 0 && owner.gid < 0 && isUntouched(*entry)) {
+    if (isCancelled()) return Failure{ECANCELED, "symlink", path};
+    if (create(entry->name)) return Done{};
+    return errno == EEXIST ? changedMeanwhile("symlink", path)
+                           : lastFailureIn(directory, "symlink", path);
+  }
   DraftName name(*entry);
   if (name.isContended()) return contended(path);
-  const auto create = [&] {
-    return symlinkat(target.c_str(), directory.get(), name.get().c_str());
-  };
-  if (createLabelled(directory, path, S_IFLNK, create) < 0) {
-    return lastFailureIn(directory, "symlink", path);
-  }
+  if (!create(name.get())) return lastFailureIn(directory, "symlink", path);
   const Result<Opened> draft = openIn(directory, name.get(), path);
   if (!draft) return lostSight(draft.failure());
   if (!S_ISLNK(draft->status.st_mode)) return changedMeanwhile("symlink", path);

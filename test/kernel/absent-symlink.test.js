@@ -146,3 +146,14 @@ describe('symlink', () => {
     }
   });
 });
+
+test.for(['new', 'lock'])(
+  'a new link takes away the .hoststate-%s of a killed run',
+  async (end) => {
+    const { root, one } = site();
+    fs.mkdirSync(`${root}/d`);
+    fs.writeFileSync(`${root}/d/.l.hoststate-${end}`, '');
+    expect((await one(symlink({ path: `${root}/d/l`, target: 'x' }))).status).toBe('changed');
+    expect(fs.readdirSync(`${root}/d`)).toEqual(['l']);
+  },
+);
