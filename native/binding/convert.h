@@ -29,7 +29,8 @@ class Arguments {
   bool flag(const char* name) const { return object_.Get(name).ToBoolean(); }
   int64_t integer(const char* name) const { return object_.Get(name).As<Napi::Number>(); }
   int64_t integer(const char* name, int64_t absent) const {
-    return has(name) ? integer(name) : absent;
+    const Napi::Value value = object_.Get(name);
+    return value.IsUndefined() ? absent : value.As<Napi::Number>().Int64Value();
   }
   std::string bytes(const char* name) const { return toBytes(object_.Get(name)); }
   // Bytes for a C string: a NUL would silently cut it short, so it throws.

@@ -160,7 +160,9 @@ export const removeLeftover: PathCall<object, boolean> = { name: 'removeLeftover
 export const makeSymlink: ChangeCall<Attributes & Seen & { target: string }> = {
   name: 'makeSymlink',
 };
-export const listDirectory: PathCall<{ most?: number }, string[]> = { name: 'listDirectory' };
+export const listDirectory: PathCall<{ most?: number | undefined }, string[]> = {
+  name: 'listDirectory',
+};
 /** Undefined if it is missing. */
 export const readFile: PathCall<
   ReadRequest,

@@ -332,8 +332,9 @@ export async function watchAll(
   ...arming: (Promise<Disarm | undefined> | false)[]
 ): Promise<Disarm> {
   const outcomes = await Promise.allSettled(arming);
-  const stops = outcomes.map((one) => one.status === 'fulfilled' && one.value);
-  const disarm = (): Promise<unknown> => Promise.all(stops.map((stop) => stop && stop()));
+  const stops = outcomes.map((one) => (one.status === 'fulfilled' ? one.value : undefined));
+  const disarm = (): Promise<unknown> =>
+    Promise.all(stops.map((stop) => (stop ? stop() : undefined)));
   const failure = outcomes.find((one) => one.status === 'rejected');
   if (!failure) return disarm;
   await disarm();

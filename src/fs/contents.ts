@@ -107,12 +107,19 @@ export interface Replacement extends native.WriteRequest, Reporting {
  */
 export async function replaceFile(
   path: string,
-  { seen, overlaps, ...request }: Replacement,
+  request: Replacement,
   options?: CallOptions,
 ): Promise<void> {
+  const { seen, overlaps } = request;
   const isNew = seen?.type === 'absent';
-  const old = seen && !isNew && { identity: seen.identity, version: seen.version };
-  const args = { ...request, ...old, isNew, inPlace: request.inPlace && !!old };
+  const old = isNew ? undefined : seen;
+  const args = Object.assign({}, request, {
+    seen: undefined,
+    isNew,
+    identity: old?.identity,
+    version: old?.version,
+    inPlace: request.inPlace && !!old,
+  });
   const queue = request.copyOf
     ? laneForPair(request.copyOf.path, options)
     : overlaps && !args.inPlace && laneForWrite;

@@ -210,7 +210,7 @@ export async function makeSymlink(
   options?: CallOptions,
 ): Promise<void> {
   const identity = seen.type === 'absent' ? undefined : seen.identity;
-  const args = { ...link, identity, version: seen.type === 'file' ? seen.version : undefined };
+  const args = { identity, version: seen.type === 'file' ? seen.version : undefined, ...link };
   await changeAt(
     seen.path,
     { call: native.makeSymlink, doing: 'linking', args: () => args },
@@ -225,8 +225,12 @@ export async function isEmptyDirectory(path: string, options?: CallOptions): Pro
 }
 
 /** The names in a directory; none if there is no directory, or it is not ours to read. */
-export async function listNames(path: string, options?: CallOptions): Promise<string[]> {
-  const request = { call: native.listDirectory, doing: 'reading', args: () => ({}) };
+export async function listNames(
+  path: string,
+  options?: CallOptions,
+  most?: number,
+): Promise<string[]> {
+  const request = { call: native.listDirectory, doing: 'reading', args: () => ({ most }) };
   const found = await atPath(path, request, options).catch(ignoring('ENOENT', 'ENOTDIR', 'EACCES'));
   return found?.value ?? [];
 }

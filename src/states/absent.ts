@@ -4,7 +4,7 @@ import type { CommonFields, Plan, State, StateContext, Step } from '../engine/st
 import { type Entry, inspect } from '../fs/entries.js';
 import { defineState } from './define.js';
 import { expectedMountId } from './expected-mount.js';
-import { forgetSecret, staleSecrets } from './file/secrets.js';
+import { forgetSecret, mayNeedForgetting, staleSecrets } from './file/secrets.js';
 import {
   checkRemoval,
   type LeftoverStep,
@@ -100,6 +100,7 @@ export const absent: (fields: AbsentFields) => State = defineState<
     const { path, type } = step.entry;
     if (type === 'directory' && recursive) sweepAfterRun(staleSecrets, path, context);
     await remove(step.entry, context, { recursive });
-    if (type === 'file') await forgetSecret(path, context);
+    if (type === 'file' && (await mayNeedForgetting(path, context)))
+      await forgetSecret(path, context);
   },
 });

@@ -149,7 +149,7 @@ export async function createDirectory(
   const mountId = await expectedMountId(seen.path, context);
   await requireParent(seen, context);
   const onPartial = (): void => context.record({ field: 'exists', from: false, to: true });
-  await makeDirectory(seen.path, { ...checked, mountId, onPartial }, context.limits).catch(
+  await makeDirectory(seen.path, { mountId, onPartial, ...checked }, context.limits).catch(
     (error) => {
       if (!hasCode(error, 'EEXIST')) throw error;
       // Someone was quicker, or the mount went stale: either way, looking tells the truth.

@@ -10,7 +10,7 @@ import {
   text,
 } from '../base/fields.js';
 import type { CallOptions } from '../base/limits.js';
-import type { Change } from '../engine/state.js';
+import type { Change, StateContext } from '../engine/state.js';
 import type { Attributes, Entry } from '../fs/entries.js';
 import { type AccountKind, accountId, accountName } from '../host/accounts.js';
 import { hostOf } from '../host/host.js';
@@ -101,23 +101,28 @@ export interface OwnershipLook {
   changes: Change[];
 }
 
-/** Looks up the accounts and compares. An unknown one rejects with `ERR_UNKNOWN_ACCOUNT`. */
+/** For the check after an act: the ids that its accounts were found to have just before. */
+export function idsGiven({ done }: StateContext): Attributes | undefined {
+  return (done.at(-1) as { attributes?: Attributes } | undefined)?.attributes;
+}
+
+/** Looks up the accounts that are not `known`, and compares. An unknown one rejects with `ERR_UNKNOWN_ACCOUNT`. */
 export async function observeOwnership(
   wanted: Ownership,
   entry: Pick<Entry, 'mode' | 'uid' | 'gid'> | undefined,
   limits: CallOptions,
+  known?: Attributes,
 ): Promise<OwnershipLook> {
   const changes: Change[] = [];
   if (wanted.mode !== undefined && wanted.mode !== entry?.mode) {
     const from = entry ? formatMode(entry.mode) : null;
     changes.push({ field: 'mode', from, to: formatMode(wanted.mode) });
   }
-  const compare = async (kind: AccountKind, found?: number): Promise<number | undefined> => {
-    const to = wanted[kind];
-    if (to === undefined) return undefined;
-    const id = await accountId(kind, to, limits);
-    if (id === found) return id;
+  const compare = async (kind: AccountKind, to: string | number): Promise<number> => {
     const idKind = kind === 'user' ? 'uid' : 'gid';
+    const found = entry?.[idKind];
+    const id = known?.[idKind] ?? (await accountId(kind, to, limits));
+    if (id === found) return id;
     const { ids } = hostOf(limits);
     if (ids ? ids.ours(idKind, id) === undefined : !isMapped(idKind, id))
       throw unmappedError(idKind, to, ids ? "that host's" : 'this');
@@ -127,7 +132,7 @@ export async function observeOwnership(
     changes.push({ field: kind, from, to });
     return id;
   };
-  const uid = await compare('user', entry?.uid);
-  const gid = await compare('group', entry?.gid);
+  const uid = wanted.user === undefined ? undefined : await compare('user', wanted.user);
+  const gid = wanted.group === undefined ? undefined : await compare('group', wanted.group);
   return { attributes: { mode: wanted.mode, uid, gid }, changes };
 }

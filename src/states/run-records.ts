@@ -41,8 +41,12 @@ export function fileNameFor(key: string): string {
   return `${readableOf(key).slice(-READABLE_LENGTH)}-${hash(key)}`;
 }
 
-function recordPath(kind: string, key: string, { runDir, limits }: RecordContext): string {
-  return childOf(runDir, `${hostOf(limits).recordFolder}${kind}/${fileNameFor(key)}.json`);
+function folderOf(kind: string, { runDir, limits }: RecordContext): string {
+  return childOf(runDir, hostOf(limits).recordFolder + kind);
+}
+
+function recordPath(kind: string, key: string, context: RecordContext): string {
+  return `${folderOf(kind, context)}/${fileNameFor(key)}.json`;
 }
 
 /** Processes in other mount namespaces may share `runDir`, and see other things at a path. */
@@ -80,6 +84,21 @@ export async function readRecord(
 ): Promise<unknown> {
   const path = recordPath(kind, key, context);
   return dataOf(await readStored(path, context).catch(ignoring(...UNREADABLE)), key);
+}
+
+const MOST_LISTED = 1000;
+
+/** Gives a test that is false for a key which had no record. It never rejects. */
+export async function listRecords(
+  kind: string,
+  context: RecordContext,
+): Promise<(key: string) => boolean> {
+  const names = await listNames(folderOf(kind, context), context.limits, MOST_LISTED).catch(
+    () => {},
+  );
+  if (!names || names.length === MOST_LISTED) return () => true;
+  const starts = new Set(names.map((name) => name.slice(0, name.lastIndexOf('-'))));
+  return (key) => starts.size > 0 && starts.has(readableOf(key).slice(-READABLE_LENGTH));
 }
 
 export async function writeRecord(
@@ -162,8 +181,8 @@ export async function sweepRecords(
   context: RecordContext,
   below?: string[],
 ): Promise<void> {
-  const { runDir, limits } = context;
-  const folder = childOf(runDir, hostOf(limits).recordFolder + rule.kind);
+  const { limits } = context;
+  const folder = folderOf(rule.kind, context);
   const isChosen = below ? namedBelow(below) : () => true;
   const names = (await listNames(folder, limits)).filter(
     (name) => name.endsWith('.json') && isChosen(name),

@@ -1,6 +1,6 @@
 // A secret reaches no report, and no file that others can read.
 import * as fs from 'node:fs';
-import { file, sysctl } from 'hoststate';
+import { absent, file, sysctl } from 'hoststate';
 import { expect, onTestFinished, test } from 'vitest';
 import { needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { site } from '../beds/mounts.js';
@@ -124,3 +124,23 @@ test('a private file is not written where the filesystem shows every file to all
   expect(fs.readdirSync(back)).toEqual([]);
   expect((await one(file({ path, contents: 'open', mode: 0o644 }))).status).toBe('changed');
 });
+
+test.for([0, 1000])(
+  "another process's record of a secret goes with the file, beside %i other records",
+  async (others) => {
+    const { root, run } = site();
+    const runDir = `${root}/run`;
+    const folder = `${runDir}/secret-files`;
+    const [kept, lost, removed] = ['kept', 'lost', 'removed'].map((name) => `${root}/${name}`);
+    const script = `import { ensure, file } from 'hoststate';
+      const [runDir, ...paths] = process.argv.slice(1);
+      await ensure(paths.map((path) => file({ path, contents: 'x', showChanges: false })), { runDir });`;
+    sh('"$@"', process.execPath, '--input-type=module', '-e', script, runDir, kept, lost, removed);
+    for (let i = 0; i < others; i++) fs.writeFileSync(`${folder}/other-${i}`, '');
+    fs.rmSync(lost);
+    const states = [file({ path: lost, contents: 'open' }), absent({ path: removed })];
+    expect((await run(states, { runDir })).ok).toBe(true);
+    const records = fs.readdirSync(folder).filter((name) => name.endsWith('.json'));
+    expect(records).toEqual([expect.stringContaining('-kept-')]);
+  },
+);

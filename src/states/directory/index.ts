@@ -15,6 +15,7 @@ import { missingParent, wrongType } from '../entry-errors.js';
 import { expectedMountId } from '../expected-mount.js';
 import { changeTree, setAttributes } from '../guard/index.js';
 import {
+  idsGiven,
   type Ownership,
   type OwnershipFields,
   type OwnershipLook,
@@ -94,7 +95,12 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
   if (entry.type !== 'directory') {
     return { entry, ownership: await observeOwnership(withMode(wanted, NEW), undefined, limits) };
   }
-  const ownership = await observeOwnership(withMode(wanted, entry), entry, limits);
+  const ownership = await observeOwnership(
+    withMode(wanted, entry),
+    entry,
+    limits,
+    idsGiven(context),
+  );
   if (!wanted.recurse) return { entry, ownership };
   const below = await observeTree(
     entry,

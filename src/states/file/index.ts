@@ -13,6 +13,7 @@ import { expectedMountId } from '../expected-mount.js';
 import { fingerprint } from '../fingerprint.js';
 import * as guard from '../guard/index.js';
 import {
+  idsGiven,
   modeField,
   type Ownership,
   type OwnershipFields,
@@ -30,7 +31,7 @@ import {
   readSeen,
 } from './compare.js';
 import { describeContents, describeSizes, HIDDEN_CHANGE } from './diff.js';
-import { forgetSecret, noteSecret, recordSecret, wasSecret } from './secrets.js';
+import { forgetSecret, mayNeedForgetting, noteSecret, recordSecret, wasSecret } from './secrets.js';
 import { reachableMode } from './source-mode.js';
 
 // The longest that one large write, which may be stuck on a dead mount, keeps the next waiting.
@@ -121,7 +122,9 @@ async function describeWrite(
       : { ...HIDDEN_CHANGE };
     return { contents, secret: 'new', changes: [change] };
   }
-  const heldSecret = old?.isSecret || (await wasSecret(path, context));
+  // A new file has no old contents to hide, and at most a stale record.
+  const isAsked = old !== undefined || (await mayNeedForgetting(path, context));
+  const heldSecret = old?.isSecret || (isAsked && (await wasSecret(path, context)));
   // A report is read by more people than such a file is.
   const isPrivate = ![wanted, old ?? {}, source ?? {}].every(othersCanRead);
   const change =
@@ -179,6 +182,7 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
     wanted,
     entry.type === 'file' ? entry : undefined,
     limits,
+    idsGiven(context),
   );
   const write = await observeContents(wanted, entry, context);
   if (write) {
@@ -248,9 +252,15 @@ async function act(wanted: Wanted, step: FileStep, context: StateContext): Promi
     await createParents(entry, { ...owner, mode: wanted.parentsMode }, context);
   }
   const write = async (): Promise<void> => {
+    const isInPlace = wanted.inPlace && step.action === 'write';
+    const { contents, copyOf } = await contentsToWrite(given, isInPlace, context);
+    const { mode, uid, gid } = attributes;
     const request = {
-      ...attributes,
-      ...(await contentsToWrite(given, wanted.inPlace && step.action === 'write', context)),
+      mode,
+      uid,
+      gid,
+      contents,
+      copyOf,
       inPlace: wanted.inPlace,
       isSecret: secret === 'new',
       source: given.source && { mode: given.source.mode, gid: given.source.gid },

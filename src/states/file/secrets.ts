@@ -1,10 +1,17 @@
 // Which files hold a secret, so that the diff of a later change does not show it. The mark that
 // a write puts on the file outlives a reboot; the record outlives an editor that saves by
 // rename, and serves a filesystem with no extended attributes.
+import { now } from '../../base/limits.js';
 import type { StateContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { hostOf, mountsOf } from '../../host/host.js';
-import { readRecord, removeRecord, type StaleRule, writeRecord } from '../run-records.js';
+import {
+  listRecords,
+  readRecord,
+  removeRecord,
+  type StaleRule,
+  writeRecord,
+} from '../run-records.js';
 
 const KIND = 'secret-files';
 const secretPaths = (): Set<string> => new Set();
@@ -28,6 +35,20 @@ export async function noteSecret(path: string, context: StateContext): Promise<v
 export async function wasSecret(path: string, context: StateContext): Promise<boolean> {
   if (hostOf(context.limits).slot(secretPaths).has(path)) return true;
   return readRecord(KIND, path, context).then(Boolean, () => true);
+}
+
+interface Listing {
+  startedAt: number;
+  mayHave: Promise<(path: string) => boolean>;
+}
+
+/** False if the path had no record when this check was asked for. The states of a pass share one listing. */
+export async function mayNeedForgetting(path: string, context: StateContext): Promise<boolean> {
+  if (hostOf(context.limits).slot(secretPaths).has(path)) return true;
+  const shared = context.shared<{ listing?: Listing }>(KIND, () => ({}));
+  if (!shared.listing || shared.listing.startedAt < context.since)
+    shared.listing = { startedAt: now(), mayHave: listRecords(KIND, context) };
+  return (await shared.listing.mayHave)(path);
 }
 
 export async function forgetSecret(path: string, context: StateContext): Promise<void> {

@@ -108,7 +108,7 @@ export function write(seen: Entry | Absent, request: Write, context: StateContex
     refuseIfStopped(`writing ${seen.path}`, context);
     await replaceFile(
       seen.path,
-      { ...request, seen, mountId, onPartial, overlaps: true },
+      { seen, mountId, onPartial, overlaps: true, ...request },
       context.limits,
     ).catch((error: unknown) => {
       throw explainWrite(error, seen.path);
@@ -127,7 +127,7 @@ export async function link(
   const from = seen.type === 'absent' ? null : seen.linkTarget;
   const onPartial = (): void => context.record({ field: 'target', from, to: request.target });
   refuseIfStopped(`linking ${seen.path}`, context);
-  await fs.makeSymlink(seen, { ...request, mountId, onPartial }, context.limits);
+  await fs.makeSymlink(seen, { mountId, onPartial, ...request }, context.limits);
   noteChangedFile(seen.path, context);
 }
 
@@ -142,5 +142,5 @@ export async function setAttributes(
   const onPartial = (done: Progress): void =>
     context.record(...attributeChanges(seen, attributes, done));
   refuseIfStopped(`changing ${seen.path}`, context);
-  await fs.setAttributes(seen, { ...attributes, mountId, onPartial }, context.limits);
+  await fs.setAttributes(seen, { mountId, onPartial, ...attributes }, context.limits);
 }
