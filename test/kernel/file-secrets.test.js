@@ -121,7 +121,8 @@ test('a private file is not written where the filesystem shows every file to all
   const path = `${front}/key`;
   const { status, comment } = await one(file({ path, contents: 'hunter2', mode: 0o600 }));
   expect([status, comment]).toEqual(['failed', expect.stringContaining('others could read')]);
-  expect(fs.readdirSync(back)).toEqual([]);
+  // FUSE hides an unlinked file until its daemon has heard of the close, which nobody waits for.
+  await expect.poll(() => fs.readdirSync(back), { timeout: 30_000 }).toEqual([]);
   expect((await one(file({ path, contents: 'open', mode: 0o644 }))).status).toBe('changed');
 });
 
