@@ -146,7 +146,7 @@ async function measure(manager) {
   const self = [process.execPath, fileURLToPath(import.meta.url), 'notify'];
   const notified = JSON.parse(spawn('systemd-run', ...asService, ...self));
   const units = Array.from({ length: SERVICES }, (_, i) => makeUnit(i, 'ExecStart=sleep infinity'));
-  systemctl('enable', '--now', ...units);
+  systemctl('enable', '--quiet', '--now', ...units);
   const idle = makeUnit('idle', 'ExecStart=sleep infinity');
   const [all, each, atOnce, ...enabled] = await matching(units);
   return [
@@ -176,7 +176,7 @@ async function main() {
   assert.equal(process.env.HOSTSTATE_BED, 'guest', 'run this with test/beds/guest');
   const manager = await connect(patient);
   const measured = await measure(manager).finally(async () => {
-    systemctl('disable', '--now', '--no-reload', ...made);
+    systemctl('disable', '--quiet', '--now', '--no-reload', ...made);
     for (const unit of made) rmSync(`/run/systemd/system/${unit}`);
     await manager.close();
   });
