@@ -54,7 +54,7 @@ export class Snapshot {
 
   /** The same host without the top mount at each of these real paths, and without its copies. */
   without(targets) {
-    const gone = targets.map((target) => this.table.at(target));
+    const gone = targets.filter((real) => isWithin(real, ROOT)).map((real) => this.table.at(real));
     const all = this.table.all
       .filter(
         (mount) => !gone.some((one) => one?.device === mount.device && one.covers === mount.covers),
