@@ -3,7 +3,6 @@ import { refuseContradictions } from '../engine/contradictions.js';
 import { invalidStates } from '../engine/node.js';
 import type { Layout } from './context.js';
 import { NONE, OF_A_TYPE, type Placed, type Touch } from './footprint.js';
-import type { Branch, PathTree } from './path-tree.js';
 
 function refuse(a: Placed, b: Placed, path: string, reason: string): never {
   throw invalidStates(
@@ -18,19 +17,15 @@ function checkEdit({ owner, path }: Touch, writer: Placed): void {
   if (reason !== undefined) refuse(writer, owner, path, reason);
 }
 
-function actsOver(path: string, tree: PathTree): Touch[] {
-  const acts: Touch[] = [];
-  for (let at: Branch | undefined = tree.closest(path); at; at = at.parent) acts.push(...at.acts);
-  return acts;
-}
-
 /** The other names of a path, through the binds that no state has yet to change. */
 function settledAliases(path: string, { tree, disk }: Layout): readonly string[] {
   const isSettled = (name: string): boolean =>
-    actsOver(name, tree).every(
-      ({ use, owner }) =>
-        (use !== 'mount' && use !== 'unmount') || (owner.hasSucceeded && !owner.wasForecast),
-    );
+    tree
+      .actsOver(name)
+      .every(
+        ({ use, owner }) =>
+          (use !== 'mount' && use !== 'unmount') || (owner.hasSucceeded && !owner.wasForecast),
+      );
   const aliases = disk?.aliasesOf(path) ?? NONE;
   return aliases.length > 0 && isSettled(path) ? aliases.filter(isSettled) : NONE;
 }
@@ -42,7 +37,7 @@ function checkSelfCopy({ owner, path }: Touch, layout: Layout): void {
   const names = [path, ...settledAliases(path, layout)];
   if (!names.includes(main.path)) return;
   const removal = names
-    .flatMap((name) => actsOver(name, layout.tree))
+    .flatMap((name) => layout.tree.actsOver(name))
     .find(({ use }) => use === 'remove');
   if (removal)
     refuse(

@@ -36,6 +36,11 @@ export function isCopied({ use, owner }: Touch): boolean {
   return use === 'read' && owner.main?.use !== 'mount';
 }
 
+/** Whether it is where a link is to lead that may replace something. It counts for order alone. */
+export function isLinkTarget({ use, owner }: Touch): boolean {
+  return use === 'name' && owner.main?.use === 'link';
+}
+
 /** Whether it takes something away. It then goes before the removals on its way. */
 export function clears({ use }: Touch): boolean {
   return use === 'remove' || use === 'unmount';

@@ -7,6 +7,7 @@ import {
   creates,
   isBlind,
   isCopied,
+  isLinkTarget,
   linksOf,
   NONE,
   OF_A_TYPE,
@@ -155,10 +156,14 @@ export class DryRunForecast {
 
   /** Whether a path that it did not find would be missing in the real run too. */
   staysMissing({ touches }: Placed): boolean {
-    return touches.some(({ path }) => over(path, this.#removed) && !this.#supplied.has(path));
+    return touches.some(
+      (touch) =>
+        !isLinkTarget(touch) && over(touch.path, this.#removed) && !this.#supplied.has(touch.path),
+    );
   }
 
   #changeUnder(touch: Touch): string | undefined {
+    if (isLinkTarget(touch)) return undefined;
     const { use, path } = touch;
     for (const at of use === 'name' ? linksOf(touch) : [...linksOf(touch), path]) {
       const covered = over(at, this.#covered);

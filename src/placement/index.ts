@@ -11,7 +11,16 @@ import type { DeclaredPath } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
 import { refuseByPaths } from './contradictions.js';
 import type { Disk } from './disk.js';
-import { linksOf, mayPropagate, NONE, Placed, placedOf, roleOf, type Touch } from './footprint.js';
+import {
+  isLinkTarget,
+  linksOf,
+  mayPropagate,
+  NONE,
+  Placed,
+  placedOf,
+  roleOf,
+  type Touch,
+} from './footprint.js';
 import { DryRunForecast } from './forecast.js';
 import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './path-order.js';
@@ -252,7 +261,8 @@ export class Placement implements Plugin, Layout {
     const { disk } = this;
     const { touches, main } = placedOf(node);
     if (!disk || touches.length === 0) return undefined;
-    const paths = touches.flatMap((touch): DeclaredPath[] => [
+    const watched = touches.filter((touch) => !isLinkTarget(touch));
+    const paths = watched.flatMap((touch): DeclaredPath[] => [
       // A mount shows whatever has its source's name, so writes to that are no drift.
       { use: touch.use === 'read' && main?.use === 'mount' ? 'link' : touch.use, path: touch.path },
       ...linksOf(touch).map((path) => ({ use: 'link' as const, path })),

@@ -7,6 +7,7 @@ import type { Disk } from './disk.js';
 import {
   clears,
   isCopied,
+  isLinkTarget,
   isSureLink,
   linksOf,
   mayPropagate,
@@ -46,6 +47,10 @@ class Edges {
   }
 
   add(touch: Touch): void {
+    if (isLinkTarget(touch)) {
+      this.#followWay(touch);
+      return;
+    }
     const { use, path } = touch;
     const own = this.tree.at(path);
     for (const link of linksOf(touch)) this.#addLink(touch, this.tree.at(link));
@@ -58,6 +63,17 @@ class Edges {
       return;
     }
     this.#addAct(touch, own);
+  }
+
+  // Only once its target leads where it will can a link tell that it would replace that very file.
+  #followWay(touch: Touch): void {
+    for (const path of [...linksOf(touch), touch.path]) {
+      for (const name of [path, ...(this.disk?.aliasesOf(path) ?? NONE)]) {
+        for (const other of this.tree.actsOver(name))
+          if (other.use === 'link' || roleOf(other) !== 'entry')
+            this.#link(other.owner.node, this.#node, 'waits');
+      }
+    }
   }
 
   /** For a symlink on the way to `touch`. */

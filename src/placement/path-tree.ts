@@ -2,7 +2,7 @@
 
 import { isWithin, parentOf } from '../base/paths.js';
 import { isAct } from '../engine/footprint.js';
-import { linksOf, NONE, type Touch } from './footprint.js';
+import { isLinkTarget, linksOf, NONE, type Touch } from './footprint.js';
 
 /** One real path, and the states that have to do with it. */
 export class Branch {
@@ -76,7 +76,8 @@ export class PathTree {
       branch.acts = branch.acts.length === 0 ? [touch] : [...branch.acts, touch];
     else branch.users = (branch.users ?? new Set<Touch>()).add(touch);
     if (touch.use === 'tree') this.#trees++;
-    if (touch.use === 'name') branch.names = (branch.names ?? new Set<Touch>()).add(touch);
+    if (touch.use === 'name' && !isLinkTarget(touch))
+      branch.names = (branch.names ?? new Set<Touch>()).add(touch);
     for (const path of linksOf(touch)) {
       const link = this.at(path);
       link.users = (link.users ?? new Set<Touch>()).add(touch);
@@ -116,6 +117,13 @@ export class PathTree {
   /** The branch of `path`, or else the nearest above it. */
   closest(path: string): Branch {
     return this.find(path) ?? this.closest(parentOf(path));
+  }
+
+  /** All that act at or above `path`. */
+  actsOver(path: string): Touch[] {
+    const acts: Touch[] = [];
+    for (let at: Branch | undefined = this.closest(path); at; at = at.parent) acts.push(...at.acts);
+    return acts;
   }
 
   /** All that act at or below `path`. */

@@ -70,6 +70,10 @@ type LinkStep = Step &
     | guard.LeftoverStep
   );
 
+function absoluteTarget(path: string, target: string): string {
+  return cleanPath(target.startsWith('/') ? target : childOf(parentOf(path), target));
+}
+
 async function requireReplaceable(
   entry: Entry,
   wanted: Wanted,
@@ -183,11 +187,11 @@ export const symlink: (fields: SymlinkFields) => State = defineState<
     if (Buffer.byteLength(target) > 4095)
       throw invalidField('target', 'is longer than 4,095 bytes');
     // With `replace`, that would trade a file for a link that leads nowhere.
-    if (cleanPath(target.startsWith('/') ? target : childOf(parentOf(path), target)) === path)
-      throw invalidField('target', 'is the link itself');
+    if (absoluteTarget(path, target) === path) throw invalidField('target', 'is the link itself');
   },
-  footprint: ({ path, target, parents }) => ({
+  footprint: ({ path, target, parents, replace }) => ({
     links: [{ path, target }],
+    names: [replace && absoluteTarget(path, target)],
     createsParents: parents,
   }),
   claims: (wanted) => ({

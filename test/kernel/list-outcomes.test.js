@@ -42,6 +42,30 @@ describe.for([
     expect(existsSync(`${root}/a`)).toBe(false);
   });
 
+  const link = (path, target) => symlink({ path, target, replace: true });
+  test.for([
+    ['a bind', '', (root) => bind(`${root}/a`, `${root}/b/d`, { createTarget: true })],
+    ['a link', '', (root) => symlink({ path: `${root}/b/d`, target: '../a' })],
+    ['a bind behind a link', 'mkdir c; ln -s ../c b/d', (root) => bind(`${root}/a`, `${root}/c`)],
+    [
+      'an unmount',
+      'ln -s ../a b/d; mount -t tmpfs old b',
+      (root) => unmounted({ target: `${root}/b` }),
+    ],
+    [
+      'a link in place of its target',
+      'mkdir b/d; echo only > b/d/f',
+      (root) => link(`${root}/b/d/f`, '../../a/f'),
+    ],
+  ])('a file is not traded for a link that %s leads back to it', async ([, script, other]) => {
+    const { root, run } = site();
+    sh(`cd "$1"; mkdir a b; echo only > a/f; ${script}`, root);
+    const { results } = await run(ordered([link(`${root}/a/f`, `${root}/b/d/f`), other(root)]));
+    expect(read(`${root}/a/f`)).toBe('only\n');
+    expect(results.map(({ status }) => status).sort()).toEqual(['changed', 'failed']);
+    expect(results.find(({ error }) => error).comment).toMatch(/leads through .* itself/);
+  });
+
   test('a dry run foresees that a directory is emptied before its removal', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir a; touch a/f', root);
