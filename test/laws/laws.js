@@ -51,7 +51,9 @@ export class Run {
    */
   #placesOf({ path, was, is, kind }) {
     if (!path) return [undefined];
-    if (kind.role === 'unmount' || !kind.role) return [is, was];
+    if (kind.role === 'unmount') return [is, was];
+    // The list may make a link, and remove it again with its directory.
+    if (!kind.role) return [is, was, this.#linked.resolve(path)];
     const hiding = this.states.filter((other) => this.#hidesItsOwn(other));
     const isUnmet = (other) =>
       /mount/.test(other.kind.role) && !hiding.includes(other) && this.#didNotHappen(other);
@@ -65,8 +67,10 @@ export class Run {
     const isRemoved = (at) =>
       this.states.some((other) => other.kind.role === 'absent' && isWithin(at, other.was.at));
     if (linked.links.some((at) => isCut(at) && isRemoved(at))) places.push(linked);
-    // A link's path may also come back to it through a bind of the list's.
-    const oldLinks = was.links.map((at) => [at, this.before.entries.get(at).data]);
+    // A link's path may also come back to it once the list has mounted or unmounted.
+    const oldLinks = [...this.before.entries]
+      .filter(([, { type }]) => type === 'symlink')
+      .map(([at, { data }]) => [at, data]);
     const through = this.after.withLinks(oldLinks).resolve(path, { follow: !kind.isOfLink });
     if (through.links.includes(through.at)) places.push(through);
     // A directory on a mount point is seen to before the mount too, even if that replaces another.
