@@ -256,7 +256,11 @@ const mounted = {
     const { what, at, from, to, mount } = difference;
     if (fields.persist && isLineFor(place.real, difference, run)) return true;
     if (what === 'entry') {
-      const isTarget = at === place.point && !from && !to.entry.data;
+      // Where binds cover their own sources, it is mounted once more on top of each.
+      const isEarlier = ({ source, target, covers }) =>
+        source === fields.source && target === place.real && isWithin(covers, at);
+      const isPoint = at === place.point || run.after.mounts.some(isEarlier);
+      const isTarget = isPoint && !from && !to.entry.data;
       return fields.createTarget && (isTarget || isNewParent(difference, place));
     }
     if (what !== 'mount') return false;
