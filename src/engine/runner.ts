@@ -400,6 +400,8 @@ export class Runner<T extends Task> {
     for (const node of concerned) {
       const task = this.mainTask(node);
       this.hooks.onRevisit?.(task);
+      // What was read before this change won't do, even for a look that has yet to begin.
+      task.since = now();
       if (task.dirty) continue;
       this.mark(task);
       // What comes after the source waits for them, unless they may come after it themselves.

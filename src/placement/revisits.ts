@@ -68,6 +68,15 @@ function copiedBefore(names: readonly string[], { tree }: Layout): readonly Plac
   );
 }
 
+/** A bind goes on showing a file that was replaced, and the kernel does not announce that. */
+function bindsOf(names: readonly string[], { tree }: Layout): readonly Placed[] {
+  return names.flatMap((name) =>
+    Array.from(tree.find(name)?.users ?? NONE)
+      .filter((touch) => touch.use === 'read' && !isCopied(touch))
+      .map(({ owner }) => owner),
+  );
+}
+
 /** A tree takes in what the states below it have made, once, after the last of them. */
 function treesAbove(names: readonly string[], { tree }: Layout, hasMade: boolean): Placed[] {
   const due: Placed[] = [];
@@ -113,6 +122,8 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   // The copies of its own path have waited for it.
   if (hasChanged && use === 'write' && names.length > 1)
     others = [...others, ...copiedBefore(names.slice(1), layout)];
+  if (hasChanged && (use === 'write' || use === 'entry'))
+    others = [...others, ...bindsOf(names, layout)];
   if (hasChanged) others = [...others, ...unblockedBy(placed, layout)];
   if (trees.length + others.length === 0 && !wasForecast) return NONE;
   others = [...others, ...trees];

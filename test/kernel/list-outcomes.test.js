@@ -42,6 +42,20 @@ describe.for([
     expect(existsSync(`${root}/a`)).toBe(false);
   });
 
+  test.for([
+    [{}, 'ERR_MOUNT_CONFLICT', 'old\n'],
+    [{ replace: true }, 'changed', 'new\n'],
+  ])('a bind sees that the same run has replaced its file: %j', async ([fields, status, shown]) => {
+    const { root, run } = site();
+    sh('cd "$1"; echo old > f; touch g; mount --bind f g', root);
+    const states = ordered([
+      file({ id: 'file', path: `${root}/f`, contents: 'new\n' }),
+      bind(`${root}/f`, `${root}/g`, { id: 'bind', ...fields }),
+    ]);
+    expect(statusesById(await run(states))).toEqual({ file: 'changed', bind: status });
+    expect(read(`${root}/g`)).toBe(shown);
+  });
+
   const link = (path, target) => symlink({ path, target, replace: true });
   test.for([
     ['a bind', '', (root) => bind(`${root}/a`, `${root}/b/d`, { createTarget: true })],
