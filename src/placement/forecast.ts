@@ -17,7 +17,7 @@ import {
   type Touch,
 } from './footprint.js';
 import { nameInSource } from './new-binds.js';
-import type { PathTree } from './path-tree.js';
+import { oppositesOf, type PathTree } from './path-tree.js';
 
 function over(path: string, paths: ReadonlySet<string>): string | undefined {
   return paths.size === 0 ? undefined : nearest(path, (at) => (paths.has(at) ? at : undefined));
@@ -148,7 +148,10 @@ export class DryRunForecast {
       if (this.has(placedOf(earlier))) return `"${earlier.state.id}" has run`;
     }
     for (const touch of placed.touches) {
-      const path = this.#changeUnder(touch);
+      const opposite = oppositesOf(touch, this.tree, this.disk).find(({ owner }) =>
+        this.has(owner),
+      );
+      const path = opposite?.path ?? this.#changeUnder(touch);
       if (path !== undefined) return `${path} has changed`;
     }
     return undefined;

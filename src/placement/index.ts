@@ -112,8 +112,8 @@ export class Placement implements Plugin, Layout {
 
   #note(touch: Touch): void {
     const { use, path } = touch;
-    if (use === 'mount') this.disk?.note(parentOf(path));
-    else if (use !== 'unmount' && use !== 'edit' && use !== 'name') this.disk?.note(path);
+    if (use === 'mount' || use === 'unmount') this.disk?.note(parentOf(path));
+    else if (use !== 'edit' && use !== 'name') this.disk?.note(path);
   }
 
   delete(node: Node): void {

@@ -1,7 +1,8 @@
 // The paths that states name, as a tree, so that what lies above or below one is found without a search.
 
-import { isWithin, parentOf } from '../base/paths.js';
+import { childOf, isWithin, nameOf, parentOf } from '../base/paths.js';
 import { isAct } from '../engine/footprint.js';
+import type { Disk } from './disk.js';
 import { isLinkTarget, linksOf, NONE, type Touch } from './footprint.js';
 
 /** One real path, and the states that have to do with it. */
@@ -52,6 +53,19 @@ export class Branch {
 export function isCreator({ owner, use, missing }: Touch): boolean {
   const creates = isAct(use) && use !== 'remove' && use !== 'unmount';
   return missing !== undefined && owner.createsParents && creates;
+}
+
+/** For a mount, the unmounts at the other names of its mount point, and the other way round. */
+export function oppositesOf(
+  { use, path }: Touch,
+  tree: PathTree,
+  disk: Disk | undefined,
+): readonly Touch[] {
+  if (!disk || tree.removals.size === 0 || (use !== 'mount' && use !== 'unmount')) return NONE;
+  return disk
+    .aliasesOf(parentOf(path))
+    .flatMap((parent) => tree.find(childOf(parent, nameOf(path)))?.acts ?? NONE)
+    .filter((other) => other.use === (use === 'mount' ? 'unmount' : 'mount'));
 }
 
 export class PathTree {

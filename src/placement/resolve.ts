@@ -220,7 +220,10 @@ export class Resolution {
       const link = over.find((one) => one.use === 'link');
       if (link) return { path: link.path, target: link.target };
       if (first.use === 'remove') return { path: first.path };
-      return first.path === path ? null : { path: childOn(first.path, path) };
+      if (first.path !== path) return { path: childOn(first.path, path) };
+      // A mount to come changes nothing above its own path.
+      this.#parents.add(parentOf(path));
+      return first.use === 'mount' ? this.#endOf(parentOf(path), touch) : null;
     }
     if (!this.disk || this.disk.mountAt(path)) return null;
     const end = this.#ask(path, owner);

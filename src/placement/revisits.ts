@@ -14,7 +14,7 @@ import {
   roleOf,
   type Touch,
 } from './footprint.js';
-import { isCreator } from './path-tree.js';
+import { isCreator, oppositesOf } from './path-tree.js';
 
 interface Effect {
   steps: readonly Step[];
@@ -36,6 +36,13 @@ function hiddenBy(mount: Placed, { tree }: Layout): Placed[] {
       return !isBetween && (roleOf(touch) === 'entry' || !tops.has(touch.path));
     })
     .map(({ owner }) => owner);
+}
+
+/** A mount or an unmount may have propagated to them. */
+function undoneBy({ main }: Placed, { tree, disk }: Layout): readonly Placed[] {
+  return oppositesOf(main as Touch, tree, disk).flatMap(({ owner }) =>
+    owner.hasBegun && !owner.isConditional && !owner.node.isUndone ? owner : [],
+  );
 }
 
 /** They may have found nothing there. */
@@ -77,6 +84,13 @@ function bindsOf(names: readonly string[], { tree }: Layout): readonly Placed[] 
   );
 }
 
+/** Of a file that has changed. The copies of its own path, the first name, have waited for it. */
+function readersOf(use: Touch['use'], names: readonly string[], layout: Layout): readonly Placed[] {
+  if (use === 'entry') return bindsOf(names, layout);
+  if (use !== 'write') return NONE;
+  return [...copiedBefore(names.slice(1), layout), ...bindsOf(names, layout)];
+}
+
 /** A tree takes in what the states below it have made, once, after the last of them. */
 function treesAbove(names: readonly string[], { tree }: Layout, hasMade: boolean): Placed[] {
   const due: Placed[] = [];
@@ -115,16 +129,14 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   const isEntry = use !== 'mount' && use !== 'unmount';
   const names = isEntry && (hasChanged || tree.hasTrees) ? forecast.namesOf(path) : [path];
   const trees = tree.hasTrees ? treesAbove(names, layout, hasChanged && use !== 'remove') : NONE;
-  let others: readonly Placed[] = changesMount ? hiddenBy(placed, layout) : NONE;
+  let others: readonly Placed[] = changesMount
+    ? hiddenBy(placed, layout).concat(undoneBy(placed, layout))
+    : NONE;
   if (!changesMount && (creates(steps) || (isDry && isBlind(steps))))
     others = sharingPath(names, layout);
   if (hasChanged && use === 'link') others = copiedBefore(names, layout);
-  // The copies of its own path have waited for it.
-  if (hasChanged && use === 'write' && names.length > 1)
-    others = [...others, ...copiedBefore(names.slice(1), layout)];
-  if (hasChanged && (use === 'write' || use === 'entry'))
-    others = [...others, ...bindsOf(names, layout)];
-  if (hasChanged) others = [...others, ...unblockedBy(placed, layout)];
+  if (hasChanged)
+    others = [...others, ...readersOf(use, names, layout), ...unblockedBy(placed, layout)];
   if (trees.length + others.length === 0 && !wasForecast) return NONE;
   others = [...others, ...trees];
   // One that would change has said so already.

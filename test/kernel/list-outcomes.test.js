@@ -56,6 +56,24 @@ describe.for([
     expect(read(`${root}/g`)).toBe(shown);
   });
 
+  test.for([
+    ['shared', false],
+    ['private', true],
+  ])('a mount and an unmount on two names of a %s directory', async ([propagation, ok]) => {
+    const { root, run } = site();
+    sh(`cd "$1"; mount --make-${propagation} .; mkdir -p a/d b; mount --bind a b`, root);
+    const states = ordered([tmpfs(`${root}/a/d`), unmounted({ target: `${root}/b/d` })]);
+    expect([(await run(states)).ok, (await run(states)).ok]).toEqual([ok, ok]);
+  });
+
+  test("a file that is to be mounted on waits for its parent's creator", async () => {
+    const { root, run } = site();
+    const path = `${root}/a/f`;
+    const creator = symlink({ path: `${root}/a/l`, target: 'f', parents: true });
+    const states = ordered([bind(path, path), file({ path, contents: 'x' }), creator]);
+    expect((await run(states)).ok).toBe(true);
+  });
+
   const link = (path, target) => symlink({ path, target, replace: true });
   test.for([
     ['a bind', '', (root) => bind(`${root}/a`, `${root}/b/d`, { createTarget: true })],
