@@ -287,7 +287,10 @@ export function* converged(run) {
   const isCopy = ({ kind, path }) =>
     kind === 'submount' && run.before.resolve(path).mount && !run.after.resolve(path).mount;
   if (run.report.results.some(({ error }) => error?.holders?.some(isCopy))) return;
-  for (const { name, result, holds } of run.states) {
+  for (const { name, result, holds, is } of run.states) {
+    // It was bound while its file's own state had failed. To bind the new file takes `replace`.
+    if (result?.error?.code === 'ERR_MOUNT_CONFLICT' && is.mount?.root.endsWith('//deleted'))
+      continue;
     if (result?.status === 'failed' || (!holds && result?.status !== 'waiting'))
       yield ['5: the next run does not converge', `${name}: ${result?.comment}`];
   }

@@ -1,5 +1,6 @@
 // Runs one case, and holds what happens against the laws.
 import { constants } from 'node:os';
+import { setTimeout } from 'node:timers/promises';
 import { Subject } from '../interference/processes.js';
 import { randomFor } from '../interference/random.js';
 import { expand } from './cases.js';
@@ -11,6 +12,7 @@ import { World } from './world.js';
 const PATIENCE_MS = Number(process.env.PATIENCE_MS ?? 30_000);
 /** A state waits for a writer until its timeout. A machine too busy for one gets the next. */
 const TIMEOUTS_WITH_WRITER_MS = [100, 1000, 5000];
+const SWEEP_REST_MS = 250;
 const FAULTS_PER_CASE = { SIGKILL: 2, errno: 5 };
 /** To kill the process before any other call leaves the same host as before the next of these. */
 const CHANGES = /mkdir|link|rename|write|sync|ch(mod|own)|truncate|^u?mount|move_mount|flock/;
@@ -205,6 +207,8 @@ export class Trials {
         // Nothing is reported after a kill, so what is half done is judged once the next run has ended.
         if (run.report.hasEnded) this.#note(laws.secretsAreKept(run), run, circumstance);
         else this.#judgeRun(run, circumstance);
+        // A process that has just swept the records rests before it does so again.
+        if (run.report.hasEnded) await setTimeout(SWEEP_REST_MS);
         const next = await runOf(
           await this.#ask(this.subjects.plain, trial, this.#respelled(trial), 'apply'),
         );
