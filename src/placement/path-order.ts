@@ -241,7 +241,9 @@ class Edges {
     if (isCopy) this.#precedeLinks(branch);
     for (const entry of this.#nearest(branch, 'entry')) {
       const comesLater = entry.use === 'remove' ? mustOutlast : isCopy && isSureLink(entry);
-      if (comesLater) continue;
+      // The states of its own file take turns.
+      const isOwn = isCopy && entry.use === 'write' && entry.path === this.placed.main?.path;
+      if (comesLater || isOwn) continue;
       // A copy that is made only once may be meant to save what is there. Only a file's order can say.
       if (isCopy && entry.use === 'write' && writesOnce(this.#node))
         this.#link(entry.owner.node, this.#node, 'follows');
@@ -254,8 +256,10 @@ class Edges {
   // A declared link that is not on the way to a real path is yet to replace what is there.
   #precedeLinks(branch: Branch): void {
     for (let at: Branch | undefined = branch; at; at = at.parent) {
+      // No link replaces a directory that holds the source, so there the order may give way.
+      const isFirm = at === branch;
       for (const { owner } of at.acts.filter(isSureLink))
-        this.#link(this.#node, owner.node, 'needs', true);
+        this.#link(this.#node, owner.node, isFirm ? 'needs' : 'waits', isFirm);
     }
   }
 

@@ -74,6 +74,30 @@ describe.for([
     expect((await run(states)).ok).toBe(true);
   });
 
+  test('a copy is not made in the directory that a link has failed to replace', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir a b; touch b/f', root);
+    const states = ordered([
+      symlink({ id: 'link', path: `${root}/b`, target: 'a' }),
+      file({ id: 'copy', path: `${root}/b/new`, source: `${root}/b/f` }),
+    ]);
+    expect(statusesById(await run(states)).link).toBe('EEXIST');
+    expect(existsSync(`${root}/b/new`)).toBe(false);
+  });
+
+  test('a copy of itself does not keep first contents out of a file', async () => {
+    const { root, run } = site();
+    const path = `${root}/f`;
+    await run(
+      ordered([
+        file({ id: 'copy', path, source: path }),
+        file({ id: 'there', path }),
+        file({ id: 'first', path, contents: 'x', replace: false, parents: true }),
+      ]),
+    );
+    expect(read(path)).toBe('x');
+  });
+
   const link = (path, target) => symlink({ path, target, replace: true });
   test.for([
     ['a bind', '', (root) => bind(`${root}/a`, `${root}/b/d`, { createTarget: true })],
