@@ -10,7 +10,17 @@ import { findHolders, listMounts, probe } from 'hoststate/mount';
 import { askLsblkForDetails, detailsOf } from '../beds/devices.js';
 import { disks, runRounds } from './disk-rounds.js';
 import { patient, projectRoot, sh, until } from './nfs-bed.js';
-import { bystander, makeImage, mountsAt, plug, pull, SERIAL, TYPES, top } from './usb-bed.js';
+import {
+  bystander,
+  makeImage,
+  mountsAt,
+  plug,
+  pull,
+  SERIAL,
+  TYPES,
+  top,
+  usbDisks,
+} from './usb-bed.js';
 
 const skip = process.env.GUEST_RELEASE !== '12' && 'only Debian 12 has the programs to make disks';
 const test = (name, work) => anyTest(name, { skip }, work);
@@ -27,6 +37,21 @@ const NO_TIMERS = { ...patient, retryMs: 3.6e6, maxRetryMs: 3.6e6, probeInterval
 
 test('a removable disk of each type is mounted, and cleared up after a pull or an eject', () =>
   runRounds(TYPES.length));
+
+test('a removable disk that goes between the check and the mount is waited for', async () => {
+  const { label, image, partitions } = disks().find(({ fstype }) => fstype === 'ext4');
+  const target = `${top}/late`;
+  const state = mounted({ source: `LABEL=${label}`, target, removable: true, createTarget: true });
+  const { definition } = state;
+  const act = async (...args) => {
+    await pull();
+    await until(() => usbDisks().length === 0, 'the disk to go');
+    return definition.act(...args);
+  };
+  await plug(image, partitions);
+  assert.deepEqual(await outcomes([{ ...state, definition: { ...definition, act } }]), ['waiting']);
+  assert.equal(fs.existsSync(target), false);
+});
 
 for (const fstype of TYPES) {
   test(`a pulled ${fstype} is stale, and is mounted again under its new name`, async (t) => {

@@ -16,7 +16,7 @@ import { withDuplicateHint } from '../../mount/types/duplicates.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { unmount } from '../guard/index.js';
 import { holdSources } from './check.js';
-import { onOwnPoint } from './disk.js';
+import { onOwnPoint, refuseIfDiskWent } from './disk.js';
 import { helperOf } from './identify.js';
 import type { NewMountStep } from './plan.js';
 import { keepsHistory, recordMount, remember } from './record.js';
@@ -113,6 +113,7 @@ export async function mountAsWanted(
   try {
     await makeMount(request, limits);
   } catch (error) {
+    await refuseIfDiskWent(wanted, error, context);
     // A source that is missing may have gone with its mount.
     if (hasCode(error, 'ENOENT')) await holdSources(wanted, context);
     throw await asRace(

@@ -78,6 +78,19 @@ export async function observeDisk(
   };
 }
 
+/** A mount that failed is no failure if its removable disk has gone meanwhile. */
+export async function refuseIfDiskWent(
+  wanted: Wanted,
+  error: unknown,
+  context: StateContext,
+): Promise<void> {
+  if (!wanted.removable || !isOnDevice(wanted) || hasCode(error, 'ERR_TIMEOUT', 'ERR_ABORTED'))
+    return;
+  const disk = await findDisk(wanted, Deadline.from(context.limits)).catch(() => undefined);
+  if (disk instanceof Error)
+    throw racedError(`${sourceOf(wanted)} went while it was being mounted`);
+}
+
 /** The other dead mounts of the disk whose states will be mounted anew, or wait for `wanted`. */
 function declaredSiblings(wanted: Wanted, dead: Mount, context: StateContext): Mount[] {
   const follows = ({ removable, onStale, options }: Wanted): boolean =>
