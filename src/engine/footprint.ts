@@ -22,7 +22,7 @@ export interface Footprint {
   unmounts?: Paths;
   /** Files such as fstab, in which many states change a line each, at the same time. */
   edits?: Paths;
-  /** It only speaks of them, as an fstab line does of its mount point. Only the links on the way count. */
+  /** It only speaks of them, as an fstab line does of its mount point. Only what is on the way counts. */
   names?: Paths;
   /** It creates the directories that are missing above what it writes or mounts. */
   createsParents?: boolean;

@@ -55,7 +55,12 @@ class Edges {
     const own = this.tree.at(path);
     for (const link of linksOf(touch)) this.#addLink(touch, this.tree.at(link));
     if (this.#edits && use !== 'edit') this.#followLines(use === 'name' ? own.parent : own);
-    if (use === 'name') return;
+    if (use === 'name') {
+      // A mount above may hide a link on its way, or show one.
+      for (const other of this.tree.actsOver(parentOf(path)))
+        if (roleOf(other) !== 'entry') this.#link(other.owner.node, this.#node, 'waits');
+      return;
+    }
     if (use === 'read' && this.placed.main?.use === 'mount') this.#followSource(own);
     if (!isAct(use)) {
       for (const name of [path, ...((use === 'read' && this.disk?.aliasesOf(path)) || NONE)])
