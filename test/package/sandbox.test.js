@@ -204,10 +204,11 @@ describe('the command', () => {
 
   test('keeps its terminal, and can open new ones', (context) => {
     needsPrograms(context, 'script');
-    const line = `${sandbox} sh -c 'tty && script -qec tty /dev/null'`;
+    // The outer script passes on the end of its input, which the inner one would echo at any moment.
+    const line = `${sandbox} sh -c 'tty && script --echo never -qec tty /dev/null'`;
     const options = { ...inFolder, env: { SHELL: '/bin/sh' } };
     expect(run([...withoutRoot, 'script', '-qec', line, '/dev/null'], options)).toMatch(
-      /\/dev\/console\s+(\^@)?\/dev\/pts\/0\s+$/,
+      /\/dev\/console\s+\/dev\/pts\/0\s+$/,
     );
   });
 
