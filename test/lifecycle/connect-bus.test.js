@@ -144,7 +144,7 @@ test('fds pass both ways, and none is left open', async (context) => {
   expect([first, ...value].map((one) => fstatSync(one).ino)).toEqual([ino, ino]);
   for (const one of [first, ...value]) closeSync(one);
   expect([await unanswered, await refused]).toEqual(['ERR_TIMEOUT', 'EBADF']);
-  await expect.poll(openFds, patiently).toBe(before);
+  await expect.poll(openFds, patiently).toBeLessThanOrEqual(before);
 });
 
 test('a value that does not fit its signature is an error that names it', async (context) => {

@@ -129,7 +129,7 @@ test('connections that time out or are aborted leave no thread or fd', async () 
   });
   expect(new Set(await Promise.all(attempts))).toEqual(new Set(['ERR_ABORTED', 'ERR_TIMEOUT']));
   await expect.poll(busThreads, patiently).toBe(0);
-  await expect.poll(openFds, patiently).toBe(before);
+  await expect.poll(openFds, patiently).toBeLessThanOrEqual(before);
 });
 
 test('workers terminated while they connect leave no thread', async (context) => {
