@@ -21,6 +21,8 @@ import { FstabText } from './text.js';
 const MAX_FSTAB_BYTES = 16 * 2 ** 20;
 // How long parsing, or a batch of edits, may keep the event loop from other work.
 const SLICE_MS = 10;
+const LARGE_FSTAB_BYTES = 16 * 2 ** 10;
+const GATHER_MS = 50;
 
 function read(path: string, limits: CallOptions): Promise<FileEntry | undefined> {
   return tryReadFile(path, { maxBytes: MAX_FSTAB_BYTES }, limits);
@@ -219,7 +221,16 @@ async function tryBatch(path: string, edits: QueuedEdit[], on: Deadline): Promis
   }
 }
 
+/** Each write is of the whole file, so that of a large one waits while edits keep arriving. */
+async function gather(path: string, queue: QueuedEdit[], on: Deadline): Promise<void> {
+  const size = hostOf(on).slot(lastWritten).get(path)?.contents.length ?? 0;
+  if (size < LARGE_FSTAB_BYTES) return;
+  const latest = now() + GATHER_MS;
+  for (let seen = 1; queue.length > seen && now() < latest; await pause(2)) seen = queue.length;
+}
+
 async function drain(path: string, queue: QueuedEdit[], on: Deadline): Promise<void> {
+  await gather(path, queue, on);
   let edits: QueuedEdit[] = [];
   await retry({ delayMs: (_, tries) => jitter(tries) }, async () => {
     edits = edits.concat(queue.splice(0)).filter(isAwaited);
