@@ -23,8 +23,11 @@ test('keepers that are closed, and lists that are replaced, leave no fd or watch
       try { return [fd, ...(fs.readFileSync('/proc/self/fdinfo/' + fd, 'utf8').match(/^inotify/gm) ?? [])]; } catch { return []; }
     }).length;
     const settled = async (most) => {
-      for (let wait = 0; wait < 1000 && census() > most; wait++) await new Promise((go) => setTimeout(go, 10));
-      return census();
+      for (let wait = 0; ; wait++) {
+        const count = census();
+        if (count <= most || wait === 1000) return count;
+        await new Promise((go) => setTimeout(go, 10));
+      }
     };
     await h.apply(states('first'), { fstab: '${fstab}' });
     const counts = [census()];

@@ -95,6 +95,8 @@ test('watchers of changes leak nothing, whether closed, refused or ended with th
     });
     await once(worker, 'message');
     await worker.terminate();
+    // Its watcher ends on a thread of its own, and has the snapshot's lock until then.
+    await until(resources).toEqual(before);
     await (await watchChanges(root, { snapshot })).close();
     await expect(watchChanges([root, `${root}/absent`], { snapshot })).rejects.toThrow('absent');
     await writeSnapshot(root, snapshot);
@@ -114,7 +116,9 @@ test.each([watch, watchChanges])(
     const staysAsleep = async () => {
       const before = switches();
       await sleep(1000);
-      return String(before) === String(switches());
+      // One that waits for a core makes no switch either, and may have a directory open.
+      const areAsleep = ourThreads().every((status) => /^State:\s+S/m.test(status));
+      return areAsleep && String(before) === String(switches());
     };
     await until(staysAsleep).toBe(true);
     expect(spawnSync('umount', ['-n', `${root}/m`]).status).toBe(0);

@@ -47,6 +47,8 @@ function world() {
 test('arms before the first look, repairs on a hint, and its own changes cause no loop', async () => {
   const { lamp, start, log, sabotage } = world();
   const { keeper, results } = await start([lamp({ id: 'a' }), lamp({ id: 'b' })]);
+  // The look that a state's own change brings may come after the first pass.
+  await soon(() => log.length).toBeGreaterThanOrEqual(10);
   expect(log.filter((entry) => entry.endsWith('a'))).toEqual([
     'arm a',
     'look a',
