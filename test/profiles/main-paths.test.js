@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { cliPath, needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { holdOpen, runScript, site } from '../beds/mounts.js';
 import { startPod } from '../beds/pods.js';
-import { PROFILES } from './profiles.js';
+import { OUTWAIT_WRITER, PROFILES } from './profiles.js';
 
 const findmnt = (target, columns) =>
   sh('findmnt -rnM "$1" -o "$2" || true', target, columns).trim();
@@ -41,8 +41,10 @@ describe.for(Object.keys(PROFILES))('under %s', (name) => {
         h.symlink({ path: root + '/link', target: 'old' }),
         h.absent({ path: root + '/gone', recursive: true }),
       ];
-      say([await run(states, { dryRun: true }), await run(states), await run(states),
-        await run([h.file({ path: root + '/log', contents: 'lost' })], { timeoutMs: 1500 })]);`);
+      const runs = [await run(states, { dryRun: true }), await run(states), await run(states)];
+      ${OUTWAIT_WRITER}
+      outwaitWriter();
+      say([...runs, await run([h.file({ path: root + '/log', contents: 'lost' })])]);`);
     expect([dry, first, second]).toEqual(
       ['would-change', 'changed', 'unchanged'].map((status) => Array(5).fill(status)),
     );

@@ -45,6 +45,18 @@ export function unit(...wanted) {
   );
 }
 
+/**
+ * Code that defines `outwaitWriter()`. After that call, time is up once a writer has been found ten
+ * times. A short `timeoutMs` could pass during a syscall instead, and give ERR_TIMEOUT.
+ */
+export const OUTWAIT_WRITER = `function outwaitWriter() {
+  const { uptime } = process;
+  let found = 0;
+  process.getBuiltinModule('node:diagnostics_channel').subscribe('hoststate:syscall', ({ outcome }) => {
+    if (outcome === 'EBUSY from fcntl' && ++found === 10) process.uptime = () => uptime() + 3600;
+  });
+}`;
+
 const words = (text) => text.trim().split(/\s+/);
 const MOUNT_API = words('open_tree move_mount fsopen fsconfig fsmount fspick mount_setattr');
 // Of what Docker's profile refuses without CAP_SYS_ADMIN, all that has to do with files and mounts.

@@ -5,7 +5,7 @@ import { release } from 'node:os';
 import { beforeEach, expect, test } from 'vitest';
 import { cliPath, needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { background, holdOpen, loopDevice, loopsOf, runScript, site } from '../beds/mounts.js';
-import { filter, PROFILES, standIns, unit } from './profiles.js';
+import { filter, OUTWAIT_WRITER, PROFILES, standIns, unit } from './profiles.js';
 
 beforeEach((context) => {
   needsRealRoot(context);
@@ -13,8 +13,8 @@ beforeEach((context) => {
 });
 
 const SAY = 'const say = (value) => console.log(JSON.stringify(value));';
-const applying = ({ root }, states, more = '') =>
-  `(await h.apply([${states}], { fstab: '${root}/fstab', runDir: '${root}/run', ${more} }))
+const applying = ({ root }, states) =>
+  `(await h.apply([${states}], { fstab: '${root}/fstab', runDir: '${root}/run' }))
     .results.map(({ status, comment }) => (status === 'failed' ? comment : status))`;
 const script = (code, wrapper) => runScript(`import fs from 'node:fs'; ${SAY} ${code}`, wrapper);
 
@@ -176,9 +176,9 @@ test('under gVisor a fresh file is replaced, unless someone has it open for writ
   sh('echo old | tee "$1" >"$2"', read, written);
   await background('bash', ['-c', 'exec 3<"$1"; echo ready; read', 'reader', read]);
   await holdOpen(written);
-  const replacing = (path, more) =>
-    applying(place, `h.file({ path: '${path}', contents: 'new' })`, more);
-  const code = `say([${replacing(read)}, ${replacing(written, 'timeoutMs: 1500')}].flat())`;
+  const replacing = (path) => applying(place, `h.file({ path: '${path}', contents: 'new' })`);
+  const code = `${OUTWAIT_WRITER} const first = ${replacing(read)};
+    outwaitWriter(); say([first, ${replacing(written)}].flat())`;
   expect(script(code, standIns('gvisor'))).toEqual([
     'changed',
     expect.stringContaining('being written'),
