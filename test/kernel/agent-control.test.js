@@ -40,7 +40,7 @@ test('a paused state drifts, status shows it, and resume repairs it', async () =
     stdout: expect.stringMatching(/2 states, con/),
   });
   expect(run('pause', 'cache').stdout).toMatch(/^agent \d+: paused cache\n$/);
-  sh('umount "$1/m"; chmod 777 "$1/d"', root);
+  sh('umount -l "$1/m"; chmod 777 "$1/d"', root);
   await soon(() => status().agents[0].states[1].repairs).toBe(1);
   expect([isMounted(), run('status')]).toMatchObject([
     false,
@@ -48,8 +48,11 @@ test('a paused state drifts, status shows it, and resume repairs it', async () =
   ]);
 
   expect(run('resume', 'cache').status).toBe(0);
-  await soon(() => status().converged).toBe(true);
-  expect(run('status').stdout).toMatch(/1 repair, the last at 20.*Z: mounted: false → true/);
+  await soon(() => status().agents[0].states[0].repairs).toBe(1);
+  expect(run('status')).toMatchObject({
+    status: 0,
+    stdout: expect.stringMatching(/1 repair, the last at 20.*Z: mounted: false → true/),
+  });
   await soon(() =>
     events.filter(({ id }) => id === 'cache').map(({ type, isRepair }) => isRepair ?? type),
   ).toEqual(['result', 'paused', 'resumed', true]);
@@ -58,7 +61,9 @@ test('a paused state drifts, status shows it, and resume repairs it', async () =
 test('an agent whose folder is removed can be reached again, and says what was not paused', async () => {
   const { folder, run, start } = withAgents();
   await start('a', directory('d', 700));
-  fs.rmSync(folder, { recursive: true });
+  // In one step, or the agent could put a new socket into it half way.
+  fs.renameSync(folder, `${folder}.old`);
+  fs.rmSync(`${folder}.old`, { recursive: true });
   await soon(() => run('status').status).toBe(0);
   expect(run('resume', 'd').stdout).toMatch(/^agent \d+: d was not paused\n$/);
 });
@@ -68,7 +73,7 @@ test('a pause with --for ends by itself, and ends no other', async () => {
   await start('a', TMPFS + directory('d', 700));
   run('pause', 'd', '--for', '1h');
   run('pause');
-  sh('umount "$1/m"; chmod 777 "$1/d"', root);
+  sh('umount -l "$1/m"; chmod 777 "$1/d"', root);
   run('pause', '--for', '50ms');
   await soon(isMounted).toBe(true);
   expect(status().agents[0]).toMatchObject({
@@ -180,7 +185,7 @@ test('clients that are silent or rude hold up neither an answer, a repair nor th
     await once(client, 'connect');
     client.write(text);
   }
-  sh('umount "$1/m"', root);
+  sh('umount -l "$1/m"', root);
   await soon(isMounted).toBe(true);
   await soon(() => run('status').status).toBe(0);
   child.kill('SIGTERM');
@@ -191,7 +196,7 @@ test('a state is named by its path too, a time may have parts, and status takes 
   const { root, run, start } = withAgents();
   await start('a', TMPFS + directory('d', 700));
   expect(run('pause', `${root}/m/`, '--for', '1h30m').stdout).toMatch(/paused cache for 5400 s\n$/);
-  sh('umount "$1/m"', root);
+  sh('umount -l "$1/m"', root);
   expect(run('status', 'd')).toMatchObject({
     status: 0,
     stdout: expect.not.stringContaining('cache'),

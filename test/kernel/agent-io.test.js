@@ -7,6 +7,7 @@ import {
   existsSync,
   openSync,
   readFileSync,
+  renameSync,
   rmSync,
   writeFileSync,
   writeSync,
@@ -148,14 +149,15 @@ ${root}/f:
   const { child, events } = await startAgent(`${root}/a.sls`, '--probe-interval', '20ms');
   await soon(() => textOf(`${root}/f`)).toBe('one\n');
   sh('prlimit --pid "$1" --nofile=12:', String(child.pid));
-  sh('umount "$1/m"; : > "$1/fstab"; echo wrong > "$1/f"', root);
+  sh('umount -l "$1/m"; : > "$1/fstab"; echo wrong > "$1/f"', root);
   writeFileSync(`${root}/a.sls`, states(`&word {{ 'two' }}`));
   await soon(() => events).toContainEqual(like({ type: 'error' }));
   await soon(() => events).toContainEqual(like({ status: 'failed' }));
   sh('prlimit --pid "$1" --nofile=1024:', String(child.pid));
   await soon(() => textOf(`${root}/f`)).toBe('two\n');
-  expect(sh('findmnt -no FSTYPE "$1/m"', root)).toBe('tmpfs\n');
-  expect(textOf(`${root}/fstab`)).toContain(`${root}/m tmpfs`);
+  // The mount has a backoff of its own.
+  await soon(() => sh('findmnt -no FSTYPE "$1/m" || :', root)).toBe('tmpfs\n');
+  await soon(() => textOf(`${root}/fstab`)).toContain(`${root}/m tmpfs`);
   await child.end();
 });
 
@@ -189,12 +191,13 @@ export default [file({ path: '${root}/module', contents: word })] // module-one\
 const WHOLE = ['pillar-one imported-one state-one\n', 'source-one\n', 'part-one\n', 'word-one'];
 const NAMES = ['main.sls', 'part.sls', 'pillar.sls', 'imported', 'source', 'word.mjs'];
 
-/** Unlinks the file, and writes a new one as far as its last word. `finish` writes the rest. */
+/** Replaces the file by one that is written as far as its last word. `finish` writes the rest. */
 function writeHalf(path, text) {
   const cut = text.search(/( \+ ')?-one/);
-  rmSync(path);
-  const fd = openSync(path, 'w');
+  const fd = openSync(`${path}.new`, 'w');
   writeSync(fd, text.slice(0, cut));
+  // By a rename, so that no load finds it missing.
+  renameSync(`${path}.new`, path);
   let isOpen = true;
   const finish = () => {
     if (isOpen) writeSync(fd, text.slice(cut));
@@ -209,7 +212,9 @@ describe('a file that someone is writing', () => {
   test.for(NAMES)('%s is loaded by the agent when it is closed', async (name) => {
     const { root, files, args, managed } = tree();
     const { events } = await startAgent(...args, '--timeout', '2s');
-    await soon(() => events.filter(({ status }) => status === 'changed')).toHaveLength(4);
+    // A write that outlasts the short timeout still lands, and is then found unchanged.
+    const holding = () => events.filter(({ status }) => /^(un)?changed$/.test(status));
+    await soon(() => new Set(holding().map(({ id }) => id)).size).toBe(4);
     const seen = events.length;
     const finish = writeHalf(`${root}/${name}`, files[name]);
     const isOutcome = ({ type, status }) => type === 'error' || status === 'changed';

@@ -3,6 +3,7 @@ import { existsSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { mounted, unmounted } from 'hoststate';
 import { canMount, mount } from 'hoststate/mount';
 import { expect, onTestFinished, test } from 'vitest';
+import { soon } from '../beds/agent.js';
 import { needsRealRoot, sh } from '../beds/kernel.js';
 import { loopDevice, loopsOf, site } from '../beds/mounts.js';
 
@@ -115,7 +116,7 @@ test('a detected type has its helper, which gets a device for a tag or an image'
     await one(unmounted({ target }));
   };
   await converge({ source });
-  await expect.poll(() => loopsOf(source)).toEqual([]);
+  await soon(() => loopsOf(source)).toEqual([]);
   const device = loopDevice(source);
   await converge({ source: `LABEL=${label}`, fstype: 'ext4' });
   expect(calls()).toEqual([expect.stringMatching(/^\/dev\/loop\d+ /), `${device} ${target} -o rw`]);

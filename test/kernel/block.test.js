@@ -21,16 +21,23 @@ beforeEach(needsRealRoot);
 const soon = (look) => expect.poll(look, { timeout: 60_000, interval: 10 });
 const sizeOf = (device) => Number(sh('blockdev --getsize64 "$1"', device));
 const totalAt = (path) => Number(sh('df -B1 --output=size "$1" | tail -1', path));
+// Other test files open every loop device for a moment, and are then among its holders.
+const including = (holder) => expect.arrayContaining([expect.objectContaining(holder)]);
 const TWO_PARTITIONS = 'printf "label: gpt\\n,8M\\n,\\n" | sfdisk -q "$1"';
 
 function blankImage(size = '32M') {
   const path = `${site().root}/disk.img`;
   sh('truncate -s "$1" "$2"', size, path);
-  onTestFinished(() => sh('losetup -nO NAME -j "$1" | xargs -r losetup -d', path));
+  // One that clears itself may go at any moment, and its number to another test file.
+  const lasting = `losetup -nO NAME,AUTOCLEAR -j "$1" | awk '$2 == 0 { print $1 }'`;
+  onTestFinished(() => sh(`${lasting} | xargs -r losetup -d`, path));
   return path;
 }
 
 const put = (bytes, at) => `printf '${bytes}' | dd of="$1" bs=1 seek=${at} conv=notrunc`;
+// Seeded, since random bytes may spell a signature.
+const noise = (size) =>
+  `python3 -c 'import random, sys; sys.stdout.buffer.write(random.Random(1).randbytes(${size}))'`;
 
 test.for([
   ['nothing', ':', 'blank'],
@@ -49,7 +56,7 @@ test.for([
   ],
   ['LVM', 'pvcreate -q --devices "$1" "$1"', 'other'],
   ['RAID', `${put('\\xfc\\x4e\\x2b\\xa9\\x01', 4096)}; ${put('\\x08', 4096 + 144)}`, 'other'],
-  ['random bytes', 'head -c 4M /dev/urandom | tr "\\125" a >"$1"', 'other'],
+  ['random bytes', `${noise(2 ** 22)} >"$1"`, 'other'],
   [
     'two filesystems',
     'mkfs.btrfs -q "$1"; dd if="$1" of=/mnt/super bs=4k skip=16 count=1; mkfs.ext4 -qF "$1"; dd if=/mnt/super of="$1" bs=4k seek=16',
@@ -74,7 +81,7 @@ test.for([
   ['a disk image', put('KDMV', 0), 'unknown-data'],
   ['its last byte', put('x', 2 ** 25 - 1), 'unknown-data'],
   ['ext4 at 1 MiB', 'mkfs.ext4 -q -E offset=1048576 "$1" 8M', 'unknown-data'],
-  ['random bytes', 'head -c 4K /dev/urandom | dd of="$1" conv=notrunc', 'random-data'],
+  ['random bytes', `${noise(4096)} | dd of="$1" conv=notrunc`, 'random-data'],
 ])('identify calls %s blank only if it is erased', async ([, make, reason]) => {
   const image = blankImage();
   sh(make, image);
@@ -123,6 +130,7 @@ test('attachLoop that runs out of fds leaves no device, and makes no second one'
     import { execFileSync } from 'node:child_process';
     const { attachLoop, findLoops } = await import('${projectRoot}lib/block.js');
     await findLoops('${fresh}');
+    const loopsOf = (image) => String(execFileSync('losetup', ['-nO', 'NAME', '-j', image])).match(/\\S+/g) ?? [];
     const outcomes = [];
     for (let free = 0; free < 8; free++) {
       for (const image of ['${fresh}', '${attached}']) {
@@ -131,9 +139,11 @@ test('attachLoop that runs out of fds leaves no device, and makes no second one'
         for (const fd of fds.splice(0, free)) closeSync(fd);
         const outcome = await attachLoop(image).then(() => 'attached', (error) => error.code);
         for (const fd of fds) closeSync(fd);
-        const loops = String(execFileSync('losetup', ['-nO', 'NAME', '-j', image])).match(/\\S+/g) ?? [];
+        const loops = loopsOf(image);
         outcomes.push((image === '${fresh}' ? 'fresh ' : 'old ') + outcome + ' ' + loops.length);
         if (image === '${fresh}' && loops.length > 0) execFileSync('losetup', ['-d', ...loops]);
+        // It stays for as long as another test file has it open.
+        while (loopsOf('${fresh}').length > 0) await new Promise((done) => setTimeout(done, 10));
       }
     }
     console.log(JSON.stringify([...new Set(outcomes)].sort()));`;
@@ -185,7 +195,7 @@ test('a loop device is attached once, resized and detached', async () => {
   const holder = await background('bash', ['-c', 'exec 3<"$1"; echo; read', 'holder', device]);
   await expect(detachLoop(device)).rejects.toMatchObject({
     code: 'EBUSY',
-    holders: [{ pid: holder.pid }],
+    holders: including({ pid: holder.pid }),
   });
   await holder.stop();
   await detachLoop(device, { file: blankImage() });
@@ -201,7 +211,7 @@ test('a device that a pod has bound stays, and one whose file was deleted goes',
   sh(': >"$2"; mount -n --bind "$1" "$2"', device, `${image}.raw`);
   await expect(detachLoop(device)).rejects.toMatchObject({
     code: 'EBUSY',
-    holders: [{ kind: 'submount', path: `${image}.raw` }],
+    holders: including({ kind: 'submount', path: `${image}.raw` }),
   });
   sh('umount -n "$1.raw"; rm "$1"', image);
   expect(await findLoops(image)).toEqual([device]);

@@ -83,7 +83,12 @@ describe('holders in pods', () => {
     const { pid, namespace } = await startPod(script, [volume, there]);
     const holder = { kind: 'fd', pid, namespace, path: `${there}/f` };
     expect(await findHolders(volume)).toMatchObject([holder]);
-    expect(await findHolders(device)).toMatchObject([holder, { kind: 'submount', path: volume }]);
+    // Other test files open every loop device for a moment.
+    const isOurs = (one) => one.path !== device || [pid, process.pid].includes(one.pid);
+    expect((await findHolders(device)).filter(isOurs)).toMatchObject([
+      holder,
+      { kind: 'submount', path: volume },
+    ]);
   });
 
   test('a private copy, with nothing open', async (context) => {

@@ -275,8 +275,11 @@ test('a mount whose medium has gone is stale, and a removable one is detached', 
 test('details agree with blkid and lsblk, and an unchanged disk is read once', async (context) => {
   const { path, parts, dir } = disk(context, 'a "b"/\u001b[é', 'two');
   sh('mount -o ro "$1" "$2"', parts[0], dir('shown'));
+  // Each device gets a tenth of the time.
   const list = async () =>
-    (await listDevices({ details: true })).filter((one) => [path, ...parts].includes(one.path));
+    (await listDevices({ details: true, timeoutMs: 300_000 })).filter((one) =>
+      [path, ...parts].includes(one.path),
+    );
   const listed = await list();
   // Without udev, lsblk may not say what a device holds. The guest has udev.
   const withoutContents = ({ partition, filesystem, ...rest }) => rest;

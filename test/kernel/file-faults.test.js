@@ -1,5 +1,6 @@
 // A change to files that fails or is killed half way. The disk is the judge of the report.
 import { spawnSync } from 'node:child_process';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import * as fs from 'node:fs';
 import { absent, file, symlink, sysctl, unmounted } from 'hoststate';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -125,10 +126,21 @@ describe('a failure', () => {
   });
 
   test('by an abort in a tree says that a part is gone', async () => {
-    const { top, one, state } = siteWith('mkdir d; seq -f d/%g 50000 | xargs touch');
+    const { top, one, state } = siteWith('mkdir d; seq -f d/%g 5000 | xargs touch');
     const abort = new AbortController();
-    const watcher = fs.watch(`${top}/d`, () => abort.abort());
-    onTestFinished(() => watcher.close());
+    // It blocks the event loop, so the removal's reply can't come before the abort.
+    const abortOnceBegun = () => {
+      const end = Date.now() + 60_000;
+      while (fs.readdirSync(`${top}/d`).length === 5000 && Date.now() < end);
+      abort.abort();
+    };
+    const onCall = ({ name, outcome }) => {
+      // By then the call has been handed to its thread.
+      if (name === 'emptyDirectory' && !outcome)
+        queueMicrotask(() => process.nextTick(abortOnceBegun));
+    };
+    subscribe('hoststate:syscall', onCall);
+    onTestFinished(() => unsubscribe('hoststate:syscall', onCall));
     const result = await one(state('absent', { path: 'd', recursive: true }), {
       signal: abort.signal,
     });

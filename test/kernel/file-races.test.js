@@ -39,28 +39,35 @@ function withoutRenameFlags(context) {
   return `${root}/front`;
 }
 
-/** Applies `state` in a process that lingers before a syscall, and runs `meanwhile` just then. */
+/**
+ * Applies `state` in a process that is held before a syscall until `meanwhile` has ended. One that
+ * may wait for that process needs `lingerMs`, after which the syscall goes ahead by itself.
+ */
 async function interrupted(
   context,
   syscall,
   state,
   meanwhile,
   options = '{}',
-  { path, nth = 1 } = {},
+  { path, nth = 1, lingerMs } = {},
 ) {
   needsPrograms(context, 'strace');
   const log = `${scratch()}/log`;
   const trace = [
     '-f',
-    '--seccomp-bpf',
+    // With -D the process is our own child, and outlives strace. Its filter could not.
+    lingerMs ? '--seccomp-bpf' : '-D',
     '-o',
     log,
     `--trace=${syscall}`,
     ...(path ? ['-P', path] : []),
   ];
-  const delay = `--inject=${syscall}:delay_enter=700ms:when=${nth}`;
+  const delay = `--inject=${syscall}:delay_enter=${lingerMs ?? 300_000}ms:when=${nth}`;
   const code = `const abort = new AbortController();
-    process.stdin.on('data', () => abort.abort()).unref();
+    process.stdin.on('data', () => {
+      abort.abort();
+      setImmediate(() => console.error('has aborted'));
+    }).unref();
     const { results } = await h.apply([${state}], { ...${options}, signal: abort.signal });
     console.log(JSON.stringify(results[0]));
     // It waits in the lane of a call that was given up on.
@@ -73,9 +80,21 @@ async function interrupted(
   await eventually(() =>
     fs.existsSync(log) ? read(log).split(/^\d+ +\w+\(/m).length : 0,
   ).toBeGreaterThan(nth);
-  meanwhile(child);
+  await meanwhile(child);
+  if (!lingerMs) {
+    const [, tracer] = /^TracerPid:\s+([1-9]\d*)/m.exec(read(`/proc/${child.pid}/status`));
+    process.kill(Number(tracer), 'SIGKILL');
+  }
   expect(await closed).toEqual([0, null]);
   return JSON.parse(output);
+}
+
+/** A `meanwhile` that ends once the run has been aborted. */
+async function abort({ stdin, stderr }) {
+  let said = '';
+  stderr.on('data', (chunk) => (said += chunk));
+  stdin.write('\n');
+  await eventually(() => said).toContain('has aborted');
 }
 
 describe('fstab', () => {
@@ -115,7 +134,9 @@ describe('fstab', () => {
     const { dir, fstab, root, readFstab } = site();
     const state = `h.mounted({ target: '${dir('t')}', fstype: 'tmpfs', persist: true })`;
     const theirs = () => sh(script, fstab, THEIRS);
-    await interrupted(context, '/^rename', state, theirs, `{ fstab: '${fstab}' }`);
+    await interrupted(context, '/^rename', state, theirs, `{ fstab: '${fstab}' }`, {
+      lingerMs: 700,
+    });
     expect(readFstab()).toContain(THEIRS);
     expect(fs.readdirSync(root).sort()).toEqual(['fstab', 't']);
   });
@@ -123,7 +144,6 @@ describe('fstab', () => {
   test('an edit that was aborted does not land later', async (context) => {
     const { dir, fstab, readFstab } = site();
     const state = `h.mounted({ target: '${dir('t')}', fstype: 'tmpfs', persist: true })`;
-    const abort = (child) => child.stdin.write('\n');
     const { status } = await interrupted(context, 'fsync', state, abort, `{ fstab: '${fstab}' }`);
     expect(readFstab() === '').toBe(status === 'failed');
   });
@@ -154,7 +174,9 @@ describe('file', () => {
     const root = make(context);
     const state = `h.file({ path: '${root}/f', mode: 0o640 })`;
     await interrupted(context, 'fsync', state, () => fs.writeFileSync(`${root}/f`, 'precious'));
-    expect([read(`${root}/f`), fs.readdirSync(root)]).toEqual(['precious', ['f']]);
+    expect(read(`${root}/f`)).toBe('precious');
+    // FUSE hides an unlinked file until its daemon has heard of the close.
+    await eventually(() => fs.readdirSync(root)).toEqual(['f']);
   });
 
   test('with no rename flags it still creates and replaces', async (context) => {
@@ -263,7 +285,7 @@ describe('file', () => {
     const root = scratch();
     fs.writeFileSync(`${root}/f`, 'old');
     const state = `h.file({ path: '${root}/f', contents: 'new' })`;
-    const { status } = await interrupted(context, 'fsync', state, ({ stdin }) => stdin.write('\n'));
+    const { status } = await interrupted(context, 'fsync', state, abort);
     expect(read(`${root}/f`)).toBe(status === 'failed' ? 'old' : 'new');
     expect(fs.readdirSync(root)).toEqual(['f']);
   });
@@ -389,17 +411,12 @@ describe('recurse', () => {
     expect([...access(path), (await run(states)).changed]).toEqual(['600 7', false]);
   });
 
-  test('stops when it is aborted', async () => {
+  test('stops when it is aborted', async (context) => {
     const { dir, one } = site();
     const top = dir('d');
-    sh('cd "$1"; seq 50000 | xargs touch', top);
-    const abort = new AbortController();
-    const watcher = fs.watch(top, () => {
-      abort.abort();
-      watcher.close();
-    });
-    const { error } = await one(recursing(top), { signal: abort.signal });
-    // This waits in the lane of the walk that was given up on.
+    sh('cd "$1"; seq 1000 | xargs touch', top);
+    const state = `h.directory({ path: '${top}', mode: 0o755, recurse: { mode: true } })`;
+    const { error } = await interrupted(context, '/chmod', state, abort, '{}', { nth: 2 });
     const after = await one(recursing(top), { dryRun: true });
     expect([error.code, after.status]).toEqual(['ERR_ABORTED', 'would-change']);
   });

@@ -5,8 +5,9 @@ import { mounted, unmounted } from 'hoststate';
 import { parseFstab } from 'hoststate/mount';
 import { loadStates } from 'hoststate/sls';
 import { describe, expect, test } from 'vitest';
+import { soon } from '../beds/agent.js';
 import { needs, needsPrograms, sh } from '../beds/kernel.js';
-import { loopDevice, site } from '../beds/mounts.js';
+import { loopDevice, loopsOf, site } from '../beds/mounts.js';
 import { randomFrom, runs, seed } from '../beds/seeds.js';
 
 const GENERATOR = '/lib/systemd/system-generators/systemd-fstab-generator';
@@ -284,6 +285,8 @@ test('whatever is declared and mounts is mounted the same from fstab, and gives 
     sh('mount -n "$1" "$2"; mkdir "$2/a" "$2/b"; umount -n "$2"', path, images.dir('m'));
 
   for (let round = 0; round < runs(12); round++) {
+    // The last round's device may be read-only, and stays while another test file has it open.
+    await soon(() => loopsOf(image)).toEqual([]);
     const random = randomFrom(seed + round * 7919);
     const pick = (...choices) => choices[random(choices.length)];
     const some = (...words) => words.filter(() => random(4) === 0);

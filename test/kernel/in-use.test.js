@@ -40,6 +40,8 @@ function traceCalls() {
 
 const REMOVED = ['would-change', 'changed'];
 const BUSY = ['EBUSY', 'EBUSY'];
+// For a state that is to give up on a writer. Its search of /proc comes out of this too.
+const GIVE_UP_MS = 3000;
 const APP = 'mkdir -p app/{a,vol,z} other; touch app/{a/f,z/f,conf} other/f';
 
 describe('another namespace', () => {
@@ -190,8 +192,8 @@ describe('a loop device', () => {
     const path = `${top}/app/z/image`;
     const device = loopDevice(path, ...flags);
     const before = namesIn(top);
-    expect(await ends(tree(`${top}/app`, { timeoutMs: 5000 }))).toEqual(BUSY);
-    const { error } = await one(h.file({ path, contents: 'x', inPlace: true, timeoutMs: 5000 }));
+    expect(await ends(tree(`${top}/app`))).toEqual(BUSY);
+    const { error } = await one(h.file({ path, contents: 'x', inPlace: true }));
     expect(error).toMatchObject({ code: 'EBUSY', holders: [{ kind: 'loop', path, device }] });
     expect([namesIn(top), fs.statSync(path).size]).toEqual([before, 2 ** 20]);
   });
@@ -214,10 +216,11 @@ describe('a writer', () => {
     const before = namesIn(top);
     const path = `${top}/app/z/f`;
     const writer = await holdOpen(path);
-    for (const dryRun of [true, false]) {
-      const { error } = await one(tree(`${top}/app`, { timeoutMs: 1000 }), { dryRun });
+    const state = tree(`${top}/app`, { timeoutMs: GIVE_UP_MS });
+    for (const { error } of await Promise.all(
+      [true, false].map((dryRun) => one(state, { dryRun })),
+    ))
       expect(error).toMatchObject({ code: 'EBUSY', holders: [{ pid: writer.pid, path }] });
-    }
     expect(namesIn(top)).toBe(before);
     const removal = one(tree(`${top}/app`));
     await writer.stop();
@@ -240,7 +243,7 @@ describe('a writer', () => {
     const { top } = siteWith(`${APP}; chown -R 7 app; touch -d '1 minute ago' app/z/f`);
     const code = `import fs from 'node:fs';
       fs.openSync('${top}/app/z/f', 'a');
-      const state = h.absent({ path: '${top}/app', recursive: true, timeoutMs: 1500 });
+      const state = h.absent({ path: '${top}/app', recursive: true, timeoutMs: ${GIVE_UP_MS} });
       console.log(JSON.stringify((await h.apply([state])).results[0].error));`;
     expect(runScript(code, ['setpriv', '--bounding-set=-lease,-setuid'])).toMatchObject({
       code: 'EBUSY',
@@ -256,7 +259,7 @@ describe("with Docker's default capabilities", () => {
   const AS_USER = ['--reuid=7', '--regid=7', '--clear-groups'];
   const codesOf = (states) =>
     runScript(
-      `const { results } = await h.apply([${states}], { timeoutMs: 1000 });
+      `const { results } = await h.apply([${states}]);
       console.log(JSON.stringify(results.map(({ error, status }) => error?.code ?? status)));`,
       DOCKER,
     );
@@ -266,10 +269,13 @@ describe("with Docker's default capabilities", () => {
     const { top } = siteWith('mkdir d; touch -d yesterday a b d/c idle; chown 7 a b d/c idle');
     const script = 'exec 3>>a 4>>b 5>>d/c; echo ready; read';
     await background('setpriv', [...AS_USER, 'bash', '-c', script], { cwd: top });
-    const removals = ['a', 'd', 'idle'].map(
-      (name) => `h.absent({ path: '${top}/${name}', recursive: true })`,
-    );
-    const codes = codesOf([`h.file({ path: '${top}/b', contents: 'x' })`, ...removals]);
+    const briefly = `timeoutMs: ${GIVE_UP_MS}`;
+    const codes = codesOf([
+      `h.file({ path: '${top}/b', contents: 'x', ${briefly} })`,
+      `h.absent({ path: '${top}/a', recursive: true, ${briefly} })`,
+      `h.absent({ path: '${top}/d', recursive: true, ${briefly} })`,
+      `h.absent({ path: '${top}/idle', recursive: true })`,
+    ]);
     expect([codes, namesIn(top)]).toEqual([['EBUSY', 'EBUSY', 'EBUSY', 'changed'], 'a b d d/c']);
   });
 
