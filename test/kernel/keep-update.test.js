@@ -91,9 +91,10 @@ test('the records of dropped states go once their mounts and files have, and no 
   const keeper = await kept([...a, ...b, ...c], { runDir, fullPassMs: 200 });
   expect(records()).toHaveLength(6);
   await keeper.remove([...a, ...b]);
-  sh('umount "$1/a/m"; rm "$1/a/key"', root);
+  // Lazily, since `remove` does not wait long for a look that is under way.
+  sh('umount -l "$1/a/m"; rm "$1/a/key"', root);
   await soon(records).toHaveLength(4);
-  sh('umount "$1/b/m"; rm "$1/b/key"', root);
+  sh('umount -l "$1/b/m"; rm "$1/b/key"', root);
   await keeper.close();
   expect(records()).toEqual([expect.stringMatching(/-c-/), expect.stringMatching(/-c-/)]);
 });
@@ -103,7 +104,7 @@ test("the record of another namespace's mount stays, as does that of a file that
   const states = pair('a');
   const keeper = await kept(states, { runDir });
   await keeper.remove(states);
-  sh(`sed -i 's/mnt:\\[/&9/' "$1"/run/mounts/*; umount "$1/a/m"; mount -t tmpfs t "$1/a"`, root);
+  sh(`sed -i 's/mnt:\\[/&9/' "$1"/run/mounts/*; umount -l "$1/a/m"; mount -t tmpfs t "$1/a"`, root);
   await keeper.close();
   expect(records()).toHaveLength(2);
 });

@@ -125,7 +125,8 @@ test('watching does not make a mount busy', async () => {
   ];
   const { keeper } = await keeping(place, states);
   keeper.pause();
-  sh('sleep 0.2; umount "$1"', target);
+  // A look that is under way holds the mount until it returns. A watch would hold it for good.
+  await soon(() => sh('umount "$1"', target)).toBe('');
   expect(await findMount(target)).toBeUndefined();
   keeper.resume();
   await soon(() => existsSync(`${target}/f`)).toBe(true);

@@ -94,7 +94,8 @@ describe('kinds of mount', () => {
     const [a, b] = ['a', 'b'].map((name) => loopDevice(image(context, 'ext4', name, '-L', label)));
     const other = loopDevice(image(context, 'ext4', 'other'));
     const withLinkTo = (device) => {
-      const setup = `mount -t tmpfs dev "$0"; cp -a /dev/loop* /dev/null "$0"; mkdir -p "$0/disk/by-label"
+      // Only our own devices: the partitions of other tests come and go.
+      const setup = `mount -t tmpfs dev "$0"; cp -a ${a} ${b} ${other} /dev/null "$0"; mkdir -p "$0/disk/by-label"
         ln -s ../../${device.slice(5)} "$0/disk/by-label/twin\\\\x20${process.pid}"; mount --move "$0" /dev; exec "$@"`;
       return runScript(
         `const done = await m.mount({ source: 'LABEL=${label}', target: '${dir('t')}' }).catch((error) => error);

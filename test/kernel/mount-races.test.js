@@ -1,12 +1,14 @@
 // Mounts, beside other programs. The judges are findmnt, mount(8) and cat.
-import { execFile } from 'node:child_process';
+import { execFile, spawn } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { defineState, directory, file, keep, mounted, unmounted } from 'hoststate';
 import { mount, unmount } from 'hoststate/mount';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { sh } from '../beds/kernel.js';
 import { background, holdOpen, runScript, scriptArgs, site } from '../beds/mounts.js';
+import { startPod } from '../beds/pods.js';
 
 /** One line for each mount at or below `path`. */
 const shown = (path, columns = 'ID,TARGET,SOURCE,PROPAGATION,OPTIONS') =>
@@ -31,16 +33,23 @@ function neighbour(fields, script, ...args) {
 }
 
 /** Applies a state in a process whose `syscall` is held up while `meanwhile` runs. Gives its error code. */
-async function applyHeldUp(root, syscall, state, meanwhile, delays = 'delay_enter=3s') {
+async function applyHeldUp(root, syscall, state, meanwhile, phase = 'enter') {
   const code = `console.log((await h.apply([${state}])).results[0].error?.code)`;
-  const stop = [`--trace=${syscall}`, `--inject=${syscall}:${delays}:when=1`];
-  const args = ['-f', '--seccomp-bpf', '-o', `${root}/trace`, ...stop, process.execPath];
-  const running = promisify(execFile)('strace', [...args, ...scriptArgs(code)]);
+  const stop = [`--trace=${syscall}`, `--inject=${syscall}:delay_${phase}=300s`];
+  // The process goes on once strace is killed, which with --seccomp-bpf it could not.
+  const args = ['-f', '-o', `${root}/trace`, ...stop, process.execPath, ...scriptArgs(code)];
+  const strace = spawn('strace', args, { stdio: ['ignore', 'pipe', 'inherit'] });
+  const output = text(strace.stdout);
+  const release = () => {
+    strace.kill('SIGKILL');
+    return output;
+  };
+  onTestFinished(release);
   await vi.waitFor(() => expect(cat(`${root}/trace`)).toContain(`${syscall}(`), {
     timeout: 60_000,
   });
   await meanwhile();
-  return (await running).stdout.trim();
+  return (await release()).trim();
 }
 
 describe('replace keeps the last copy of a tmpfs', () => {
@@ -119,18 +128,14 @@ describe('replace keeps the last copy of a tmpfs', () => {
     const target = dir('t');
     mountTmpfs(target);
     const state = `h.mounted({ target: '${target}', source: 'ours', fstype: 'tmpfs', replace: true })`;
+    // Through another namespace, the file can still come once the unmount is done.
+    const { pid } = await startPod();
     async function meanwhile() {
-      writeFileSync(`${target}/late`, 'data');
       await vi.waitFor(() => expect(shown(target)).toEqual([]), { timeout: 60_000 });
+      writeFileSync(`/proc/${pid}/root${target}/late`, 'data');
       mountTmpfs(target, 'third');
     }
-    const code = await applyHeldUp(
-      root,
-      'umount2',
-      state,
-      meanwhile,
-      'delay_enter=3s:delay_exit=3s',
-    );
+    const code = await applyHeldUp(root, 'umount2', state, meanwhile, 'exit');
     expect([code, cat(`${target}/late`)]).toEqual(['ERR_MOUNT_CONFLICT', 'data']);
   });
 });
@@ -164,13 +169,7 @@ describe('the record of a bind', () => {
       await vi.waitFor(() => expect(shown(target)).toHaveLength(1), { timeout: 60_000 });
       mountTmpfs(target);
     }
-    await applyHeldUp(
-      root,
-      'mount',
-      `h.mounted(${JSON.stringify(fields)})`,
-      meanwhile,
-      'delay_exit=3s',
-    );
+    await applyHeldUp(root, 'mount', `h.mounted(${JSON.stringify(fields)})`, meanwhile, 'exit');
     const result = await one(mounted({ ...fields, replace: true }), { runDir: '/run/hoststate' });
     expect(result).toMatchObject({ status: 'changed' });
     expect(shown(target, 'FSROOT')).toEqual(['/source']);
@@ -300,7 +299,7 @@ describe('replace is whole or not at all', () => {
         '-f',
         '--seccomp-bpf',
         '-o',
-        '/dev/null',
+        `${root}/trace`,
         '--trace=umount2',
         '--inject=umount2:delay_exit=3s',
       ];
@@ -319,7 +318,9 @@ describe('replace is whole or not at all', () => {
         ...scriptArgs(code),
       ]);
       const { status, comment } = JSON.parse(stdout);
-      const wasInTime = how === 'abort' || !/not touched/.test(comment);
+      // On a slow machine the time is up before the unmount, even during the first look.
+      const hasBegun = cat(`${root}/trace`).includes('umount2(') && !/not touched/.test(comment);
+      const wasInTime = how === 'abort' || hasBegun;
       expect([status, shown(target, 'FSTYPE')]).toEqual(
         wasInTime ? ['changed', ['tmpfs']] : ['failed', ['ext4']],
       );
@@ -398,7 +399,8 @@ describe('a source is held to its mount', () => {
     const state = bind(dir('stage'), dir('t'), { needsMount: dir('stage') });
     const keeper = await keep([state], { runDir: `${root}/run`, retryMs: 20, maxRetryMs: 50 });
     onTestFinished(() => keeper.close());
-    sh('umount -n "$1" "$2"', dir('stage'), dir('t'));
+    // Lazily, since the keeper may be looking at them.
+    sh('umount -n -l "$1" "$2"', dir('stage'), dir('t'));
     const soon = (check) => vi.waitFor(check, { timeout: 30_000 });
     await soon(() => expect(keeper.status().states[0].result.error?.code).toBe('ERR_NOT_MOUNTED'));
     expect([keeper.status().converged, shown(dir('t'))]).toEqual([false, []]);

@@ -94,7 +94,8 @@ describe.for(['events', 'statmount', 'mountinfo'])('from %s', (source) => {
       const target = '${root}/kept';
       const keeper = await h.keep([h.mounted({ target, fstype: 'tmpfs', options: 'nodev', createTarget: true })]);
       const shown = [];
-      for (const sabotage of ['umount', 'mount -o remount,dev']) {
+      // Lazily, since the keeper may be looking at the mount.
+      for (const sabotage of ['umount -l', 'mount -o remount,dev']) {
         const repaired = new Promise((resolve) => keeper.on('result', resolve));
         execSync(sabotage + ' ' + target);
         await repaired;

@@ -98,11 +98,12 @@ describe('notify', () => {
 });
 
 test('the barrier holds until the supervisor has taken it', async (context) => {
-  const next = await supervisor(context);
+  await supervisor(context);
   await expect(notifyBarrier({ timeoutMs: 100 })).rejects.toMatchObject({ code: 'ERR_TIMEOUT' });
-  expect(await next()).toEqual({ text: 'BARRIER=1', files: [expect.stringMatching(/^pipe:/)] });
+  // Another one, since that barrier may have timed out before it was sent.
+  const next = await supervisor(context);
   const passed = notifyBarrier();
-  await next();
+  expect(await next()).toEqual({ text: 'BARRIER=1', files: [expect.stringMatching(/^pipe:/)] });
   expect(await passed).toBe('sent');
 });
 

@@ -1,7 +1,8 @@
 // A kind of state that a user writes, with the public names alone.
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import * as fs from 'node:fs';
 import * as h from 'hoststate';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { needsRealRoot, sh } from '../beds/kernel.js';
 import { holdOpen, site } from '../beds/mounts.js';
 
@@ -62,13 +63,30 @@ test('keep repairs it', async () => {
   await expect.poll(() => fs.existsSync(path), { timeout: 30_000 }).toBe(false);
 });
 
+/**
+ * Uses up a state's time once it is polling for a writer. A short limit could run out in any other
+ * phase. The clock stays ahead afterwards, since it must not go back.
+ */
+function runOutWhileWaiting() {
+  const { uptime } = process;
+  let refusals = 0;
+  const onCall = ({ outcome }) => {
+    // The first is the act's, and after the second it asks about swap and loop devices.
+    if (outcome === 'EBUSY from fcntl' && ++refusals === 3)
+      vi.spyOn(process, 'uptime').mockImplementation(() => uptime() + 30);
+  };
+  subscribe('hoststate:syscall', onCall);
+  onTestFinished(() => unsubscribe('hoststate:syscall', onCall));
+}
+
 test("a stranger's symlink redirects nothing, and a writer keeps its file", async (context) => {
   needsRealRoot(context);
   const { root, one } = site();
   sh('cd "$1"; mkdir vault; touch vault/f; ln -s vault link; chown -h 4321 link', root);
   expect((await one(absent({ path: `${root}/link/f` }))).error.code).toBe('ERR_UNSAFE_SYMLINK');
   const { pid } = await holdOpen(`${root}/vault/f`);
-  const { error } = await one(absent({ path: `${root}/vault/f`, timeoutMs: 1500 }));
+  runOutWhileWaiting();
+  const { error } = await one(absent({ path: `${root}/vault/f`, timeoutMs: 30_000 }));
   expect(error).toMatchObject({ code: 'EBUSY', holders: [{ pid }] });
   expect(fs.readdirSync(`${root}/vault`)).toEqual(['f']);
 });

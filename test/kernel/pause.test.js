@@ -61,6 +61,8 @@ test('a repair that waits for a writer does not go on after a pause', async () =
   writeFileSync(fd, 'by hand');
   await settled(keeper, root);
   keeper.pause('conf');
+  // A call that is under way learns of the pause only once this code has yielded.
+  await new Promise(setImmediate);
   closeSync(fd);
   await sleep(500);
   expect(read(path)).toBe('by hand');
@@ -145,6 +147,6 @@ test('a state that is edited during a pause is pending until it is checked', asy
   const isPending = keeper.status().states.map(({ status }) => status === 'pending');
   expect([keeper.status().converged, isPending]).toEqual([false, [true, true, false]]);
   keeper.resume();
-  await expect.poll(() => read(`${root}/dependant`), { timeout: 10_000 }).toBe('new');
-  await expect.poll(() => keeper.status().converged, { timeout: 10_000 }).toBe(true);
+  await soon(() => read(`${root}/dependant`)).toBe('new');
+  await soon(() => keeper.status().converged).toBe(true);
 });

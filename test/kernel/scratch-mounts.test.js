@@ -4,8 +4,8 @@ import { expect, test } from 'vitest';
 import { needsPrograms, sh } from '../beds/kernel.js';
 import { loopDevice, runScript, site } from '../beds/mounts.js';
 
-// Mounts and unmounts a disk until its input ends. It prints how often it did, and how often the
-// filesystem outlived the unmount. An exclusive open would also count any prober on this machine.
+// Mounts and unmounts a disk until its input ends. Each time it prints how often it did, and how often
+// the filesystem outlived the unmount. An exclusive open would also count any prober on this machine.
 const NEIGHBOUR = `
 import ctypes, os, select, sys, time
 libc, (device, point) = ctypes.CDLL(None), map(os.fsencode, sys.argv[1:])
@@ -18,8 +18,7 @@ while not select.select([0], [], [], 0)[0]:
     assert libc.umount2(point, 0) == 0
     tries += 1
     busy += os.path.exists(superblock)
-    if tries == 1: print(flush=True)
-print(tries, busy)`;
+    print(tries, busy, flush=True)`;
 
 test.for(['this kernel', 'a kernel that can only copy a namespace'])(
   'dry runs keep no disk busy, on %s',
@@ -45,6 +44,7 @@ test.for(['this kernel', 'a kernel that can only copy a namespace'])(
     const [outcomes, tries, busy] = runScript(
       `import { spawn } from 'node:child_process';
       import { once } from 'node:events';
+      import { createInterface } from 'node:readline';
       const outcomes = new Set();
       const ask = async (gid) => {
         const state = h.mounted({ target: '${root}/proc', fstype: 'proc', options: gid ? 'hidepid=2,gid=' + gid : 'hidepid=2' });
@@ -53,11 +53,15 @@ test.for(['this kernel', 'a kernel that can only copy a namespace'])(
       };
       await ask(0);
       const child = spawn('python3', ['${root}/neighbour.py', '${device}', '${dir('disk')}'], { stdio: ['pipe', 'pipe', 'inherit'] });
-      await once(child.stdout, 'data');
-      for (let gid = 1; gid < 60; gid++) await ask(gid);
+      const closed = once(child, 'close');
+      let counts;
+      const lines = createInterface(child.stdout).on('line', (line) => { counts = line.split(' ').map(Number); });
+      await once(lines, 'line');
+      // Also until the neighbour has had a turn beside them.
+      for (let gid = 1; gid < 60 || (counts[0] < 2 && child.exitCode === null); gid++) await ask(gid);
       child.stdin.end();
-      const [counts] = await once(child.stdout, 'data');
-      console.log(JSON.stringify([[...outcomes], ...String(counts).split(' ').map(Number)]));`,
+      [process.exitCode] = await closed;
+      console.log(JSON.stringify([[...outcomes], ...counts]));`,
       kernel === 'this kernel' ? [] : refusing,
     );
     expect({ outcomes, busy }).toEqual({ outcomes: ['unchanged', 'would-change'], busy: 0 });

@@ -1,4 +1,5 @@
 // A filesystem that answers slowly is not one that hangs.
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { file } from 'hoststate';
 import { expect, onTestFinished, test } from 'vitest';
 import { needsPrograms, sh } from '../beds/kernel.js';
@@ -13,13 +14,22 @@ test('states do not pile up in its queue, where they would time out', async (con
   onTestFinished(() => sh('umount -l "$1"', front));
   const contents = 'x'.repeat(1000);
   const states = Array.from({ length: 400 }, (_, i) => file({ path: `${front}/${i}`, contents }));
-  let [atWork, most] = [0, 0];
+  let repliedAt = performance.now();
+  const onCall = ({ outcome }) => {
+    if (outcome) repliedAt = performance.now();
+  };
+  subscribe('hoststate:syscall', onCall);
+  onTestFinished(() => unsubscribe('hoststate:syscall', onCall));
+  const atWork = new Set();
+  let most = 0;
   const { ok } = await run(states, {
     timeoutMs: 120_000,
-    onStart() {
-      most = Math.max(most, ++atWork);
+    onStart({ id }) {
+      // While no call returns, as when bindfs gets no core, it does hang and more states may start.
+      if (performance.now() - repliedAt < 50) atWork.add(id);
+      most = Math.max(most, atWork.size);
     },
-    onResult: () => atWork--,
+    onResult: ({ id }) => atWork.delete(id),
   });
   expect(ok).toBe(true);
   expect(sh('cat "$1"/* | wc -c', back).trim()).toBe('400000');
