@@ -56,7 +56,8 @@ test('paths that overlap are reported once, in whichever order they come', async
   await hears('addDir a/b', 'addDir a/b/c', 'add a/b/c/f');
   watcher.add('a');
   await hears('addDir a');
-  run('echo >a/b/c/f; touch a/last');
+  // By rename, since the steps of a slow write are each a change.
+  run('echo >f; touch last; mv f a/b/c; mv last a');
   await hears('change a/b/c/f', 'add a/last');
 });
 

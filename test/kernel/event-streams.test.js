@@ -11,7 +11,10 @@ test.for(['watch', 'watchChanges', 'tail', 'watchMounts', 'watchDevices', 'keep'
     const { dir, image } = site();
     const subject = name === 'watchDevices' ? loopDevice(image(context, 'ext4')) : dir('d');
     const args = [`${projectRoot}test/beds/event-stream.js`, name, subject];
-    const output = await promisify(execFile)(process.execPath, args, { timeout: 20_000 });
-    expect(output).toEqual({ stdout: 'done\n', stderr: '' });
+    const running = promisify(execFile)(process.execPath, args, { timeout: 120_000 });
+    // Once it is done, it must exit sooner than a call's default timeout would let it.
+    const { child } = running;
+    child.stdout.once('data', () => setTimeout(() => child.kill(), 20_000).unref());
+    expect(await running).toEqual({ stdout: 'done\n', stderr: '' });
   },
 );

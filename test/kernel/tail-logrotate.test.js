@@ -80,23 +80,35 @@ test.for([
       const kills = random(3) > 0;
       shipper.kill(kills ? 'SIGKILL' : 'SIGSTOP');
       await sleep(random(200));
-      if (kills) shipper = await start('shipper.js', args, errors);
-      else shipper.kill('SIGCONT');
+      if (kills) {
+        // It holds the checkpoint's lock until it has gone.
+        await until(() => shipper.signalCode ?? shipper.exitCode).not.toBeNull();
+        shipper = await start('shipper.js', args, errors);
+      } else {
+        shipper.kill('SIGCONT');
+      }
     }
   })();
   // Its dates have whole seconds.
   const [rounds, leastMs] = mode.includes('dateext') ? [3, 1000] : [ROTATIONS, 20];
+  // A slow rotation destroys any number of lines, but none that was there before it began.
+  const inLog = () => numbersIn(fs.readFileSync(`${logs}/app.log`, 'utf8'));
+  const kept = [];
   for (let round = 0; round < rounds; round++) {
     await sleep(leastMs + random(100));
+    await until(() => inLog().length).toBeGreaterThan(0);
+    kept.push(inLog());
     await promisify(execFile)('logrotate', ['-f', '-s', `${own}/state`, `${own}/config`]);
   }
   isRotating = false;
   await disturbing;
   writer.kill('SIGTERM');
-  const written = Number((await once(writer.stdout, 'data'))[0]);
+  await once(writer.stdout, 'data');
 
   const onDisk = numbersOnDisk(logs);
-  expect(onDisk.length).toBeGreaterThan(written / 2);
+  const found = new Set(onDisk);
+  const missing = kept.flat().filter((number) => !found.has(number));
+  expect(missing.slice(0, 5)).toEqual([]);
   const output = () => fs.readFileSync(`${own}/output`, 'utf8');
   await until(() => {
     const shipped = new Set(numbersIn(output()));

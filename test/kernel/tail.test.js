@@ -206,7 +206,8 @@ describe('while it runs', () => {
     await gets('1');
     run('echo no >>d/secret.log; echo 2 >>a.log');
     await gets('1', '2');
-    expect(openBelow(base)).toEqual(['a.log']);
+    // A scan may still have a directory open.
+    await until(() => openBelow(base)).toEqual(['a.log']);
   });
 
   test('the hole that a writer without O_APPEND leaves is skipped', async () => {

@@ -246,15 +246,17 @@ test('a busy loop gets one net batch, with what moved while it was busy to be re
 
 test('a file that is renamed the moment its batch is done with has only moved', async () => {
   const root = scratch();
-  const { watcher } = await observeChanges(root, { coalesceMs: 5 });
+  // Only a sync starts a scan, so none falls between the two events of the rename.
+  const { watcher, take } = await observeChanges(root);
   for (let round = 0; round < 20; round++) {
     fs.mkdirSync(`${root}/d${round}`);
-    await once(watcher, 'changes');
+    await take();
     fs.symlinkSync('x', `${root}/a`);
+    const synced = watcher.sync();
     await once(watcher, 'changes');
     fs.renameSync(`${root}/a`, `${root}/d${round}/b`);
-    const [batch] = await once(watcher, 'changes');
-    expect(batch.map(({ type }) => type)).toEqual(['moved']);
+    await synced;
+    expect(await take()).toEqual(['added a@', `moved d${round}/b@ <a`]);
   }
 });
 
@@ -354,11 +356,9 @@ test('a directory that can no longer be read is an error, and nothing in it is r
   run(root, 'chmod 0 d');
   await until(() => output.stderr).toContain(`can't watch ${root}/d: Permission denied`);
   run(root, ': >d/g; chmod 755 d');
-  await until(() => events().map((change) => describeChange(change, root))).toEqual([
-    'changed d/',
-    'changed d/',
-    'added d/g',
-  ]);
+  // A scan that the chmod falls into finds the file before the mode.
+  const lines = () => events().map((change) => describeChange(change, root));
+  await until(() => lines().sort()).toEqual(['added d/g', 'changed d/', 'changed d/']);
 });
 
 test('a function in ignore that throws is an error, and hides nothing', async () => {

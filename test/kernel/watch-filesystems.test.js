@@ -52,7 +52,9 @@ test.each(['auto', 'always'])(
   'with a snapshot, a mount that came late and goes is an error until it is back: poll %s',
   async (poll) => {
     const { root, snapshot, run, since } = makeBed(DISK);
-    const { take, errors, watcher } = await observeChanges(root, { snapshot, poll });
+    // A poll in the middle of a script would split its batch, or keep the mount busy.
+    const options = { snapshot, poll, pollMs: 600_000 };
+    const { take, errors, watcher } = await observeChanges(root, options);
     await take();
     run(MOUNT);
     expect(await take()).toEqual(['changed d/m/', 'added d/m/sub/', 'added d/m/sub/f']);

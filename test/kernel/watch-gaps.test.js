@@ -23,7 +23,8 @@ test('an overflow hides neither a retargeted link nor the mode of a directory', 
 
 test('a file in a new directory gets no close_write while its writer has it open', async () => {
   const root = scratch();
-  const { take } = await observe(root, root, { events: ['close_write'] });
+  // A file exists a moment before it has its writer. With `ignore`, scans wait for the loop to end.
+  const { take } = await observe(root, root, { events: ['close_write'], ignore: () => false });
   const fds = Array.from({ length: 50 }, (_, i) => {
     fs.mkdirSync(`${root}/d${i}`);
     return fs.openSync(`${root}/d${i}/f`, 'w');
@@ -103,6 +104,8 @@ test('among thousands of files that come at once, those that are open get no clo
   const fds = [1, 1500, 3000, 4500, 5999].map((i) => fs.openSync(`${base}/d/f${i}`, 'w'));
   run(base, 'mv d r');
   expect(await take()).toHaveLength(6000 - fds.length);
+  // Open files get a second scan, which would repeat a close that falls into it.
+  expect(await take()).toEqual([]);
   for (const fd of fds) fs.closeSync(fd);
   expect(await take()).toHaveLength(fds.length);
 });

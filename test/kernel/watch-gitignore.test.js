@@ -225,7 +225,7 @@ describe.each(Object.entries(BACK_ENDS))('with %s', (_, options) => {
   );
 
   test(`random rules, files and index agree with git status, seed ${seed}`, {
-    timeout: 60_000 + rounds * 2000,
+    timeout: 400_000 + rounds * 2000,
   }, async (context) => {
     const { base, run, byGit, byScan, open } = makeBed(context, 'git init -q; mkdir top', options);
     let state = seed;

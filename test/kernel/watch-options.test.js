@@ -156,7 +156,8 @@ describe('poll', () => {
     await watcher.add(`${base}/f`);
     await watcher.remove(`${base}/r`);
     run(base, ': >r/f; echo 1 >t; mv t f; mkdir late');
-    await until(() => lines().sort()).toEqual(['close_write f *', 'create late/ *']);
+    // A poll that the rename falls into sees the old file change, and the next one the new file.
+    await until(() => [...new Set(lines())].sort()).toEqual(['close_write f *', 'create late/ *']);
     await take();
     run(base, 'mkdir late/d');
     await until(lines).toEqual(['create late/d/ *']);

@@ -96,10 +96,17 @@ test('tgrep#151: with open and access asked for, our own scans cause no overflow
 test('the queue is drained while JS is busy', async () => {
   const root = scratch();
   const { watcher, events } = await observe(root, root, { events: ['create'] });
+  // Blocks JS until the watcher's thread has read this far.
+  const makeAndBlock = (path) => {
+    fs.mkdirSync(path);
+    const isWatched = () => watcher.watched().includes(path);
+    for (const end = Date.now() + 60_000; !isWatched() && Date.now() < end; )
+      spawnSync('sleep', ['0.01']);
+    expect(isWatched()).toBe(true);
+  };
   for (let i = 0; i < queueLimit * 2; i++) {
-    fs.symlinkSync('x', `${root}/${i}`);
-    // Blocks JS, but leaves the CPU to the watcher's thread.
-    if (i % 4096 === 0) spawnSync('sleep', ['0.05']);
+    if (i % 4096 === 0) makeAndBlock(`${root}/${i}`);
+    else fs.symlinkSync('x', `${root}/${i}`);
   }
   await watcher.sync();
   expect(events.filter(({ synthetic, type }) => synthetic || type !== 'create')).toEqual([]);
@@ -114,7 +121,8 @@ test('a consumer that takes nothing costs bounded memory, and then gets the diff
   sh('touch "$1"/a "$1"/b', root);
   for (let i = 0; i < MAX_HELD_EVENTS * 3; i++) {
     fs.utimesSync(`${root}/${'ab'[i % 2]}`, i, i);
-    if (i % 4000 === 0) await sleep(10);
+    // No event is lost until the limit is reached. Past it, a sync would make the watcher read on.
+    if (i % 4000 === 0) await (i <= MAX_HELD_EVENTS ? watcher.sync() : sleep(10));
   }
   fs.writeFileSync(`${root}/late`, 'x');
   const lines = [];

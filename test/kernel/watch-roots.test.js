@@ -91,6 +91,8 @@ describe.each([true, false])('a directory root, recursive: %s', (recursive) => {
     const { lines, take } = await observe(base, `${base}/r`, options);
     sh('mount -n -t tmpfs t "$1"/r', base);
     await until(lines).toEqual(['delete r/ *', 'create r/ *']);
+    // An empty root gets one more scan a moment later, which would keep the mount busy.
+    fs.writeFileSync(`${base}/r/over`, '');
     await take();
     sh('umount -n "$1"/r', base);
     await until(lines).toEqual(['delete r/ *', 'create r/ *', 'create r/under *']);

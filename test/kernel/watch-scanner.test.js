@@ -53,11 +53,20 @@ describe.each([
     run(base, 'for n in $(seq 12); do mkdir 0/$n; mount -n --rbind 0 0/$n; done');
     const tableBytes = fs.readFileSync('/proc/self/mountinfo').length;
     const { take } = await open(base, `${base}/r`);
+    const bytesReadBy = (task) => {
+      try {
+        return Number(fs.readFileSync(`/proc/self/task/${task}/io`, 'utf8').match(/\d+/));
+      } catch (error) {
+        // An idle thread may end at any time.
+        if (['ENOENT', 'ESRCH'].includes(error.code) && task !== String(process.pid)) return 0;
+        throw error;
+      }
+    };
     // Of each thread, since the process's own count takes in its children's.
     const bytesRead = () =>
       fs
         .readdirSync('/proc/self/task')
-        .map((task) => Number(fs.readFileSync(`/proc/self/task/${task}/io`, 'utf8').match(/\d+/)))
+        .map(bytesReadBy)
         .reduce((sum, bytes) => sum + bytes);
     const before = bytesRead();
     for (let i = 0; i < 10; i++) {

@@ -233,6 +233,8 @@ test('hoststate watch --changes --snapshot prints what it missed', async () => {
   expect(first.output.stderr).toContain('no snapshot yet');
   run('rm a');
   const second = await startCommand(args);
+  // After a signal it waits only a second for its reader, and commits nothing that is unread.
+  await until(() => second.events()).toHaveLength(1);
   expect(await second.finish()).toEqual([{ type: 'removed', path: `${root}/a`, kind: 'file' }]);
   expect(await since()).toEqual([]);
 });

@@ -126,7 +126,9 @@ describe.each(Object.entries(BACK_ENDS))('with %s', (_, options) => {
     const timing = { coalesceMs: 5, pollMs: 5, settleMs: 10, maxWaitMs: 30 };
     const { changes, watcher } = await observeChanges(root, { ...options, ...timing });
     const seen = () => changes.map(({ type, settled }) => [type, settled]);
-    const fd = fs.openSync(`${root}/f`, 'w');
+    // A file that is created in place exists a moment before it has its writer.
+    const fd = fs.openSync(`${root}/../f`, 'w');
+    fs.renameSync(`${root}/../f`, `${root}/f`);
     await until(seen).toEqual([['added', false]]);
     for (let i = 0; i < 3; i++) await watcher.sync();
     fs.closeSync(fd);
