@@ -199,7 +199,13 @@ export async function attemptCall<Args, Value>(
     timeOutAt(endsAt);
     onClosed = pending && (() => end('closed'));
     if (onClosed) pending?.add(onClosed);
-    disarm = signal && onLimit({ signal, timeoutMs: Number.POSITIVE_INFINITY }, end);
+    disarm =
+      signal &&
+      onLimit({ signal, timeoutMs: Number.POSITIVE_INFINITY }, () => {
+        // At once: whoever aborts may go on to do what the call has been waiting for.
+        part.cancel(id, lane, POOLS[pool], host);
+        end('abort');
+      });
   });
   stopWaiting(id);
   if (onClosed) pending?.delete(onClosed);
@@ -222,8 +228,8 @@ export async function attemptCall<Args, Value>(
     const message = `the host was closed before ${what} ended; its outcome is unknown`;
     throw new HostStateError('ERR_CLOSED', message);
   }
-  const wasQueued = part.cancel(id, lane, POOLS[pool], host);
   if (outcome === 'abort') throw abortError(what, deadline.signal);
+  const wasQueued = part.cancel(id, lane, POOLS[pool], host);
   throw wasQueued ? neverStarted(what, deadline) : timeoutError(what, deadline);
 }
 

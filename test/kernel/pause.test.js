@@ -61,8 +61,6 @@ test('a repair that waits for a writer does not go on after a pause', async () =
   writeFileSync(fd, 'by hand');
   await settled(keeper, root);
   keeper.pause('conf');
-  // A call that is under way learns of the pause only once this code has yielded.
-  await new Promise(setImmediate);
   closeSync(fd);
   await sleep(500);
   expect(read(path)).toBe('by hand');
