@@ -44,9 +44,12 @@ export async function whenNotWritten<T>(
   meanwhile?: (path: string) => Promise<void>,
 ): Promise<T> {
   const start = now();
-  const givesUpAt = limits.endsAt - Math.min(limits.timeoutMs / 4, RESERVED_MS);
+  const reservedMs = Math.min(limits.timeoutMs / 4, RESERVED_MS);
+  const givesUpAt = limits.endsAt - reservedMs;
+  let busy: SystemError | undefined;
   const delayMs = async (error: unknown): Promise<number | undefined> => {
     if (!isBeingWritten(error)) return undefined;
+    busy = error;
     const { path } = error;
     await meanwhile?.(path);
     if (limits.signal?.aborted) throw abortError(`the writer of ${path}`, limits.signal);
@@ -59,5 +62,8 @@ export async function whenNotWritten<T>(
     const message = `${path} was left alone: after ${waited} it is still being written by ${who || "a process that can't be seen from here"}`;
     throw error.explain(message, { holders, holdersComplete: holders.length > 0 });
   };
-  return retry({ delayMs, signal: limits.signal }, attempt);
+  // After a pause that ended late, another try would only time out, and hide the cause.
+  return retry({ delayMs, signal: limits.signal }, () =>
+    busy && limits.timeoutMs < reservedMs / 2 ? Promise.reject(busy) : attempt(),
+  );
 }

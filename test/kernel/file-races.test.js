@@ -1,5 +1,7 @@
 // Files, directories and fstab, while other programs write, rotate and replace them.
+
 import { spawn } from 'node:child_process';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { defineState, directory, file, keep, mounted } from 'hoststate';
@@ -200,6 +202,25 @@ describe('file', () => {
       expect(error).toMatchObject({ code: 'EBUSY', holders: [{ pid }] });
     }
     expect([read(path), ...access(path)]).toEqual(['same', '640 0']);
+  });
+
+  test('the writer is named also if the event loop is blocked past the timeout', async () => {
+    const { root, one } = site();
+    const path = `${root}/log`;
+    const { pid } = await holdOpen(path);
+    const state = file({ path, contents: 'other', timeoutMs: 3000 });
+    const endsAt = performance.now() + 3050;
+    const block = () => {
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, endsAt - performance.now());
+    };
+    // In the second pause: the first begins with a search for loop devices.
+    let found = 0;
+    const onCall = ({ outcome }) =>
+      outcome === 'EBUSY from fcntl' && ++found === 2 && setImmediate(block);
+    subscribe('hoststate:syscall', onCall);
+    const { error } = await one(state);
+    unsubscribe('hoststate:syscall', onCall);
+    expect(error).toMatchObject({ code: 'EBUSY', holders: [{ pid }] });
   });
 
   test('a half-written source is copied only once it is closed', async () => {
