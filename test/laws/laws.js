@@ -55,8 +55,16 @@ export class Run {
     // The list may make a link, and remove it again with its directory.
     if (!kind.role) return [is, was, this.#linked.resolve(path)];
     const hiding = this.states.filter((other) => this.#hidesItsOwn(other));
+    const earlier = this.after.without(
+      hiding.flatMap((other) => [other.was.real, this.#linked.resolve(other.path).real]),
+    );
+    const isHidden = (other) =>
+      other.kind.role === 'mount' && !other.is.mount && earlier.resolve(other.path).mount;
     const isUnmet = (other) =>
-      /mount/.test(other.kind.role) && !hiding.includes(other) && this.#didNotHappen(other);
+      /mount/.test(other.kind.role) &&
+      !hiding.includes(other) &&
+      !isHidden(other) &&
+      this.#didNotHappen(other);
     if (this.states.some((other) => isUnmet(other) && isBelow(is.real, other.is.real))) return [];
     const places = [is];
     // The list may remove a link after it was followed, and a link's path may lead through itself.
@@ -81,9 +89,6 @@ export class Run {
       .filter((other) => /mount/.test(other.kind.role) && isBelow(was.real, other.was.real))
       .sort((a, b) => b.was.real.length - a.was.real.length);
     if (hiding.includes(nearest)) places.push(was);
-    const earlier = this.after.without(
-      hiding.flatMap((other) => [other.was.real, this.#linked.resolve(other.path).real]),
-    );
     return [...places, earlier.resolve(path, { follow: !kind.isOfLink })];
   }
 
@@ -282,12 +287,22 @@ export function* reportIsWhole(run) {
 }
 
 /** For the run that follows a fault. */
-export function* converged(run) {
+export function* converged(run, wasKilled) {
   // Only the run that unmounted something knows another namespace's copy of it from their own mount.
   const isCopy = ({ kind, path }) =>
     kind === 'submount' && run.before.resolve(path).mount && !run.after.resolve(path).mount;
   if (run.report.results.some(({ error }) => error?.holders?.some(isCopy))) return;
+  // An unmount that failed holds up no mount elsewhere, though that then propagates to below it.
+  const isPropagated = ({ kind, path }) =>
+    kind === 'submount' &&
+    run.states.some(
+      (state) =>
+        state.kind.role === 'mount' &&
+        state.is.real !== path &&
+        state.is.at === run.after.resolve(path).at,
+    );
   for (const { name, result, holds, is } of run.states) {
+    if (!wasKilled && result?.error?.holders?.some(isPropagated)) continue;
     // It was bound while its file's own state had failed. To bind the new file takes `replace`.
     if (result?.error?.code === 'ERR_MOUNT_CONFLICT' && is.mount?.root.endsWith('//deleted'))
       continue;
@@ -318,7 +333,8 @@ export function* secretsAreKept(run, ...reports) {
     .map(([at, { data }]) => ({
       at,
       secret: secretsIn(data)[0],
-      by: states.filter((state) => chose(state, at)),
+      // A draft gets the mode of the file that it replaces.
+      by: states.filter((state) => chose(state, at.replace(/\/\.([^/]+)\.hoststate-new$/, '/$1'))),
     }));
   const isCopiedOn = (at) =>
     states.some(({ sources }) => sources.some((path) => after.resolve(path).at === at));

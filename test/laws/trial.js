@@ -215,7 +215,7 @@ export class Trials {
         const after = `${circumstance} and another run`;
         this.#note(laws.nothingIsLost(next), next, after);
         if (next.report.ok) this.#note(laws.noDraftIsLeft(next.after), next, after);
-        if (converges) this.#note(laws.converged(next), next, after);
+        if (converges) this.#note(laws.converged(next, run.report.hasEnded), next, after);
       });
       for (const finding of this.#findings.values()) finding.call ??= call;
     }
