@@ -157,6 +157,9 @@ test('with persist the point mounts the declared source and options from then on
   assertStatus(await converge(unmounted({ target: at('plain') })), 'changed');
   assert.equal(shownAt(at('plain')), undefined);
   assert.equal(stateOf('plain'), 'inactive');
+  // systemd fails a trigger that comes before it has heard of the unmount.
+  const seemsMounted = (name) => sh('systemctl show -P ActiveState "$1"', at(name)) === 'active\n';
+  await until(() => !['relined', 'mended'].some(seemsMounted), 'systemd');
   assert.equal(readFileSync(`${at('relined')}/name`, 'utf8'), 'new');
   use('mended');
   assert.match(shownAt(at('mended')).superOptions, /size=1024k/);
@@ -214,7 +217,8 @@ test('a trigger that fails says so, and many states do not wear the unit out', a
 
 test('a trigger that hangs times out, and holds up nothing beside it', async () => {
   const brief = { timeoutMs: 2000 };
-  const hung = await converge(directory({ path: at('slow'), mode: 0o700 }), brief);
+  // This limit must run out in the trigger, so the steps before it have time for a stall.
+  const hung = await converge(directory({ path: at('slow'), mode: 0o700 }), { timeoutMs: 5000 });
   assertFailed(hung, 'ERR_TIMEOUT', /automount at \/mnt\/auto\/slow/);
   assert.equal((await probe(`${at('slow')}/x`, brief)).state, 'unresponsive');
   assertStatus(await converge(directory({ path: at('beside') })), 'changed');

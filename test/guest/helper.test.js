@@ -29,8 +29,15 @@ import {
 const isRunning = (pid) => existsSync(`/proc/${pid}/cwd`);
 
 function daemonOf(target) {
-  const commandOf = (pid) =>
-    isRunning(pid) ? readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0') : [];
+  const commandOf = (pid) => {
+    try {
+      return readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0');
+    } catch (error) {
+      // Any process may end during the scan.
+      if (error.code === 'ENOENT' || error.code === 'ESRCH') return [];
+      throw error;
+    }
+  };
   return readdirSync('/proc').find((pid) => /^\d+$/.test(pid) && commandOf(pid).includes(target));
 }
 

@@ -26,7 +26,8 @@ import {
 
 before(startServer);
 
-const brief = { timeoutMs: 3000 };
+/** It must run out on the dead mount, so the steps before that have time for a stall. */
+const brief = { timeoutMs: 6000 };
 
 /** This process's threads that wait for an NFS server. */
 function stuckThreads() {
@@ -96,16 +97,16 @@ for (const version of ['3', '4.2']) {
 
     await t.test('the fault is named', async () => {
       const [, target] = targets;
-      assert.deepEqual(await probe(`${target}/x`, brief), {
+      const [probed, result] = await Promise.all([
+        probe(`${target}/x`, brief),
+        converge(declare(target), brief),
+      ]);
+      assert.deepEqual(probed, {
         state: 'unresponsive',
         code: 'ERR_TIMEOUT',
         mount: target,
       });
-      assertFailed(
-        await converge(declare(target), brief),
-        'ERR_TIMEOUT',
-        /server 127.0.0.1.* is not answering/,
-      );
+      assertFailed(result, 'ERR_TIMEOUT', /server 127.0.0.1.* is not answering/);
     });
 
     await t.test('all else keeps working', async () => {

@@ -126,7 +126,8 @@ ${fuse}:
   const logged = (priority) => sh('journalctl -u "$1" -o cat -p "$2..$2"', unit, priority);
   command('pause', target);
   sh('umount -l "$1"', target);
-  assert.match(command('status'), /drifted .*\[paused\]\n +mounted: false → true.*exit 1\n$/s);
+  const drifted = /drifted .*\[paused\]\n +mounted: false → true.*exit 1\n$/s;
+  await until(() => drifted.test(command('status')), 'the drift to be shown');
   assert.equal(shownAt(target), undefined);
   command('resume', target);
   await until(() => logged('notice').includes(`repaired     mounted ${target}`), 'the journal');

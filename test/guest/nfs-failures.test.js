@@ -133,7 +133,8 @@ test('a server that comes up late is waited for, and only within the timeout', a
   const target = mountPoint(t);
   const options = 'vers=4.2,bg,port=2051';
   // With bg's week of retries, only the timeout can end this, and the cause is not lost.
-  assertFailed(await failing(t, source, options, { timeoutMs: 5000 }), 'ECONNREFUSED');
+  // It tries at 0, 1 and 3 s. Just under 8 s allows no fourth try, and leaves the third the most time.
+  assertFailed(await failing(t, source, options, { timeoutMs: 7900 }), 'ECONNREFUSED');
 
   const before = refusedConnections();
   const mounting = converge(mounted({ target, source, fstype: 'nfs', options }));
@@ -155,7 +156,8 @@ test('a silent server: the timeout ends it, and nothing lands later', async (t) 
   const target = mountPoint(t);
   const comeBack = silenceServer(t);
   const request = { source, target, fstype: 'nfs' };
-  await assert.rejects(mount(request, { timeoutMs: 3000 }), {
+  // The limit must run out on the server, and not while the configuration is read.
+  await assert.rejects(mount(request, { timeoutMs: 6000 }), {
     code: 'ERR_TIMEOUT',
     message: /no answer from 127.0.0.1 port 2049.*Nothing was mounted/,
   });

@@ -113,7 +113,8 @@ test('trying a dead mount again and again piles up no threads or instances', LIM
   while (!/have not returned/.test((await refused(tree)).message)) {
     await Promise.all([tree, tree, dead, dead].map(refused));
   }
-  assert.match((await refused(`${dead}/d1`)).message, /have not returned/);
+  // No short limit, which could run out before the refusal comes.
+  await assert.rejects(watch(`${dead}/d1`), { message: /have not returned/ });
   const isInotify = (fd) => {
     const link = `/proc/self/fd/${fd}`;
     return (

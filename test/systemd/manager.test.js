@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { existsSync, readlinkSync, symlinkSync } from 'node:fs';
 import { after, describe, test } from 'node:test';
 import { connect, SystemdError } from 'hoststate/systemd';
@@ -8,6 +9,8 @@ import { INSTALL, makeBed, patient, rejection, SLEEPER, until } from './bed.js';
 const bed = makeBed();
 const manager = await connect(patient);
 after(() => manager.close());
+/** It must run out in the last wait, so the calls before that have time for a stall. */
+const brief = { timeoutMs: 6000 };
 
 describe('looking', () => {
   test('status agrees with systemctl, and a bare name is a service', async () => {
@@ -138,9 +141,9 @@ describe('jobs', () => {
     const unit = bed.notifier(gate.wait);
     bed.systemctl('start', '--no-block', unit);
     await bed.reaches(unit, 'StatusText', 'warming up');
-    const error = await rejection(manager.start(unit, { timeoutMs: 3000 }));
+    const error = await rejection(manager.start(unit, brief));
     assert.equal(error.code, 'ERR_TIMEOUT');
-    assert.match(error.message, /is still activating \(start\) after 3 s, .*"warming up"/);
+    assert.match(error.message, /is still activating \(start\) after 6 s, .*"warming up"/);
     await gate.open();
     await bed.reaches(unit, 'ActiveState', 'active');
   });
@@ -148,17 +151,25 @@ describe('jobs', () => {
   test('a job that waits for its turn is never called dead', async () => {
     const first = bed.notifier('sleep infinity');
     const unit = bed.unit(`[Unit]\nWants=${first}\nAfter=${first}\n${SLEEPER}`);
-    const { message } = await rejection(manager.start(unit, { timeoutMs: 3000 }));
+    const { message } = await rejection(manager.start(unit, brief));
     assert.match(message, /still waiting for the jobs that are ordered before/);
     assert.doesNotMatch(message, /dead/);
   });
 
-  test('an abort, a close and a competing stop each end the wait in their own way', async () => {
+  test('an abort, a close and a competing stop each end the wait in their own way', async (t) => {
+    let queued = 0;
+    const count = ({ name, outcome }) => {
+      if (name === 'StartUnit' && outcome === 'ok') queued++;
+    };
+    subscribe('hoststate:bus', count);
+    t.after(() => unsubscribe('hoststate:bus', count));
     const unit = bed.notifier('sleep infinity');
     const [other, controller] = [await connect(patient), new AbortController()];
     const aborted = rejection(manager.start(unit, { ...patient, signal: controller.signal }));
     const closed = rejection(other.start(unit, patient));
     const replaced = rejection(manager.start(unit, patient));
+    // A start that came after the stop would not be canceled by it.
+    await until(() => queued === 3, 'all three to join the job');
     await until(async () => (await other.status(unit)).statusText, 'the start');
     controller.abort();
     await other.close();
@@ -247,7 +258,7 @@ describe('failures', () => {
   });
 
   test('a settleMs beyond the time limit is not taken as passed', async () => {
-    const error = await failing(SLEEPER, { settleMs: 100_000, timeoutMs: 4000 });
+    const error = await failing(SLEEPER, { settleMs: 100_000, timeoutMs: 7000 });
     assert.equal(error.code, 'ERR_TIMEOUT');
     assert.match(error.message, /left no time to watch it for 100 s/);
   });

@@ -53,7 +53,7 @@ test('the example is started by its socket, feeds its watchdog, and is restarted
   (await manager.watch(unit)).on('change', ({ result }) => results.add(result));
   await rejection(ask('POST', '/hang'));
   assert.notEqual(await ask('GET', '/'), greeting);
-  assert.ok(results.has('watchdog'));
+  await until(() => results.has('watchdog'), 'the result watchdog');
   assert.equal(bed.show(unit, 'NRestarts'), '1');
   assert.equal((await manager.stop(unit, patient)).result, 'success');
   await manager.stop(socket, patient);

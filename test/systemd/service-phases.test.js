@@ -44,7 +44,8 @@ test('a unit still starting, declared running, times out as still activating, an
   const unit = bed.notifier(gate.wait);
   bed.systemctl('start', '--no-block', unit);
   await bed.reaches(unit, 'StatusText', 'warming up');
-  const { error } = await expectLast(serviceRunning({ unit, timeoutMs: 3000 }), 'failed');
+  // The limit also covers connecting and reading the unit.
+  const { error } = await expectLast(serviceRunning({ unit, timeoutMs: 6000 }), 'failed');
   assert.equal(error.code, 'ERR_TIMEOUT');
   assert.match(error.message, /still activating.*"warming up"/);
   assert.doesNotMatch(error.message, /dead/);

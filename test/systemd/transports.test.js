@@ -24,7 +24,8 @@ for (const [scope, transport] of WAYS) {
 
     test('a start is awaited, and a failure comes with its journal', async () => {
       assert.equal((await manager.start(bed.notifier('true'), patient)).statusText, 'serving');
-      const text = `[Service]\nType=notify\nExecStart=sh -c 'echo no licence; sleep 1; exit 3'\n`;
+      // journald can't tell the user unit of a process that has gone.
+      const text = `[Service]\nType=notify\nExecStart=sh -c 'echo no licence; journalctl --sync; exit 3'\n`;
       const error = await rejection(manager.start(bed.unit(text), patient));
       assert.match(error.message, /exited with status 3.*no licence/s);
     });
@@ -81,10 +82,12 @@ describe('a lost message bus', () => {
     bed.systemctl('stop', 'dbus.socket', 'dbus.service');
     await gate.open();
     await bed.reaches(unit, 'ActiveState', 'active');
-    await assert.rejects(manager.status(unit, { timeoutMs: 500 }), {
-      code: 'ERR_TIMEOUT',
-      message: /connection to the user systemd is lost/,
-    });
+    // Until its thread has seen the hang-up, the timeout is a plain one.
+    await until(async () => {
+      const { code, message } = await rejection(manager.status(unit, { timeoutMs: 500 }));
+      assert.equal(code, 'ERR_TIMEOUT');
+      return /connection to the user systemd is lost/.test(message);
+    }, 'the loss to be named');
     bed.systemctl('start', 'dbus.socket', 'dbus.service');
 
     assert.equal((await started).activeState, 'active');
