@@ -66,6 +66,8 @@ export interface Outcome {
   error?: unknown;
   /** For a state that was skipped or waits, the result at the start of the chain. */
   cause?: StateResult | undefined;
+  /** Its `onChanges` or `onFail` kept it from running, so it was not seen to hold. */
+  wasNotRun?: true;
 }
 
 export function resultOf<Status extends StateResult['status']>(

@@ -63,6 +63,7 @@ export function checkRequisites(
   };
   const notRun = (why: string): Outcome => ({
     result: resultOf(state, 'unchanged', `not run: ${why}`),
+    wasNotRun: true,
   });
   if (requiresAny?.[0] && requiresAny.every(failureOf)) {
     return blockedBy(node, failureOf(requiresAny[0]) as Outcome);

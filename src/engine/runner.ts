@@ -54,6 +54,10 @@ function standingOf(result: StateResult): boolean | 'waiting' {
   return result.status === 'waiting' ? 'waiting' : hasSucceeded(result);
 }
 
+function hasConverged(task: Task, { result, wasNotRun }: Outcome): boolean {
+  return !wasNotRun && (task.hasConverged || hasSucceeded(result));
+}
+
 export class Runner<T extends Task> {
   /** Dropped, but still at their steps. */
   readonly #leaving = new Set<Task>();
@@ -304,6 +308,8 @@ export class Runner<T extends Task> {
     const { onStart } = session.settings;
     graph.plugin.started(node);
     task.fired = undefined;
+    // Each change that it waits for declares it anew.
+    if (node.state.onChanges?.length) task.hasConverged = false;
     const cycle = new Cycle(node, graph.plugin, session, {
       startedAt: this.#lastStartAt,
       since: task.since,
@@ -375,7 +381,7 @@ export class Runner<T extends Task> {
       this.hooks.onResult(task as T, outcome.result);
       task.carried = undefined;
       task.last = outcome;
-      task.hasConverged ||= succeeded;
+      task.hasConverged = hasConverged(task, outcome);
     }
     this.#release(task);
   }

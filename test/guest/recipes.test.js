@@ -1,11 +1,11 @@
 // The recipes of the manual, with only their names and addresses replaced. Where one has two
 // spellings, the SLS is applied first, and the program must then find nothing to change.
 import assert from 'node:assert/strict';
-import { readFileSync, rmSync, statSync } from 'node:fs';
+import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { ensure } from 'hoststate';
+import { ensure, keep } from 'hoststate';
 import { loadStates } from 'hoststate/sls';
-import { makeBed, runModule } from '../systemd/bed.js';
+import { makeBed, runModule, until } from '../systemd/bed.js';
 import { detach, exportShare, patient, projectRoot, sh, shownAt, startServer } from './nfs-bed.js';
 
 const bed = makeBed();
@@ -90,4 +90,21 @@ test('a command after a change', async () => {
   assert.ok(statSync(aliases).size > 0);
   assert.equal((await applySls('aliases.sls', names)).changed, false);
   assert.deepEqual(log.lines(), ['ran']);
+
+  const path = `${bed.scratch}/aliases.sls`;
+  const withOnChanges = { 'RemainAfterExit=yes': '', '- watch:': '- onchanges:' };
+  for (const variant of [{}, withOnChanges]) {
+    bed.write(path, recipe('aliases.sls', { ...names, ...variant }));
+    const keeper = await keep(await loadStates(path), options);
+    try {
+      for (const edit of ['one', 'two']) {
+        const runs = log.lines().length;
+        writeFileSync(aliases, edit);
+        await until(() => log.lines().length > runs, 'the command to run');
+      }
+    } finally {
+      await keeper.close();
+    }
+    sh(`systemctl stop ${names.newaliases}`);
+  }
 });

@@ -126,7 +126,7 @@ test('a oneshot, declared running, runs at each apply and warns of that', async 
   const unit = bed.unit(`[Service]\nType=oneshot\nExecStart=${add('ran')}\n`);
   for (const _ of [1, 2]) {
     const { warnings } = await expectLast(serviceRunning({ unit }), 'changed', ['ran']);
-    assert.match(warnings.join(), /each apply runs it/);
+    assert.match(warnings.join(), /each apply that checks it runs it/);
   }
   assert.deepEqual(lines(), ['ran', 'ran']);
 });

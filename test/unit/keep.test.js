@@ -2,6 +2,7 @@ import { defineState, keep } from 'hoststate';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Backoff } from '../../src/engine/backoff.js';
 import { formatMetrics } from '../../src/engine/metrics.js';
+import { relate } from '../../src/engine/state.js';
 
 const soon = (look) => expect.poll(look, { timeout: 60_000, interval: 5 });
 
@@ -256,4 +257,34 @@ test('a name stays one label in the metrics', () => {
     'hoststate_repair_seconds_sum{id="a\\"\\n\\\\",kind="k",name="/\\\\xff"} 0.005',
   );
   expect(lines.filter((line) => !/^(# |hoststate_\w+(\{.*\})? [\d.]+$|$)/.test(line))).toEqual([]);
+});
+
+test('what runs once runs each time that its onChanges or onFail is met', async () => {
+  const { lamp, start, on, sabotage } = world();
+  const ran = [];
+  const once = defineState({
+    kind: 'once',
+    observe() {},
+    plan: (_, __, { repairing, done }) => (repairing || done.length > 0 ? [] : [{ action: 'run' }]),
+    act: ({ id }) => void ran.push(id),
+  });
+  let isBroken = false;
+  const during = () => {
+    if (isBroken) throw new Error('broken');
+  };
+  on.add('a').add('b');
+  await start([
+    lamp({ id: 'a' }),
+    lamp({ id: 'b', during }),
+    relate(once({ id: 'changed' }), { onChanges: ['a'] }),
+    relate(once({ id: 'failed' }), { onFail: ['b'] }),
+  ]);
+  expect(ran).toEqual([]);
+  for (const count of [1, 2]) {
+    sabotage('a');
+    await soon(() => ran).toEqual(Array(count).fill('changed'));
+  }
+  isBroken = true;
+  sabotage('b');
+  await soon(() => ran).toEqual(['changed', 'changed', 'failed']);
 });

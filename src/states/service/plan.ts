@@ -190,7 +190,7 @@ function planRunning(goal: Goal, observed: Observed, context: PlanContext): Part
     };
   }
   if (isOneshot) {
-    const warning = `${unit} is a oneshot without RemainAfterExit=, so each apply runs it`;
+    const warning = `${unit} is a oneshot without RemainAfterExit=, so each apply that checks it runs it`;
     const hasRun = hasActed || (context.repairing && !due);
     return { steps: hasRun ? [] : job('start', 'ran'), warning };
   }
