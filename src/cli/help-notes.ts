@@ -13,6 +13,7 @@ export const HELP_NOTES: Record<string, string[]> = {
   apply: [
     STATE_FILES,
     `It exits 1 if a state fails, and 3 if a dry run finds drift. Skipped unsupported states do not count.
+On SIGINT, SIGTERM or SIGHUP it begins no more changes, finishes replacing a mount, and prints the report.
 With --quiet it prints nothing if nothing changed or failed.
 With --json, it prints the report, { ok, changed, durationMs, results }.`,
   ],

@@ -153,3 +153,50 @@ test('mounts and holders, as text and as JSON', async () => {
   );
   expect(hoststate(['holders', `${root}/absent`]).status).toBe(1);
 });
+
+test.for(['SIGINT', 'SIGTERM', 'SIGHUP'])(
+  '%s leaves no mount half replaced, and the report is whole',
+  (signal) => {
+    const { root } = site();
+    const COUNT = 200;
+    sh('cd "$1"; for i in $(seq "$2"); do mkdir -p old/$i new/$i; done', root, `${COUNT}`);
+    // The process signals itself once the first mount has been replaced.
+    const module = (from) => `import { readFileSync } from 'node:fs';
+      import { subscribe } from 'node:diagnostics_channel';
+      import { mounted } from '${projectRoot}lib/index.js';
+      let isSent = false;
+      subscribe('hoststate:syscall', () => {
+        if (isSent || !readFileSync('/proc/self/mountinfo', 'utf8').includes('/new/')) return;
+        isSent = process.kill(process.pid, '${signal}');
+      });
+      export default Array.from({ length: ${COUNT} }, (_, i) => mounted({ replace: true, options: 'bind',
+        target: '${root}/on/' + (i + 1), source: '${root}/${from}/' + (i + 1), createTarget: true }));`;
+    const run = (from) => {
+      writeFileSync(`${root}/states.mjs`, module(from));
+      const args = [cliPath, 'apply', `${root}/states.mjs`, '--json', '--run-dir', `${root}/run`];
+      return spawnSync(process.execPath, args, { encoding: 'utf8' });
+    };
+    expect(run('old').status).toBe(0);
+    const ended = run('new');
+    const mounts = readFileSync('/proc/self/mountinfo', 'utf8')
+      .split('\n')
+      .map((line) => line.split(' '))
+      .filter(([, , , , target]) => target?.startsWith(`${root}/on/`));
+    const replaced = mounts.filter(([, , , from]) => from.includes('/new/')).map((one) => one[4]);
+    const reported = JSON.parse(ended.stdout).results.filter(({ changes }) => changes.length > 0);
+    expect([ended.signal, mounts.length]).toEqual([signal, COUNT]);
+    expect(replaced.length).toBeLessThan(COUNT);
+    expect(reported.map(({ name }) => name).sort()).toEqual(replaced.sort());
+  },
+);
+
+test('a dry run names the parent that would still be missing', () => {
+  const { root } = site();
+  const sls = `${root}/a: file.directory\n${root}/a/b/c/f: file.managed\n`;
+  writeFileSync(`${root}/states.sls`, sls);
+  for (const flags of [['--dry-run'], []]) {
+    const args = [cliPath, 'apply', `${root}/states.sls`, ...flags];
+    const { stdout } = spawnSync(process.execPath, args, { encoding: 'utf8' });
+    expect(stdout).toContain(`: ${root}/a/b does not exist`);
+  }
+});
