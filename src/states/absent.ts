@@ -73,7 +73,7 @@ function plan(_: Wanted, entry: Observed): Plan<RemoveStep> {
   if (entry !== 'unknown') return { steps: [{ ...step, entry }] };
   return {
     steps: [{ action: 'foresee' }],
-    comment: 'it would be checked once the mount there has changed',
+    comment: 'it would be checked once the mount or link there has changed, and removed if found',
   };
 }
 

@@ -18,7 +18,7 @@ import {
 } from '../fs/entries.js';
 import { defineState } from './define.js';
 import { createParents } from './entries.js';
-import { missingParent } from './entry-errors.js';
+import { requireParent } from './entry-errors.js';
 import { expectedMountId } from './expected-mount.js';
 import * as guard from './guard/index.js';
 import { leadsThroughItself } from './link-loop.js';
@@ -117,7 +117,7 @@ function plan(
   if (!observed)
     return {
       steps: [{ action: 'foresee' }],
-      comment: 'it would be checked once the mount there has changed',
+      comment: 'it would be checked once the mount or link there has changed',
     };
   const { entry, ownership } = observed;
   const link = entry.type === 'symlink' ? entry : undefined;
@@ -131,8 +131,7 @@ function plan(
   // The owner decides whether a link is trusted, so a new target is never signed with another's name.
   const owner = { uid: uid ?? (from === target ? link?.uid : undefined), gid };
   if (entry.type === 'absent') {
-    const lacksParent = entry.missing !== entry.path && !context.forecast.supplies(parentOf(path));
-    if (lacksParent && !parents) throw missingParent(path, entry);
+    if (!parents) requireParent(path, entry, context);
   } else if (!link) {
     const type: Change = { field: 'type', from: entry.type, to: 'symlink' };
     if (entry.type !== 'directory')

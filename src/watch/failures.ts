@@ -78,7 +78,7 @@ export function watchError(failure: NativeFailure, watchesNeeded = 0): HostState
 export function snapshotError(failure: NativeFailure): HostStateError {
   const { path, symlink, description, detail } = failure;
   if (!symlink)
-    return new SystemError(failure, `can't use the snapshot ${path}: ${detail || description}`);
+    return new SystemError(failure, `can't use ${path} for a snapshot: ${detail || description}`);
   const message = `can't keep a snapshot in ${path}: ${whyNotFollowed(symlink)}`;
   return new HostStateError('ERR_UNSAFE_SYMLINK', message, { path: symlink.path });
 }

@@ -190,7 +190,7 @@ test('a snapshot has one watcher, may lie in its tree, and must be a regular fil
   await expect(watchChanges(root, { snapshot })).rejects.toMatchObject({ code: 'EBUSY' });
   fs.symlinkSync(`${root}/f`, `${base}/link`);
   await expect(writeSnapshot(root, `${base}/link`)).rejects.toThrow('not a regular file');
-  await expect(writeSnapshot(root, `${base}/no/such`)).rejects.toThrow("can't use the snapshot");
+  await expect(writeSnapshot(root, `${base}/no/such`)).rejects.toThrow(`${base}/no for a snapshot`);
 });
 
 test('on a full disk changes still come, and commit fails until there is room', async () => {

@@ -6,12 +6,11 @@ import {
   readFields,
   withDefault,
 } from '../../base/fields.js';
-import { parentOf } from '../../base/paths.js';
 import type { CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
 import { type Absent, type Attributes, adjustTree, type Entry, inspect } from '../../fs/entries.js';
 import { defineState } from '../define.js';
 import { createDirectory, createParents } from '../entries.js';
-import { missingParent, wrongType } from '../entry-errors.js';
+import { requireParent, wrongType } from '../entry-errors.js';
 import { expectedMountId } from '../expected-mount.js';
 import { changeTree, setAttributes } from '../guard/index.js';
 import {
@@ -115,13 +114,11 @@ function plan(wanted: Wanted, observed: Observed, context: StateContext): Plan<D
   const { entry, below } = observed;
   const { attributes, changes } = observed.ownership;
   if (entry.type === 'unknown') {
-    const comment = 'it would be checked once the mount there has changed';
+    const comment = 'it would be checked once the mount or link there has changed';
     return { steps: [{ action: 'foresee', changes }], comment };
   }
   if (entry.type === 'absent') {
-    const lacksParent =
-      entry.missing !== entry.path && !context.forecast.supplies(parentOf(wanted.path));
-    if (lacksParent && !wanted.parents) throw missingParent(wanted.path, entry);
+    if (!wanted.parents) requireParent(wanted.path, entry, context);
     const created = [{ field: 'exists', from: false, to: true }, ...changes];
     return { steps: [{ action: 'create', entry, attributes, changes: created }] };
   }

@@ -1,6 +1,5 @@
 import { absolutePath, boolean, invalidField, optional, withDefault } from '../../base/fields.js';
 import { type CallOptions, within } from '../../base/limits.js';
-import { parentOf } from '../../base/paths.js';
 import { pendingWork, serialize } from '../../base/serialize.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../../engine/state.js';
 import { MAX_FILE_BYTES, readFile } from '../../fs/contents.js';
@@ -8,7 +7,7 @@ import { type Absent, type Attributes, type Entry, inspect } from '../../fs/entr
 import { hostOf } from '../../host/host.js';
 import { defineState } from '../define.js';
 import { contentsField, createParents } from '../entries.js';
-import { missingParent, wrongType } from '../entry-errors.js';
+import { requireParent, wrongType } from '../entry-errors.js';
 import { expectedMountId } from '../expected-mount.js';
 import { fingerprint } from '../fingerprint.js';
 import * as guard from '../guard/index.js';
@@ -204,11 +203,9 @@ function plan(
     const comment = 'it would be checked once the states before it have run';
     return { steps: [{ action: 'foresee', changes }], comment };
   }
-  const { path } = entry;
   if (entry.type === 'absent') {
     if (!write) return { steps: leftovers, comment: 'it does not exist, and is not to be created' };
-    const lacksParent = entry.missing !== path && !context.forecast.supplies(parentOf(wanted.path));
-    if (lacksParent && !wanted.parents) throw missingParent(wanted.path, entry);
+    if (!wanted.parents) requireParent(wanted.path, entry, context);
     changes.unshift({ field: 'exists', from: false, to: true });
     return { steps: [{ action: 'create', entry, write, attributes, changes }] };
   }
