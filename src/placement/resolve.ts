@@ -25,6 +25,11 @@ const DOT_DOT = /\/\.\.(?=\/|$)/;
 /** These act on a name, so a symlink at the end is not followed. */
 const ON_NAME: ReadonlySet<Use> = new Set(['link', 'remove', 'entry']);
 
+// A mount point that is removed is the one that was unmounted, wherever a link at its end leads.
+function actsOnName({ use, declared, owner: { main } }: Touch): boolean {
+  return ON_NAME.has(use) && !(main?.use === 'unmount' && main.declared === declared);
+}
+
 export function isSameRoute(a: Touch, b: Touch): boolean {
   const isSameHop = ({ from, to }: Hop, at: number): boolean =>
     from === b.hops[at]?.from && to === b.hops[at].to;
@@ -178,7 +183,7 @@ export class Resolution {
     const { use, declared } = touch;
     const up = path.includes('/..') ? DOT_DOT.exec(path) : null;
     const head = up ? path.slice(0, up.index) || '/' : path;
-    const walked = up || !ON_NAME.has(use) ? head : parentOf(head);
+    const walked = up || !actsOnName(touch) ? head : parentOf(head);
     if (walked !== path) this.#parents.add(walked);
     const end = this.#endOf(walked, touch);
     if (end?.target !== undefined) {

@@ -27,12 +27,12 @@ describe.for([
   ['in order', (states) => states],
   ['in reverse', (states) => states.toReversed()],
 ])('%s', ([, ordered]) => {
-  test('removeTarget takes a mount point that the same run empties', async () => {
+  test.for(['a', 'link'])('removeTarget takes a point that the run empties: %s', async (name) => {
     const { root, run } = site();
-    sh('cd "$1"; mkdir -p a/d; touch a/d/f', root);
+    sh('cd "$1"; mkdir -p a/d; touch a/d/f; ln -s a link', root);
     const states = ordered([
       absent({ id: 'inside', path: `${root}/a/d`, recursive: true }),
-      unmounted({ id: 'point', target: `${root}/a`, removeTarget: true }),
+      unmounted({ id: 'point', target: `${root}/${name}`, removeTarget: true }),
     ]);
     const foreseen = { inside: 'would-change', point: 'would-change' };
     expect(statusesById(await run(states, DRY))).toEqual(foreseen);
