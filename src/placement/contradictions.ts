@@ -2,7 +2,7 @@
 import { refuseContradictions } from '../engine/contradictions.js';
 import { invalidStates } from '../engine/node.js';
 import type { Layout } from './context.js';
-import { NONE, OF_A_TYPE, type Placed, type Touch } from './footprint.js';
+import { clears, NONE, OF_A_TYPE, type Placed, type Touch } from './footprint.js';
 
 function refuse(a: Placed, b: Placed, path: string, reason: string): never {
   throw invalidStates(
@@ -76,4 +76,15 @@ export function refuseByPaths(placed: Placed, layout: Layout, runsOnce: boolean)
       for (const other of users ?? NONE) if (other.use === 'edit') checkEdit(other, placed);
     }
   }
+}
+
+/** It was ordered as if a link on its way were gone, so nothing at `found` has waited for it. */
+export function refuseRemainingLink(touch: Touch, found: string, { tree }: Layout): void {
+  const failed = tree
+    .actsOver(touch.path)
+    .find(({ use, owner }) => use === 'remove' && owner.hasEnded && !owner.hasSucceeded);
+  if (!failed || failed.owner === touch.owner || clears(touch)) return;
+  throw invalidStates(
+    `${touch.declared} still leads to ${found}, since ${failed.owner.node.label} could not remove the link on its way`,
+  );
 }

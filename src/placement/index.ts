@@ -9,7 +9,7 @@ import type { Ending, Plugin } from '../engine/plugin.js';
 import { each, inSlices, type Pieces } from '../engine/slices.js';
 import type { DeclaredPath } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
-import { refuseByPaths } from './contradictions.js';
+import { refuseByPaths, refuseRemainingLink } from './contradictions.js';
 import type { Disk } from './disk.js';
 import {
   isLinkTarget,
@@ -233,8 +233,11 @@ export class Placement implements Plugin, Layout {
   /** Throws if a check has found the state's path elsewhere, so that it is ordered anew before it acts. */
   confirm(placed: Placed, path: string): void {
     const { main, strayedTo } = placed;
-    const isKnown = !main || main.use === 'entry' || path === main.path || path === strayedTo;
-    if (isKnown || this.#isAlone || !this.disk) return;
+    if (!main || main.use === 'entry' || path === main.path || this.#isAlone || !this.disk) return;
+    if (path === strayedTo) {
+      refuseRemainingLink(main, path, this);
+      return;
+    }
     placed.strayedTo = path;
     this.#stale.add(placed);
     throw racedError(`${main.declared} has come to lead to ${path}`, { path });

@@ -27,6 +27,20 @@ describe.for([
   ['in order', (states) => states],
   ['in reverse', (states) => states.toReversed()],
 ])('%s', ([, ordered]) => {
+  test('nothing is mounted through a link that the run has failed to remove', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir -p a b/d; ln -s ../b a/l', root);
+    const report = await run(
+      ordered([
+        absent({ id: 'removal', path: `${root}/a` }),
+        mounted({ id: 'mount', target: `${root}/a/l`, fstype: 'tmpfs', createTarget: true }),
+        file({ id: 'file', path: `${root}/b/d/f`, contents: 'x' }),
+      ]),
+    );
+    expect(statusesById(report)).toMatchObject({ mount: 'ERR_INVALID_STATE', file: 'changed' });
+    expect(read(`${root}/b/d/f`)).toBe('x');
+  });
+
   test.for(['a', 'link'])('removeTarget takes a point that the run empties: %s', async (name) => {
     const { root, run } = site();
     sh('cd "$1"; mkdir -p a/d; touch a/d/f; ln -s a link', root);

@@ -100,8 +100,8 @@ export class Run {
     if (state.kind.role !== 'mount') return false;
     // Its way may show only through a bind that the list has made.
     if (state.is.links.some((link) => isBelow(link, state.is.at))) return true;
-    const { at, links } = this.#linked.resolve(state.path);
-    const needed = new Set(links);
+    const { at, route } = this.#linked.resolve(state.path);
+    const needed = new Set(route);
     const mounts = new Set([state]);
     for (const { sources } of mounts) {
       for (const path of sources)
