@@ -49,10 +49,16 @@ test('nfs', (t) => {
 
 test('cifs', () =>
   assertNoFaults(
-    { fstype: 'cifs', source: samba.source, base: [samba.credentials], unseen: ['nosetuids'] },
+    {
+      fstype: 'cifs',
+      source: samba.source,
+      base: [samba.credentials],
+      unseen: ['nosetuids', 'nosharesock'],
+    },
     'multiuser',
     'cruid=daemon',
     'nocase',
+    'nosharesock',
   ));
 
 test('vfat ignores a remount, so another umask takes a new mount', async (t) => {

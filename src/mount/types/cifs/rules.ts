@@ -24,10 +24,10 @@ const SPELLINGS: [RegExp, string][] = [
 /** Unlike any other mode, these are decimal to the kernel unless they start with 0. */
 export const DECIMAL_MODE = /^(file_mode|dir_?mode)=([1-9]\d*)$/;
 
-/** Of its many words, those that the kernel shows whenever they are in force. */
+/** Of its many words, those that the kernel shows whenever they are in force. Linux 6.1 hides `nosharesock`. */
 const SHOWN = `
   sec seal iocharset multiuser backupuid backupgid dynperm nocase forcemand nohandlecache handletimeout
-  rwpidforward mapchars mapposix cifsacl idsfromsid modefromsid nouser_xattr nodfs nosharesock noblocksend
+  rwpidforward mapchars mapposix cifsacl idsfromsid modefromsid nouser_xattr nodfs noblocksend
   noautotune nostrictsync nolease locallease sfu fsc actimeo acregmax acdirmax max_credits esize
   resilienthandles persistenthandles multichannel max_channels tcpnodelay nosparse snapshot`
   .trim()
