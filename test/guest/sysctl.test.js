@@ -14,7 +14,7 @@ test('what sysctl -w takes is taken, and holds', async () => {
   // Other files run in this boot, and a secret can't be unset.
   const { counts, differences } = await sweep(
     (file, index) =>
-      /\/(icmp_ratelimit|drop_caches|core_pattern|pipe-max-size|sysctl_writes_strict)$/.test(
+      /\/(icmp_ratelimit|lo\/ignore_routes_with_linkdown|drop_caches|core_pattern|pipe-max-size|sysctl_writes_strict)$/.test(
         file,
       ) ||
       (index % 80 === 0 && !/secret|_key$/.test(file)),

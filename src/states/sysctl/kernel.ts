@@ -3,9 +3,9 @@
 // biome-ignore lint/style/noRestrictedImports: it only reads
 import { closeSync, constants, openSync, readSync, statSync } from 'node:fs';
 // biome-ignore lint/style/noRestrictedImports: a file of /proc/sys holds no data to lose
-import { writeFile } from 'node:fs/promises';
+import { open } from 'node:fs/promises';
 import { HostStateError, throwIfUnknown } from '../../base/errors.js';
-import { isInForce, pathOfName, reported, type Setting, withoutSurplus } from './settings.js';
+import { isInForce, pathOfName, reported, type Setting } from './settings.js';
 
 export const WRITE_ONLY = Symbol('write-only');
 
@@ -14,6 +14,7 @@ export type Shown = string | null | typeof WRITE_ONLY;
 
 const CONFIRMATIONS = 3;
 const MAX_WRITES = 10;
+const PAGE_BYTES = 4096;
 
 export const fileOf = ({ name }: Setting): string => `/proc/sys/${pathOfName(name)}`;
 
@@ -63,12 +64,23 @@ export function readValue(setting: Setting): Shown {
   }
 }
 
+async function writeText(path: string, text: string): Promise<void> {
+  const file = await open(path, constants.O_WRONLY);
+  try {
+    // Only a long list is taken in parts. What else the kernel leaves over would count as a new value.
+    for (let rest = Buffer.from(text); ; ) {
+      const { bytesWritten } = await file.write(rest);
+      if (rest.length < PAGE_BYTES || bytesWritten === 0 || bytesWritten === rest.length) return;
+      rest = rest.subarray(bytesWritten);
+    }
+  } finally {
+    await file.close();
+  }
+}
+
 /** Not on the calling thread, since some writes take seconds. */
 export async function writeValue(setting: Setting): Promise<void> {
-  const shown = /\s/.test(setting.value) && readValue(setting);
-  // Node would write what the kernel leaves over in a second call, which may count as a new value.
-  const text = typeof shown === 'string' ? withoutSurplus(setting.value, shown) : setting.value;
-  await writeFile(fileOf(setting), `${text}\n`, { flag: constants.O_WRONLY }).catch((cause) => {
+  await writeText(fileOf(setting), `${setting.value}\n`).catch((cause) => {
     throw failure('set', setting, cause);
   });
 }
