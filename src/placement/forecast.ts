@@ -47,7 +47,7 @@ export class DryRunForecast {
     if (!this.has(placed)) this.#changing.set(placed, []);
     const isUnseen = isBlind(steps);
     const mayCreate = isUnseen || creates(steps);
-    for (const touch of placed.touches) {
+    for (const touch of this.#touchesOf(placed)) {
       const { use, path, declared } = touch;
       if (!isAct(use)) continue;
       this.#put(placed, this.paths, path);
@@ -58,6 +58,14 @@ export class DryRunForecast {
       if (use === 'remove') this.#remove(touch, isUnseen);
       else if (use !== 'unmount') this.#supply(touch);
     }
+  }
+
+  // A file's order may run a state before the removal of a link that it was resolved without.
+  #touchesOf({ touches, main, foundAt }: Placed): readonly Touch[] {
+    if (!main || foundAt === undefined || foundAt === main.path) return touches;
+    const isToCome = ({ use, owner }: Touch): boolean => use === 'remove' && !owner.hasBegun;
+    const isEarly = this.tree.actsOver(main.path).some(isToCome);
+    return isEarly ? [...touches, { ...main, path: foundAt }] : touches;
   }
 
   #put(placed: Placed, set: Set<string>, path: string): void {

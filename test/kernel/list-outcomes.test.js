@@ -1,5 +1,12 @@
 // Lists in which one state changes what another finds: one run is enough, in either order.
-import { existsSync, lstatSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import {
+  existsSync,
+  lstatSync,
+  readFileSync,
+  readlinkSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import {
   absent,
   defineState,
@@ -12,6 +19,7 @@ import {
   unmounted,
   validate,
 } from 'hoststate';
+import { loadStates } from 'hoststate/sls';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { needsRealRoot, sh } from '../beds/kernel.js';
 import { mountsAt, site } from '../beds/mounts.js';
@@ -527,4 +535,15 @@ test('what an unmounted bind hid is removed, and its source is kept', async () =
   ];
   expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
   expect([read(`${root}/a/f`), existsSync(`${root}/b`)]).toEqual(['data', false]);
+});
+
+test('a dry run foresees a mount through a link that a Salt file removes later', async () => {
+  const { root, run } = site();
+  sh('cd "$1"; mkdir -p real/m; ln -s real link', root);
+  const sls = `mount: {mount.mounted: [name: ${root}/link/m, device: x, fstype: tmpfs, persist: False]}
+unmount: {mount.unmounted: [name: ${root}/real/m]}
+remove: {file.absent: [name: ${root}/link]}`;
+  writeFileSync(`${root}/s.sls`, sls);
+  const states = await loadStates(`${root}/s.sls`);
+  expect(statusesById(await run(states, DRY)).unmount).toBe('would-change');
 });

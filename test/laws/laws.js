@@ -51,8 +51,8 @@ export class Run {
    */
   #placesOf({ path, was, is, kind }) {
     if (!path) return [undefined];
-    if (kind.role === 'unmount') return [is, was];
-    // The list may make a link, and remove it again with its directory.
+    // The list may make a link, and take it away again with its directory or its mount.
+    if (kind.role === 'unmount') return [is, was, this.#linked.resolve(path)];
     if (!kind.role) return [is, was, this.#linked.resolve(path)];
     const hiding = this.states.filter((other) => this.#hidesItsOwn(other));
     const earlier = this.after.without(
@@ -72,8 +72,11 @@ export class Run {
     if (was.links.some(isCut)) places.push(was);
     // It may have made that link first.
     const linked = this.#linked.resolve(path, { follow: !kind.isOfLink });
+    const taken = this.states.flatMap((other) => this.#linksTakenBy(other));
     const isRemoved = (at) =>
+      taken.includes(at) ||
       this.states.some((other) => other.kind.role === 'absent' && isWithin(at, other.was.at));
+    if (taken.includes(was.at)) places.push(was);
     if (linked.links.some((at) => isCut(at) && isRemoved(at))) places.push(linked);
     // A link's path may also come back to it once the list has mounted or unmounted.
     const oldLinks = [...this.before.entries]
@@ -112,6 +115,13 @@ export class Run {
     return [...needed].some((one) => isBelow(one, at));
   }
 
+  /** The links through which a removal or an unmount reaches the very directory that holds them. */
+  #linksTakenBy({ kind, path }) {
+    if (kind.role !== 'absent' && kind.role !== 'unmount') return [];
+    const { at, links } = this.#linked.resolve(path, { follow: !kind.isOfLink });
+    return links.filter((link) => isBelow(link, at));
+  }
+
   #didNotHappen(state) {
     const isOpposite = (other) =>
       /mount/.test(other.kind.role) && other !== state && other.is.real === state.is.real;
@@ -145,6 +155,7 @@ export class Run {
     const isOnRoute = (paths) =>
       routesOf(paths).some((at) => at === state.was.point || at === state.is.point);
     const { role } = state.kind;
+    if (this.#linksTakenBy(state).length > 0) return true;
     if (other === state)
       return this.#hidesItsOwn(state) || !!state.was?.links.includes(state.was.at);
     const isMade = other.kind.role === 'entry' || other.kind.role === 'mount';
