@@ -112,10 +112,11 @@ void Tracker::noteWrite(const Place& place, bool isOpen, uint32_t unreadBatch) {
   if (settings_.settle > 0) settling_.noteWrite(place, isOpen);
 }
 
-// A consumer that is still at work on its batch may come for these where they no longer are.
+// A consumer that is at work on its batch, or has yet to get it, may come for these where they no
+// longer are.
 void Tracker::noteLeft(const Place& place) {
   Entry* entry = place.entry();
-  if (!entry || handled_ >= sent_) return;
+  if (!entry || (handled_ >= sent_ && changes_.empty())) return;
   const auto markIfUnread = [this](Directory& directory, Entry& each) {
     if (each.toldIn > handled_ && !each.directory) markStale(directory, each);
   };

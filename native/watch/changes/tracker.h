@@ -103,7 +103,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   // Files that were reported in `unreadBatch` or later have yet to be read by the consumer.
   void apply(const Hint& hint, uint32_t unreadBatch);
   void noteWrite(const Place& place, bool isOpen, uint32_t unreadBatch);
-  void noteLeft(const Place& place);
+  void noteLeft(const Place& place) override;
   void markEverything();
   void markStale(Directory& directory, Entry& entry);
   void followMounts(bool mayHaveMoved = false);

@@ -288,6 +288,7 @@ bool Merge::move(const Arrival& arrival) {
       linkedInodes_[replaced->stats.inode] |= replaced->has(Entry::kWritten);
     directory.take(*replaced);
   }
+  owner_.noteLeft(source);
   Entry taken = source.directory->take(*source.entry());
   taken.name = found.name;
   Entry& moved = directory.add(std::move(taken));

@@ -33,6 +33,8 @@ class Merge {
     virtual bool hasRootBelow(std::string_view path) = 0;
     // `found` is a scan of `known`. The two are one where the scan was taken over whole.
     virtual void noteScanned(Directory& known, Directory& found) = 0;
+    // The entry at this place is about to be listed as moved.
+    virtual void noteLeft(const Place& place) = 0;
     virtual void noteDropped(Directory& directory) = 0;
 
    protected:
