@@ -6,7 +6,14 @@ import { pathToBytes, watchChanges } from 'hoststate/watch';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { needsPrograms, needsRealRoot, projectRoot, scratch, sh } from '../beds/kernel.js';
 import { flood, kernelWatches, listTree } from './watch/disk.js';
-import { describeChange, lowered, observeChanges, startCommand, until } from './watch/support.js';
+import {
+  describeChange,
+  lowered,
+  needsBackEnd,
+  observeChanges,
+  startCommand,
+  until,
+} from './watch/support.js';
 
 const run = (root, script) => sh(`cd "$1"; ${script}`, root);
 
@@ -402,5 +409,64 @@ test.each([
   await expect(watchChanges('/mnt', options)).rejects.toMatchObject({
     code: 'ERR_INVALID_ARGUMENT',
     message: expect.stringContaining(message),
+  });
+});
+
+describe.for(['inotify', 'fanotify'])('with %s', (backend) => {
+  test('a new link is reported at its last path, though its tree moves during the scan', async (context) => {
+    needsBackEnd(context, { backend });
+    const root = scratch();
+    const each = (script) => run(root, `for i in $(seq 20); do ${script}; done`);
+    // The scan asks about the new link, and only then reads the stats of what it has opened.
+    const ignore = (path) => {
+      const [, parent] = /^(.*)\/a\/below\/new$/.exec(path) ?? [];
+      if (parent && fs.existsSync(path)) fs.renameSync(`${parent}/a`, `${parent}/z/b`);
+      return false;
+    };
+    const watcher = await watchChanges(root, { backend, ignore, coalesceMs: 600_000 });
+    onTestFinished(() => watcher.close());
+    const unread = new Set();
+    watcher.on('changes', (changes) => {
+      for (const { type, kind, path, stats } of changes) {
+        if (kind === 'symlink' && type !== 'removed')
+          unread[fs.existsSync(path) ? 'delete' : 'add'](stats.ino);
+      }
+    });
+    for (const script of [
+      'mkdir -p $i/a/below $i/z',
+      'chmod 700 $i/a; : >$i/z/b; rm $i/z/b; ln -s / $i/a/below/new',
+      ':',
+    ]) {
+      each(script);
+      await watcher.sync();
+    }
+    expect([fs.existsSync(`${root}/20/z/b/below/new`), [...unread]]).toEqual([true, []]);
+  });
+
+  test('a chmod of a new directory is reported, also between its stat and its listing', async (context) => {
+    needsBackEnd(context, { backend });
+    const root = `${scratch()}/root`;
+    sh(
+      'mkdir "$1"; cd "$1"; for i in $(seq 40); do mkdir -p ../new/$i; : >../new/$i/f; done',
+      root,
+    );
+    let isChanged = false;
+    // The scan has found all the directories by now, and listed only some.
+    const ignore = (path) => {
+      if (path.endsWith('/f') && !isChanged) run(root, 'chmod 700 new/*; sleep 0.1');
+      isChanged ||= path.endsWith('/f');
+      return false;
+    };
+    const watcher = await watchChanges(root, { backend, ignore, coalesceMs: 600_000 });
+    onTestFinished(() => watcher.close());
+    const modes = new Map();
+    watcher.on('changes', (changes) => {
+      for (const { path, stats } of changes)
+        if (/new\/\d+$/.test(path)) modes.set(path, stats.mode & 0o777);
+    });
+    run(root, 'mv ../new .');
+    await watcher.sync();
+    await watcher.sync();
+    expect([...modes.values()]).toEqual(Array(40).fill(0o700));
   });
 });
