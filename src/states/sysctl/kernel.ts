@@ -5,7 +5,7 @@ import { closeSync, constants, openSync, readSync, statSync } from 'node:fs';
 // biome-ignore lint/style/noRestrictedImports: a file of /proc/sys holds no data to lose
 import { open } from 'node:fs/promises';
 import { HostStateError, throwIfUnknown } from '../../base/errors.js';
-import { isInForce, pathOfName, reported, type Setting } from './settings.js';
+import { isInForce, pathOfName, reported, type Setting, withoutSurplus } from './settings.js';
 
 export const WRITE_ONLY = Symbol('write-only');
 
@@ -67,12 +67,10 @@ export function readValue(setting: Setting): Shown {
 async function writeText(path: string, text: string): Promise<void> {
   const file = await open(path, constants.O_WRONLY);
   try {
-    // Only a long list is taken in parts. What else the kernel leaves over would count as a new value.
-    for (let rest = Buffer.from(text); ; ) {
-      const { bytesWritten } = await file.write(rest);
-      if (rest.length < PAGE_BYTES || bytesWritten === 0 || bytesWritten === rest.length) return;
-      rest = rest.subarray(bytesWritten);
-    }
+    const bytes = Buffer.from(text);
+    const { bytesWritten } = await file.write(bytes);
+    // A few handlers take a value and count only its first byte. Only a long list is taken in parts.
+    if (bytes.length >= PAGE_BYTES) await file.writeFile(bytes.subarray(bytesWritten));
   } finally {
     await file.close();
   }
@@ -80,7 +78,10 @@ async function writeText(path: string, text: string): Promise<void> {
 
 /** Not on the calling thread, since some writes take seconds. */
 export async function writeValue(setting: Setting): Promise<void> {
-  await writeText(fileOf(setting), `${setting.value}\n`).catch((cause) => {
+  const shown = /\s/.test(setting.value) && readValue(setting);
+  // Node would write what the kernel leaves over in a second call, which may count as a new value.
+  const text = typeof shown === 'string' ? withoutSurplus(setting.value, shown) : setting.value;
+  await writeText(fileOf(setting), `${text}\n`).catch((cause) => {
     throw failure('set', setting, cause);
   });
 }

@@ -58,6 +58,13 @@ export function isInForce(wanted: string, shown: string): boolean {
   return isRow && ours.every((number, index) => number !== undefined && number === theirs[index]);
 }
 
+/** A row of numbers, cut to as many as the kernel shows. Other text stays as it is. */
+export function withoutSurplus(value: string, shown: string): string {
+  const [ours, theirs] = [wordsOf(value), wordsOf(shown)];
+  const areNumbers = [...ours, ...theirs].every((word) => numberOf(word) !== undefined);
+  return areNumbers && theirs.length > 0 ? ours.slice(0, theirs.length).join(' ') : value;
+}
+
 const SETTING = /^(\s*-?\s*([^#;=\s][^=]*?)\s*=[ \t]*)(.*?)(\s*)$/s;
 
 /** The value that a file gives each parameter, by its path. */
