@@ -101,6 +101,16 @@ describe('another namespace', () => {
     expect(await ends(unmount, tree(`${top}/app`, { requires: [unmount] }))).toEqual(REMOVED);
   });
 
+  test('keeps its tmpfs where an unmount of the same run has taken the copy below it', async () => {
+    const { top, run } = siteWith('mount --make-shared ..; mkdir -p a/m; mount -t tmpfs ours a/m');
+    const script = 'mount -n -t tmpfs theirs a/m; echo theirs >a/m/f; cd /; echo ready; read';
+    const args = ['-m', '--propagation', 'slave', 'bash', '-ec', script];
+    const { pid } = await background('unshare', args, { cwd: top });
+    const { results } = await run([h.unmounted({ target: `${top}/a/m` }), tree(`${top}/a`)]);
+    expect(results.map(({ status, error }) => error?.code ?? status)).toEqual(['changed', 'EBUSY']);
+    expect(read(`/proc/${pid}/root${top}/a/m/f`)).toBe('theirs\n');
+  });
+
   test.for(['app/vol', 'app/vol/in'])('keeps its tmpfs at %s, on a copy of our own', async (at) => {
     const { top, ends, neighbour } = siteWith(
       `${APP}; mount -n -t tmpfs t app/vol; mkdir app/vol/in`,

@@ -16,7 +16,7 @@ import { mountsWithin } from '../../host/tracker.js';
 import { mountHolder } from '../../mount/foreign.js';
 import { describeHolders } from '../../mount/holders.js';
 import { placeIn } from '../../mount/identity.js';
-import { isCopyOfOurs } from './mounts.js';
+import { isCopyOfOurs, lastUnmountAt } from './mounts.js';
 import { usesOf } from './mounts-on.js';
 import { type Loop, type Survey, survey } from './survey.js';
 
@@ -196,7 +196,8 @@ export function refuseOtherUsers(
   const delayMs = (error: unknown, tries: number): number | undefined =>
     error === passing ? CLEARING_PAUSES_MS[tries - 1] : undefined;
   return retry({ delayMs, signal: limits.signal }, async () => {
-    const verdict = await check(passing ? now() : notBefore);
+    // An unmount that propagates leaves what another namespace had on top of its copy in that place.
+    const verdict = await check(passing ? now() : Math.max(notBefore, lastUnmountAt(context)));
     if (!verdict.refusal) return verdict;
     if (verdict.mayPass) passing = verdict.refusal;
     throw verdict.refusal;

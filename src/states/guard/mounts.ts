@@ -23,7 +23,13 @@ const unmountedBy = (context: StateContext): Map<string, number> =>
 const copyKey = ({ device, root, fstype, source, target }: MountEntry): string =>
   [device, root, fstype, source, target].join('\0');
 
+const lastUnmountOf = (context: StateContext): { at: number } =>
+  context.shared('guard last unmount', () => ({ at: 0 }));
+
+export const lastUnmountAt = (context: StateContext): number => lastUnmountOf(context).at;
+
 function remember(mounts: Mount[], context: StateContext): void {
+  lastUnmountOf(context).at = now();
   const times = unmountedBy(context);
   for (const [key, time] of times) {
     if (isRecent(time, context)) break;
