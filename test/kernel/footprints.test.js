@@ -414,6 +414,16 @@ describe('keep', () => {
     }
   });
 
+  test('notices that an rbind has lost a submount', async () => {
+    const { root } = site();
+    sh('cd "$1"; mkdir -p from/sub to; mount -t tmpfs sub from/sub; mount --rbind from to', root);
+    const bind = mounted({ source: `${root}/from`, target: `${root}/to`, options: 'rbind' });
+    const keeper = await keep([bind], { runDir: `${root}/run` });
+    onTestFinished(() => keeper.close());
+    sh('umount -l "$1"', `${root}/to/sub`);
+    await soon(() => JSON.stringify(keeper.status())).toContain('does not show what is mounted');
+  });
+
   test("notices that the mount of a bind's source was swapped", async () => {
     const place = site();
     const { root } = place;

@@ -11,6 +11,7 @@ import {
   watchAll,
   watchDevices,
   watchEntry,
+  watchMountsOver,
   watchPartitions,
 } from '../watching/index.js';
 import { act } from './act.js';
@@ -35,6 +36,7 @@ function watch(wanted: Wanted, context: WatchContext): Promise<Disarm> {
   return watchAll(
     isOnDevice(wanted) && watchDisk(wanted, context),
     !!rootOwnership(fstype, options) && watchEntry(target, context, 'directory'),
+    options?.bind === 'rbind' && watchMountsOver(target, context, 'submounts'),
     wanted.grow && watchDevices(context, 'RESIZE=1'),
     wanted.grow && watchPartitions(context),
   );

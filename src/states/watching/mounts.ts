@@ -1,7 +1,7 @@
 // One monitor of the mount table, and one timer, for all the states of a keeper.
 
 import { now, repeat, within } from '../../base/limits.js';
-import { parentOf, type WalkEnd } from '../../base/paths.js';
+import { nearest, parentOf, type WalkEnd } from '../../base/paths.js';
 import type { WatchContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 import { automountUnder } from '../../host/automounts.js';
@@ -18,8 +18,11 @@ import { IdlePoints } from './idle-points.js';
 
 const MANY_PATHS = 100;
 
-/** A look at `contents` triggers an idle automount, so it waits until someone else has. */
-export type Interest = 'mount' | 'contents';
+/**
+ * A look at `contents` triggers an idle automount, so it waits until someone else has. `submounts`
+ * takes in the mounts below the path too.
+ */
+export type Interest = 'mount' | 'contents' | 'submounts';
 
 interface Subscription {
   /** As declared and, where symlinks lead elsewhere, as resolved. */
@@ -36,6 +39,7 @@ export class MountHub {
   readonly #all = new Set<Subscription>();
   /** Each under its paths and all that lie above them, but for `/`. */
   readonly #byAncestor = new ByPath<Subscription>();
+  readonly #ofSubmounts = new ByPath<Subscription>();
   readonly #walks: Batches<Map<string, WalkEnd | null>>;
   readonly #mounts: MountTracker;
   readonly #points: IdlePoints;
@@ -71,8 +75,11 @@ export class MountHub {
     }
     this.#all.add(subscription);
     eachDownTo(subscription.paths, (at) => this.#byAncestor.add(at, subscription));
+    const tops = interest === 'submounts' ? subscription.paths : [];
+    for (const top of tops) this.#ofSubmounts.add(top, subscription);
     return () => {
       this.#all.delete(subscription);
+      for (const top of tops) this.#ofSubmounts.delete(top, subscription);
       eachDownTo(subscription.paths, (at) => this.#byAncestor.delete(at, subscription));
     };
   }
@@ -109,9 +116,13 @@ export class MountHub {
 
   readonly #dispatch = (changes: MountChange[]): void => {
     const targets = new Set(
-      changes.flatMap(({ before, after }) => [before?.target, after?.target]),
+      changes
+        .flatMap(({ before, after }) => [before ?? [], after ?? []].flat())
+        .map(({ target }) => target),
     );
-    const concerned = [...targets].flatMap((at) => [...this.#within(at ?? '')]);
+    const concerned = [...targets].flatMap((at) => [...this.#within(at)]);
+    for (const target of targets)
+      nearest(target, (at) => void concerned.push(...this.#ofSubmounts.at(at)));
     if (concerned.length > 0) queueMicrotask(() => this.#hint(concerned));
   };
 
