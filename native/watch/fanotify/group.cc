@@ -166,7 +166,7 @@ void Group::readEvent(std::string_view event, std::vector<Hint>& hints) {
     if (name == ".") name.clear();
     const auto watch = watches_.find(key);
     if (watch == watches_.end()) {
-      // Its parent hears nothing of a directory's chmod, and a scan may have read its stats already.
+      // A directory's chmod is not told to its parent, and a scan may have its stats already.
       const bool isOfDirectory = head.type == kNameRecord && (metadata.mask & kAttrib);
       if (!name.empty() || isOfDirectory) noteAuthor(key, std::move(name), metadata.pid);
       continue;
