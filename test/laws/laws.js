@@ -52,8 +52,7 @@ export class Run {
   #placesOf({ path, was, is, kind }) {
     if (!path) return [undefined];
     // The list may make a link, and take it away again with its directory or its mount.
-    if (kind.role === 'unmount') return [is, was, this.#linked.resolve(path)];
-    if (!kind.role) return [is, was, this.#linked.resolve(path)];
+    if (!kind.role || kind.role === 'unmount') return [is, was, this.#linked.resolve(path)];
     const hiding = this.states.filter((other) => this.#hidesItsOwn(other));
     const earlier = this.after.without(
       hiding.flatMap((other) => [other.was.real, this.#linked.resolve(other.path).real]),

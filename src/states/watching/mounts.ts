@@ -117,8 +117,8 @@ export class MountHub {
   readonly #dispatch = (changes: MountChange[]): void => {
     const targets = new Set(
       changes
-        .flatMap(({ before, after }) => [before ?? [], after ?? []].flat())
-        .map(({ target }) => target),
+        .flatMap(({ before, after }) => [before?.target, after?.target])
+        .filter((target) => target !== undefined),
     );
     const concerned = [...targets].flatMap((at) => [...this.#within(at)]);
     for (const target of targets)
