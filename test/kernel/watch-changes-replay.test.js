@@ -1,4 +1,4 @@
-// Each step of each batch must make sense, and all of them must lead to what a fresh scan finds.
+// Each step of each batch must make sense, and all of them must lead to what is on the disk.
 import fs from 'node:fs';
 import { dirname } from 'node:path';
 import { changesSince } from 'hoststate/watch';
@@ -45,6 +45,39 @@ function replay(tree, root, change) {
   }
 }
 
+/**
+ * The disk, read through its links. Of the links behind links to one directory, the first that came
+ * is followed, which a fresh scan can't know. So `tree` may choose, as long as some link leads there.
+ */
+function readThroughLinks(root, depth, tree) {
+  const [found, followed, passedOver] = [new Map(), new Set(), new Map()];
+  const statsOfLink = (path, at, above) => {
+    const own = fs.lstatSync(at);
+    if (!fs.existsSync(at)) return own;
+    const [target, stats] = [fs.realpathSync.native(at), fs.statSync(at)];
+    if (!stats.isDirectory()) return stats;
+    if (above.some((one) => `${one}/`.startsWith(`${target}/`))) return own;
+    const isFollowed = above.length === 1 || tree.get(path)?.startsWith('directory');
+    if (isFollowed) followed.add(target);
+    else passedOver.set(path, target);
+    return isFollowed ? stats : own;
+  };
+  const visit = (directory, real, trail, level) => {
+    for (const entry of fs.readdirSync(real, { withFileTypes: true })) {
+      const [path, at] = [`${directory}/${entry.name}`, `${real}/${entry.name}`];
+      const above = entry.isSymbolicLink() ? [real, ...trail] : trail;
+      const stats = entry.isSymbolicLink() ? statsOfLink(path, at, above) : fs.statSync(at);
+      const kind = stats.isDirectory() ? 'directory' : stats.isFile() ? 'file' : 'symlink';
+      found.set(path, describe({ kind, stats }));
+      if (kind === 'directory' && level < depth)
+        visit(path, fs.realpathSync.native(at), above, level + 1);
+    }
+  };
+  visit(root, root, [], 0);
+  for (const [path, target] of passedOver) if (!followed.has(target)) found.set(path, 'directory');
+  return found;
+}
+
 test.for(Object.keys(VARIANTS))(
   `net changes replay to the tree: %s, seed ${seed}`,
   { timeout: 400_000 + operations * 5 },
@@ -59,6 +92,10 @@ test.for(Object.keys(VARIANTS))(
       ...VARIANTS[variant],
     });
     const { ignore, depth, followSymlinks } = VARIANTS[variant];
+    const scanAnew = async () => {
+      const all = await changesSince(root, `${base}/none`, { ignore, depth });
+      return new Map(all.map((change) => [change.path, describe(change)]));
+    };
     const tree = new Map();
     for (let round = 0, done = 0; done < operations; round++) {
       const count = [3, 10, 30, 100, 300][round % 5];
@@ -66,13 +103,11 @@ test.for(Object.keys(VARIANTS))(
       done += count;
       await watcher.sync();
       for (const change of changes.splice(0)) replay(tree, root, change);
-      const fresh = await changesSince(root, `${base}/none`, { ignore, depth, followSymlinks });
-      const wanted = fresh.map((change) => [change.path, describe(change)]);
-      expect({ round, errors, ...Object.fromEntries(tree) }).toEqual({
-        round,
-        errors: [],
-        ...Object.fromEntries(wanted),
-      });
+      const wanted = followSymlinks ? readThroughLinks(root, depth, tree) : await scanAnew();
+      const wrong = [...new Set([...tree.keys(), ...wanted.keys()])]
+        .filter((path) => tree.get(path) !== wanted.get(path))
+        .map((path) => `${path} is ${wanted.get(path)}, not ${tree.get(path)}`);
+      expect([...errors, ...wrong], `round ${round}`).toEqual([]);
     }
   },
 );

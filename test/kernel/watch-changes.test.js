@@ -413,6 +413,38 @@ test.each([
 });
 
 describe.for(['inotify', 'fanotify'])('with %s', (backend) => {
+  test('a file that is made while its directory moves past the depth is not reported', async (context) => {
+    needsBackEnd(context, { backend });
+    const root = scratch();
+    run(root, 'mkdir -p d/x e');
+    // It is asked during the scan that finds the move.
+    const ignore = (path) => {
+      if (path === `${root}/e/d/x`) fs.writeFileSync(`${path}/f`, '');
+      return false;
+    };
+    const { take } = await observeChanges(root, { backend, ignore, depth: 2 });
+    run(root, 'mv d e');
+    expect([...(await take()), ...(await take())]).toEqual(['moved e/d/ <d']);
+  });
+
+  test('a file that a move takes past the depth during its scan is removed again', async (context) => {
+    needsBackEnd(context, { backend });
+    const root = scratch();
+    run(root, 'mkdir -p a d/x');
+    const ignore = (path) => {
+      if (path === `${root}/d/x/f` && fs.existsSync(path))
+        fs.renameSync(`${root}/d`, `${root}/a/d`);
+      return false;
+    };
+    const { take } = await observeChanges(root, { backend, ignore, depth: 2 });
+    // So that one scan looks at all three names.
+    run(root, 'touch d a/d d/x/f; rm a/d');
+    const lines = [...(await take()), ...(await take())];
+    const count = (type) => lines.filter((line) => line.match(`^${type} .*/f$`)).length;
+    expect(count('removed'), lines.join()).toBe(count('added'));
+    expect(fs.existsSync(`${root}/a/d/x/f`)).toBe(true);
+  });
+
   test('a new link is reported at its last path, though its tree moves during the scan', async (context) => {
     needsBackEnd(context, { backend });
     const root = scratch();

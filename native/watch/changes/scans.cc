@@ -106,7 +106,11 @@ void Tracker::addTasks(Running& running) {
   Scan::Task* task = nullptr;
   for (const auto& [place, isDeep] : running.marks) {
     if (std::exchange(directory, place.directory) != place.directory) {
-      task = isBelowDeepMark(directory) ? nullptr : &running.scan->tasks.emplace_back();
+      // A move may have taken it past the depth since it was marked.
+      const ScanInfo* own = ScanInfo::of(*directory);
+      const bool isLeftOut = own && own->inherited.depth > settings_.scope.depth;
+      task =
+          isLeftOut || isBelowDeepMark(directory) ? nullptr : &running.scan->tasks.emplace_back();
       if (task) running.directories.push_back(directory);
       if (task) running.scan->lookups.emplace_back();
       if (task && !directory->isTop()) {
@@ -211,6 +215,10 @@ void Tracker::finishScan(const std::string& name, Lane& lane) {
 
   const Running finished = std::move(running);
   lane.running.reset();
+  const auto mayBeMove = [](const Hint& hint) {
+    return hint.kind == Hint::Kind::kLeft || hint.kind == Hint::Kind::kLost;
+  };
+  if (std::none_of(finished.hints.begin(), finished.hints.end(), mayBeMove)) lane.moved.clear();
   for (const Hint& hint : finished.hints) apply(hint, batch);
   for (const std::string& point : finished.mountPoints) markMountPoint(point);
   coverage_.markMaybeUnused(finished.scan->takeWatches());
@@ -338,6 +346,20 @@ bool Tracker::hasRootBelow(std::string_view path) {
   return next != roots_->end() && isWithin(next->first, path);
 }
 
+void Tracker::noteMoving(const Place& place) {
+  noteLeft(place);
+  const Directory* directory = place.entry()->directory.get();
+  if (directory) laneNamed(*mergingLane_).second.moved.insert(directory);
+}
+
+bool Tracker::hasJustMoved(const Directory& directory) {
+  const auto& moved = laneNamed(*mergingLane_).second.moved;
+  for (const Directory* at = &directory; at && !moved.empty(); at = at->parent) {
+    if (moved.count(at)) return true;
+  }
+  return false;
+}
+
 void Tracker::noteScanned(Directory& known, Directory& found) {
   if (!found.ownerData) return;
   if (&known != &found) {
@@ -378,6 +400,7 @@ void Tracker::noteDropped(Directory& directory) {
   eraseIn(unreadable_, &directory);
   eraseIn(reported_, &directory);
   for (auto& [name, lane] : lanes_) {
+    lane.moved.erase(&directory);
     eraseIn(lane.marks, &directory);
     if (lane.running) eraseIn(lane.running->marks, &directory);
   }

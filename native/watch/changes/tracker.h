@@ -57,6 +57,9 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
     std::unordered_set<uint64_t> toProbe;  // inodes that wait for a check for a writer
     Stamp probedUntil = kNoStamp;          // files that changed earlier have had theirs
     bool hasPolled = false;                // since the last scan began
+    // A scan that a rename overtook has seen part of these at their old paths, so they stay here
+    // until one ends that none did.
+    std::unordered_set<const Directory*> moved;
     std::optional<Running> running;
   };
   using Lanes = std::map<std::string, Lane, std::less<>>;
@@ -103,7 +106,7 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   // Files that were reported in `unreadBatch` or later have yet to be read by the consumer.
   void apply(const Hint& hint, uint32_t unreadBatch);
   void noteWrite(const Place& place, bool isOpen, uint32_t unreadBatch);
-  void noteLeft(const Place& place) override;
+  void noteLeft(const Place& place);
   void markEverything();
   void markStale(Directory& directory, Entry& entry);
   void followMounts(bool mayHaveMoved = false);
@@ -131,6 +134,8 @@ class Tracker final : public Watcher::Loop, private Merge::Owner {
   bool keepsUnmounted(Directory& directory, const Entry& known, bool isParentGone) override;
   int pidOf(const Directory& directory, const std::string& name) override;
   bool hasRootBelow(std::string_view path) override;
+  void noteMoving(const Place& place) override;
+  bool hasJustMoved(const Directory& directory) override;
   void noteScanned(Directory& known, Directory& found) override;
   void noteDropped(Directory& directory) override;
 

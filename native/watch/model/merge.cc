@@ -61,16 +61,16 @@ void forEachEntry(Directory& directory, Entry& entry, Visit visit) {
 
 void Merge::add(Directory& known, Directory& found, const std::vector<std::string>& names) {
   Pairs deeper;
-  for (Entry& entry : found.entries()) compare(known, entry, 0, false, deeper);
+  for (Entry& entry : found.entries()) compare(known, entry, 0, deeper);
   std::vector<std::string> missing;
   for (const std::string& name : names) {
     if (!found.find(name) && known.find(name)) missing.push_back(name);
   }
-  noteMissing(known, found, std::move(missing), false);
-  compareBelow(std::move(deeper), false);
+  noteMissing(known, found, std::move(missing));
+  compareBelow(std::move(deeper));
 }
 
-void Merge::compareBelow(Pairs pairs, bool isCarried) {
+void Merge::compareBelow(Pairs pairs) {
   while (!pairs.empty()) {
     const auto [known, found] = pairs.back();
     pairs.pop_back();
@@ -78,8 +78,7 @@ void Merge::compareBelow(Pairs pairs, bool isCarried) {
     if (!found->isListed) continue;
     const size_t first = arrivals_.size();
     size_t matched = 0, position = 0;
-    for (Entry& entry : found->entries())
-      matched += compare(*known, entry, position++, isCarried, pairs);
+    for (Entry& entry : found->entries()) matched += compare(*known, entry, position++, pairs);
     std::sort(arrivals_.begin() + first, arrivals_.end(),
               [](const Arrival& a, const Arrival& b) { return a.found->name < b.found->name; });
     if (known->entries().empty()) known->reserve(found->entries().size());
@@ -88,13 +87,12 @@ void Merge::compareBelow(Pairs pairs, bool isCarried) {
     for (const Entry& entry : known->entries()) {
       if (!found->find(entry.name)) missing.push_back(entry.name);
     }
-    noteMissing(*known, *found, std::move(missing), isCarried);
+    noteMissing(*known, *found, std::move(missing));
   }
 }
 
 // Returns whether the name is known.
-bool Merge::compare(Directory& directory, Entry& found, size_t position, bool isCarried,
-                    Pairs& deeper) {
+bool Merge::compare(Directory& directory, Entry& found, size_t position, Pairs& deeper) {
   Entry* known = directory.find(found.name, position);
   if (S_ISREG(found.stats.mode)) owner_.annotate(directory, found);
   if (known && known->stats.isMountPoint && !found.stats.isMountPoint &&
@@ -103,13 +101,13 @@ bool Merge::compare(Directory& directory, Entry& found, size_t position, bool is
     return true;
   }
   if (!known || !isSame(*known, found)) {
-    arrivals_.push_back({&directory, &found, isCarried});
+    arrivals_.push_back({&directory, &found});
     if (known) replaced_.push_back({&directory, found.name});
     return known != nullptr;
   }
   if (!sources_.empty() && sources_.erase(found.stats.inode)) wake(found.stats.inode);
   if (hasChanged(*known, found, false) || needsNote(*known, found)) {
-    arrivals_.push_back({&directory, &found, isCarried});
+    arrivals_.push_back({&directory, &found});
   } else {
     known->stats = found.stats;
     known->flags &= Entry::kStored;
@@ -118,9 +116,9 @@ bool Merge::compare(Directory& directory, Entry& found, size_t position, bool is
   return true;
 }
 
-void Merge::noteMissing(Directory& known, Directory& found, std::vector<std::string> names,
-                        bool isCarried) {
+void Merge::noteMissing(Directory& known, Directory& found, std::vector<std::string> names) {
   if (names.empty()) return;
+  const bool isCarried = owner_.hasJustMoved(known);
   const std::map<std::string, Omission> omitted(found.omitted.begin(), found.omitted.end());
   for (std::string& name : names) {
     const auto why = omitted.find(name);
@@ -257,7 +255,7 @@ void Merge::arrive(const Arrival& arrival) {
     listUpdate(Type::kAdded, directory, *known, readiness);
   }
   if (known && known->directory) {
-    compareBelow({{known->directory.get(), found.directory.get()}}, arrival.isCarried);
+    compareBelow({{known->directory.get(), found.directory.get()}});
   }
 }
 
@@ -288,7 +286,7 @@ bool Merge::move(const Arrival& arrival) {
       linkedInodes_[replaced->stats.inode] |= replaced->has(Entry::kWritten);
     directory.take(*replaced);
   }
-  owner_.noteLeft(source);
+  owner_.noteMoving(source);
   Entry taken = source.directory->take(*source.entry());
   taken.name = found.name;
   Entry& moved = directory.add(std::move(taken));
@@ -304,7 +302,7 @@ bool Merge::move(const Arrival& arrival) {
   if (isChanged) update(directory, moved, found, true);
   sources_.erase(found.stats.inode);
   wake(found.stats.inode);
-  if (moved.directory) compareBelow({{moved.directory.get(), found.directory.get()}}, true);
+  if (moved.directory) compareBelow({{moved.directory.get(), found.directory.get()}});
   return true;
 }
 

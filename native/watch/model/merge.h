@@ -34,7 +34,9 @@ class Merge {
     // `found` is a scan of `known`. The two are one where the scan was taken over whole.
     virtual void noteScanned(Directory& known, Directory& found) = 0;
     // The entry at this place is about to be listed as moved.
-    virtual void noteLeft(const Place& place) = 0;
+    virtual void noteMoving(const Place& place) = 0;
+    // Whether it, or a directory above it, has just moved. What is ignored there has left the tree.
+    virtual bool hasJustMoved(const Directory& directory) = 0;
     virtual void noteDropped(Directory& directory) = 0;
 
    protected:
@@ -56,7 +58,6 @@ class Merge {
   struct Arrival {
     Directory* directory;
     Entry* found;
-    bool isCarried;  // below a directory that moved
   };
   struct Departure {
     Place place;
@@ -64,10 +65,9 @@ class Merge {
   };
   using Pairs = std::vector<std::pair<Directory*, Directory*>>;
 
-  void compareBelow(Pairs pairs, bool isCarried);
-  bool compare(Directory& known, Entry& found, size_t position, bool isCarried, Pairs& deeper);
-  void noteMissing(Directory& known, Directory& found, std::vector<std::string> names,
-                   bool isCarried);
+  void compareBelow(Pairs pairs);
+  bool compare(Directory& known, Entry& found, size_t position, Pairs& deeper);
+  void noteMissing(Directory& known, Directory& found, std::vector<std::string> names);
   void suspend(Entry& entry);
   void findMoves();
   void drain();
