@@ -2,7 +2,7 @@
 import type { CallOptions } from './base/limits.js';
 import { mountsOf } from './host/host.js';
 import { Aliases, walkAll } from './host/walks.js';
-import { isRemote } from './mount/types/traits.js';
+import { holdsFilesInMemory, isRemote } from './mount/types/traits.js';
 import type { Disk } from './placement/disk.js';
 import { watchPaths } from './states/watching/index.js';
 
@@ -18,6 +18,7 @@ export function diskOf(options: CallOptions): Disk {
     },
     // A share only reads its credentials file.
     holdsSources: (fstype) => !isRemote(fstype),
+    mayHaveLocalFiles: (fstype) => !isRemote(fstype) && !holdsFilesInMemory(fstype),
     walk: (paths) => walkAll(paths, options),
     note: (path) => aliases.note(path),
     aliasesOf: (path) => aliases.of(path),

@@ -60,6 +60,8 @@ export class Cycle {
   readonly result: StateResult;
   /** The steps that were done or, in a dry run, would be. */
   readonly steps: Step[] = [];
+  /** The node's, when it began. */
+  readonly subject: string | undefined;
   error: unknown;
   retry: Retry | undefined;
   isCancelled = false;
@@ -87,6 +89,7 @@ export class Cycle {
     readonly start: CycleStart,
   ) {
     const { state } = node;
+    this.subject = node.subject;
     this.result = resultOf(state, 'unchanged');
     this.#input = {
       session,

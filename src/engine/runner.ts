@@ -61,6 +61,8 @@ function hasConverged(task: Task, { result, wasNotRun }: Outcome): boolean {
 export class Runner<T extends Task> {
   /** Dropped, but still at their steps. */
   readonly #leaving = new Set<Task>();
+  /** By subject, the state at work that has had another go before it. */
+  readonly #takingTurn = new Map<string | undefined, Task>();
   #queue: Task[] = [];
   #next = 0;
   #unarmed: Cycle[] = [];
@@ -236,6 +238,8 @@ export class Runner<T extends Task> {
   // are at rest. The last in rank is the likeliest to end last.
   #blockerOf(task: Task): Task | undefined {
     const { before, subject, state } = task.node;
+    const later = this.#takingTurn.size > 0 ? this.#takingTurn.get(subject) : undefined;
+    if (later?.cycle) return later;
     if (before.size === 0 && this.#leaving.size === 0) return undefined;
     let blocker: Task | undefined;
     for (const { from, kind } of before) {
@@ -320,6 +324,7 @@ export class Runner<T extends Task> {
       finish: (ended) => this.#finish(task, ended, fired),
     });
     task.cycle = cycle;
+    if (node.previous) this.#takingTurn.set(node.subject, task);
     this.#update(task);
     this.#running++;
     // Those that have ended are let go, so that they are collected while young.
@@ -336,6 +341,11 @@ export class Runner<T extends Task> {
   #finish(task: Task, cycle: Cycle, fired: Set<string> | undefined): void {
     const { result, error, retry } = cycle;
     task.cycle = undefined;
+    if (this.#takingTurn.size > 0 && this.#takingTurn.get(cycle.subject) === task) {
+      this.#takingTurn.delete(cycle.subject);
+      // It may come to wait for them in turn.
+      this.#unblock(task);
+    }
     if (cycle.start.startedAt > this.#stalledAt) this.#running--;
     if (this.session.settings.concurrency === undefined) {
       const limit = this.#limit + (result.durationMs < STALL_MS ? 1 : -1);
@@ -440,14 +450,19 @@ export class Runner<T extends Task> {
     if (earlier === 'idle') this.#active++;
     if (task.phase !== 'idle') return;
     this.#active--;
-    const { blocked, hasRun } = task;
-    task.blocked = undefined;
+    const { hasRun } = task;
     task.hasRun = true;
+    this.#unblock(task);
+    if (!hasRun) this.hooks.onHasRun?.(task);
+  }
+
+  #unblock(task: Task): void {
+    const { blocked } = task;
+    task.blocked = undefined;
     for (const other of blocked ?? []) {
       if (other.blocker !== task) continue;
       other.blocker = undefined;
       this.#update(other);
     }
-    if (!hasRun) this.hooks.onHasRun?.(task);
   }
 }

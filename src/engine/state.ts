@@ -85,8 +85,8 @@ export interface Forecast {
   covers(path: string): boolean;
   /** The path at or above this one that an earlier state would remove. */
   removalOver(path: string): string | undefined;
-  /** Whether an earlier state would remove something from this directory. */
-  removesFrom(path: string): boolean;
+  /** Whether an earlier state would remove something, or else `name`, from this directory. */
+  removesFrom(path: string, name?: string): boolean;
   /** The target of a mount that an earlier state would make at or below this path, or from what is there. */
   mountUsing(path: string): string | undefined;
   /** The paths of the earlier states that would change. */

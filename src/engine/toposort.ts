@@ -2,9 +2,10 @@
 import { addTo, type Edge, invalidStates, link, type Node, overrule } from './node.js';
 
 // A file's order yields to what paths imply, and that yields to a requisite.
-const STRENGTH = { precaution: 0, file: 1, order: 2, need: 3, firm: 4, declared: 5 };
+const STRENGTH = { weak: 0, precaution: 1, file: 2, order: 3, need: 4, firm: 5, declared: 6 };
 
-function strengthOf({ implied, kind, isFirm }: Edge): number {
+function strengthOf({ implied, kind, isFirm, isWeak }: Edge): number {
+  if (isWeak) return STRENGTH.weak;
   if (kind === 'follows') return implied ? STRENGTH.precaution : STRENGTH.file;
   if (!implied) return STRENGTH.declared;
   if (isFirm) return STRENGTH.firm;
@@ -162,6 +163,6 @@ function breakCycles(nodes: readonly Node[], strength: number): void {
 export function toposort(nodes: readonly Node[]): Node[] {
   const { order, stuck } = sort(nodes);
   if (stuck.length === 0) return order;
-  breakCycles(stuck, STRENGTH.precaution);
+  breakCycles(stuck, STRENGTH.weak);
   return sort(nodes).order;
 }

@@ -1,5 +1,5 @@
 // In a dry run, what the states so far would have done, by real paths.
-import { isWithin, nearest, parentOf } from '../base/paths.js';
+import { childOf, isWithin, nearest, parentOf } from '../base/paths.js';
 import { isAct } from '../engine/footprint.js';
 import type { Forecast, Step } from '../engine/state.js';
 import type { Disk } from './disk.js';
@@ -108,15 +108,17 @@ export class DryRunForecast {
         this.#covered.size > 0 &&
         [...placed.stagesOf(path), ...namesOf(path)].some((one) => over(one, this.#covered)),
       removalOver: (path) => over(placed.realPathOf(path), this.#removed),
-      removesFrom: (path) => this.#removalFrom(placed.realPathOf(path)) !== undefined,
+      removesFrom: (path, name) => this.#removalFrom(placed.realPathOf(path), name) !== undefined,
       mountUsing: (path) => this.#mountUsing(placed.realPathOf(path)),
     };
   }
 
-  #removalFrom(directory: string): string | undefined {
+  #removalFrom(directory: string, only?: string): string | undefined {
     const isRemoved = ({ use, owner }: Touch): boolean => use === 'remove' && this.has(owner);
     return this.namesOf(directory)
-      .flatMap((name) => this.tree.find(name)?.children ?? [])
+      .flatMap((name) =>
+        only ? (this.tree.find(childOf(name, only)) ?? []) : (this.tree.find(name)?.children ?? []),
+      )
       .find(({ acts }) => acts.some(isRemoved))?.path;
   }
 
@@ -173,6 +175,14 @@ export class DryRunForecast {
     );
   }
 
+  /** A mount over another name of its parent, which may propagate and hide the mount at `path`. */
+  #mayHide(path: string): string | undefined {
+    if (!this.disk?.mountAt(path)) return undefined;
+    return this.namesOf(parentOf(path))
+      .map((name) => over(name, this.#covered))
+      .find(Boolean);
+  }
+
   #changeUnder(touch: Touch): string | undefined {
     if (isLinkTarget(touch)) return undefined;
     const { use, path } = touch;
@@ -180,7 +190,8 @@ export class DryRunForecast {
       const covered = over(at, this.#covered);
       if (covered !== undefined) return covered;
     }
-    if (use === 'unmount' || use === 'need' || use === 'name') return undefined;
+    if (use === 'unmount') return this.#mayHide(path);
+    if (use === 'need' || use === 'name') return undefined;
     if (use === 'remove') {
       if (this.#supplied.has(path)) return path;
       // A mount point that is not empty is left alone.

@@ -22,6 +22,7 @@ import {
   type Touch,
 } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
+import { HiddenLinks } from './hidden-links.js';
 import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './path-order.js';
 import { isCreator, PathTree } from './path-tree.js';
@@ -55,6 +56,9 @@ export class Placement implements Plugin, Layout {
   /** A mount, a link or a removal has changed on the way to one of their paths. */
   readonly #stale = new Set<Placed>();
   readonly #resolvingStale = new Set<Promise<void>>();
+  readonly #hiddenLinks: HiddenLinks;
+  /** Links may have come to light that lead one of the stale states anywhere. */
+  #mayHaveNewLinks = false;
   #isAlone = false;
   #batch: { states: Placed[]; done: Promise<void> } | undefined;
 
@@ -66,6 +70,7 @@ export class Placement implements Plugin, Layout {
   ) {
     this.settings = { preflight, fstab };
     this.forecast = new DryRunForecast(this.tree, disk);
+    this.#hiddenLinks = new HiddenLinks(this.tree, disk);
   }
 
   *prepare(nodes: readonly Node[]): Pieces {
@@ -121,6 +126,7 @@ export class Placement implements Plugin, Layout {
     placed.isMember = false;
     this.#stale.delete(placed);
     this.forecast.delete(placed);
+    this.#hiddenLinks.delete(placed);
     placed.hasEnded = true;
     for (const touch of placed.touches) this.tree.delete(touch);
   }
@@ -139,16 +145,19 @@ export class Placement implements Plugin, Layout {
     if (!placed.isFresh && placed.main?.use === 'remove' && !placed.resolving)
       for (const { owner } of this.tree.linkedReaders) this.#stale.add(owner);
     const mayBeBehind = this.#stale.size > 0 || this.#resolvingStale.size > 0;
+    this.#mayHaveNewLinks &&= mayBeBehind;
     // Before anything is removed, all who read it must be known.
-    const removes = mayBeBehind && placed.touches.some((touch) => this.tree.removals.has(touch));
-    if (this.#stale.has(placed) || (removes && this.#stale.size > 0)) {
+    const needsAll =
+      this.#mayHaveNewLinks ||
+      (mayBeBehind && placed.touches.some((touch) => this.tree.removals.has(touch)));
+    if (this.#stale.has(placed) || (needsAll && this.#stale.size > 0)) {
       const done = this.#resolveSoon([...this.#stale], onMoved);
       this.#stale.clear();
       if (!this.#resolvingStale.has(done)) void done.then(() => this.#resolvingStale.delete(done));
       this.#resolvingStale.add(done);
     }
     if (!placed.isFresh && !placed.resolving) this.#resolveSoon([placed], onMoved);
-    return removes ? Promise.all([placed.resolving, ...this.#resolvingStale]) : placed.resolving;
+    return needsAll ? Promise.all([placed.resolving, ...this.#resolvingStale]) : placed.resolving;
   }
 
   /** The states that ask in one tick are resolved together. */
@@ -208,7 +217,10 @@ export class Placement implements Plugin, Layout {
   }
 
   edgesOf(node: Node): Edge[] {
-    return edgesByPath(placedOf(node), this.tree, this.disk);
+    const placed = placedOf(node);
+    const edges = edgesByPath(placed, this.tree, this.disk);
+    const waiting = this.#hiddenLinks.edgesFrom(placed);
+    return waiting.length > 0 ? edges.concat(waiting) : edges;
   }
 
   affectedBy(node: Node): Node[] {
@@ -294,6 +306,7 @@ export class Placement implements Plugin, Layout {
       placed.hasEnded = true;
       placed.hasSucceeded = hasSucceeded;
       placed.isFresh = !this.isKept;
+      if (this.#hiddenLinks.delete(placed)) this.#mayHaveNewLinks = true;
     }
     if (!main) return NONE;
     const byDefault = roleOf(main) !== 'entry';

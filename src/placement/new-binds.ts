@@ -23,15 +23,19 @@ export function touchesInSource(
   disk: Disk | undefined,
 ): readonly Touch[] {
   const [main, read] = mount.touches;
-  const entries = main && read && tree.find(main.path)?.children;
-  const source = entries?.length ? sourceOf(mount) : undefined;
-  if (!main || !entries || source === undefined) return NONE;
+  const aliasesOf = (path: string): readonly string[] => disk?.aliasesOf(path) ?? NONE;
+  if (!main || !read) return NONE;
+  // It may propagate to the other names of its target.
+  const targets = [main.path, ...(mount.hasBegun ? mount.aliases : aliasesOf(main.path))];
+  const entries = targets.flatMap((target) => tree.find(target)?.children ?? []);
+  const source = entries.length > 0 ? sourceOf(mount) : undefined;
+  if (source === undefined) return NONE;
   if ((tree.at(source).users?.size ?? 0) > MAX_BINDS_OF_A_SOURCE) return NONE;
   return entries
     .map(({ path }) => childOf(source, nameOf(path)))
-    .flatMap((path) => [path, ...(disk?.aliasesOf(path) ?? NONE)])
+    .flatMap((path) => [path, ...aliasesOf(path)])
     .flatMap((path) => tree.touchesWithin(path))
-    .filter(({ path }) => !isWithin(path, main.path));
+    .filter(({ path }) => !targets.some((target) => isWithin(path, target)));
 }
 
 /** The name that `path` has in the source of the nearest mount above it, if that one `isNew`. */

@@ -100,9 +100,17 @@ class Edges {
     if (use === 'unmount') this.#addUnmount(own);
     else this.#addEntry(touch, own);
     if (use === 'tree' || mayPropagate(touch)) this.#addAliases(touch);
+    else if (use === 'mount') this.#precedeMountsAtAliases(touch);
     if (use === 'write' || use === 'entry') this.#takeTurns(path);
     if (!clears(touch)) this.#followAliasedParents(touch);
+    if (use !== 'unmount' && touch === this.placed.main) this.#followUnmounts(own);
     this.#followRecoveries(own);
+  }
+
+  // The turns of one path say the same, but only through a chain that a cycle may break.
+  #followUnmounts({ acts }: Branch): void {
+    for (const { use, owner } of acts)
+      if (use === 'unmount') this.#link(owner.node, this.#node, 'waits');
   }
 
   #actsAtAliases(path: string): readonly Touch[] {
@@ -161,7 +169,10 @@ class Edges {
   addPrecautions({ path }: Touch): void {
     const isReader = ({ use, owner }: Touch): boolean => use === 'read' && owner !== this.placed;
     if (!this.tree.touchesWithin(path).some(isReader)) return;
-    for (const { owner } of this.tree.removals) this.#link(this.#node, owner.node, 'follows');
+    for (const { owner, path: removed } of this.tree.removals) {
+      // Its own path was resolved as if that were done.
+      if (!isWithin(path, removed)) this.#link(this.#node, owner.node, 'follows');
+    }
   }
 
   #link(from: Node, to: Node, kind: EdgeKind, isFirm = false): void {
@@ -206,14 +217,15 @@ class Edges {
     const earlier = creators && creators.size > MAX_CREATORS ? [firstCreator as Touch] : creators;
     for (const { owner } of earlier ?? NONE) this.#link(owner.node, this.#node, 'waits');
     const target = (this.placed.main as Touch).path;
-    // Otherwise its new mount point, a directory, would take the place of a file that failed.
-    if (source === target && this.placed.createsParents) {
+    // A file that has failed could not be replaced once it is a mount point.
+    if (source === target) {
       for (const { use, owner } of acts)
         if (use === 'write' || use === 'entry') this.#link(owner.node, this.#node, 'needs');
     }
-    const mounts = this.tree
-      .actsWithin(source)
-      .filter(({ use, path }) => use === 'mount' && !isWithin(path, target));
+    const targets = [target, ...(this.disk?.aliasesOf(target) ?? NONE)];
+    const mounts = [source, ...(this.disk?.aliasesWithin(source).map(({ alias }) => alias) ?? NONE)]
+      .flatMap((name) => this.tree.actsWithin(name))
+      .filter(({ use, path }) => use === 'mount' && !targets.some((one) => isWithin(path, one)));
     // Binds into their own source would each wait for all the others.
     if (isWithin(target, source) && mounts.length > MAX_BINDS_IN_SOURCE) return;
     for (const { owner } of mounts) this.#link(owner.node, this.#node, 'waits');
@@ -229,6 +241,17 @@ class Edges {
         else if (other.use !== 'unmount' && other.owner.main?.use !== 'unmount')
           this.#link(this.#node, node, this.#mayChange(use, alias, other) ? 'waits' : 'follows');
       }
+    }
+  }
+
+  // A bind that is there may have to be replaced, which a mount that propagates into it would prevent.
+  #precedeMountsAtAliases({ path }: Touch): void {
+    const reads = this.placed.touches.filter(isRead);
+    for (const alias of this.disk?.aliasesOf(path) ?? NONE) {
+      if (reads.some((read) => isWithin(alias, read.path))) continue;
+      for (const other of this.tree.actsWithin(alias))
+        if (other.use === 'mount' && other.path !== alias && other.owner.isPending)
+          this.#link(this.#node, other.owner.node, 'waits');
     }
   }
 

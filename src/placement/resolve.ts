@@ -126,7 +126,8 @@ export class Resolution {
     if (use === 'link') return isSureLink(touch);
     // Where nothing is mounted, an unmount leaves the links below it as they are.
     if (use === 'unmount') return !this.disk || !!this.disk.mountAt(touch.path);
-    return use === 'remove' || this.isPending(touch);
+    // A mount point is removed only if nothing is in it.
+    return use === 'remove' ? owner.main?.use !== 'unmount' : this.isPending(touch);
   }
 
   #declare(touches: readonly Touch[]): void {

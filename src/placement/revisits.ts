@@ -22,10 +22,10 @@ interface Effect {
   isDry: boolean;
 }
 
-// A mount hides what earlier states did at and below its path.
+// A mount hides what earlier states did at and below its path, and wherever it propagates to.
 function hiddenBy(mount: Placed, { tree }: Layout): Placed[] {
-  const { path } = mount.main as Touch;
-  const tops = new Set([path, mount.foundAt ?? path]);
+  const { path, use } = mount.main as Touch;
+  const tops = new Set([path, mount.foundAt ?? path, ...(use === 'mount' ? mount.aliases : NONE)]);
   return [...tops]
     .flatMap((top) => tree.actsWithin(top))
     .filter((touch) => {

@@ -3,11 +3,11 @@
 import type { Node } from '../engine/node.js';
 import { type Placed, placedOf, roleOf } from './footprint.js';
 
-// Clear the path, make the mount point, mount.
-const BY_ROLE = { unmount: 0, creator: 1, entry: 2, mount: 3 } as const;
+// See to its line, clear the path, make the mount point, mount.
+const BY_ROLE = { name: 0, unmount: 1, creator: 2, entry: 3, mount: 4 } as const;
 
 function turnByRole({ main, createsParents }: Placed): number {
-  const role = main ? roleOf(main) : 'unmount';
+  const role = main ? roleOf(main) : 'name';
   return BY_ROLE[role === 'entry' && createsParents ? 'creator' : role];
 }
 

@@ -130,7 +130,8 @@ export function drawCase(seed, kinds, given = {}) {
   const fault = way === 'apply' ? (given.fault ?? drawn) : undefined;
   const tree = drawTree(random).filter(([what]) => what !== given.without);
   const draws = new Draws(random, tree, way === 'sls');
-  const states = Array.from({ length: 2 + random.below(4) }, () => drawState(draws, kinds));
+  const length = 2 + random.below(4) + (given.moreStates ?? 0);
+  const states = Array.from({ length }, () => drawState(draws, kinds));
   return { tree, states, way, fault };
 }
 

@@ -1,8 +1,9 @@
 // Holds random lists of states against the laws. Exits 1 if one is broken.
 //   test/beds/namespace node test/laws/run.js [--lists N] [--seed N] [--keep-going] [--shrink N]
 //                                             [--way apply|keep|sls|host] [--fault ERRNO|SIGKILL]
-//                                             [--profile NAME]
+//                                             [--profile NAME] [--more-states N]
 //   test/beds/namespace node test/laws/run.js --replay CASE
+// A list has 2 to 5 states; longer ones meet rare combinations sooner.
 // Lists have the seeds N, N+1 and so on. The first findings of each name are shrunk, as many as
 // --shrink says. HOSTSTATE_PACKAGE names another build's directory.
 import '../beds/require-namespace.js';
@@ -22,11 +23,12 @@ const { values } = parseArgs({
     way: { type: 'string' },
     fault: { type: 'string' },
     profile: { type: 'string' },
+    'more-states': { type: 'string', default: '0' },
     replay: { type: 'string' },
   },
 });
-if (![values.lists, values.seed, values.shrink].every((value) => /^\d+$/.test(value))) {
-  console.error('--lists, --seed and --shrink take whole numbers');
+if (!['lists', 'seed', 'shrink', 'more-states'].every((name) => /^\d+$/.test(values[name]))) {
+  console.error('--lists, --seed, --shrink and --more-states take whole numbers');
   process.exit(2);
 }
 
@@ -52,6 +54,7 @@ if (values.replay) {
     given: {
       way: values.way ?? (values.fault && 'apply'),
       fault: values.fault,
+      moreStates: Number(values['more-states']),
       otherWays: profile?.lacks && ['keep', 'sls'],
     },
   });

@@ -7,6 +7,7 @@ import {
   type Attributes,
   type Entry,
   isEmptyDirectory,
+  listNames,
   makeSymlink,
   tryRemoveEntry,
 } from '../../fs/entries.js';
@@ -57,8 +58,10 @@ async function whenRemovable(
 }
 
 async function refuseContents({ path }: Entry, { limits, forecast }: StateContext): Promise<void> {
-  if (forecast.removesFrom(path)) return;
-  if ((await isEmptyDirectory(path, limits).catch(ignoring('ENOENT', 'ENOTDIR'))) !== false) return;
+  const isEmpty = forecast.removesFrom(path)
+    ? (await listNames(path, limits)).every((name) => forecast.removesFrom(path, name))
+    : await isEmptyDirectory(path, limits).catch(ignoring('ENOENT', 'ENOTDIR'));
+  if (isEmpty !== false) return;
   const message = `can't remove ${path}: it is not empty; set recursive to remove all that it holds`;
   throw predictedError('ENOTEMPTY', 'rmdir', path, message);
 }
