@@ -63,11 +63,19 @@ class Edges {
     }
     if (use === 'read' && this.placed.main?.use === 'mount') this.#followSource(own);
     if (!isAct(use)) {
-      for (const name of [path, ...((use === 'read' && this.disk?.aliasesOf(path)) || NONE)])
-        this.#addUse(this.tree.closest(name), use !== 'edit', isCopied(touch) ? 'copy' : undefined);
+      for (const name of [path, ...(use === 'read' ? this.#aliasesOfSource(path) : NONE)])
+        this.#addUse(this.tree.closest(name), use !== 'edit', isCopied(touch));
       return;
     }
     this.#addAct(touch, own);
+  }
+
+  // What is declared below a mount's own target is not about the files that are there now.
+  #aliasesOfSource(path: string): readonly string[] {
+    const { main } = this.placed;
+    const aliases = this.disk?.aliasesOf(path) ?? NONE;
+    if (main?.use !== 'mount') return aliases;
+    return aliases.filter((alias) => !isWithin(parentOf(alias), main.path));
   }
 
   // Only once its target leads where it will can a link tell that it would replace that very file.
@@ -87,7 +95,7 @@ class Edges {
     for (const other of this.#actsAtAliases(link.path))
       if (other.use === 'link') this.#follow(other);
     if (!clears(touch)) {
-      this.#addUse(link, use === 'read' || use === 'need', 'link');
+      this.#addUse(link, use === 'read' || use === 'need');
       return;
     }
     this.#needMounts(link);
@@ -263,8 +271,7 @@ class Edges {
   }
 
   /** For a path that must be ready, and that `mustOutlast` any removal. */
-  #addUse(branch: Branch, mustOutlast: boolean, as?: 'copy' | 'link'): void {
-    const [isCopy, isLink] = [as === 'copy', as === 'link'];
+  #addUse(branch: Branch, mustOutlast: boolean, isCopy = false): void {
     this.#needMounts(branch);
     if (isCopy) this.#precedeLinks(branch);
     for (const entry of this.#nearest(branch, 'entry')) {
@@ -277,8 +284,7 @@ class Edges {
         this.#link(entry.owner.node, this.#node, 'follows');
       else this.#follow(entry);
     }
-    // A declared link is made after the unmounts above it.
-    if (mustOutlast) this.#precedeLoss(branch, isLink && branch.acts.some(isSureLink));
+    if (mustOutlast) this.#precedeLoss(branch);
   }
 
   // A declared link that is not on the way to a real path is yet to replace what is there.
@@ -291,9 +297,12 @@ class Edges {
     }
   }
 
-  #precedeLoss(branch: Branch, isMadeUnderneath: boolean): void {
-    const { main } = this.placed;
-    const names = main ? [main.path, ...(this.disk?.aliasesOf(main.path) ?? NONE)] : NONE;
+  #precedeLoss(branch: Branch): void {
+    const { main, touches } = this.placed;
+    // A declared link is made after the unmounts above it.
+    const links = touches.flatMap(linksOf).filter((at) => this.tree.at(at).acts.some(isSureLink));
+    const own = main ? [main.path, ...(this.disk?.aliasesOf(main.path) ?? NONE)] : NONE;
+    const names = [...own, ...links];
     let isRemounted = false;
     for (let at: Branch | undefined = branch; at; at = at.parent) {
       // A removal or an unmount then only clears the way for the mount that is read.
@@ -304,8 +313,7 @@ class Edges {
         if (use !== 'remove' && use !== 'unmount') continue;
         // A state that itself lies below an unmount is about what is underneath.
         const isUnderneath =
-          owner.main?.use === 'unmount' &&
-          (isMadeUnderneath || names.some((name) => isWithin(name, path)));
+          owner.main?.use === 'unmount' && names.some((name) => isWithin(name, path));
         if (owner.node.undoing || !(isRemounted || isUnderneath))
           this.#link(this.#node, owner.node, 'needs', true);
         else if (!isRemounted) this.#link(owner.node, this.#node, 'needs');

@@ -138,9 +138,8 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   if (hasChanged)
     others = [...others, ...readersOf(use, names, layout), ...unblockedBy(placed, layout)];
   if (trees.length + others.length === 0 && !wasForecast) return NONE;
-  others = [...others, ...trees];
-  // One that would change has said so already.
-  if (isDry) others = others.filter((other) => !forecast.has(other));
+  // In a dry run, one that would change has said so already.
+  others = [...others, ...trees].filter((other) => !forecast.has(other));
   // They were judged by a forecast that no longer holds.
   if (wasForecast && !hasChanged) others = tree.touchesWithin(path).map(({ owner }) => owner);
   return [...new Set(others)].flatMap((other) => (other === placed ? [] : other.node));

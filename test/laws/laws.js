@@ -83,6 +83,8 @@ export class Run {
       .map(([at, { data }]) => [at, data]);
     const through = this.after.withLinks(oldLinks).resolve(path, { follow: !kind.isOfLink });
     if (through.links.includes(through.at)) places.push(through);
+    // A link that the list removes may have been followed after a mount or an unmount behind it.
+    else if (through.links.some((at) => isCut(at) && isRemoved(at))) places.push(through);
     // A directory on a mount point is seen to before the mount too, even if that replaces another.
     if (kind.isOfMountPoint && was.mount && was.at !== is.at) places.push(was);
     if (hiding.length === 0) return places;
@@ -131,6 +133,9 @@ export class Run {
       return false;
     const { kind, was, is, result, holds } = state;
     if (kind.role === 'unmount') return Boolean(is.mount);
+    // It was made through a link that has gone since.
+    const isCut = was.links.some((at) => !this.after.entries.has(at));
+    if (isCut && !was.mount && this.after.resolve(was.real).mount) return false;
     return !is.mount || (is.at === was.at && result?.status === 'failed' && !holds);
   }
 
@@ -149,7 +154,7 @@ export class Run {
   #undoes(state, other) {
     const routesOf = (paths) =>
       paths.flatMap((path) =>
-        [this.before, this.after].flatMap((host) => host.resolve(path).route),
+        [this.before, this.#linked, this.after].flatMap((host) => host.resolve(path).route),
       );
     const isOnRoute = (paths) =>
       routesOf(paths).some((at) => at === state.was.point || at === state.is.point);

@@ -17,6 +17,8 @@ const FAULTS_PER_CASE = { SIGKILL: 2, errno: 5 };
 /** To kill the process before any other call leaves the same host as before the next of these. */
 const CHANGES = /mkdir|link|rename|write|sync|ch(mod|own)|truncate|^u?mount|move_mount|flock/;
 
+const ENDLESS = { results: [{ comment: 'the run does not end', error: { code: 'ERR_TIMEOUT' } }] };
+
 class TimedOut extends Error {}
 
 function toSalt(states, kinds) {
@@ -99,11 +101,14 @@ export class Trials {
         ? toSalt([state], this.kinds)
         : { kind: state.kind, fields: { id: state.id, ...state.fields } };
     const salt = way === 'sls' && toSalt(states, this.kinds);
-    const report = await subject.ask('run', {
+    const asking = subject.ask('run', {
       list: salt ? [salt] : states.map(one),
       way: way === 'sls' ? 'apply' : way,
       options: { fstab: FSTAB, runDir: RUN_DIR, timeoutMs: trial.timeoutMs, ...more },
     });
+    const timer = new AbortController();
+    const hanging = setTimeout(4 * PATIENCE_MS, ENDLESS, timer).catch(() => {});
+    const report = await Promise.race([asking, hanging]).finally(() => timer.abort());
     const late = report?.results.find(({ error }) => error?.code === 'ERR_TIMEOUT');
     if (late) {
       // Its syscall could still land on the next tree.
