@@ -12,6 +12,8 @@ const isBelow = (path, top) => path.startsWith(`${top}/`);
 export class Run {
   /** The host before the run, with the links that the list declares. */
   #linked;
+  /** The links that a state reaches only through what the list has done. */
+  #turnedLate;
 
   constructor({ states, kinds, before, after, report, written }) {
     Object.assign(this, { before, after, report, written });
@@ -36,7 +38,11 @@ export class Run {
         holds,
       };
     });
-    const links = this.states.filter(({ kind }) => kind === kinds.symlink);
+    // One that leads through itself is refused.
+    const links = this.states.filter(
+      ({ kind, fields }) => kind === kinds.symlink && !isWithin(fields.target, fields.path),
+    );
+    this.#turnedLate = links.flatMap(({ was, is }) => (was.at === is.at ? [] : is.at));
     this.#linked = before.withLinks(links.map(({ was, fields }) => [was.at, fields.target]));
     for (const state of this.states) state.places = this.#placesOf(state);
     // A new filesystem's root comes with its mount.
@@ -68,7 +74,7 @@ export class Run {
     const places = [is];
     // The list may remove a link after it was followed, and a link's path may lead through itself.
     const isCut = (at) => this.after.entries.get(at)?.type !== 'symlink' || at === was.at;
-    if (was.links.some(isCut)) places.push(was);
+    if (was.links.some((at) => isCut(at) || this.#turnedLate.includes(at))) places.push(was);
     // It may have made that link first.
     const linked = this.#linked.resolve(path, { follow: !kind.isOfLink });
     const taken = this.states.flatMap((other) => this.#linksTakenBy(other));
@@ -160,6 +166,7 @@ export class Run {
       routesOf(paths).some((at) => at === state.was.point || at === state.is.point);
     const { role } = state.kind;
     if (this.#linksTakenBy(state).length > 0) return true;
+    if (state.was?.links.some((at) => this.#turnedLate.includes(at))) return true;
     if (other === state)
       return this.#hidesItsOwn(state) || !!state.was?.links.includes(state.was.at);
     const isMade = other.kind.role === 'entry' || other.kind.role === 'mount';

@@ -42,8 +42,9 @@ function replay(event) {
   if (type === 'overflow') overflows++;
   if (path === root) return;
   const { siblings, name, node } = locate(path);
-  // What a renamed directory takes to an ignored path is deleted there.
-  if (!siblings || (isIgnored(path) && !(type === 'delete' && node))) {
+  // What a renamed directory takes to an ignored path leaves from there.
+  const leaves = node && (type === 'delete' || type === 'moved_from');
+  if (!siblings || (isIgnored(path) && !leaves)) {
     problems.push(`an event from nowhere: ${JSON.stringify(event)}`);
   } else if (type === 'moved_to' && from) {
     const source = locate(from);
