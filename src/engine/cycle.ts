@@ -12,7 +12,7 @@ import {
 import { channels, trace } from '../base/trace.js';
 import type { CycleContext, CycleInput } from './context.js';
 import type { Node } from './node.js';
-import type { Plugin } from './plugin.js';
+import type { Hindrance, Plugin } from './plugin.js';
 import { describeError, resultOf, type StateResult } from './report.js';
 import type { Session } from './session.js';
 import type { Change, Plan, State, StateContext, Step } from './state.js';
@@ -64,6 +64,7 @@ export class Cycle {
   readonly subject: string | undefined;
   error: unknown;
   retry: Retry | undefined;
+  hinderedBy: Node | undefined;
   isCancelled = false;
   hasBegunSteps = false;
   wasInterrupted = false;
@@ -293,6 +294,9 @@ export class Cycle {
       const observed = isThenable(looking) ? await looking : looking;
       const { steps, comment = '', isPartial } = this.#plan(observed);
       if (comment || context.done.length === 0) this.result.comment = comment;
+      const isFirst = steps.length > 0 && context.done.length === 0;
+      const hindrance = isFirst ? this.plugin.hindranceOf(this.node, steps) : undefined;
+      if (hindrance && (await this.#waitsFor(hindrance))) return;
       if (context.dryRun) return void (steps.length > 0 ? this.#record(steps) : this.#foresee());
       if (steps.length === 0) return;
       await this.#act(steps);
@@ -303,6 +307,30 @@ export class Cycle {
     if (remaining.length === 0) return;
     const message = `${name} still differs after the change: ${describeSteps(remaining)}`;
     throw new HostStateError('ERR_NOT_CONVERGED', message, { retryable: true });
+  }
+
+  async #waitsFor({ node, mayHold, comment }: Hindrance): Promise<boolean> {
+    const isInPlace = mayHold && (await this.#isInPlace(node));
+    this.#stopIfEnded();
+    if (isInPlace) return false;
+    this.hinderedBy = node;
+    this.#isWaiting = true;
+    this.result.comment = comment;
+    return true;
+  }
+
+  async #isInPlace(other: Node): Promise<boolean> {
+    const { definition, wanted, id } = other.state;
+    const own = { id, fired: undefined, record: () => {}, warn: () => {} };
+    const context = this.plugin.contextFor(other, { ...this.#input, ...own });
+    try {
+      const planned = definition.plan(wanted, await definition.observe(wanted, context), context);
+      const { steps, isWaiting }: Plan = Array.isArray(planned) ? { steps: planned } : planned;
+      return !isWaiting && steps.every(({ effects }) => effects?.mountChanged === false);
+    } catch {
+      // Its own check meets that again, and reports it.
+      return false;
+    }
   }
 
   #foresee(error?: unknown): boolean {

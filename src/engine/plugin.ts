@@ -10,6 +10,15 @@ export interface Ending {
   steps: readonly Step[];
   context: CycleContext | undefined;
   hasSucceeded: boolean;
+  hinderedBy: Node | undefined;
+}
+
+/** A state that comes later, and yet must be in place before another changes anything. */
+export interface Hindrance {
+  node: Node;
+  /** Otherwise it is known not to be. */
+  mayHold: boolean;
+  comment: string;
 }
 
 /** Each graph has one of its own. Early passes are not added, but reached through `recovery`. */
@@ -41,6 +50,8 @@ export interface Plugin {
   contextFor(node: Node, input: CycleInput): CycleContext & StateContext;
   /** The requisite that must be looked at again before `node` is, after this error. */
   requisiteFor(node: Node, error: unknown): Node | undefined;
+  /** Asked before a state takes its first steps. One that is hindered waits, until it is revisited. */
+  hindranceOf(node: Node, steps: readonly Step[]): Hindrance | undefined;
   /** In a dry run: why a check that found nothing to do, or failed so, says nothing of the real run. */
   foresee(node: Node, error?: unknown): string | undefined;
   /** What to watch for `node`, beside its own `watch`. It is armed again when `key` changes. */

@@ -6,6 +6,7 @@ import {
   type Missing,
   messageOf,
 } from '../base/errors.js';
+import type { Node } from './node.js';
 import type { Change, State } from './state.js';
 
 /** Why a state failed or was skipped. */
@@ -68,6 +69,8 @@ export interface Outcome {
   cause?: StateResult | undefined;
   /** Its `onChanges` or `onFail` kept it from running, so it was not seen to hold. */
   wasNotRun?: true;
+  /** It waits for this state, which therefore does not wait for it. */
+  hinderedBy?: Node | undefined;
 }
 
 export function resultOf<Status extends StateResult['status']>(

@@ -28,6 +28,7 @@ function obstacleOf(node: Node, lastOf: LastOf): Outcome | undefined {
   let waiting: Outcome | undefined;
   for (const { from, kind } of node.before) {
     const last = kind === 'needs' ? lastOf(from) : undefined;
+    if (last?.hinderedBy?.state === node.state) continue;
     if (last?.result.status === 'waiting') waiting ??= last;
     else if (last && !hasSucceeded(last.result)) return last;
   }

@@ -370,7 +370,7 @@ export class Runner<T extends Task> {
       const requisite = this.find(retry.requisite);
       if (requisite) this.mark(requisite);
       this.mark(task);
-    } else this.#settle(task, { result, error });
+    } else this.#settle(task, { result, error, hinderedBy: cycle.hinderedBy });
     this.pump(cycle.endedAt);
   }
 
@@ -386,7 +386,8 @@ export class Runner<T extends Task> {
       const succeeded = hasSucceeded(outcome.result);
       const turned = last && standingOf(last.result) !== standingOf(outcome.result);
       if (this.session.supervisor ? turned || changed : turned && succeeded) {
-        for (const { to, kind } of node.after) if (kind !== 'follows') this.mark(this.#taskOf(to));
+        for (const { to, kind } of node.after)
+          if (kind !== 'follows' && to !== last?.hinderedBy) this.mark(this.#taskOf(to));
       }
       this.hooks.onResult(task as T, outcome.result);
       task.carried = undefined;
@@ -411,6 +412,7 @@ export class Runner<T extends Task> {
       steps: cycle?.steps ?? [],
       context: cycle?.context,
       hasSucceeded: !!cycle && !cycle.retry && hasSucceeded(cycle.result),
+      hinderedBy: cycle?.hinderedBy,
     });
     if (concerned.length === 0) return;
     for (const node of concerned) {
@@ -421,7 +423,7 @@ export class Runner<T extends Task> {
       if (task.dirty) continue;
       this.mark(task);
       // What comes after the source waits for them, unless they may come after it themselves.
-      if (task.node.rank > source.node.rank) continue;
+      if (task.node.rank >= source.node.rank) continue;
       source.revisits++;
       task.revisitFor = [...(task.revisitFor ?? []), source];
     }

@@ -160,7 +160,12 @@ export async function refuseBusyTree(top: Mount, limits: CallOptions): Promise<v
  */
 export async function unmountEntry(
   entry: Mount,
-  mode: UnmountMode & { sparesCrossings?: boolean; warn?: (warning: string) => void },
+  mode: UnmountMode & {
+    sparesCrossings?: boolean;
+    /** Its tree as it was when the caller made that a slave. */
+    sharedTree?: Mount[] | undefined;
+    warn?: (warning: string) => void;
+  },
   options?: CallOptions,
   beforeEach?: (member: Mount) => Promise<void>,
 ): Promise<void> {
@@ -182,6 +187,7 @@ export async function unmountEntry(
     const table = await mounts.all({ mayLag: true });
     return table.has(submount) && !(mode.sparesCrossings && isCrossing(submount, table));
   };
+  const { sharedTree = spreads ? tree : undefined, warn = process.emitWarning } = mode;
   const gone: string[] = [];
   const isAtOnce = mode.lazy && !mode.force;
   for (const member of isAtOnce ? [entry] : tree) {
@@ -191,11 +197,8 @@ export async function unmountEntry(
       await Promise.all((isAtOnce ? tree : [member]).map((one) => utabLinesToGo(one, limits)))
     ).flat();
     try {
-      if (spreads && member === entry)
-        await emptyCopies(
-          { top: entry, tree, empty, warn: mode.warn ?? process.emitWarning },
-          limits,
-        );
+      if (sharedTree && member === entry)
+        await emptyCopies({ top: entry, tree: sharedTree, empty, warn }, limits);
       await beforeEach?.(member);
       await unmountOne(member, mode, limits);
     } catch (error) {

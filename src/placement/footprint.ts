@@ -108,6 +108,8 @@ export class Placed {
   hasSucceeded = false;
   /** How many of its checks in a row have changed a mount. */
   mountChanges = 0;
+  /** At its last check it waited for the mount on its own path. */
+  awaitsMount = false;
   /** Where symlinks led at its last check, if it said. */
   foundAt: string | undefined;
   /** For a tree: whether a state below has changed since its check, and those that have yet to end. */

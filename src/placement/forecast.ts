@@ -28,6 +28,8 @@ export class DryRunForecast {
   readonly paths = new Set<string>();
   /** The states that would change, each with the paths that it was the first to put in one of these sets. */
   readonly #changing = new Map<Placed, [Set<string>, string][]>();
+  /** Those of them that have seen a difference. The others only guess, from these or from each other. */
+  readonly #certain = new WeakSet<Placed>();
   readonly #supplied = new Set<string>();
   readonly #covered = new Set<string>();
   readonly #removed = new Set<string>();
@@ -96,6 +98,16 @@ export class DryRunForecast {
   delete(placed: Placed): void {
     for (const [set, path] of this.#changing.get(placed) ?? NONE) set.delete(path);
     this.#changing.delete(placed);
+  }
+
+  /** Once a difference has gone, the guesses that followed from it must not keep each other alive. */
+  dropGuesses(placed: Placed, steps: readonly Step[]): Placed[] | undefined {
+    const isCertain = steps.some(({ action }) => action !== 'foresee');
+    if (isCertain) this.#certain.add(placed);
+    if (isCertain || !this.#certain.delete(placed)) return undefined;
+    const guesses = [...this.#changing.keys()].filter((one) => !this.#certain.has(one));
+    for (const one of guesses) this.delete(one);
+    return guesses;
   }
 
   /** As one state sees it, which may spell its paths through links. */

@@ -5,9 +5,9 @@ import { isWithin, parentOf } from '../base/paths.js';
 import type { CycleInput } from '../engine/context.js';
 import { isAct } from '../engine/footprint.js';
 import { type Edge, invalidStates, type Node } from '../engine/node.js';
-import type { Ending, Plugin } from '../engine/plugin.js';
+import type { Ending, Hindrance, Plugin } from '../engine/plugin.js';
 import { each, inSlices, type Pieces } from '../engine/slices.js';
-import type { DeclaredPath } from '../engine/state.js';
+import type { DeclaredPath, Step } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
 import { refuseByPaths, refuseRemainingLink } from './contradictions.js';
 import type { Disk } from './disk.js';
@@ -23,6 +23,7 @@ import {
 } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
 import { HiddenLinks } from './hidden-links.js';
+import { mountAwaitedBy } from './mount-points.js';
 import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './path-order.js';
 import { isCreator, PathTree } from './path-tree.js';
@@ -264,6 +265,10 @@ export class Placement implements Plugin, Layout {
     return mountsNeededBy(node).find(({ foundAt }) => foundAt === mount || foundAt === real)?.node;
   }
 
+  hindranceOf(node: Node, steps: readonly Step[]): Hindrance | undefined {
+    return node.main ? undefined : mountAwaitedBy(placedOf(node), steps, this);
+  }
+
   foresee(node: Node, error?: unknown): string | undefined {
     const placed = placedOf(node);
     const isMissing = (error as { code?: unknown } | undefined)?.code === 'ENOENT';
@@ -305,6 +310,7 @@ export class Placement implements Plugin, Layout {
       placed.foundAt = context?.realPath;
       placed.hasEnded = true;
       placed.hasSucceeded = hasSucceeded;
+      placed.awaitsMount = !!ending.hinderedBy;
       placed.isFresh = !this.isKept;
       if (this.#hiddenLinks.delete(placed)) this.#mayHaveNewLinks = true;
     }
@@ -319,11 +325,9 @@ export class Placement implements Plugin, Layout {
     placed.mountChanges = changesMount && !isDry ? placed.mountChanges + 1 : 0;
     // A keeper's watches take over, and its back-off slows them.
     if (placed.mountChanges > MAX_MOUNT_CHANGES) return NONE;
-    return revisitsAfter(placed, this, {
-      steps,
-      changesMount,
-      isDry,
-    });
+    const revisits = revisitsAfter(placed, this, { steps, changesMount, isDry });
+    const guesses = isDry && this.isKept && !node.main && this.forecast.dropGuesses(placed, steps);
+    return guesses ? [...new Set([...revisits, ...guesses.map((one) => one.node)])] : revisits;
   }
 
   #markStale(placed: Placed, changesMount: boolean): void {

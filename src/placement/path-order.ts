@@ -18,7 +18,7 @@ import {
 } from './footprint.js';
 import { sourceOf, touchesInSource } from './new-binds.js';
 import type { Branch, PathTree } from './path-tree.js';
-import { inTurns, writesOnce } from './turns.js';
+import { givesContents, inTurns, writesOnce } from './turns.js';
 
 // A state waits for so many that create its parent, in case some fail. Past that, for the first.
 const MAX_CREATORS = 8;
@@ -110,6 +110,7 @@ class Edges {
     if (use === 'tree' || mayPropagate(touch)) this.#addAliases(touch);
     else if (use === 'mount') this.#precedeMountsAtAliases(touch);
     if (use === 'write' || use === 'entry') this.#takeTurns(path);
+    if (use === 'write' || use === 'mount') this.#needFirstContents(own);
     if (!clears(touch)) this.#followAliasedParents(touch);
     if (use !== 'unmount' && touch === this.placed.main) this.#followUnmounts(own);
     this.#followRecoveries(own);
@@ -131,6 +132,14 @@ class Edges {
       if (use !== 'write' && use !== 'entry') continue;
       const [first, second] = inTurns([owner.node, this.#node]) as [Node, Node];
       this.#link(first, second, 'waits');
+    }
+  }
+
+  // After their failure it would make an empty file, which they would then never fill.
+  #needFirstContents({ path, acts }: Branch): void {
+    for (const { use, owner } of [...acts, ...this.#actsAtAliases(path)]) {
+      if (use !== 'write' || owner === this.placed || !writesOnce(owner.node)) continue;
+      if (!givesContents(this.#node)) this.#link(owner.node, this.#node, 'needs');
     }
   }
 
@@ -173,9 +182,10 @@ class Edges {
     }
   }
 
-  /** Links on a mount to come may lead a reader below it anywhere, so nothing is removed until then. */
+  /** Links that a mount or an unmount will show may lead a reader below it anywhere, so nothing is removed until then. */
   addPrecautions({ path }: Touch): void {
     const isReader = ({ use, owner }: Touch): boolean => use === 'read' && owner !== this.placed;
+    if (this.placed.main?.use === 'unmount' && !this.disk?.mountAt(path)) return;
     if (!this.tree.touchesWithin(path).some(isReader)) return;
     for (const { owner, path: removed } of this.tree.removals) {
       // Its own path was resolved as if that were done.
@@ -246,6 +256,8 @@ class Edges {
         const { node } = other.owner;
         if (isWithin(other.path, path)) continue;
         if (use === 'tree') this.#link(node, this.#node, 'follows');
+        else if (use === 'mount' && other.use === 'directory' && other.path === alias)
+          this.#link(node, this.#node, 'waits');
         else if (other.use !== 'unmount' && other.owner.main?.use !== 'unmount')
           this.#link(this.#node, node, this.#mayChange(use, alias, other) ? 'waits' : 'follows');
       }
@@ -257,6 +269,8 @@ class Edges {
     const reads = this.placed.touches.filter(isRead);
     for (const alias of this.disk?.aliasesOf(path) ?? NONE) {
       if (reads.some((read) => isWithin(alias, read.path))) continue;
+      // Its old source is in use until then.
+      this.#precedeRemovals(this.tree.closest(alias));
       for (const other of this.tree.actsWithin(alias))
         if (other.use === 'mount' && other.path !== alias && other.owner.isPending)
           this.#link(this.#node, other.owner.node, 'waits');
@@ -282,6 +296,9 @@ class Edges {
       // A copy that is made only once may be meant to save what is there. Only a file's order can say.
       if (isCopy && entry.use === 'write' && writesOnce(this.#node))
         this.#link(entry.owner.node, this.#node, 'follows');
+      // What is there after a failure, such as an empty file, must not spread.
+      else if (isCopy && entry.use === 'write' && givesContents(entry.owner.node))
+        this.#link(entry.owner.node, this.#node, 'needs');
       else this.#follow(entry);
     }
     if (mustOutlast) this.#precedeLoss(branch);
@@ -385,7 +402,7 @@ class Edges {
 
 export function edgesByPath(placed: Placed, tree: PathTree, disk: Disk | undefined): Edge[] {
   const { touches, main, isPending } = placed;
-  const hasPrecautions = isPending && tree.removals.size > 0;
+  const hasPrecautions = (isPending || main?.use === 'unmount') && tree.removals.size > 0;
   const isPlain =
     touches.length === 1 &&
     main?.hops.length === 0 &&

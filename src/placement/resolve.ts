@@ -191,11 +191,21 @@ export class Resolution {
       // A file or directory that is declared by the very name of a declared link contradicts it.
       const isOwnName = end.path === path && nameOf(path) === nameOf(declared);
       const contradicts = isOwnName && end.isTrusted === undefined && OF_A_TYPE.has(use);
-      return contradicts ? END : { hop: hopOf(end.path, end.target) };
+      // The link is to take the place of the mount.
+      const makesRoom = isOwnName && touch.owner.main?.use === 'unmount' && this.#isLink(path);
+      return contradicts || (makesRoom && isAct(use)) ? END : { hop: hopOf(end.path, end.target) };
     }
     if (up) return { hop: { from: path.slice(0, up.index + 3), to: parentOf(head) } };
     if (end === undefined) return end;
     return end && end.path !== path ? { missing: end.path } : END;
+  }
+
+  /** Whether a state declares a link there, if only on a condition. */
+  #isLink(path: string): boolean {
+    const isLink = (touch: Touch): boolean => touch.use === 'link' && touch.path === path;
+    return (
+      !!this.tree.find(path)?.acts.some(isLink) || this.touches.some((own) => own.some(isLink))
+    );
   }
 
   #ask(path: string, owner: Placed): WalkEnd | null | undefined {

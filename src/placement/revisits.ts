@@ -113,9 +113,27 @@ function emptiedBy({ path }: Touch, { tree, disk }: Layout): Placed[] {
     .map(({ owner }) => owner);
 }
 
+/** A mount below may have kept them from replacing another. */
+function freedBy({ path }: Touch, { tree }: Layout): readonly Placed[] {
+  return tree
+    .actsOver(parentOf(path))
+    .filter(({ use, owner }) => use === 'mount' && owner.hasEnded && !owner.hasSucceeded)
+    .map(({ owner }) => owner);
+}
+
 function unblockedBy(placed: Placed, layout: Layout): readonly Placed[] {
+  const main = placed.main as Touch;
   const removal = placed.touches.find(({ use }) => use === 'remove');
-  return removal ? emptiedBy(removal, layout) : suppliedBy(placed.main as Touch, layout);
+  const own = removal ? emptiedBy(removal, layout) : suppliedBy(main, layout);
+  return main.use === 'unmount' ? [...own, ...freedBy(main, layout)] : own;
+}
+
+/** They could not tell that it was in place. */
+function waitingFor({ main, hasSucceeded }: Placed, { tree }: Layout): readonly Placed[] {
+  const acts = main?.use === 'mount' && hasSucceeded ? tree.find(main.path)?.acts : NONE;
+  return !acts || acts.length < 2
+    ? NONE
+    : acts.flatMap(({ owner }) => (owner.awaitsMount ? owner : []));
 }
 
 export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): readonly Node[] {
@@ -131,7 +149,7 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   const trees = tree.hasTrees ? treesAbove(names, layout, hasChanged && use !== 'remove') : NONE;
   let others: readonly Placed[] = changesMount
     ? hiddenBy(placed, layout).concat(undoneBy(placed, layout))
-    : NONE;
+    : waitingFor(placed, layout);
   if (!changesMount && (creates(steps) || (isDry && isBlind(steps))))
     others = sharingPath(names, layout);
   if (hasChanged && use === 'link') others = copiedBefore(names, layout);

@@ -16,6 +16,12 @@ export function writesOnce({ state: { definition, wanted } }: Node): boolean {
   return definition.claims?.(wanted)['first contents'] !== undefined;
 }
 
+/** Whether it says what a file holds, if only a new one. */
+export function givesContents({ state: { definition, wanted } }: Node): boolean {
+  const claims = definition.claims?.(wanted);
+  return (claims?.contents ?? claims?.['first contents']) !== undefined;
+}
+
 /** Sorts the states of one subject. */
 export function inTurns(group: readonly Node[]): Node[] {
   const states = group.map((node) => {
@@ -32,6 +38,9 @@ export function inTurns(group: readonly Node[]): Node[] {
     // A mode protects the contents to come, but an empty file would keep first contents out.
     return claims.mode !== undefined && !hasFirstContents ? 0 : 3;
   };
+  // Not even for the sake of its parents may another state make that empty file.
+  for (const state of hasFirstContents ? states : [])
+    if (state.role === BY_ROLE.creator && turnByClaims(state) === 3) state.role = BY_ROLE.entry;
   return states
     .sort((a, b) => {
       const [ofA, ofB] = [turnByClaims(a), turnByClaims(b)];

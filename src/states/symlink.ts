@@ -7,7 +7,7 @@ import {
   text,
   withDefault,
 } from '../base/fields.js';
-import { childOf, cleanPath, parentOf } from '../base/paths.js';
+import { childOf, cleanPath, nameOf, parentOf } from '../base/paths.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
 import {
   type Absent,
@@ -190,7 +190,8 @@ export const symlink: (fields: SymlinkFields) => State = defineState<
   },
   footprint: ({ path, target, parents, replace }) => ({
     links: [{ path, target }],
-    names: [replace && absoluteTarget(path, target)],
+    // It may come to lead through itself.
+    names: [(replace || nameOf(target) === nameOf(path)) && absoluteTarget(path, target)],
     createsParents: parents,
   }),
   claims: (wanted) => ({

@@ -42,7 +42,7 @@ import {
   planForget,
 } from './fstab/persist.js';
 import { resolvePath } from './fstab/probes.js';
-import { checkRemoval, remove } from './guard/index.js';
+import { checkRemoval, refuseUndoingPeer, remove, spareOriginal } from './guard/index.js';
 import { forget, recall, staleMounts } from './mounted/record.js';
 import { takeOff } from './mounted/take-off.js';
 import { sweepAfterRun } from './stale-records.js';
@@ -89,6 +89,7 @@ interface Observed {
   /** The mounts that are stacked there and are to go, from the top. */
   stack: Layer[];
   point?: Point | undefined;
+  isLink?: true;
   /** The automount point there, idle or not. */
   automount?: Automount | undefined;
   fstab?: FstabLook | undefined;
@@ -176,6 +177,7 @@ async function observeTarget(wanted: Wanted, context: StateContext): Promise<Obs
   const automount = placeholder && (await lookAtAutomount(placeholder, context));
   if (mount && !isAutomount(mount)) {
     const stack = await stackFrom(mount, wanted, context);
+    if (stack.length > 0) refuseUndoingPeer(mount, context);
     return { path, automount, stack, stays: stack.length === 0 ? mount : undefined };
   }
   const mistaken = !mount && (await whyNotForDevice(path, limits));
@@ -188,11 +190,27 @@ async function observeTarget(wanted: Wanted, context: StateContext): Promise<Obs
   return { path, automount, stack: [], point };
 }
 
+/** Where a link has taken the place of a mount, as the list declares, its target is not meant. */
+async function declaredLinkAt(target: string, context: StateContext): Promise<string | undefined> {
+  const links = context
+    .statesWithin(target)
+    .filter(({ state }) => state.definition.claims?.(state.wanted).type === 'symlink');
+  if (links.length === 0) return undefined;
+  const entry = await inspect(target, context.limits, { noFollow: true }).catch(
+    ignoring('ENOTDIR'),
+  );
+  const isDeclared =
+    entry?.type === 'symlink' && links.some(({ place }) => place.path === entry.path);
+  return isDeclared ? entry.path : undefined;
+}
+
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
   const above = parentOf(wanted.target);
   // Nothing is mounted below an idle automount point, and looking would trigger it.
   const isBelowIdle =
     !wanted.removeTarget && idlePointOver(above, await mountsOf(context.limits).all());
+  const link = isBelowIdle ? undefined : await declaredLinkAt(wanted.target, context);
+  if (link !== undefined) return { path: link, stack: [], isLink: true };
   // What covers another name of the parent need not cover the mount.
   const isCovered = [above, wanted.target].every((path) => context.forecast.covers(path));
   const observed: Observed =
@@ -224,7 +242,8 @@ function staysAutomount(wanted: Wanted, path: string, unit: AutomountUnit | unde
 
 const notEmpty = (path: string): string => `${path} is not empty, so it was not removed`;
 
-function commentOn({ path, stays, point }: Observed): string {
+function commentOn({ path, stays, point, isLink }: Observed): string {
+  if (isLink) return `${path} is a declared symlink, and is not followed`;
   // A warning would outlast the second check, which follows those states and may remove it.
   if (point === 'clearing') return notEmpty(path);
   if (!stays) return '';
@@ -307,6 +326,7 @@ async function unmountLayer(
     context.record(...gone(`automount of ${placeholder.target}`));
   }
   const disk = await diskOf(entry, limits);
+  await spareOriginal(entry, context);
   await takeOff(entry, mode, context);
   const warning = disk && (await findRemainingMounts(disk, limits).catch(() => undefined));
   if (warning) context.warn(warning);

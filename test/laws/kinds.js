@@ -4,7 +4,6 @@
 //   paths             the fields that are paths. The first is the one that the state manages.
 //   role              'entry', 'absent', 'mount' or 'unmount', if it manages a path
 //   isOfLink          whether a symlink at that path is not followed
-//   isOfMountPoint    whether it also runs before a mount on that path
 //   readsPath         whether that path is a source too
 //   holds(f, host)    whether a snapshot matches the fields
 //   allows(f, difference, place, run)   whether the fields declare that difference
@@ -37,7 +36,7 @@ function fileAllows(fields, difference, place) {
   if (difference.what === 'line')
     return hasContents || (!from && fields.contents?.trim() === to.value.trim());
   // The contents of fstab are judged line by line.
-  const mayWrite = hasContents || fields.path === FSTAB;
+  const mayWrite = (hasContents && difference.at === place.at) || fields.path === FSTAB;
   return (
     to?.entry?.type === 'file' &&
     isKept(difference) &&
@@ -48,7 +47,6 @@ function fileAllows(fields, difference, place) {
 const directory = {
   weight: 3,
   role: 'entry',
-  isOfMountPoint: true,
   paths: ['path'],
   draw(d) {
     const parents = d.sometimes(2, true);
@@ -69,8 +67,7 @@ const directory = {
     if (what !== 'entry' || !to || !isKept(difference)) return false;
     if (isAt(difference, place)) return to.entry.type === 'directory';
     if (fields.parents && isNewParent(difference, place)) return true;
-    const isBelow = isWithin(at, place.at) || isWithin(at, place.point);
-    return fields.recurse && isBelow && from && from.entry.data === to.entry.data;
+    return fields.recurse && isWithin(at, place.at) && from && from.entry.data === to.entry.data;
   },
   salt: ({ path, parents, mode, user, recurse }) => [
     'file.directory',

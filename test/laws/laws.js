@@ -17,8 +17,17 @@ export class Run {
 
   constructor({ states, kinds, before, after, report, written }) {
     Object.assign(this, { before, after, report, written });
+    const nameOf = (path) => after.resolve(path, { follow: false }).point;
+    const linkNames = states.flatMap(({ kind, fields }) =>
+      kind === 'symlink' ? nameOf(fields.path) : [],
+    );
     this.states = states.map((state) => {
-      const kind = kinds[state.kind];
+      let kind = kinds[state.kind];
+      // An unmount makes room for a link that is declared on its own path.
+      if (kind.role === 'unmount' && linkNames.includes(nameOf(state.fields.target))) {
+        const holds = ({ target }) => !after.resolve(target, { follow: false }).mount;
+        kind = { ...kind, isOfLink: true, holds };
+      }
       const [path, ...others] = pathFieldsOf(kind, state.fields).map((key) => state.fields[key]);
       const [was, is] = [before, after].map(
         (host) => path && host.resolve(path, { follow: !kind.isOfLink }),
@@ -91,8 +100,6 @@ export class Run {
     if (through.links.includes(through.at)) places.push(through);
     // A link that the list removes may have been followed after a mount or an unmount behind it.
     else if (through.links.some((at) => isCut(at) && isRemoved(at))) places.push(through);
-    // A directory on a mount point is seen to before the mount too, even if that replaces another.
-    if (kind.isOfMountPoint && was.mount && was.at !== is.at) places.push(was);
     if (hiding.length === 0) return places;
     // Where the nearest mount above is such a one, the state may have had to go first.
     const [nearest] = this.states

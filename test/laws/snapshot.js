@@ -140,10 +140,8 @@ export class Snapshot {
     const facts = new Map();
     const add = (name, fact) => {
       const other = facts.get(name);
-      facts.set(
-        name,
-        other ? { ...fact, value: [other.value, fact.value].sort().join(' + ') } : fact,
-      );
+      const values = [...(other?.values ?? []), fact.value].sort();
+      facts.set(name, { ...fact, values, value: values.join(' + ') });
     };
     const [fstab, conf] = [FSTAB, SYSCTL_CONF].map((path) => this.resolve(path).at);
     for (const [at, entry] of this.entries) {

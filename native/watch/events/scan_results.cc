@@ -78,7 +78,9 @@ void Tree::applyResult(const Place& place, Check applied, Lookup& lookup) {
   } else if (!applyChildResult(place, result)) {
     defer(place, false);
   }
-  if (applying_.againRound != 0) checks_.add(place.directory, place.name, applying_.againRound);
+  // The cause that came during the scan may be what made it deep.
+  if (applying_.againRound != 0)
+    checks_.add(place.directory, place.name, applying_.againRound).isDeep |= applying_.isDeep;
   round_ = lastRound_;
   released_.clear();
 }

@@ -11,6 +11,6 @@ export {
   removeDraftsOfRecords,
 } from './leftovers.js';
 export { editFstab, unmount } from './mounts.js';
-export { refuseSpreadingLoss } from './propagation.js';
+export { refuseSpreadingLoss, refuseUndoingPeer, spareOriginal } from './propagation.js';
 export { checkRemoval, remove } from './removal.js';
 export { dropHibernationImage, restartSwap, startSwap } from './swap.js';

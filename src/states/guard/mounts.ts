@@ -8,6 +8,7 @@ import type { MountEntry } from '../../host/mountinfo.js';
 import type { Mount, MountTable } from '../../host/table.js';
 import { unmountEntry } from '../../mount/unmount.js';
 import { refuseIfStopped } from './act.js';
+import { slaveTrees } from './propagation.js';
 
 // A keeper runs for ever, and the kernel gives the device number of a tmpfs to the next one.
 const KEEPER_REMEMBERS_MS = 30_000;
@@ -70,7 +71,9 @@ export async function unmount(
   const below = mounts.table.descendantsOf(entry);
   refuseIfStopped(`unmounting ${entry.target}`, context);
   try {
-    await unmountEntry(entry, { warn: context.warn, ...mode }, limits, beforeEach);
+    const sharedTree = slaveTrees(context).get(entry.key);
+    await unmountEntry(entry, { warn: context.warn, sharedTree, ...mode }, limits, beforeEach);
+    slaveTrees(context).delete(entry.key);
   } catch (error) {
     if (beforeEach || below.length === 0) throw error;
     const table = await mounts.all().catch(() => mounts.table);
