@@ -12,10 +12,14 @@ const seed = Number(process.env.SEED ?? 1);
 const operations = Number(process.env.WATCH_OPERATIONS ?? (process.env.CI ? 15_000 : 5000));
 const helper = (name) => fileURLToPath(new URL(`watch/${name}`, import.meta.url));
 
-test.for(['plain', 'coalesced', 'ignoring', 'gitignore', 'following', 'polled'])(
-  `the replay equals the disk, with one watch a directory: %s, seed ${seed}`,
+const VARIANTS = ['plain', 'coalesced', 'ignoring', 'gitignore', 'following', 'polled'];
+// It has a chmod between two exchanges that are both unread.
+const TWO_EXCHANGES = ['plain', 12_390];
+
+test.for([...VARIANTS.map((variant) => [variant, seed]), TWO_EXCHANGES])(
+  'the replay equals the disk, with one watch a directory: %s, seed %i',
   { timeout: 400_000 + operations * 5 },
-  async (variant, context) => {
+  async ([variant, seed], context) => {
     needsPrograms(context, 'cc');
     const base = scratch();
     for (const name of ['root', 'outside']) mkdirSync(`${base}/${name}`);

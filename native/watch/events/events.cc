@@ -22,6 +22,7 @@ bool isSameKind(Entry entry, const Event& event) {
 
 void Tree::apply(const PairedEvent& change) {
   const Event& event = change.event;
+  if (!event.name.empty()) isAttribUnreported_ = false;
   if (event.mask & (IN_MOVED_FROM | IN_DELETE)) {
     applyNameChange(&event, change.movedTo ? &*change.movedTo : nullptr);
   } else if (event.mask & (IN_MOVED_TO | IN_CREATE)) {
@@ -66,6 +67,7 @@ void Tree::applyToSelf(Node* node, const Event& event) {
   if (event.mask & IN_ATTRIB) node->access = 0;
   // The parent reports all else by name, unless a mount or a link lies between them.
   if (root || (event.mask & (kEndings | IN_MOVE_SELF)) ||
+      ((event.mask & IN_ATTRIB) && std::exchange(isAttribUnreported_, false)) ||
       ((settings_.wanted & event.mask) && (node->isLink() || mounts_.has(realPathOf(node))))) {
     emit(node, {}, typeOf(event), root ? eventFlags(root->flags) : uint8_t{Batch::kDirectory});
   }
@@ -81,6 +83,9 @@ void Tree::applyToEntry(Node* node, const Event& event) {
   if (!entry || entry.isDirectory() != event.isDirectory()) {
     // A file that is closed while it is being renamed can show its new name before the move does.
     if (event.mask & IN_CLOSE_WRITE) node->listedInPass = ++pass_;
+    // After an exchange the tree has the directory under its old name. Its own event comes next.
+    isAttribUnreported_ |=
+        (event.mask & IN_ATTRIB) && event.isDirectory() && checks_.find(node, event.name);
     return;
   }
   // A renamed directory may have taken it to an ignored path, which no scan has seen yet.

@@ -201,6 +201,7 @@ class Tree {
   bool mayHaveMissedEvents_ =
       false;  // a directory may have been unarmed when an event to come was made
   bool watchesFreed_ = false;
+  bool isAttribUnreported_ = false;  // by the parent of a directory
 
   // What the watch limit refused in this pass.
   size_t watchesRefused_ = 0;

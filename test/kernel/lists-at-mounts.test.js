@@ -1,0 +1,292 @@
+// Lists whose states meet at a mount, at one of its copies, or at a link that it shows or hides.
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { absent, directory, file, keep, mounted, symlink, unmounted } from 'hoststate';
+import { loadStates } from 'hoststate/sls';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { needsRealRoot, sh } from '../beds/kernel.js';
+import { site } from '../beds/mounts.js';
+
+const DRY = { dryRun: true };
+const read = (path) => readFileSync(path, 'utf8');
+const modeOf = (path) => statSync(path).mode & 0o777;
+const statusesById = ({ results }) =>
+  Object.fromEntries(results.map(({ id, status, error }) => [id, error?.code ?? status]));
+const tmpfs = (target, fields) => mounted({ target, source: 'tmpfs', fstype: 'tmpfs', ...fields });
+const bind = (source, target, fields) => mounted({ source, target, options: 'bind', ...fields });
+const until = (look) => expect.poll(look, { timeout: 60_000, interval: 10 });
+
+function siteWith(script) {
+  const made = site();
+  const shell = (text) => sh(`cd "$1"; ${text}`, made.root);
+  shell(script);
+  const kept = async (states, options) => {
+    const runDir = `${made.root}/run`;
+    const keeper = await keep(states, { fstab: made.fstab, runDir, ...options });
+    onTestFinished(() => keeper.close());
+    return keeper;
+  };
+  return { ...made, shell, kept };
+}
+
+describe.for([
+  ['in order', (states) => states],
+  ['in reverse', (states) => states.toReversed()],
+])('%s', ([, ordered]) => {
+  const VOLUMES = 'mkdir alice bob pod; echo a >alice/f; echo b >bob/f; chmod -R 755 alice bob';
+  const privateTree = (path) =>
+    directory({ id: 'tree', path, mode: 0o700, recurse: { mode: true } });
+
+  test.for([
+    [{}, { mount: 'ERR_MOUNT_CONFLICT', tree: 'waiting' }, 0o755],
+    [{ replace: true }, { mount: 'changed', tree: 'changed' }, 0o700],
+    [{ replace: true, requires: ['tree'] }, { mount: 'changed', tree: 'changed' }, 0o700],
+  ])('another volume on a mount point is left alone: %j', async ([fields, statuses, ofBob]) => {
+    const { root, run } = siteWith(`${VOLUMES}; mount --bind alice pod`);
+    const mount = bind(`${root}/bob`, `${root}/pod`, { id: 'mount', ...fields });
+    const states = ordered([mount, privateTree(`${root}/pod`)]);
+    const { results } = await run(states, DRY);
+    expect(results.find(({ id }) => id === 'mount').changes.length).toBeLessThan(2);
+    expect(statusesById(await run(states))).toEqual(statuses);
+    const modes = ['alice', 'alice/f', 'bob/f'].map((name) => modeOf(`${root}/${name}`));
+    expect(modes).toEqual([0o755, 0o755, ofBob]);
+  });
+
+  test('the declared volume is mended in one step', async () => {
+    const { root, run } = siteWith(`${VOLUMES}; mount --bind bob pod`);
+    const seen = [];
+    const states = ordered([bind(`${root}/bob`, `${root}/pod`), privateTree(`${root}/pod`)]);
+    await run(states, { onResult: ({ status }) => seen.push(status) });
+    expect([seen, modeOf(`${root}/bob/f`)]).toEqual([['changed', 'unchanged'], 0o700]);
+  });
+
+  test('what a mount will hide keeps its modes and contents', async () => {
+    const { root, run, shell } = siteWith(`${VOLUMES}; echo hidden >point`);
+    const states = ordered([
+      tmpfs(`${root}/alice`),
+      privateTree(`${root}/alice`),
+      bind(`${root}/bob/f`, `${root}/point`),
+      file({ path: `${root}/point`, contents: 'new', inPlace: true }),
+    ]);
+    expect((await run(states)).ok).toBe(true);
+    expect([modeOf(`${root}/alice`), read(`${root}/bob/f`)]).toEqual([0o700, 'new']);
+    shell('umount alice point');
+    expect([modeOf(`${root}/alice/f`), read(`${root}/point`)]).toEqual([0o755, 'hidden\n']);
+  });
+
+  test.for([
+    ['in turn', { removeTarget: true }, { requires: ['old'] }],
+    ['with replace', {}, { replace: true }],
+  ])('a link takes the place of a mount %s, and its target stays', async ([, ofOld, ofLink]) => {
+    const { root, run, readFstab } = siteWith(
+      `mkdir pool media; mount -t tmpfs pool pool; echo only >pool/f; mount --bind pool media
+      echo "pool $PWD/pool tmpfs defaults 0 0" >fstab`,
+    );
+    const states = ordered([
+      unmounted({ id: 'old', target: `${root}/media`, persist: true, ...ofOld }),
+      symlink({ id: 'link', path: `${root}/media`, target: 'pool', ...ofLink }),
+    ]);
+    expect(statusesById(await run(states))).toEqual({ old: 'changed', link: 'changed' });
+    expect(statusesById(await run(states))).toEqual({ old: 'unchanged', link: 'unchanged' });
+    expect([read(`${root}/media/f`), readFstab()]).toEqual([
+      'only\n',
+      expect.stringMatching(/^pool /),
+    ]);
+  });
+
+  const JAIL = `mount --make-shared .; mkdir -p pool/a jail; mount -t tmpfs a pool/a
+    echo only >pool/a/f; mount --rbind pool jail`;
+
+  test.for([true, false])('an rbind goes piece by piece, not its source: %j', async (recursive) => {
+    const { root, run } = siteWith(JAIL);
+    const states = [unmounted({ target: `${root}/jail/a` })];
+    states.push(unmounted({ target: `${root}/jail`, recursive }));
+    expect((await run(ordered(states))).ok).toBe(true);
+    expect([readdirSync(`${root}/jail`), read(`${root}/pool/a/f`)]).toEqual([[], 'only\n']);
+  });
+
+  test('an unmount does not propagate to a mount that the list declares', async () => {
+    const { root, run } = siteWith(JAIL);
+    const states = ordered([
+      unmounted({ id: 'copy', target: `${root}/jail/a` }),
+      tmpfs(`${root}/pool/a`, { id: 'own', source: 'a' }),
+    ]);
+    const statuses = { copy: 'ERR_MOUNT_CONFLICT', own: 'unchanged' };
+    for (const options of [DRY, {}])
+      expect(statusesById(await run(states, options))).toEqual(statuses);
+    expect(read(`${root}/pool/a/f`)).toBe('only\n');
+  });
+
+  test.for([
+    [
+      'an unmount',
+      'ln -s ../b a/l; mount -t tmpfs old a',
+      (root) => unmounted({ target: `${root}/a` }),
+    ],
+    ['a bind', 'mkdir c; ln -s ../b c/l', (root) => bind(`${root}/c`, `${root}/a`)],
+    [
+      'a point that stays',
+      'ln -s ../b a/l',
+      (root) => unmounted({ target: `${root}/a`, removeTarget: true }),
+    ],
+  ])('nothing lands underneath a mount through the link of %s', async ([, script, first]) => {
+    const { root, run, shell } = siteWith(`mkdir -p a b/d; ${script}`);
+    const states = [file({ path: `${root}/b/d/f`, contents: 'x' }), tmpfs(`${root}/a/l/d`)];
+    expect((await run(ordered([...states, first(root)]))).ok).toBe(true);
+    expect(shell('cat b/d/f; umount b/d; ls b/d').trim()).toBe('x');
+  });
+
+  test('a source behind a link that an unmount shows is copied before it is removed', async () => {
+    const { root, run } = siteWith(
+      'mkdir app old; echo only >old/db; ln -s ../old app/l; mount -t tmpfs old app',
+    );
+    await run(
+      ordered([
+        absent({ path: `${root}/old`, recursive: true }),
+        unmounted({ id: 'app', target: `${root}/app` }),
+        file({ path: `${root}/copy`, source: `${root}/app/l/db`, requires: ['app'] }),
+      ]),
+    );
+    expect([read(`${root}/copy`), existsSync(`${root}/old`)]).toEqual(['only\n', false]);
+  });
+
+  test.for([
+    [
+      'a mount in a read-only bind, on a point in its source',
+      '',
+      (root) => [
+        directory({ path: `${root}/v1/c` }),
+        bind(`${root}/v1`, `${root}/app`, { options: 'bind,ro' }),
+        tmpfs(`${root}/app/c`, { createTarget: true }),
+      ],
+    ],
+    [
+      'a new source, and the removal of the old',
+      'mount --bind v1 app',
+      (root) => [
+        absent({ path: `${root}/v1` }),
+        bind(`${root}/v2`, `${root}/app`, { replace: true }),
+      ],
+    ],
+    [
+      'a new source, and the unmount of what was on the old',
+      'mkdir v1/c; mount --bind v1 app; mount -t tmpfs c app/c',
+      (root) => [
+        unmounted({ target: `${root}/app/c` }),
+        bind(`${root}/v2`, `${root}/app`, { replace: true }),
+      ],
+    ],
+  ])('one run is enough for %s', async ([, script, statesAt]) => {
+    const { root, run } = siteWith(`mkdir v1 v2 app; ${script}`);
+    const states = ordered(statesAt(root));
+    expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
+  });
+
+  test('a file that a propagated mount covers is checked again', async () => {
+    const { root, run } = siteWith('mount --make-shared .; mkdir a b; echo other >other');
+    const report = await run(
+      ordered([
+        bind(`${root}/b`, `${root}/a`),
+        file({ id: 'file', path: `${root}/b/f`, contents: 'x' }),
+        bind(`${root}/other`, `${root}/a/f`, { createTarget: true, requires: ['file'] }),
+      ]),
+    );
+    expect([report.ok, read(`${root}/other`)]).toEqual([false, 'other\n']);
+  });
+
+  test.for([{}, { parents: true }])('no empty file keeps a copy out: %j', async (fields) => {
+    const { root, run, shell } = siteWith(':');
+    const path = `${root}/new`;
+    const states = ordered([
+      file({ id: 'copy', path, source: `${root}/old`, replace: false }),
+      file({ id: 'mode', path, mode: 0o600, ...fields }),
+      absent({ path: `${root}/old` }),
+    ]);
+    expect([(await run(states)).ok, existsSync(path)]).toEqual([false, false]);
+    shell('echo only >old');
+    expect([(await run(states)).ok, read(path), modeOf(path)]).toEqual([true, 'only\n', 0o600]);
+  });
+
+  test('a file whose contents have failed is not copied on', async () => {
+    const { root, run } = siteWith('echo good >backup');
+    const path = `${root}/f`;
+    await run(
+      ordered([
+        file({ id: 'contents', path, source: `${root}/missing` }),
+        file({ id: 'mode', path, mode: 0o600 }),
+        file({ path: `${root}/backup`, source: path }),
+      ]),
+    );
+    expect(read(`${root}/backup`)).toBe('good\n');
+  });
+
+  test('a dry run foresees a recursive removal after one that fails', async () => {
+    const { root, run } = siteWith('mkdir -p a/d a/e');
+    const states = ordered([
+      absent({ id: 'plain', path: `${root}/a` }),
+      absent({ id: 'all', path: `${root}/a`, recursive: true }),
+      absent({ id: 'inner', path: `${root}/a/d` }),
+    ]);
+    expect(statusesById(await run(states, DRY)).all).toBe('would-change');
+  });
+});
+
+test('an unmount does not follow the link that its own change has had made', async () => {
+  const { root, run } = siteWith(
+    'mkdir pool media; mount -t tmpfs pool pool; echo only >pool/f; mount --bind pool media',
+  );
+  const sls = `old: {mount.unmounted: [name: ${root}/media]}
+link: {file.symlink: [name: ${root}/media, target: pool, force: True, onchanges: [old]]}`;
+  writeFileSync(`${root}/s.sls`, sls);
+  const states = await loadStates(`${root}/s.sls`);
+  expect([(await run(states)).changed, (await run(states)).changed]).toEqual([true, false]);
+  expect(read(`${root}/media/f`)).toBe('only\n');
+});
+
+test("a keeper leaves alone another program's mount on its mount point", async (context) => {
+  needsRealRoot(context);
+  const { root, shell, kept } = siteWith('mkdir alice bob pod; touch alice/f');
+  const keeper = await kept([
+    bind(`${root}/bob`, `${root}/pod`),
+    directory({ path: `${root}/pod`, user: 2, recurse: { user: true } }),
+  ]);
+  shell('mount --bind alice pod');
+  await until(() => keeper.status().states.map(({ status }) => status)).toEqual([
+    'failed',
+    'waiting',
+  ]);
+  expect(statSync(`${root}/alice/f`).uid).toBe(0);
+  shell('umount pod');
+  await until(() => keeper.status().converged).toBe(true);
+});
+
+test('a dry keeper forgets a difference that has gone, under each of its names', async () => {
+  const { root, shell, kept } = siteWith(
+    'mkdir v app; printf x >v/f; chmod 600 v/f; mount --bind v app',
+  );
+  const keeper = await kept(
+    [
+      bind(`${root}/v`, `${root}/app`),
+      file({ path: `${root}/app/f`, contents: 'x' }),
+      file({ path: `${root}/v/f`, mode: 0o600 }),
+    ],
+    DRY,
+  );
+  for (const mode of ['644', '600']) {
+    shell(`chmod ${mode} v/f`);
+    await until(() => keeper.status().converged).toBe(mode === '600');
+  }
+});
+
+test('a dry keeper ends its first pass though a state in a tree is skipped', async () => {
+  const { root, kept } = siteWith('mkdir -p b/e');
+  const keeper = await kept(
+    [
+      directory({ path: `${root}/b`, user: process.getuid(), recurse: { user: true } }),
+      file({ path: `${root}/b/f`, contents: 'x' }),
+      tmpfs(`${root}/b/e`, { options: 'size=nonsense' }),
+      file({ id: 'below', path: `${root}/b/e/f`, source: `${root}/b/f` }),
+    ],
+    DRY,
+  );
+  expect(statusesById(keeper.report).below).toBe('ERR_REQUISITE_FAILED');
+}, 60_000);
