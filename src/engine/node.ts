@@ -18,7 +18,7 @@ export interface Edge {
   triggers?: boolean;
   /** An implied edge that prevents a loss, and so is the last of them to give way. */
   isFirm?: boolean;
-  /** An implied edge that guards against what is unlikely, and so is the first to give way. */
+  /** An implied edge that is not worth any other order, and so is the first to give way. */
   isWeak?: boolean;
   /** It keeps the order of a file around a state that had to leave its position there. */
   isBridge?: boolean;

@@ -80,9 +80,15 @@ export function refuseByPaths(placed: Placed, layout: Layout, runsOnce: boolean)
 
 /** It was ordered as if a link on its way were gone, so nothing at `found` has waited for it. */
 export function refuseRemainingLink(touch: Touch, found: string, { tree }: Layout): void {
+  // A mount goes first only where a requisite or a file's order says so.
+  const isHeldUp = ({ hasEnded, node }: Placed): boolean =>
+    touch.use === 'mount' && !hasEnded && [...node.before].every(({ implied }) => implied);
   const failed = tree
     .actsOver(touch.path)
-    .find(({ use, owner }) => use === 'remove' && owner.hasEnded && !owner.hasSucceeded);
+    .find(
+      ({ use, owner }) =>
+        use === 'remove' && ((owner.hasEnded && !owner.hasSucceeded) || isHeldUp(owner)),
+    );
   if (!failed || failed.owner === touch.owner || clears(touch)) return;
   throw invalidStates(
     `${touch.declared} still leads to ${found}, since ${failed.owner.node.label} could not remove the link on its way`,

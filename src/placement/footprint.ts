@@ -108,6 +108,8 @@ export class Placed {
   hasSucceeded = false;
   /** How many of its checks in a row have changed a mount. */
   mountChanges = 0;
+  /** In a dry run: how often in quick succession it has had others checked again, and when last. */
+  dryRevisits: { count: number; at: number } | undefined;
   /** At its last check it waited for the mount on its own path. */
   awaitsMount = false;
   /** Where symlinks led at its last check, if it said. */

@@ -48,7 +48,7 @@ export class DryRunForecast {
   add(placed: Placed, steps: readonly Step[], changesMount: boolean): void {
     if (!this.has(placed)) this.#changing.set(placed, []);
     const isUnseen = isBlind(steps);
-    const mayCreate = isUnseen || creates(steps);
+    const mayCreate = this.mayCreate(placed, steps);
     for (const touch of this.#touchesOf(placed)) {
       const { use, path, declared } = touch;
       if (!isAct(use)) continue;
@@ -60,6 +60,13 @@ export class DryRunForecast {
       if (use === 'remove') this.#remove(touch, isUnseen);
       else if (use !== 'unmount') this.#supply(touch);
     }
+  }
+
+  mayCreate({ main }: Placed, steps: readonly Step[]): boolean {
+    if (isBlind(steps) || creates(steps)) return true;
+    // A user's kind may have planned by what a link leads to now.
+    if (main?.use !== 'entry' || steps.length === 0) return false;
+    return linksOf(main).some((link) => over(link, this.#covered));
   }
 
   // A file's order may run a state before the removal of a link that it was resolved without.
@@ -106,7 +113,10 @@ export class DryRunForecast {
     if (isCertain) this.#certain.add(placed);
     if (isCertain || !this.#certain.delete(placed)) return undefined;
     const guesses = [...this.#changing.keys()].filter((one) => !this.#certain.has(one));
-    for (const one of guesses) this.delete(one);
+    for (const one of guesses) {
+      this.delete(one);
+      one.below = undefined;
+    }
     return guesses;
   }
 

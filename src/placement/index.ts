@@ -1,6 +1,7 @@
 // The engine's plug-in for states that have a footprint: all that a run knows of paths and mounts.
 import { hasCode, isRaced, racedError } from '../base/errors.js';
 import { anyPath, boolean, type Fields, withDefault } from '../base/fields.js';
+import { now } from '../base/limits.js';
 import { isWithin, parentOf } from '../base/paths.js';
 import type { CycleInput } from '../engine/context.js';
 import { isAct } from '../engine/footprint.js';
@@ -40,6 +41,8 @@ export const placementFields: Fields<PlacementSettings> = {
 
 // Two states that keep undoing each other's mounts would revisit each other for ever.
 const MAX_MOUNT_CHANGES = 32;
+const MAX_DRY_REVISITS = 100;
+const QUIET_MS = 200;
 
 function hasMoved(before: Touch, after: Touch): boolean {
   if (!isSameRoute(before, after)) return true;
@@ -326,8 +329,18 @@ export class Placement implements Plugin, Layout {
     // A keeper's watches take over, and its back-off slows them.
     if (placed.mountChanges > MAX_MOUNT_CHANGES) return NONE;
     const revisits = revisitsAfter(placed, this, { steps, changesMount, isDry });
-    const guesses = isDry && this.isKept && !node.main && this.forecast.dropGuesses(placed, steps);
-    return guesses ? [...new Set([...revisits, ...guesses.map((one) => one.node)])] : revisits;
+    return isDry && !node.main ? this.#revisitsInDryRun(placed, steps, revisits) : revisits;
+  }
+
+  // Nothing changes, so only a count can end forecasts that keep overturning each other.
+  #revisitsInDryRun(placed: Placed, steps: readonly Step[], due: readonly Node[]): readonly Node[] {
+    const guesses = (this.isKept && this.forecast.dropGuesses(placed, steps)) || NONE;
+    if (due.length + guesses.length === 0) return NONE;
+    const { count = 0, at = 0 } = placed.dryRevisits ?? {};
+    const isAnew = this.isKept && now() - at > QUIET_MS;
+    placed.dryRevisits = { count: isAnew ? 1 : count + 1, at: now() };
+    if (placed.dryRevisits.count > MAX_DRY_REVISITS) return NONE;
+    return [...new Set([...due, ...guesses.map(({ node }) => node)])];
   }
 
   #markStale(placed: Placed, changesMount: boolean): void {

@@ -139,7 +139,7 @@ class Edges {
   #needFirstContents({ path, acts }: Branch): void {
     for (const { use, owner } of [...acts, ...this.#actsAtAliases(path)]) {
       if (use !== 'write' || owner === this.placed || !writesOnce(owner.node)) continue;
-      if (!givesContents(this.#node)) this.#link(owner.node, this.#node, 'needs');
+      if (!givesContents(this.#node)) this.#needIfEarlier(owner.node);
     }
   }
 
@@ -223,6 +223,17 @@ class Edges {
     this.#link(owner.node, this.#node, use === 'link' ? 'needs' : 'waits');
   }
 
+  // What is there after a failure, such as an empty file, must not spread.
+  #followWriter(writer: Touch): void {
+    this.#follow(writer);
+    if (givesContents(writer.owner.node)) this.#needIfEarlier(writer.owner.node);
+  }
+
+  #needIfEarlier(from: Node): void {
+    if (from !== this.#node)
+      this.list.push({ from, to: this.#node, kind: 'needs', implied: true, isWeak: true });
+  }
+
   // What a line of fstab says depends on the lines for the mount points above its paths.
   #followLines(start: Branch | undefined): void {
     for (let at = start; at; at = at.parent) {
@@ -296,9 +307,7 @@ class Edges {
       // A copy that is made only once may be meant to save what is there. Only a file's order can say.
       if (isCopy && entry.use === 'write' && writesOnce(this.#node))
         this.#link(entry.owner.node, this.#node, 'follows');
-      // What is there after a failure, such as an empty file, must not spread.
-      else if (isCopy && entry.use === 'write' && givesContents(entry.owner.node))
-        this.#link(entry.owner.node, this.#node, 'needs');
+      else if (isCopy && entry.use === 'write') this.#followWriter(entry);
       else this.#follow(entry);
     }
     if (mustOutlast) this.#precedeLoss(branch);

@@ -6,7 +6,6 @@ import type { Layout } from './context.js';
 import {
   clears,
   creates,
-  isBlind,
   isCopied,
   NONE,
   OF_A_TYPE,
@@ -140,7 +139,8 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   const { steps, changesMount, isDry } = effect;
   const hasChanged = steps.length > 0;
   const { forecast, tree } = layout;
-  if (placed.below?.waiting.length === 0) placed.below = undefined;
+  // In a dry run nothing has been made, so what it could not see stays so.
+  if (!isDry && placed.below?.waiting.length === 0) placed.below = undefined;
   const wasForecast = placed.wasForecast;
   placed.wasForecast = isDry && hasChanged;
   const { path, use } = placed.main as Touch;
@@ -150,7 +150,7 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   let others: readonly Placed[] = changesMount
     ? hiddenBy(placed, layout).concat(undoneBy(placed, layout))
     : waitingFor(placed, layout);
-  if (!changesMount && (creates(steps) || (isDry && isBlind(steps))))
+  if (!changesMount && (creates(steps) || (isDry && forecast.mayCreate(placed, steps))))
     others = sharingPath(names, layout);
   if (hasChanged && use === 'link') others = copiedBefore(names, layout);
   if (hasChanged)

@@ -290,3 +290,17 @@ test('a dry keeper ends its first pass though a state in a tree is skipped', asy
   );
   expect(statusesById(keeper.report).below).toBe('ERR_REQUISITE_FAILED');
 }, 60_000);
+
+test('a dry run ends though a tree takes in what an unmounted bind has hidden', async () => {
+  const { root, run } = siteWith('mkdir -p a/d/e b; mount --bind a/d b');
+  const states = [
+    unmounted({ target: `${root}/b` }),
+    directory({ id: 'tree', path: `${root}/a`, user: process.getuid(), recurse: { user: true } }),
+    unmounted({ target: `${root}/a/d` }),
+    file({ path: `${root}/b/key`, source: `${root}/a/f` }),
+    symlink({ path: `${root}/b/d`, target: '../a/e', replace: true }),
+  ];
+  const checks = [];
+  await run(states, { ...DRY, onStart: ({ id }) => checks.push(id) });
+  expect(checks.length).toBeLessThan(20);
+}, 60_000);

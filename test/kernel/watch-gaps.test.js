@@ -120,3 +120,13 @@ test('an empty root that is removed while it is held open is reported with no sy
   await until(lines).toContainEqual(expect.stringMatching(/^delete r\//));
   fs.closeSync(fd);
 });
+
+test('a file that a rename took to an ignored path is deleted, though another replaces it', async () => {
+  const root = scratch();
+  run(root, 'echo /a/b >.gitignore; mkdir c; touch c/b x');
+  const { child, finish } = await startCommand([root, '--gitignore']);
+  await freeze(child);
+  run(root, 'mv c a; mv x a/b');
+  child.kill('SIGCONT');
+  expect((await finish()).map((event) => describe(event, root))).toContain('delete a/b *');
+});

@@ -89,7 +89,9 @@ export class Run {
     const taken = this.states.flatMap((other) => this.#linksTakenBy(other));
     const isRemoved = (at) =>
       taken.includes(at) ||
-      this.states.some((other) => other.kind.role === 'absent' && isWithin(at, other.was.at));
+      this.states.some(
+        ({ kind, was, is }) => kind.role === 'absent' && (isWithin(at, was.at) || at === is.at),
+      );
     if (taken.includes(was.at)) places.push(was);
     if (linked.links.some((at) => isCut(at) && isRemoved(at))) places.push(linked);
     // A link's path may also come back to it once the list has mounted or unmounted.

@@ -218,7 +218,10 @@ export class Trials {
           await this.#ask(this.subjects.plain, trial, this.#respelled(trial), 'apply'),
         );
         const after = `${circumstance} and another run`;
-        this.#note(laws.nothingIsLost(next), next, after);
+        // What the first run did was judged by the mounts of its own time.
+        const judged = run.report.hasEnded ? [] : run.differences.map(({ words }) => words);
+        const lost = [...laws.nothingIsLost(next)].filter(([, words]) => !judged.includes(words));
+        this.#note(lost, next, after);
         if (next.report.ok) this.#note(laws.noDraftIsLeft(next.after), next, after);
         if (converges) this.#note(laws.converged(next, run.report.hasEnded), next, after);
       });

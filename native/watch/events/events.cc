@@ -187,11 +187,12 @@ void Tree::depart(Node* parent, const Event& event) {
   remove(parent, entry, IN_DELETE, Batch::kSynthetic);
 }
 
-// A rename replaces a file or an empty directory with no event. Any other removal needs one.
+// A rename that is reported replaces a file or an empty directory with no event. Any
+// other removal needs one.
 void Tree::removeReplaced(Node* parent, const Event& event) {
   const Entry entry = parent->entries.find(event.name);
   if (!entry) return;
-  const bool isImplied = entry.isDirectory() == event.isDirectory() &&
+  const bool isImplied = entry.isDirectory() == event.isDirectory() && !isIgnored(parent, event) &&
                          (!entry.isDirectory() || entry.node()->entries.empty());
   remove(parent, entry, isImplied ? 0 : IN_DELETE, Batch::kSynthetic);
 }
