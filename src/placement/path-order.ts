@@ -373,14 +373,22 @@ class Edges {
     this.#needMounts(start);
     // Only a file's order can say whether a removal clears the way for a state, or cleans up after it.
     if (isRemoval) this.#precedeRemovals(own.parent, 'follows');
-    // What undoes an earlier state comes after all that was meant for that.
-    for (const entry of this.#nearest(start, 'entry')) {
+    this.#followEntries(start, isRemoval);
+    this.#needUnmounts(start, isRemoval && this.placed.main?.use === 'unmount');
+    if (!isRemoval) this.#followCreator(touch);
+  }
+
+  #followEntries(start: Branch | undefined, isRemoval: boolean): void {
+    const entries = this.#nearest(start, 'entry');
+    for (const entry of entries) {
       if (entry.use !== 'remove') this.#follow(entry);
+      // What undoes an earlier state comes after all that was meant for that.
       else if (entry.owner.node.undoing) this.#link(this.#node, entry.owner.node, 'waits');
       else if (!isRemoval) this.#link(entry.owner.node, this.#node, 'follows');
     }
-    this.#needUnmounts(start, isRemoval && this.placed.main?.use === 'unmount');
-    if (!isRemoval) this.#followCreator(touch);
+    // Removals run from the inside out, so the nearest is not the last.
+    const removal = !isRemoval && entries.find(({ use }) => use === 'remove');
+    if (removal) this.#followEntries(this.tree.at(removal.path).parent, false);
   }
 
   // Unmounts run from the inside out, so the nearest is not the last that changes what is here.

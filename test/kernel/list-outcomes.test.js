@@ -144,6 +144,21 @@ describe.for([
     expect(results.find(({ error }) => error).comment).toMatch(/leads through .* itself/);
   });
 
+  test('what is made below two removals comes after both', async () => {
+    const { root, run } = site();
+    sh('cd "$1"; mkdir -p a/d; touch a/d/old', root);
+    const states = ordered([
+      absent({ id: 'outer', path: `${root}/a`, recursive: true }),
+      absent({ id: 'inner', path: `${root}/a/d`, recursive: true }),
+      file({ id: 'file', path: `${root}/a/d/f`, contents: 'x', parents: true }),
+    ]);
+    const events = [];
+    const onStart = ({ id }) => events.push(`start ${id}`);
+    await run(states, { onStart, onResult: ({ id }) => events.push(`end ${id}`) });
+    expect(events.indexOf('start file')).toBeGreaterThan(events.indexOf('end outer'));
+    expect(read(`${root}/a/d/f`)).toBe('x');
+  });
+
   test('a dry run foresees that a directory is emptied before its removal', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir a; touch a/f', root);
