@@ -1,7 +1,6 @@
 // The engine's plug-in for states that have a footprint: all that a run knows of paths and mounts.
 import { hasCode, isRaced, racedError } from '../base/errors.js';
 import { anyPath, boolean, type Fields, withDefault } from '../base/fields.js';
-import { now } from '../base/limits.js';
 import { isWithin, parentOf } from '../base/paths.js';
 import type { CycleInput } from '../engine/context.js';
 import { isAct } from '../engine/footprint.js';
@@ -26,10 +25,10 @@ import { DryRunForecast } from './forecast.js';
 import { HiddenLinks } from './hidden-links.js';
 import { mountAwaitedBy } from './mount-points.js';
 import { touchesInSource } from './new-binds.js';
-import { edgesByPath } from './path-order.js';
+import { edgesByPath } from './order/index.js';
 import { isCreator, PathTree } from './path-tree.js';
 import { isSameRoute, Resolution } from './resolve.js';
-import { revisitsAfter } from './revisits.js';
+import { mayRevisitAgain, revisitsAfter } from './revisits.js';
 import { inTurns } from './turns.js';
 
 export type { PlacementSettings } from './context.js';
@@ -41,8 +40,6 @@ export const placementFields: Fields<PlacementSettings> = {
 
 // Two states that keep undoing each other's mounts would revisit each other for ever.
 const MAX_MOUNT_CHANGES = 32;
-const MAX_DRY_REVISITS = 100;
-const QUIET_MS = 200;
 
 function hasMoved(before: Touch, after: Touch): boolean {
   if (!isSameRoute(before, after)) return true;
@@ -332,14 +329,9 @@ export class Placement implements Plugin, Layout {
     return isDry && !node.main ? this.#revisitsInDryRun(placed, steps, revisits) : revisits;
   }
 
-  // Nothing changes, so only a count can end forecasts that keep overturning each other.
   #revisitsInDryRun(placed: Placed, steps: readonly Step[], due: readonly Node[]): readonly Node[] {
     const guesses = (this.isKept && this.forecast.dropGuesses(placed, steps)) || NONE;
-    if (due.length + guesses.length === 0) return NONE;
-    const { count = 0, at = 0 } = placed.dryRevisits ?? {};
-    const isAnew = this.isKept && now() - at > QUIET_MS;
-    placed.dryRevisits = { count: isAnew ? 1 : count + 1, at: now() };
-    if (placed.dryRevisits.count > MAX_DRY_REVISITS) return NONE;
+    if (due.length + guesses.length === 0 || !mayRevisitAgain(placed, this.isKept)) return NONE;
     return [...new Set([...due, ...guesses.map(({ node }) => node)])];
   }
 

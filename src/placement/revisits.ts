@@ -1,5 +1,6 @@
 // Which states must be checked again after another has ended, so that one run is enough.
-import { parentOf } from '../base/paths.js';
+import { now } from '../base/limits.js';
+import { childOf, nameOf, parentOf } from '../base/paths.js';
 import type { Node } from '../engine/node.js';
 import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
@@ -14,6 +15,9 @@ import {
   type Touch,
 } from './footprint.js';
 import { isCreator, oppositesOf } from './path-tree.js';
+
+const MAX_DRY_REVISITS = 100;
+const QUIET_MS = 200;
 
 interface Effect {
   steps: readonly Step[];
@@ -90,6 +94,9 @@ function readersOf(use: Touch['use'], names: readonly string[], layout: Layout):
   return [...copiedBefore(names.slice(1), layout), ...bindsOf(names, layout)];
 }
 
+const namesOfPoint = (path: string, { forecast }: Layout): string[] =>
+  forecast.namesOf(parentOf(path)).map((parent) => childOf(parent, nameOf(path)));
+
 /** A tree takes in what the states below it have made, once, after the last of them. */
 function treesAbove(names: readonly string[], { tree }: Layout, hasMade: boolean): Placed[] {
   const due: Placed[] = [];
@@ -146,7 +153,13 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   const { path, use } = placed.main as Touch;
   const isEntry = use !== 'mount' && use !== 'unmount';
   const names = isEntry && (hasChanged || tree.hasTrees) ? forecast.namesOf(path) : [path];
-  const trees = tree.hasTrees ? treesAbove(names, layout, hasChanged && use !== 'remove') : NONE;
+  const trees = tree.hasTrees
+    ? treesAbove(
+        isEntry ? names : namesOfPoint(path, layout),
+        layout,
+        hasChanged && use !== 'remove',
+      )
+    : NONE;
   let others: readonly Placed[] = changesMount
     ? hiddenBy(placed, layout).concat(undoneBy(placed, layout))
     : waitingFor(placed, layout);
@@ -161,4 +174,12 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   // They were judged by a forecast that no longer holds.
   if (wasForecast && !hasChanged) others = tree.touchesWithin(path).map(({ owner }) => owner);
   return [...new Set(others)].flatMap((other) => (other === placed ? [] : other.node));
+}
+
+/** In a dry run nothing changes, so only a count can end forecasts that keep overturning each other. */
+export function mayRevisitAgain(placed: Placed, isKept: boolean): boolean {
+  const { count = 0, at = 0 } = placed.dryRevisits ?? {};
+  const isAnew = isKept && now() - at > QUIET_MS;
+  placed.dryRevisits = { count: isAnew ? 1 : count + 1, at: now() };
+  return placed.dryRevisits.count <= MAX_DRY_REVISITS;
 }

@@ -1,0 +1,106 @@
+// The order for the paths that a state changes: after what lies above them.
+import { isWithin } from '../../base/paths.js';
+import { clears, mayPropagate, NONE, type Touch } from '../footprint.js';
+import type { Branch } from '../path-tree.js';
+import { givesContents, writesOnce } from '../turns.js';
+import { addAliases, followAliasedParents, precedeMountsAtAliases, takeTurns } from './aliases.js';
+import { type Edges, MAX_CREATORS } from './edges.js';
+
+export function addAct(edges: Edges, touch: Touch, own: Branch): void {
+  const { use, path } = touch;
+  if (use === 'unmount') addUnmount(edges, own);
+  else addEntry(edges, touch, own);
+  if (use === 'tree' || mayPropagate(touch)) addAliases(edges, touch);
+  else if (use === 'mount') precedeMountsAtAliases(edges, touch);
+  if (use === 'write' || use === 'entry') takeTurns(edges, path);
+  if (use === 'write' || use === 'mount') needFirstContents(edges, own);
+  if (!clears(touch)) followAliasedParents(edges, touch);
+  if (use !== 'unmount' && touch === edges.placed.main) followUnmounts(edges, own);
+  followRecoveries(edges, own);
+}
+
+// An entry is not meant for the volume that is to go.
+function followUnmounts(edges: Edges, { acts }: Branch): void {
+  const kind = edges.placed.main?.use === 'mount' ? 'waits' : 'needs';
+  for (const { use, owner } of acts)
+    if (use === 'unmount') edges.link(owner.node, edges.node, kind);
+}
+
+// After their failure it would make an empty file, which they would then never fill.
+function needFirstContents(edges: Edges, { path, acts }: Branch): void {
+  for (const { use, owner } of [...acts, ...edges.actsAtAliases(path)]) {
+    if (use !== 'write' || owner === edges.placed || !writesOnce(owner.node)) continue;
+    if (!givesContents(edges.node)) edges.needIfEarlier(owner.node);
+  }
+}
+
+// An early pass comes before all that lies on its mount.
+function followRecoveries(edges: Edges, own: Branch): void {
+  for (let at: Branch | undefined = own; at; at = at.parent) {
+    for (const { owner } of at.acts) {
+      if (owner.node.recovery && owner !== edges.placed)
+        edges.link(owner.node.recovery, edges.node, 'waits');
+    }
+  }
+}
+
+function addUnmount(edges: Edges, { parent, path }: Branch): void {
+  for (const { owner } of edges.nearest(parent, 'unmount'))
+    edges.link(edges.node, owner.node, 'waits');
+  for (const { owner } of edges.nearest(parent, 'mount'))
+    edges.link(owner.node, edges.node, 'waits');
+  edges.precedeRemovals(parent);
+  // The source of a bind is in use until then.
+  for (const source of edges.disk?.aliasesOf(path) ?? NONE)
+    edges.precedeRemovals(edges.tree.closest(source));
+}
+
+function addEntry(edges: Edges, touch: Touch, own: Branch): void {
+  const isRemoval = touch.use === 'remove';
+  // The states of one main path take turns.
+  const start = touch === edges.placed.main ? own.parent : own;
+  edges.needMounts(start);
+  // Only a file's order can say whether a removal clears the way for a state, or cleans up after it.
+  if (isRemoval) edges.precedeRemovals(own.parent, 'follows');
+  followEntries(edges, start, isRemoval);
+  needUnmounts(edges, start, isRemoval && edges.placed.main?.use === 'unmount');
+  if (!isRemoval) followCreator(edges, touch);
+}
+
+function followEntries(edges: Edges, start: Branch | undefined, isRemoval: boolean): void {
+  const entries = edges.nearest(start, 'entry');
+  for (const entry of entries) {
+    if (entry.use !== 'remove') edges.follow(entry);
+    // What undoes an earlier state comes after all that was meant for that.
+    else if (entry.owner.node.undoing) edges.link(edges.node, entry.owner.node, 'waits');
+    else if (!isRemoval) edges.link(entry.owner.node, edges.node, 'follows');
+  }
+  // Removals run from the inside out, so the nearest is not the last.
+  const removal = !isRemoval && entries.find(({ use }) => use === 'remove');
+  if (removal) followEntries(edges, edges.tree.at(removal.path).parent, false);
+}
+
+// Unmounts run from the inside out, so the nearest is not the last that changes what is here.
+function needUnmounts(edges: Edges, start: Branch | undefined, isUnmounting: boolean): void {
+  for (let at = start; at && !isUnmounting; at = at.parent) {
+    for (const { use, owner } of at.acts) {
+      if (use !== 'unmount') continue;
+      if (owner.node.undoing) edges.link(edges.node, owner.node, 'waits');
+      else edges.link(owner.node, edges.node, 'needs');
+    }
+  }
+}
+
+// Otherwise it would depend on timing whether its parent is there, and who has made it.
+function followCreator(edges: Edges, touch: Touch): void {
+  for (const { creators, firstCreator } of edges.tree.missingAbove(touch)) {
+    if (!creators || !firstCreator) continue;
+    const earlier = [...(creators.size > MAX_CREATORS ? [firstCreator] : creators)].filter(
+      ({ path }) => !isWithin(path, touch.path) && (!creators.has(touch) || path < touch.path),
+    );
+    // Among those that would each create it, a file's order may decide.
+    const kind = creators.has(touch) ? 'follows' : 'waits';
+    for (const { owner } of earlier) edges.link(owner.node, edges.node, kind);
+    if (earlier.length > 0) return;
+  }
+}

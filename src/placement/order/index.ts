@@ -1,0 +1,80 @@
+// The order that real paths imply: a mount before what lies below it, a reader before a removal.
+import { parentOf } from '../../base/paths.js';
+import { isAct } from '../../engine/footprint.js';
+import type { Edge } from '../../engine/node.js';
+import type { Disk } from '../disk.js';
+import {
+  isCopied,
+  isLinkTarget,
+  linksOf,
+  NONE,
+  type Placed,
+  roleOf,
+  type Touch,
+} from '../footprint.js';
+import type { Branch, PathTree } from '../path-tree.js';
+import { addAct } from './acts.js';
+import { precedeSource } from './aliases.js';
+import { Edges } from './edges.js';
+import {
+  addLink,
+  addPrecautions,
+  addUse,
+  aliasesOfSource,
+  followLines,
+  followSource,
+  followWay,
+} from './uses.js';
+
+function isAlone({ acts, parent }: Branch): boolean {
+  for (let at = parent; at; at = at.parent) if (at.acts.length > 0) return false;
+  return acts.length === 1;
+}
+
+function add(edges: Edges, touch: Touch): void {
+  if (isLinkTarget(touch)) {
+    followWay(edges, touch);
+    return;
+  }
+  const { use, path } = touch;
+  const own = edges.tree.at(path);
+  for (const link of linksOf(touch)) addLink(edges, touch, edges.tree.at(link));
+  if (edges.edits && use !== 'edit') followLines(edges, use === 'name' ? own.parent : own);
+  if (use === 'name') {
+    // A mount above may hide a link on its way, or show one.
+    for (const other of edges.tree.actsOver(parentOf(path)))
+      if (roleOf(other) !== 'entry') edges.link(other.owner.node, edges.node, 'waits');
+    return;
+  }
+  if (use === 'read' && edges.placed.main?.use === 'mount') followSource(edges, own);
+  if (!isAct(use)) {
+    for (const name of [path, ...(use === 'read' ? aliasesOfSource(edges, path) : NONE)])
+      addUse(edges, edges.tree.closest(name), use !== 'edit', isCopied(touch));
+    return;
+  }
+  addAct(edges, touch, own);
+}
+
+export function edgesByPath(placed: Placed, tree: PathTree, disk: Disk | undefined): Edge[] {
+  const { touches, main, isPending } = placed;
+  const hasPrecautions = (isPending || main?.use === 'unmount') && tree.removals.size > 0;
+  const isPlain =
+    touches.length === 1 &&
+    main?.hops.length === 0 &&
+    main.missing === undefined &&
+    !isPending &&
+    main.use !== 'tree' &&
+    main.use !== 'unmount';
+  if (
+    isPlain &&
+    !hasPrecautions &&
+    isAlone(tree.at(main.path)) &&
+    !disk?.aliasesOf(main.path).length
+  )
+    return [];
+  const edges = new Edges(placed, tree, disk);
+  for (const touch of touches) add(edges, touch);
+  if (main && hasPrecautions) addPrecautions(edges, main);
+  if (isPending) precedeSource(edges);
+  return edges.list;
+}

@@ -1,0 +1,138 @@
+// The order for what a state reads, needs or goes through: after its makers, and before its loss.
+import { isWithin, parentOf } from '../../base/paths.js';
+import { clears, isSureLink, linksOf, NONE, roleOf, type Touch } from '../footprint.js';
+import type { Branch } from '../path-tree.js';
+import { givesContents, writesOnce } from '../turns.js';
+import { type Edges, MAX_CREATORS } from './edges.js';
+
+const MAX_BINDS_IN_SOURCE = 64;
+
+// Only once its target leads where it will can a link tell that it would replace that very file.
+export function followWay(edges: Edges, touch: Touch): void {
+  for (const path of [...linksOf(touch), touch.path]) {
+    for (const name of [path, ...(edges.disk?.aliasesOf(path) ?? NONE)]) {
+      for (const other of edges.tree.actsOver(name))
+        if (other.use === 'link' || roleOf(other) !== 'entry')
+          edges.link(other.owner.node, edges.node, 'waits');
+    }
+  }
+}
+
+// What is declared below a mount's own target is not about the files that are there now.
+export function aliasesOfSource(edges: Edges, path: string): readonly string[] {
+  const { main } = edges.placed;
+  const aliases = edges.disk?.aliasesOf(path) ?? NONE;
+  if (main?.use !== 'mount') return aliases;
+  return aliases.filter((alias) => !isWithin(parentOf(alias), main.path));
+}
+
+/** For a symlink on the way to `touch`. */
+export function addLink(edges: Edges, touch: Touch, link: Branch): void {
+  const { use } = touch;
+  for (const other of edges.actsAtAliases(link.path)) if (other.use === 'link') edges.follow(other);
+  if (!clears(touch)) {
+    addUse(edges, link, use === 'read' || use === 'need');
+    return;
+  }
+  edges.needMounts(link);
+  for (const entry of edges.nearest(link, 'entry')) if (!clears(entry)) edges.follow(entry);
+  edges.precedeRemovals(link, use === 'remove' ? 'follows' : 'waits');
+}
+
+// What a line of fstab says depends on the lines for the mount points above its paths.
+export function followLines(edges: Edges, start: Branch | undefined): void {
+  for (let at = start; at; at = at.parent) {
+    for (const { owner } of at.names ?? NONE) edges.link(owner.node, edges.node, 'waits');
+  }
+}
+
+// A bind's source may be made as another state's parent, and what it shows depends on the mounts below it.
+export function followSource(
+  edges: Edges,
+  { path: source, acts, creators, firstCreator }: Branch,
+): void {
+  const earlier = creators && creators.size > MAX_CREATORS ? [firstCreator as Touch] : creators;
+  for (const { owner } of earlier ?? NONE) edges.link(owner.node, edges.node, 'waits');
+  const target = (edges.placed.main as Touch).path;
+  // A file that has failed could not be replaced once it is a mount point.
+  if (source === target) {
+    for (const { use, owner } of acts)
+      if (use === 'write' || use === 'entry') edges.link(owner.node, edges.node, 'needs');
+  }
+  const targets = [target, ...(edges.disk?.aliasesOf(target) ?? NONE)];
+  const mounts = [source, ...(edges.disk?.aliasesWithin(source).map(({ alias }) => alias) ?? NONE)]
+    .flatMap((name) => edges.tree.actsWithin(name))
+    .filter(({ use, path }) => use === 'mount' && !targets.some((one) => isWithin(path, one)));
+  // Binds into their own source would each wait for all the others.
+  if (isWithin(target, source) && mounts.length > MAX_BINDS_IN_SOURCE) return;
+  for (const { owner } of mounts) edges.link(owner.node, edges.node, 'waits');
+}
+
+// What is there after a failure, such as an empty file, must not spread.
+function followWriter(edges: Edges, writer: Touch): void {
+  edges.follow(writer);
+  if (givesContents(writer.owner.node)) edges.needIfEarlier(writer.owner.node);
+}
+
+/** For a path that must be ready, and that `mustOutlast` any removal. */
+export function addUse(edges: Edges, branch: Branch, mustOutlast: boolean, isCopy = false): void {
+  edges.needMounts(branch);
+  if (isCopy) precedeLinks(edges, branch);
+  for (const entry of edges.nearest(branch, 'entry')) {
+    const comesLater = entry.use === 'remove' ? mustOutlast : isCopy && isSureLink(entry);
+    // The states of its own file take turns.
+    const isOwn = isCopy && entry.use === 'write' && entry.path === edges.placed.main?.path;
+    if (comesLater || isOwn) continue;
+    // A copy that is made only once may be meant to save what is there. Only a file's order can say.
+    if (isCopy && entry.use === 'write' && writesOnce(edges.node))
+      edges.link(entry.owner.node, edges.node, 'follows');
+    else if (isCopy && entry.use === 'write') followWriter(edges, entry);
+    else edges.follow(entry);
+  }
+  if (mustOutlast) precedeLoss(edges, branch);
+}
+
+// A declared link that is not on the way to a real path is yet to replace what is there.
+function precedeLinks(edges: Edges, branch: Branch): void {
+  for (let at: Branch | undefined = branch; at; at = at.parent) {
+    // No link replaces a directory that holds the source, so there the order may give way.
+    const isFirm = at === branch;
+    for (const { owner } of at.acts.filter(isSureLink))
+      edges.link(edges.node, owner.node, isFirm ? 'needs' : 'waits', isFirm);
+  }
+}
+
+function precedeLoss(edges: Edges, branch: Branch): void {
+  const { main, touches } = edges.placed;
+  // A declared link is made after the unmounts above it.
+  const links = touches.flatMap(linksOf).filter((at) => edges.tree.at(at).acts.some(isSureLink));
+  const own = main ? [main.path, ...(edges.disk?.aliasesOf(main.path) ?? NONE)] : NONE;
+  const names = [...own, ...links];
+  let isRemounted = false;
+  for (let at: Branch | undefined = branch; at; at = at.parent) {
+    // A removal or an unmount then only clears the way for the mount that is read.
+    isRemounted ||= at.acts.some(
+      ({ use, owner }) => use === 'mount' && !owner.isConditional && owner !== edges.placed,
+    );
+    for (const { use, owner, path } of at.acts) {
+      if (use !== 'remove' && use !== 'unmount') continue;
+      // A state that itself lies below an unmount is about what is underneath.
+      const isUnderneath =
+        owner.main?.use === 'unmount' && names.some((name) => isWithin(name, path));
+      if (owner.node.undoing || !(isRemounted || isUnderneath))
+        edges.link(edges.node, owner.node, 'needs', true);
+      else if (!isRemounted) edges.link(owner.node, edges.node, 'needs');
+    }
+  }
+}
+
+/** Links that a mount or an unmount will show may lead a reader below it anywhere, so nothing is removed until then. */
+export function addPrecautions(edges: Edges, { path }: Touch): void {
+  const isReader = ({ use, owner }: Touch): boolean => use === 'read' && owner !== edges.placed;
+  if (edges.placed.main?.use === 'unmount' && !edges.disk?.mountAt(path)) return;
+  if (!edges.tree.touchesWithin(path).some(isReader)) return;
+  for (const { owner, path: removed } of edges.tree.removals) {
+    // Its own path was resolved as if that were done.
+    if (!isWithin(path, removed)) edges.link(edges.node, owner.node, 'follows');
+  }
+}
