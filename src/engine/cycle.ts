@@ -12,7 +12,7 @@ import {
 import { channels, trace } from '../base/trace.js';
 import type { CycleContext, CycleInput } from './context.js';
 import type { Node } from './node.js';
-import type { Hindrance, Plugin } from './plugin.js';
+import type { Hindrance, Peek, Plugin } from './plugin.js';
 import { describeError, resultOf, type StateResult } from './report.js';
 import type { Session } from './session.js';
 import type { Change, Plan, State, StateContext, Step } from './state.js';
@@ -64,7 +64,7 @@ export class Cycle {
   readonly subject: string | undefined;
   error: unknown;
   retry: Retry | undefined;
-  hinderedBy: Node | undefined;
+  hindrance: Hindrance | undefined;
   isCancelled = false;
   hasBegunSteps = false;
   wasInterrupted = false;
@@ -266,6 +266,9 @@ export class Cycle {
       this.#stopIfEnded();
     }
 
+    const asking = this.plugin.hindranceOf(this.node, undefined, this.#peek);
+    if (asking && (await this.#isHindered(asking))) return;
+
     for (let races = this.start.retry?.races ?? 0; ; races++) {
       try {
         return await this.#attempt();
@@ -295,8 +298,8 @@ export class Cycle {
       const { steps, comment = '', isPartial } = this.#plan(observed);
       if (comment || context.done.length === 0) this.result.comment = comment;
       const isFirst = steps.length > 0 && context.done.length === 0;
-      const hindrance = isFirst ? this.plugin.hindranceOf(this.node, steps) : undefined;
-      if (hindrance && (await this.#waitsFor(hindrance))) return;
+      const asking = isFirst && this.plugin.hindranceOf(this.node, steps, this.#peek);
+      if (asking && (await this.#isHindered(asking))) return;
       if (context.dryRun) return void (steps.length > 0 ? this.#record(steps) : this.#foresee());
       if (steps.length === 0) return;
       await this.#act(steps);
@@ -309,29 +312,29 @@ export class Cycle {
     throw new HostStateError('ERR_NOT_CONVERGED', message, { retryable: true });
   }
 
-  async #waitsFor({ node, mayHold, comment }: Hindrance): Promise<boolean> {
-    const isInPlace = mayHold && (await this.#isInPlace(node));
+  async #isHindered(asking: Promise<Hindrance | undefined>): Promise<boolean> {
+    const hindrance = await asking;
     this.#stopIfEnded();
-    if (isInPlace) return false;
-    this.hinderedBy = node;
-    this.#isWaiting = true;
-    this.result.comment = comment;
+    if (!hindrance) return false;
+    this.hindrance = hindrance;
+    this.#isWaiting = !!hindrance.waitsFor;
+    this.result.comment = hindrance.comment;
     return true;
   }
 
-  async #isInPlace(other: Node): Promise<boolean> {
+  readonly #peek: Peek = async (other) => {
     const { definition, wanted, id } = other.state;
     const own = { id, fired: undefined, record: () => {}, warn: () => {} };
     const context = this.plugin.contextFor(other, { ...this.#input, ...own });
     try {
       const planned = definition.plan(wanted, await definition.observe(wanted, context), context);
       const { steps, isWaiting }: Plan = Array.isArray(planned) ? { steps: planned } : planned;
-      return !isWaiting && steps.every(({ effects }) => effects?.mountChanged === false);
+      return isWaiting ? undefined : steps;
     } catch {
       // Its own check meets that again, and reports it.
-      return false;
+      return undefined;
     }
-  }
+  };
 
   #foresee(error?: unknown): boolean {
     const reason = this.#hasEnded ? undefined : this.plugin.foresee(this.node, error);

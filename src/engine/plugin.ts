@@ -10,16 +10,17 @@ export interface Ending {
   steps: readonly Step[];
   context: CycleContext | undefined;
   hasSucceeded: boolean;
-  hinderedBy: Node | undefined;
+  wasHindered: boolean;
 }
 
-/** A state that comes later, and yet must be in place before another changes anything. */
+/** Why a state takes no step now. It is `waiting` if it `waitsFor` a later one, and else `unchanged`. */
 export interface Hindrance {
-  node: Node;
-  /** Otherwise it is known not to be. */
-  mayHold: boolean;
   comment: string;
+  waitsFor?: Node;
 }
+
+/** The steps that another state would take now, or undefined if it would fail or wait. */
+export type Peek = (other: Node) => Promise<readonly Step[] | undefined>;
 
 /** Each graph has one of its own. Early passes are not added, but reached through `recovery`. */
 export interface Plugin {
@@ -50,8 +51,12 @@ export interface Plugin {
   contextFor(node: Node, input: CycleInput): CycleContext & StateContext;
   /** The requisite that must be looked at again before `node` is, after this error. */
   requisiteFor(node: Node, error: unknown): Node | undefined;
-  /** Asked before a state takes its first steps. One that is hindered waits, until it is revisited. */
-  hindranceOf(node: Node, steps: readonly Step[]): Hindrance | undefined;
+  /** Asked before a state's first check, and again with the steps that that has planned. */
+  hindranceOf(
+    node: Node,
+    steps: readonly Step[] | undefined,
+    peek: Peek,
+  ): Promise<Hindrance | undefined> | undefined;
   /** In a dry run: why a check that found nothing to do, or failed so, says nothing of the real run. */
   foresee(node: Node, error?: unknown): string | undefined;
   /** What to watch for `node`, beside its own `watch`. It is armed again when `key` changes. */

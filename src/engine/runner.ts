@@ -370,7 +370,7 @@ export class Runner<T extends Task> {
       const requisite = this.find(retry.requisite);
       if (requisite) this.mark(requisite);
       this.mark(task);
-    } else this.#settle(task, { result, error, hinderedBy: cycle.hinderedBy });
+    } else this.#settle(task, { result, error, hinderedBy: cycle.hindrance?.waitsFor });
     this.pump(cycle.endedAt);
   }
 
@@ -386,8 +386,7 @@ export class Runner<T extends Task> {
       const succeeded = hasSucceeded(outcome.result);
       const turned = last && standingOf(last.result) !== standingOf(outcome.result);
       if (this.session.supervisor ? turned || changed : turned && succeeded) {
-        for (const { to, kind } of node.after)
-          if (kind !== 'follows' && to !== last?.hinderedBy) this.mark(this.#taskOf(to));
+        this.#markDependents(node, last);
       }
       this.hooks.onResult(task as T, outcome.result);
       task.carried = undefined;
@@ -395,6 +394,15 @@ export class Runner<T extends Task> {
       task.hasConverged = hasConverged(task, outcome);
     }
     this.#release(task);
+  }
+
+  #markDependents({ after }: Node, last: Outcome | undefined): void {
+    for (const { to, kind } of after) {
+      if (kind === 'follows' || to === last?.hinderedBy) continue;
+      // Their wait may have ended within a pass.
+      if (last?.result.status === 'waiting') this.hooks.onRevisit?.(this.mainTask(to));
+      this.mark(this.#taskOf(to));
+    }
   }
 
   /** Tells those that react to `trigger` now, whichever graph its cycle began in. */
@@ -412,7 +420,7 @@ export class Runner<T extends Task> {
       steps: cycle?.steps ?? [],
       context: cycle?.context,
       hasSucceeded: !!cycle && !cycle.retry && hasSucceeded(cycle.result),
-      hinderedBy: cycle?.hinderedBy,
+      wasHindered: !!cycle?.hindrance,
     });
     if (concerned.length === 0) return;
     for (const node of concerned) {

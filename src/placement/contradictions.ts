@@ -3,6 +3,7 @@ import { refuseContradictions } from '../engine/contradictions.js';
 import { invalidStates } from '../engine/node.js';
 import type { Layout } from './context.js';
 import { clears, NONE, OF_A_TYPE, type Placed, type Touch } from './footprint.js';
+import { successorsOf } from './mount-points.js';
 
 function refuse(a: Placed, b: Placed, path: string, reason: string): never {
   throw invalidStates(
@@ -38,7 +39,7 @@ function checkSelfCopy({ owner, path }: Touch, layout: Layout): void {
   if (!names.includes(main.path)) return;
   const removal = names
     .flatMap((name) => layout.tree.actsOver(name))
-    .find(({ use }) => use === 'remove');
+    .find(({ use, owner }) => use === 'remove' && successorsOf(owner, layout).length === 0);
   if (removal)
     refuse(
       owner,

@@ -24,6 +24,8 @@ export interface Touch {
   readonly hops: readonly Hop[];
   /** The highest directory above it that was missing, or that may be missing on a mount to come. */
   readonly missing: string | undefined;
+  /** A source that is read before the declared links turn, since it would then be the copy itself. */
+  readonly precedesLinks?: boolean;
 }
 
 export const NONE: readonly never[] = [];
@@ -110,7 +112,7 @@ export class Placed {
   mountChanges = 0;
   /** In a dry run: how often in quick succession it has had others checked again, and when last. */
   dryRevisits: { count: number; at: number } | undefined;
-  /** At its last check it waited for the mount on its own path. */
+  /** Its last check took no step, because of a mount on its way. */
   awaitsMount = false;
   /** Where symlinks led at its last check, if it said. */
   foundAt: string | undefined;

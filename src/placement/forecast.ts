@@ -33,6 +33,8 @@ export class DryRunForecast {
   readonly #supplied = new Set<string>();
   readonly #covered = new Set<string>();
   readonly #removed = new Set<string>();
+  /** By directory, what would or might be removed from it. */
+  readonly #removals = new Map<string, Set<string>>();
   readonly #created = new Set<string>();
   readonly #written = new Set<string>();
 
@@ -69,12 +71,14 @@ export class DryRunForecast {
     return linksOf(main).some((link) => over(link, this.#covered));
   }
 
-  // A file's order may run a state before the removal of a link that it was resolved without.
+  // A requisite or a file's order may run a state before a link on its way is made, or removed.
   #touchesOf({ touches, main, foundAt }: Placed): readonly Touch[] {
     if (!main || foundAt === undefined || foundAt === main.path) return touches;
-    const isToCome = ({ use, owner }: Touch): boolean => use === 'remove' && !owner.hasBegun;
-    const isEarly = this.tree.actsOver(main.path).some(isToCome);
-    return isEarly ? [...touches, { ...main, path: foundAt }] : touches;
+    const isToCome = (path: string, act: Touch['use']): boolean =>
+      this.tree.actsOver(path).some(({ use, owner }) => use === act && !owner.hasBegun);
+    if (linksOf(main).some((link) => isToCome(link, 'link')))
+      return touches.with(0, { ...main, path: foundAt });
+    return isToCome(main.path, 'remove') ? [...touches, { ...main, path: foundAt }] : touches;
   }
 
   #put(placed: Placed, set: Set<string>, path: string): void {
@@ -96,6 +100,9 @@ export class DryRunForecast {
   }
 
   #remove({ owner, path }: Touch, mayFail: boolean): void {
+    const removals = this.#removals.get(parentOf(path)) ?? new Set<string>();
+    this.#removals.set(parentOf(path), removals);
+    this.#put(owner, removals, path);
     this.#put(owner, mayFail ? this.#covered : this.#removed, path);
     if (!this.#supplied.has(path)) return;
     for (const other of this.#supplied) if (isWithin(other, path)) this.#supplied.delete(other);
@@ -136,12 +143,12 @@ export class DryRunForecast {
   }
 
   #removalFrom(directory: string, only?: string): string | undefined {
-    const isRemoved = ({ use, owner }: Touch): boolean => use === 'remove' && this.has(owner);
-    return this.namesOf(directory)
-      .flatMap((name) =>
-        only ? (this.tree.find(childOf(name, only)) ?? []) : (this.tree.find(name)?.children ?? []),
-      )
-      .find(({ acts }) => acts.some(isRemoved))?.path;
+    for (const name of this.#removals.size > 0 ? this.namesOf(directory) : NONE) {
+      const removals = this.#removals.get(name);
+      const path = only ? childOf(name, only) : removals?.values().next().value;
+      if (path !== undefined && removals?.has(path)) return path;
+    }
+    return undefined;
   }
 
   #mountUsing(top: string): string | undefined {

@@ -5,7 +5,7 @@ import { isWithin, parentOf } from '../base/paths.js';
 import type { CycleInput } from '../engine/context.js';
 import { isAct } from '../engine/footprint.js';
 import { type Edge, invalidStates, type Node } from '../engine/node.js';
-import type { Ending, Hindrance, Plugin } from '../engine/plugin.js';
+import type { Ending, Peek, Plugin } from '../engine/plugin.js';
 import { each, inSlices, type Pieces } from '../engine/slices.js';
 import type { DeclaredPath, Step } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
@@ -23,7 +23,7 @@ import {
 } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
 import { HiddenLinks } from './hidden-links.js';
-import { mountAwaitedBy } from './mount-points.js';
+import { successorsOf, whyTooEarly, whyTooLate } from './mount-points.js';
 import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './order/index.js';
 import { isCreator, PathTree } from './path-tree.js';
@@ -265,8 +265,15 @@ export class Placement implements Plugin, Layout {
     return mountsNeededBy(node).find(({ foundAt }) => foundAt === mount || foundAt === real)?.node;
   }
 
-  hindranceOf(node: Node, steps: readonly Step[]): Hindrance | undefined {
-    return node.main ? undefined : mountAwaitedBy(placedOf(node), steps, this);
+  hindranceOf(
+    node: Node,
+    steps: readonly Step[] | undefined,
+    peek: Peek,
+  ): ReturnType<Plugin['hindranceOf']> {
+    if (node.main) return undefined;
+    if (steps) return whyTooEarly(placedOf(node), steps, this, peek);
+    const successors = successorsOf(placedOf(node), this);
+    return successors.length > 0 ? whyTooLate(successors, this, peek) : undefined;
   }
 
   foresee(node: Node, error?: unknown): string | undefined {
@@ -310,7 +317,7 @@ export class Placement implements Plugin, Layout {
       placed.foundAt = context?.realPath;
       placed.hasEnded = true;
       placed.hasSucceeded = hasSucceeded;
-      placed.awaitsMount = !!ending.hinderedBy;
+      placed.awaitsMount = ending.wasHindered;
       placed.isFresh = !this.isKept;
       if (this.#hiddenLinks.delete(placed)) this.#mayHaveNewLinks = true;
     }

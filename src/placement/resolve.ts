@@ -36,7 +36,7 @@ export function isSameRoute(a: Touch, b: Touch): boolean {
   return a.path === b.path && a.hops.length === b.hops.length && a.hops.every(isSameHop);
 }
 
-function hopOf(link: string, target: string): Hop {
+export function hopOf(link: string, target: string): Hop {
   return { from: link, to: target[0] === '/' ? target : `${parentOf(link)}/${target}` };
 }
 
@@ -151,7 +151,13 @@ export class Resolution {
   #routeAll(touches: readonly Touch[]): readonly Touch[] {
     let all = touches;
     for (let at = 0; at < touches.length; at++) {
-      const routed = this.#route(touches[at] as Touch);
+      const touch = touches[at] as Touch;
+      let routed = this.#route(touch);
+      const isOwnCopy = routed.hops.length > 0 && isCopied(routed) && routed.path === all[0]?.path;
+      if (isOwnCopy && at > 0 && !touch.precedesLinks) {
+        routed = this.#route({ ...touch, precedesLinks: true });
+        this.#hasMoved = true;
+      }
       if (routed !== touches[at]) all = all.with(at, routed);
     }
     return all;
@@ -221,7 +227,8 @@ export class Resolution {
     if (use !== 'link') return use === 'mount' || isAct(touch.use);
     if (!isCopied(touch) || !this.disk) return true;
     this.#linkPaths.add(path);
-    return this.#ask(path, touch.owner) !== null;
+    const end = this.#ask(path, touch.owner);
+    return end !== null && !(touch.precedesLinks && end?.target !== undefined);
   }
 
   /** Where a walk down `path` will end by the time that `touch` is used. Undefined if not known. */

@@ -22,6 +22,11 @@ export function givesContents({ state: { definition, wanted } }: Node): boolean 
   return (claims?.contents ?? claims?.['first contents']) !== undefined;
 }
 
+export function givesOnlyMode(node: Node): boolean {
+  const { definition, wanted } = node.state;
+  return definition.claims?.(wanted).mode !== undefined && !givesContents(node);
+}
+
 /** Sorts the states of one subject. */
 export function inTurns(group: readonly Node[]): Node[] {
   const states = group.map((node) => {

@@ -9,13 +9,7 @@ import {
 } from '../base/fields.js';
 import { childOf, cleanPath, nameOf, parentOf } from '../base/paths.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
-import {
-  type Absent,
-  type Attributes,
-  type Entry,
-  inspect,
-  isEmptyDirectory,
-} from '../fs/entries.js';
+import { type Absent, type Attributes, type Entry, inspect } from '../fs/entries.js';
 import { defineState } from './define.js';
 import { createParents } from './entries.js';
 import { requireParent } from './entry-errors.js';
@@ -84,7 +78,7 @@ async function requireReplaceable(
     predictedError('EEXIST', 'symlink', path, `${path} is a ${type}, not a symlink; ${cure}`);
   if (!wanted.replace)
     throw refusal('move it out of the way, or set replace (force in an SLS file)');
-  if (type === 'directory' && !(await isEmptyDirectory(path, context.limits)))
+  if (type === 'directory' && !(await guard.isEmptyByNow(path, context)))
     throw refusal('replace removes only an empty one, so move it out of the way');
   await guard.checkRemoval(entry, context, { isReplaced: true });
 }

@@ -96,10 +96,11 @@ describe.for([
   const JAIL = `mount --make-shared .; mkdir -p pool/a jail; mount -t tmpfs a pool/a
     echo only >pool/a/f; mount --rbind pool jail`;
 
-  test.for([true, false])('an rbind goes piece by piece, not its source: %j', async (recursive) => {
+  test.for(['recursive', 'source', 'neither'])('an rbind goes piece by piece: %s', async (how) => {
     const { root, run } = siteWith(JAIL);
+    const fields = { recursive: { recursive: true }, source: { source: `${root}/pool` } }[how];
     const states = [unmounted({ target: `${root}/jail/a` })];
-    states.push(unmounted({ target: `${root}/jail`, recursive }));
+    states.push(unmounted({ target: `${root}/jail`, ...fields }));
     expect((await run(ordered(states))).ok).toBe(true);
     expect([readdirSync(`${root}/jail`), read(`${root}/pool/a/f`)]).toEqual([[], 'only\n']);
   });
@@ -214,9 +215,87 @@ describe.for([
         file({ id: 'contents', path, source: `${root}/missing` }),
         file({ id: 'mode', path, mode: 0o600 }),
         file({ path: `${root}/backup`, source: path }),
+        file({ path: `${root}/once`, source: path, replace: false }),
       ]),
     );
-    expect(read(`${root}/backup`)).toBe('good\n');
+    expect([read(`${root}/backup`), existsSync(`${root}/once`)]).toEqual(['good\n', false]);
+  });
+
+  const SWITCHES = {
+    bind: (source, target, fields) => bind(source, target, { replace: true, ...fields }),
+    link: (target, path, fields) => symlink({ path, target, replace: true, ...fields }),
+  };
+
+  test.for(['bind', 'link'])('a file that was moved stays once a %s leads there', async (kind) => {
+    const { root, run } = siteWith('mkdir data volume; echo only >data/db');
+    const states = ordered([
+      file({ id: 'copy', path: `${root}/volume/db`, source: `${root}/data/db` }),
+      absent({ id: 'old', path: `${root}/data/db`, requires: ['copy'] }),
+      SWITCHES[kind](`${root}/volume`, `${root}/data`, { requires: ['old'] }),
+    ]);
+    expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
+    expect(await run(states)).toMatchObject({ ok: true, changed: false });
+    expect(read(`${root}/data/db`)).toBe('only\n');
+  });
+
+  test.for([
+    ['bind', 'mkdir data; mount --bind v1 data'],
+    ['link', 'ln -s v1 data'],
+  ])('data is copied before its %s is switched to the copy', async ([kind, script]) => {
+    const { root, run } = siteWith(`mkdir v1 v2; echo only >v1/db; ${script}`);
+    const statesWith = (fields) =>
+      ordered([
+        file({ path: `${root}/v2/db`, source: `${root}/data/db`, ...fields }),
+        SWITCHES[kind](`${root}/v2`, `${root}/data`),
+        absent({ path: `${root}/v1`, recursive: true }),
+      ]);
+    expect((await run(statesWith({ user: 'no-such-user' }))).changed).toBe(false);
+    expect([(await run(statesWith())).ok, (await run(statesWith())).changed]).toEqual([
+      true,
+      false,
+    ]);
+    expect([read(`${root}/data/db`), existsSync(`${root}/v1`)]).toEqual(['only\n', false]);
+  });
+
+  test.for([
+    [
+      'a removal of the link in its place',
+      'ln -s other data',
+      (path) => absent({ id: 'first', path }),
+    ],
+    ['another mode', '', (path) => directory({ id: 'first', path, mode: 0o755 })],
+  ])('a second run is idle where a mount requires %s', async ([, script, first]) => {
+    const { root, run } = siteWith(`mkdir other; ${script}`);
+    const fields = { options: 'mode=1777', createTarget: true, requires: ['first'] };
+    const states = ordered([first(`${root}/data`), tmpfs(`${root}/data`, fields)]);
+    expect((await run(states)).ok).toBe(true);
+    expect(await run(states)).toMatchObject({ ok: true, changed: false });
+  });
+
+  test('a mount is made writable again before the directory that it requires', async () => {
+    const { root, run } = siteWith(`${VOLUMES}; mount --bind -o ro bob pod`);
+    const mount = bind(`${root}/bob`, `${root}/pod`, { options: 'bind,rw', requires: ['tree'] });
+    expect((await run(ordered([mount, privateTree(`${root}/pod`)]))).ok).toBe(true);
+    expect(modeOf(`${root}/bob/f`)).toBe(0o700);
+  });
+
+  test('another volume is left alone if the mount needs the state through a third', async () => {
+    const { root, run } = siteWith(`${VOLUMES}; mount --bind alice pod`);
+    const states = ordered([
+      privateTree(`${root}/pod`),
+      file({ id: 'third', path: `${root}/f`, requires: ['tree'] }),
+      bind(`${root}/bob`, `${root}/pod`, { id: 'mount', requires: ['third'] }),
+    ]);
+    expect(statusesById(await run(states)).mount).toBe('ERR_MOUNT_CONFLICT');
+    expect(modeOf(`${root}/alice/f`)).toBe(0o755);
+  });
+
+  test('contents are not written without the mode that was to protect them', async () => {
+    const { root, run } = siteWith(':');
+    const path = `${root}/key`;
+    const mode = file({ id: 'mode', path, mode: 0o600, user: 'no-such-user' });
+    await run(ordered([mode, file({ path, contents: 'secret' })]));
+    expect(existsSync(path)).toBe(false);
   });
 
   test('a dry run foresees a recursive removal after one that fails', async () => {
@@ -240,6 +319,31 @@ link: {file.symlink: [name: ${root}/media, target: pool, force: True, onchanges:
   const states = await loadStates(`${root}/s.sls`);
   expect([(await run(states)).changed, (await run(states)).changed]).toEqual([true, false]);
   expect(read(`${root}/media/f`)).toBe('only\n');
+});
+
+test('a file is not overwritten if the copy that was to save it has failed', async () => {
+  const { root, run } = siteWith('echo original >f');
+  const sls = `${root}/missing/f: {file.managed: [source: ${root}/f, replace: False]}
+${root}/f: {file.managed: [contents: new]}`;
+  writeFileSync(`${root}/s.sls`, sls);
+  await run(await loadStates(`${root}/s.sls`));
+  expect(read(`${root}/f`)).toBe('original\n');
+});
+
+test('a copy shows no diff of a source that only its directory keeps private', async () => {
+  const { root, one } = siteWith('mkdir -m 700 d; echo secret >d/f');
+  const result = await one(file({ path: `${root}/d/copy`, source: `${root}/d/f` }));
+  expect([result.status, JSON.stringify(result).includes('secret')]).toEqual(['changed', false]);
+});
+
+test("a keeper's first pass includes what has waited for a mount point", async () => {
+  const { root, kept } = siteWith('mkdir alice bob pod; mount --bind alice pod');
+  const keeper = await kept([
+    bind(`${root}/bob`, `${root}/pod`, { replace: true }),
+    directory({ id: 'point', path: `${root}/pod`, mode: 0o700 }),
+    file({ id: 'after', path: `${root}/f`, requires: ['point'] }),
+  ]);
+  expect(statusesById(keeper.report)).toMatchObject({ point: 'changed', after: 'changed' });
 });
 
 test("a keeper leaves alone another program's mount on its mount point", async (context) => {

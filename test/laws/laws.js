@@ -12,6 +12,8 @@ const isBelow = (path, top) => path.startsWith(`${top}/`);
 export class Run {
   /** The host before the run, with the links that the list declares. */
   #linked;
+  /** The host after the run, with the links that it had before. */
+  #withOldLinks;
   /** The links that a state reaches only through what the list has done. */
   #turnedLate;
 
@@ -53,6 +55,8 @@ export class Run {
     );
     this.#turnedLate = links.flatMap(({ was, is }) => (was.at === is.at ? [] : is.at));
     this.#linked = before.withLinks(links.map(({ was, fields }) => [was.at, fields.target]));
+    const oldLinks = [...before.entries].filter(([, { type }]) => type === 'symlink');
+    this.#withOldLinks = after.withLinks(oldLinks.map(([at, { data }]) => [at, data]));
     for (const state of this.states) state.places = this.#placesOf(state);
     // A new filesystem's root comes with its mount.
     this.differences = differences(before.facts(after), after.facts()).filter(
@@ -64,7 +68,7 @@ export class Run {
    * Where a state may act: where its path leads once the list's links and mounts are made. That is
    * nowhere below a mount or an unmount that did not come about.
    */
-  #placesOf({ path, was, is, kind }) {
+  #placesOf({ path, was, is, kind, sources }) {
     if (!path) return [undefined];
     // The list may make a link, and take it away again with its directory or its mount.
     if (!kind.role || kind.role === 'unmount') return [is, was, this.#linked.resolve(path)];
@@ -95,13 +99,12 @@ export class Run {
     if (taken.includes(was.at)) places.push(was);
     if (linked.links.some((at) => isCut(at) && isRemoved(at))) places.push(linked);
     // A link's path may also come back to it once the list has mounted or unmounted.
-    const oldLinks = [...this.before.entries]
-      .filter(([, { type }]) => type === 'symlink')
-      .map(([at, { data }]) => [at, data]);
-    const through = this.after.withLinks(oldLinks).resolve(path, { follow: !kind.isOfLink });
+    const through = this.#withOldLinks.resolve(path, { follow: !kind.isOfLink });
     if (through.links.includes(through.at)) places.push(through);
     // A link that the list removes may have been followed after a mount or an unmount behind it.
     else if (through.links.some((at) => isCut(at) && isRemoved(at))) places.push(through);
+    // What is mounted below a bind in its own source may propagate to above it.
+    if (kind.role === 'mount' && sources.some((source) => isBelow(path, source))) places.push(was);
     if (hiding.length === 0) return places;
     // Where the nearest mount above is such a one, the state may have had to go first.
     const [nearest] = this.states
@@ -149,8 +152,8 @@ export class Run {
     const { kind, was, is, result, holds } = state;
     if (kind.role === 'unmount') return Boolean(is.mount);
     // It was made through a link that has gone since.
-    const isCut = was.links.some((at) => !this.after.entries.has(at));
-    if (isCut && !was.mount && this.after.resolve(was.real).mount) return false;
+    const { links, mount } = this.#withOldLinks.resolve(state.path);
+    if (mount && !was.mount && links.some((at) => !this.after.entries.has(at))) return false;
     return !is.mount || (is.at === was.at && result?.status === 'failed' && !holds);
   }
 
@@ -237,8 +240,14 @@ export function* secondRunIsIdle(run, second) {
   }
 }
 
+// A keeper's `recurse` takes in a new mount point or not, as it sees that before the mount or after.
+const isNewPointInTree = (at, { before, after, states }) =>
+  !before.entries.has(at) &&
+  after.mounts.some(({ point }) => point === at) &&
+  states.some(({ fields, is }) => fields.recurse && isBelow(at, is.at));
+
 /** Law 3. */
-export function* sameHost(plain, other) {
+export function* sameHost(plain, other, isKept) {
   const skipped = [plain, other].flatMap(({ states }) =>
     states.filter(({ result }) => isLeftOut(result)),
   );
@@ -255,6 +264,7 @@ export function* sameHost(plain, other) {
   for (const difference of differences(plain.after.facts(), other.after.facts())) {
     const { what, at, words } = difference;
     if (isRecord(at) || (what === 'entry' && !isInBoth(at)) || isOfSkipped(difference)) continue;
+    if (isKept && what === 'entry' && isNewPointInTree(at, other)) continue;
     yield ['3: another spelling, order or way gives another host', words];
   }
 }

@@ -19,6 +19,8 @@ const CHANGES = /mkdir|link|rename|write|sync|ch(mod|own)|truncate|^u?mount|move
 
 const ENDLESS = { results: [{ comment: 'the run does not end', error: { code: 'ERR_TIMEOUT' } }] };
 
+const isUnkeepable = ({ comment }) => comment.endsWith('keeps something in it');
+
 class TimedOut extends Error {}
 
 function toSalt(states, kinds) {
@@ -161,9 +163,10 @@ export class Trials {
       for (const { status } of run.report.results) this.#count(status);
       // A list that is refused undoes a state too.
       const isExempt = [plain, run].some(
-        ({ undoesItself, report }) => undoesItself || report.refused || report.hasEnded,
+        ({ undoesItself, report }) =>
+          undoesItself || report.refused || report.hasEnded || report.results.some(isUnkeepable),
       );
-      if (!isExempt) this.#note(laws.sameHost(plain, run), run);
+      if (!isExempt) this.#note(laws.sameHost(plain, run, way === 'keep'), run);
       if (!isExempt) this.#count(`compared by ${way}`);
       if (!run.report.ok || run.undoesItself) return;
       const second = await look(await ask());

@@ -2,7 +2,7 @@
 import { isWithin } from '../../base/paths.js';
 import { clears, mayPropagate, NONE, type Touch } from '../footprint.js';
 import type { Branch } from '../path-tree.js';
-import { givesContents, writesOnce } from '../turns.js';
+import { givesContents, givesOnlyMode, writesOnce } from '../turns.js';
 import { addAliases, followAliasedParents, precedeMountsAtAliases, takeTurns } from './aliases.js';
 import { type Edges, MAX_CREATORS } from './edges.js';
 
@@ -13,7 +13,7 @@ export function addAct(edges: Edges, touch: Touch, own: Branch): void {
   if (use === 'tree' || mayPropagate(touch)) addAliases(edges, touch);
   else if (use === 'mount') precedeMountsAtAliases(edges, touch);
   if (use === 'write' || use === 'entry') takeTurns(edges, path);
-  if (use === 'write' || use === 'mount') needFirstContents(edges, own);
+  if (use === 'write' || use === 'mount') needOthersOfFile(edges, own);
   if (!clears(touch)) followAliasedParents(edges, touch);
   if (use !== 'unmount' && touch === edges.placed.main) followUnmounts(edges, own);
   followRecoveries(edges, own);
@@ -26,11 +26,12 @@ function followUnmounts(edges: Edges, { acts }: Branch): void {
     if (use === 'unmount') edges.link(owner.node, edges.node, kind);
 }
 
-// After their failure it would make an empty file, which they would then never fill.
-function needFirstContents(edges: Edges, { path, acts }: Branch): void {
+// Without the first contents it would make an empty file, and without the mode a readable one.
+function needOthersOfFile(edges: Edges, { path, acts }: Branch): void {
   for (const { use, owner } of [...acts, ...edges.actsAtAliases(path)]) {
-    if (use !== 'write' || owner === edges.placed || !writesOnce(owner.node)) continue;
-    if (!givesContents(edges.node)) edges.needIfEarlier(owner.node);
+    if (use !== 'write' || owner === edges.placed) continue;
+    const isNeeded = givesContents(edges.node) ? givesOnlyMode : writesOnce;
+    if (isNeeded(owner.node)) edges.needIfEarlier(owner.node);
   }
 }
 

@@ -28,9 +28,9 @@ export class Edges {
     if (from !== to) this.list.push({ from, to, kind, implied: true, isFirm });
   }
 
-  needIfEarlier(from: Node): void {
-    if (from !== this.node)
-      this.list.push({ from, to: this.node, kind: 'needs', implied: true, isWeak: true });
+  /** It counts only if nothing else has the two in the other order. */
+  needIfEarlier(from: Node, to = this.node): void {
+    if (from !== to) this.list.push({ from, to, kind: 'needs', implied: true, isWeak: true });
   }
 
   /** The acts of other states with this role at `start`, or else at the nearest path above it that has any. */

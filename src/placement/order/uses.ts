@@ -1,7 +1,9 @@
 // The order for what a state reads, needs or goes through: after its makers, and before its loss.
 import { isWithin, parentOf } from '../../base/paths.js';
 import { clears, isSureLink, linksOf, NONE, roleOf, type Touch } from '../footprint.js';
+import { nameInSource } from '../new-binds.js';
 import type { Branch } from '../path-tree.js';
+import { hopOf } from '../resolve.js';
 import { givesContents, writesOnce } from '../turns.js';
 import { type Edges, MAX_CREATORS } from './edges.js';
 
@@ -26,17 +28,46 @@ export function aliasesOfSource(edges: Edges, path: string): readonly string[] {
   return aliases.filter((alias) => !isWithin(parentOf(alias), main.path));
 }
 
+/** Whether a declared link is yet to lead elsewhere than `touch` was taken. */
+const turns = ({ acts, path }: Branch, { hops }: Touch): boolean =>
+  acts.some(
+    (act) =>
+      isSureLink(act) &&
+      hops.some(({ from, to }) => from === path && to !== hopOf(path, act.target as string).to),
+  );
+
 /** For a symlink on the way to `touch`. */
 export function addLink(edges: Edges, touch: Touch, link: Branch): void {
   const { use } = touch;
   for (const other of edges.actsAtAliases(link.path)) if (other.use === 'link') edges.follow(other);
   if (!clears(touch)) {
-    addUse(edges, link, use === 'read' || use === 'need');
+    addUse(
+      edges,
+      link,
+      use === 'read' || use === 'need',
+      touch.precedesLinks && turns(link, touch),
+    );
     return;
   }
   edges.needMounts(link);
   for (const entry of edges.nearest(link, 'entry')) if (!clears(entry)) edges.follow(entry);
   edges.precedeRemovals(link, use === 'remove' ? 'follows' : 'waits');
+}
+
+// A copy that is made only once may be meant to save what is there. Only a file's order can say.
+function followWriterOrSave(edges: Edges, { owner: { node } }: Touch): void {
+  edges.link(node, edges.node, 'follows');
+  if (!givesContents(node)) return;
+  edges.needIfEarlier(node);
+  edges.needIfEarlier(edges.node, node);
+}
+
+/** After a bind has been switched to the copy's own volume, nothing would be left to copy. */
+export function precedeSwitch(edges: Edges, { path }: Touch): void {
+  const { tree, disk, placed } = edges;
+  if (nameInSource(path, tree, () => true) !== placed.main?.path) return;
+  const mount = tree.actsOver(parentOf(path)).find(({ use }) => use === 'mount');
+  if (mount && disk?.mountAt(mount.path)) edges.link(edges.node, mount.owner.node, 'needs', true);
 }
 
 // What a line of fstab says depends on the lines for the mount points above its paths.
@@ -83,9 +114,7 @@ export function addUse(edges: Edges, branch: Branch, mustOutlast: boolean, isCop
     // The states of its own file take turns.
     const isOwn = isCopy && entry.use === 'write' && entry.path === edges.placed.main?.path;
     if (comesLater || isOwn) continue;
-    // A copy that is made only once may be meant to save what is there. Only a file's order can say.
-    if (isCopy && entry.use === 'write' && writesOnce(edges.node))
-      edges.link(entry.owner.node, edges.node, 'follows');
+    if (isCopy && entry.use === 'write' && writesOnce(edges.node)) followWriterOrSave(edges, entry);
     else if (isCopy && entry.use === 'write') followWriter(edges, entry);
     else edges.follow(entry);
   }

@@ -125,7 +125,8 @@ async function describeWrite(
   const isAsked = old !== undefined || (await mayNeedForgetting(path, context));
   const heldSecret = old?.isSecret || (isAsked && (await wasSecret(path, context)));
   // A report is read by more people than such a file is.
-  const isPrivate = ![wanted, old ?? {}, source ?? {}].every(othersCanRead);
+  const ofSource = source && { mode: await reachableMode(source, '/', context.limits) };
+  const isPrivate = ![wanted, old ?? {}, ofSource ?? {}].every(othersCanRead);
   const change =
     (isPrivate || (old && heldSecret)) && !reveals
       ? describeSizes(old, contents)

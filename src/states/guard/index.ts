@@ -12,5 +12,5 @@ export {
 } from './leftovers.js';
 export { editFstab, unmount } from './mounts.js';
 export { refuseSpreadingLoss, refuseUndoingPeer, spareOriginal } from './propagation.js';
-export { checkRemoval, remove } from './removal.js';
+export { checkRemoval, isEmptyByNow, remove } from './removal.js';
 export { dropHibernationImage, restartSwap, startSwap } from './swap.js';

@@ -64,7 +64,8 @@ function peersOf(entry: Mount, table: MountTable): Mount[] {
 const declares = ({ target }: Mount, mounted: boolean, context: StateContext): boolean =>
   context
     .statesOf(target)
-    .some(({ definition, wanted }) => definition.claims?.(wanted).mounted === mounted);
+    .flatMap(({ definition, wanted }) => Object.entries(definition.claims?.(wanted) ?? {}))
+    .some(([claim, value]) => /^mounted( from |$)/.test(claim) && value === mounted);
 
 /** The tree above `entry` that is to go too, if `entry` is only its copy of a mount outside it. */
 function copiedTreeOver(entry: Mount, context: StateContext): Mount | undefined {
@@ -103,5 +104,6 @@ export async function spareOriginal(entry: Mount, context: StateContext): Promis
   if (!top) return;
   const tree = [...mountsOf(context.limits).table.descendantsOf(top), top];
   await stopSpreading(top, context.limits);
+  context.record({ field: `propagation of ${top.target}`, from: 'shared', to: 'slave' });
   if (!slaveTrees(context).has(top.key)) slaveTrees(context).set(top.key, tree);
 }

@@ -57,11 +57,15 @@ async function whenRemovable(
   }
 }
 
-async function refuseContents({ path }: Entry, { limits, forecast }: StateContext): Promise<void> {
-  const isEmpty = forecast.removesFrom(path)
-    ? (await listNames(path, limits)).every((name) => forecast.removesFrom(path, name))
-    : await isEmptyDirectory(path, limits).catch(ignoring('ENOENT', 'ENOTDIR'));
-  if (isEmpty !== false) return;
+/** In a dry run, what earlier states would remove does not count. */
+export async function isEmptyByNow(path: string, context: StateContext): Promise<boolean> {
+  const { limits, forecast } = context;
+  if (!forecast.removesFrom(path)) return isEmptyDirectory(path, limits);
+  return (await listNames(path, limits)).every((name) => forecast.removesFrom(path, name));
+}
+
+async function refuseContents({ path }: Entry, context: StateContext): Promise<void> {
+  if ((await isEmptyByNow(path, context).catch(ignoring('ENOENT', 'ENOTDIR'))) !== false) return;
   const message = `can't remove ${path}: it is not empty; set recursive to remove all that it holds`;
   throw predictedError('ENOTEMPTY', 'rmdir', path, message);
 }
