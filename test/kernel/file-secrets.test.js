@@ -48,7 +48,7 @@ test.for([
     const result = await one(file({ path: `${root}/${name}`, source: `${root}/link` }));
     expect([modeOf(`${root}/${name}`), JSON.stringify(result).includes('hunter2')]).toEqual([
       mode,
-      mode === '644',
+      script === 'chmod 711 a',
     ]);
   },
 );

@@ -179,6 +179,10 @@ export class Run {
     const { role } = state.kind;
     if (this.#linksTakenBy(state).length > 0) return true;
     if (state.was?.links.some((at) => this.#turnedLate.includes(at))) return true;
+    // A copy of itself is made before a link on its source's way is turned.
+    const isOwn = (source) =>
+      this.#linked.resolve(source).at === this.#linked.resolve(state.path).at;
+    if (role === 'entry' && state.sources.some(isOwn)) return true;
     if (other === state)
       return this.#hidesItsOwn(state) || !!state.was?.links.includes(state.was.at);
     const isMade = other.kind.role === 'entry' || other.kind.role === 'mount';
