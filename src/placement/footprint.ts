@@ -24,8 +24,12 @@ export interface Touch {
   readonly hops: readonly Hop[];
   /** The highest directory above it that was missing, or that may be missing on a mount to come. */
   readonly missing: string | undefined;
-  /** A source that is read before the declared links turn, since it would then be the copy itself. */
+  /** A source that is read before the declared links turn, as nothing would be left to copy. */
   readonly precedesLinks?: boolean;
+  /** A source below a declared mount: whether it is there now, and whether its copy is too. */
+  readonly isThere?: 'alone' | 'with its copy' | undefined;
+  /** Where a declared link leads now, if the list removes anything. */
+  readonly leadsTo?: string | undefined;
 }
 
 export const NONE: readonly never[] = [];

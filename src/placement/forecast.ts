@@ -30,6 +30,8 @@ export class DryRunForecast {
   readonly #changing = new Map<Placed, [Set<string>, string][]>();
   /** Those of them that have seen a difference. The others only guess, from these or from each other. */
   readonly #certain = new WeakSet<Placed>();
+  /** Those that could not see their paths. */
+  readonly #guessing = new WeakSet<Placed>();
   readonly #supplied = new Set<string>();
   readonly #covered = new Set<string>();
   readonly #removed = new Set<string>();
@@ -49,7 +51,15 @@ export class DryRunForecast {
 
   add(placed: Placed, steps: readonly Step[], changesMount: boolean): void {
     if (!this.has(placed)) this.#changing.set(placed, []);
-    const isUnseen = isBlind(steps);
+    const isGuess = isBlind(steps);
+    this.#guessing[isGuess ? 'add' : 'delete'](placed);
+    // A removal is skipped if a copy fails, which could not be checked.
+    const isUnseen =
+      isGuess ||
+      (placed.main?.use === 'remove' &&
+        [...placed.node.before].some(
+          ({ from, isFirm }) => isFirm && this.#guessing.has(placedOf(from)),
+        ));
     const mayCreate = this.mayCreate(placed, steps);
     for (const touch of this.#touchesOf(placed)) {
       const { use, path, declared } = touch;
@@ -112,6 +122,7 @@ export class DryRunForecast {
   delete(placed: Placed): void {
     for (const [set, path] of this.#changing.get(placed) ?? NONE) set.delete(path);
     this.#changing.delete(placed);
+    this.#guessing.delete(placed);
   }
 
   /** Once a difference has gone, the guesses that followed from it must not keep each other alive. */

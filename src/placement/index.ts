@@ -23,7 +23,7 @@ import {
 } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
 import { HiddenLinks } from './hidden-links.js';
-import { successorsOf, whyTooEarly, whyTooLate } from './mount-points.js';
+import { successorsOf, whyNotOnTop, whyTooEarly, whyTooLate } from './mount-points.js';
 import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './order/index.js';
 import { isCreator, PathTree } from './path-tree.js';
@@ -43,6 +43,7 @@ const MAX_MOUNT_CHANGES = 32;
 
 function hasMoved(before: Touch, after: Touch): boolean {
   if (!isSameRoute(before, after)) return true;
+  if (before.isThere !== after.isThere || before.leadsTo !== after.leadsTo) return true;
   // A parent that has appeared changes no order.
   return (
     after.missing !== undefined && !(before.missing && isWithin(after.missing, before.missing))
@@ -271,9 +272,13 @@ export class Placement implements Plugin, Layout {
     peek: Peek,
   ): ReturnType<Plugin['hindranceOf']> {
     if (node.main) return undefined;
-    if (steps) return whyTooEarly(placedOf(node), steps, this, peek);
-    const successors = successorsOf(placedOf(node), this);
-    return successors.length > 0 ? whyTooLate(successors, this, peek) : undefined;
+    const placed = placedOf(node);
+    if (steps) {
+      const hindrance = whyNotOnTop(placed, steps, this);
+      return hindrance ? Promise.resolve(hindrance) : whyTooEarly(placed, steps, this, peek);
+    }
+    const successors = successorsOf(placed, this);
+    return successors.length > 0 ? whyTooLate(placed, successors, this) : undefined;
   }
 
   foresee(node: Node, error?: unknown): string | undefined {

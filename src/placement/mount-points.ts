@@ -5,10 +5,13 @@ import type { Node } from '../engine/node.js';
 import type { Hindrance, Peek } from '../engine/plugin.js';
 import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
-import { creates, linksOf, NONE, type Placed, roleOf, type Touch } from './footprint.js';
+import { creates, linksOf, NONE, type Placed, placedOf, roleOf, type Touch } from './footprint.js';
 
 const changesContents = (steps: readonly Step[]): boolean =>
   steps.some(({ changes }) => changes?.some(({ field }) => field === 'contents'));
+
+const isOnWay = (touch: Touch | undefined): boolean =>
+  !!touch && (touch.use === 'link' || roleOf(touch) !== 'entry');
 
 /** The states that are declared to need `node`, and those that need them. */
 function dependentsOf(node: Node): { direct: Set<Node>; indirect: Set<Node> } {
@@ -58,38 +61,69 @@ export function whyTooEarly(
   });
 }
 
-/** The mounts and links on its way that it only clears the way for, as they require it. */
-export function successorsOf(placed: Placed, { tree }: Layout): readonly Touch[] {
-  const { main, node } = placed;
+/** The mounts and links on its way that are declared to come after it. */
+function requiring({ main, node }: Placed, { tree }: Layout): readonly Touch[] {
   if (!main || node.after.size === 0 || roleOf(main) !== 'entry') return NONE;
-  const isRemoval = main.use === 'remove';
-  const isAfter = ({ use, owner }: Touch): boolean =>
-    isRemoval
-      ? use === 'mount' || use === 'link'
-      : use === 'mount' && !!owner.node.undoing?.states.has(node);
-  const ways = isRemoval ? [main.path, ...linksOf(main)] : [main.path];
-  const over = ways.flatMap((path) => tree.actsOver(path)).filter(isAfter);
+  // One that undoes another mount or link has had that one on the way before.
+  const isFirst = ({ undoing }: Node): boolean =>
+    [...(undoing?.states ?? NONE)].every((one) => !isOnWay(placedOf(one).main));
+  const over = [main.path, ...linksOf(main)]
+    .flatMap((path) => tree.actsOver(path))
+    .filter((act) => (act.use === 'mount' || act.use === 'link') && isFirst(act.owner.node));
   if (over.length === 0) return NONE;
   const { direct, indirect } = dependentsOf(node);
   return over.filter(({ owner }) => direct.has(owner.node) || indirect.has(owner.node));
 }
 
-/** Why a state is not to run at all, now that what it was to clear the way for is there. */
+/** Those of them for which it only clears the way, or makes a point that gets other attributes. */
+export function successorsOf(placed: Placed, layout: Layout): readonly Touch[] {
+  const { main, node } = placed;
+  if (!main || node.after.size === 0) return NONE;
+  if (main.use === 'remove') return requiring(placed, layout);
+  const acts = layout.tree.find(main.path)?.acts ?? NONE;
+  if (!acts.some(({ owner }) => owner.node.undoing?.states.has(node))) return NONE;
+  return requiring(placed, layout).filter(({ use }) => use === 'mount');
+}
+
+const isTooLate = ({ owner }: Touch): Hindrance => ({
+  comment: `not run: it is for what was there before ${owner.node.label}`,
+});
+
+/** Why a state is not to run at all, now that a mount or a link is where it was to clear the way. */
 export async function whyTooLate(
+  placed: Placed,
   successors: readonly Touch[],
-  { disk }: Layout,
-  peek: Peek,
+  { disk, forecast }: Layout,
 ): Promise<Hindrance | undefined> {
-  for (const { use, path, target, owner } of successors) {
-    let isThere = false;
-    if (use === 'link') {
-      const end = (await disk?.walk([path]))?.get(path);
-      isThere = end === undefined || (end?.path === path && end.target === target);
-    } else if (disk?.mountAt(path)) {
-      const planned = await peek(owner.node);
-      isThere = !planned?.some(({ effects }) => effects?.mountChanged !== false);
-    }
-    if (isThere) return { comment: `not run: it is for what was there before ${owner.node.label}` };
+  for (const successor of successors) {
+    const { use, path, target } = successor;
+    const { covers, removalOver } = forecast.viewOf(placed);
+    if (covers(path) || removalOver(path)) continue;
+    if (use === 'mount' && disk?.mountAt(path)) return isTooLate(successor);
+    const end = use === 'link' ? (await disk?.walk([path]))?.get(path) : null;
+    // Another link in that very place is in the way.
+    const isInWay = placed.main?.path === path && end?.target !== target;
+    if (end === undefined || (end?.path === path && end.target !== undefined && !isInWay))
+      return isTooLate(successor);
   }
   return undefined;
+}
+
+/** Why a file that was to be written underneath a mount does not replace the one on it. */
+export function whyNotOnTop(
+  placed: Placed,
+  steps: readonly Step[],
+  layout: Layout,
+): Hindrance | undefined {
+  const { main, node } = placed;
+  if (main?.use !== 'write' || node.after.size === 0) return undefined;
+  if (creates(steps) || !changesContents(steps)) return undefined;
+  const mount = requiring(placed, layout).find(
+    ({ use, path, owner }) =>
+      use === 'mount' &&
+      path !== main.path &&
+      layout.disk?.mountAt(path) &&
+      !owner.touches.some((one) => one.use === 'read' && isWithin(one.path, path)),
+  );
+  return mount && isTooLate(mount);
 }

@@ -1,4 +1,5 @@
 // Resolves footprints to real paths: through the links that exist, and those that the states declare.
+import { posix } from 'node:path';
 import { isWithin, nameOf, nearest, parentOf, type WalkEnd } from '../base/paths.js';
 import { isAct, type Use } from '../engine/footprint.js';
 import { addTo } from '../engine/node.js';
@@ -9,6 +10,7 @@ import {
   type Hop,
   isCopied,
   isSureLink,
+  linksOf,
   NONE,
   OF_A_TYPE,
   type Placed,
@@ -48,13 +50,15 @@ export class Resolution {
   readonly unresolved = new Set<Placed>();
   readonly #ends = new Map<string, WalkEnd | null>();
   readonly #unanswered = new Set<string>();
-  /** Of the declared links that something is copied through. */
-  readonly #linkPaths = new Set<string>();
+  /** Those of which any answer may change the route of a source. */
+  readonly #awaited = new Set<string>();
   #asked = new Set<string>();
   /** Those that are the directory above a state's path, so that it matters if they are missing. */
   readonly #parents = new Set<string>();
   /** What these states declare that changes where paths lead. */
   #declared = new Map<string, Touch[]>();
+  readonly #mountPaths = new Set<string>();
+  #hasRemovals = false;
   #members: Set<Placed> | undefined;
   #hasMoved = false;
   /** A path was left on its old route until the disk answers. */
@@ -67,6 +71,7 @@ export class Resolution {
     private readonly disk: Disk | undefined,
   ) {
     this.#isFirst = tree.isEmpty;
+    this.#hasRemovals = tree.removals.size > 0;
     this.touches = states.map(({ touches }) => touches);
   }
 
@@ -113,7 +118,7 @@ export class Resolution {
       const end = ends.get(path);
       if (end === undefined) this.#unanswered.add(path);
       else this.#ends.set(path, end);
-      hasNews ||= this.#linkPaths.has(path);
+      hasNews ||= this.#awaited.has(path);
       const isOnlyMissing = end?.target === undefined && end?.path === path;
       hasNews ||= end !== null && (!isOnlyMissing || this.#parents.has(path));
     }
@@ -131,7 +136,11 @@ export class Resolution {
   }
 
   #declare(touches: readonly Touch[]): void {
-    for (const touch of touches) if (this.#counts(touch)) addTo(this.#declared, touch.path, touch);
+    for (const touch of touches) {
+      if (this.#counts(touch)) addTo(this.#declared, touch.path, touch);
+      if (touch.use === 'mount') this.#mountPaths.add(touch.path);
+      this.#hasRemovals ||= touch.use === 'remove';
+    }
   }
 
   /** What other states declare at or above `path`, the highest first. */
@@ -152,15 +161,58 @@ export class Resolution {
     let all = touches;
     for (let at = 0; at < touches.length; at++) {
       const touch = touches[at] as Touch;
-      let routed = this.#route(touch);
-      const isOwnCopy = routed.hops.length > 0 && isCopied(routed) && routed.path === all[0]?.path;
-      if (isOwnCopy && at > 0 && !touch.precedesLinks) {
-        routed = this.#route({ ...touch, precedesLinks: true });
-        this.#hasMoved = true;
-      }
+      let routed =
+        at > 0 && isCopied(touch) ? this.#routeSource(touch, all[0] as Touch) : this.#route(touch);
+      if (touch.use === 'link' && this.#hasRemovals) routed = this.#withOldTarget(routed);
       if (routed !== touches[at]) all = all.with(at, routed);
     }
     return all;
+  }
+
+  #isThere(path: string, owner: Placed): boolean {
+    this.#awaited.add(path);
+    return this.#ask(path, owner) === null;
+  }
+
+  /** A switch of a link or a bind may take a source out of reach, so its old place counts too. */
+  #routeSource(touch: Touch, copy: Touch): Touch {
+    const { owner } = touch;
+    const hadMoved = this.#hasMoved;
+    let routed = this.#route(touch.precedesLinks ? { ...touch, precedesLinks: false } : touch);
+    const isDeclared = (path: string, act: Use): boolean =>
+      this.#declaredOver(path, owner).some(({ use }) => use === act);
+    if (!this.disk || !isAct(copy.use)) return routed;
+    if (linksOf(routed).some((link) => isDeclared(link, 'link'))) {
+      const old = this.#route({ ...touch, precedesLinks: true });
+      const isLost =
+        old.path !== routed.path &&
+        (isDeclared(old.path, 'remove') ||
+          (routed.path === copy.path && !this.#isThere(copy.path, owner)));
+      if (isLost && this.#isThere(old.path, owner)) routed = old;
+      this.#hasMoved = hadMoved || !isSameRoute(touch, routed);
+    }
+    const isFound = this.#isOnMount(routed.path) && this.#isThere(routed.path, owner);
+    const isThere = isFound
+      ? this.#isThere(copy.path, owner)
+        ? 'with its copy'
+        : 'alone'
+      : undefined;
+    return isThere === routed.isThere ? routed : { ...routed, isThere };
+  }
+
+  #isOnMount(path: string): boolean {
+    const isMount = ({ use }: Touch): boolean => use === 'mount';
+    if (this.#isFirst && this.#mountPaths.size === 0) return false;
+    const isDeclared = (at: string): true | undefined =>
+      this.#mountPaths.has(at) || this.tree.find(at)?.acts.some(isMount) || undefined;
+    return !!nearest(path, isDeclared);
+  }
+
+  #withOldTarget(link: Touch): Touch {
+    const end = this.disk && this.#ask(link.path, link.owner);
+    const text = end?.path === link.path ? end.target : undefined;
+    const leadsTo = text === undefined ? text : posix.resolve(link.path, '..', text);
+    return leadsTo === link.leadsTo ? link : { ...link, leadsTo };
   }
 
   #route(touch: Touch): Touch {
@@ -226,7 +278,7 @@ export class Resolution {
     if (use === 'remove' && clears(touch)) return false;
     if (use !== 'link') return use === 'mount' || isAct(touch.use);
     if (!isCopied(touch) || !this.disk) return true;
-    this.#linkPaths.add(path);
+    this.#awaited.add(path);
     const end = this.#ask(path, touch.owner);
     return end !== null && !(touch.precedesLinks && end?.target !== undefined);
   }

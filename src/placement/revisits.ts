@@ -11,6 +11,7 @@ import {
   NONE,
   OF_A_TYPE,
   type Placed,
+  placedOf,
   roleOf,
   type Touch,
 } from './footprint.js';
@@ -26,17 +27,25 @@ interface Effect {
 }
 
 // A mount hides what earlier states did at and below its path, and wherever it propagates to.
-function hiddenBy(mount: Placed, { tree }: Layout): Placed[] {
+function hiddenBy(mount: Placed, layout: Layout): Placed[] {
   const { path, use } = mount.main as Touch;
-  const tops = new Set([path, mount.foundAt ?? path, ...(use === 'mount' ? mount.aliases : NONE)]);
+  const own = new Set([path, mount.foundAt ?? path]);
+  const others = use === 'mount' ? [...mount.aliases, ...namesOfPoint(path, layout)] : NONE;
+  const tops = new Set([...own, ...others]);
+  const { undoing } = mount.node;
+  const undoesMount = [...(undoing?.states ?? NONE)].some((one) => {
+    const { main } = placedOf(one);
+    return !main || roleOf(main) !== 'entry';
+  });
   return [...tops]
-    .flatMap((top) => tree.actsWithin(top))
+    .flatMap((top) => layout.tree.actsWithin(top))
     .filter((touch) => {
       const { node } = touch.owner;
       // What was done on the way to an undoing was meant for the filesystem that was there then.
-      if (node.isUndone || mount.node.undoing?.requisites.has(node)) return false;
-      const isBetween = !!mount.node.undoing && node.rank < mount.node.rank;
-      return !isBetween && (roleOf(touch) === 'entry' || !tops.has(touch.path));
+      const isBetween =
+        undoesMount && (undoing?.requisites.has(node) || node.rank < mount.node.rank);
+      if (node.isUndone || isBetween) return false;
+      return roleOf(touch) === 'entry' || !own.has(touch.path);
     })
     .map(({ owner }) => owner);
 }

@@ -1,12 +1,5 @@
 // Lists in which one state changes what another finds: one run is enough, in either order.
-import {
-  existsSync,
-  lstatSync,
-  readFileSync,
-  readlinkSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, lstatSync, readlinkSync, statSync, writeFileSync } from 'node:fs';
 import {
   absent,
   defineState,
@@ -22,19 +15,10 @@ import {
 import { loadStates } from 'hoststate/sls';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { needsRealRoot, sh } from '../beds/kernel.js';
+import { bind, DRY, ORDERS, read, statusesById, tmpfs } from '../beds/lists.js';
 import { mountsAt, site } from '../beds/mounts.js';
 
-const read = (path) => readFileSync(path, 'utf8');
-const DRY = { dryRun: true };
-const statusesById = ({ results }) =>
-  Object.fromEntries(results.map(({ id, status, error }) => [id, error?.code ?? status]));
-const tmpfs = (target, fields) => mounted({ target, source: 'tmpfs', fstype: 'tmpfs', ...fields });
-const bind = (source, target, fields) => mounted({ source, target, options: 'bind', ...fields });
-
-describe.for([
-  ['in order', (states) => states],
-  ['in reverse', (states) => states.toReversed()],
-])('%s', ([, ordered]) => {
+describe.for(ORDERS)('%s', ([, ordered]) => {
   test('nothing is mounted through a link that the run has failed to remove', async () => {
     const { root, run } = site();
     sh('cd "$1"; mkdir -p a b/d; ln -s ../b a/l', root);

@@ -1,37 +1,22 @@
 // Lists whose states meet at a mount, at one of its copies, or at a link that it shows or hides.
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
-import { absent, directory, file, keep, mounted, symlink, unmounted } from 'hoststate';
+import { existsSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { absent, directory, file, symlink, unmounted } from 'hoststate';
 import { loadStates } from 'hoststate/sls';
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { needsRealRoot, sh } from '../beds/kernel.js';
-import { site } from '../beds/mounts.js';
+import { describe, expect, test } from 'vitest';
+import { needsRealRoot } from '../beds/kernel.js';
+import {
+  bind,
+  DRY,
+  modeOf,
+  ORDERS,
+  read,
+  siteWith,
+  statusesById,
+  tmpfs,
+  until,
+} from '../beds/lists.js';
 
-const DRY = { dryRun: true };
-const read = (path) => readFileSync(path, 'utf8');
-const modeOf = (path) => statSync(path).mode & 0o777;
-const statusesById = ({ results }) =>
-  Object.fromEntries(results.map(({ id, status, error }) => [id, error?.code ?? status]));
-const tmpfs = (target, fields) => mounted({ target, source: 'tmpfs', fstype: 'tmpfs', ...fields });
-const bind = (source, target, fields) => mounted({ source, target, options: 'bind', ...fields });
-const until = (look) => expect.poll(look, { timeout: 60_000, interval: 10 });
-
-function siteWith(script) {
-  const made = site();
-  const shell = (text) => sh(`cd "$1"; ${text}`, made.root);
-  shell(script);
-  const kept = async (states, options) => {
-    const runDir = `${made.root}/run`;
-    const keeper = await keep(states, { fstab: made.fstab, runDir, ...options });
-    onTestFinished(() => keeper.close());
-    return keeper;
-  };
-  return { ...made, shell, kept };
-}
-
-describe.for([
-  ['in order', (states) => states],
-  ['in reverse', (states) => states.toReversed()],
-])('%s', ([, ordered]) => {
+describe.for(ORDERS)('%s', ([, ordered]) => {
   const VOLUMES = 'mkdir alice bob pod; echo a >alice/f; echo b >bob/f; chmod -R 755 alice bob';
   const privateTree = (path) =>
     directory({ id: 'tree', path, mode: 0o700, recurse: { mode: true } });
@@ -219,42 +204,6 @@ describe.for([
       ]),
     );
     expect([read(`${root}/backup`), existsSync(`${root}/once`)]).toEqual(['good\n', false]);
-  });
-
-  const SWITCHES = {
-    bind: (source, target, fields) => bind(source, target, { replace: true, ...fields }),
-    link: (target, path, fields) => symlink({ path, target, replace: true, ...fields }),
-  };
-
-  test.for(['bind', 'link'])('a file that was moved stays once a %s leads there', async (kind) => {
-    const { root, run } = siteWith('mkdir data volume; echo only >data/db');
-    const states = ordered([
-      file({ id: 'copy', path: `${root}/volume/db`, source: `${root}/data/db` }),
-      absent({ id: 'old', path: `${root}/data/db`, requires: ['copy'] }),
-      SWITCHES[kind](`${root}/volume`, `${root}/data`, { requires: ['old'] }),
-    ]);
-    expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
-    expect(await run(states)).toMatchObject({ ok: true, changed: false });
-    expect(read(`${root}/data/db`)).toBe('only\n');
-  });
-
-  test.for([
-    ['bind', 'mkdir data; mount --bind v1 data'],
-    ['link', 'ln -s v1 data'],
-  ])('data is copied before its %s is switched to the copy', async ([kind, script]) => {
-    const { root, run } = siteWith(`mkdir v1 v2; echo only >v1/db; ${script}`);
-    const statesWith = (fields) =>
-      ordered([
-        file({ path: `${root}/v2/db`, source: `${root}/data/db`, ...fields }),
-        SWITCHES[kind](`${root}/v2`, `${root}/data`),
-        absent({ path: `${root}/v1`, recursive: true }),
-      ]);
-    expect((await run(statesWith({ user: 'no-such-user' }))).changed).toBe(false);
-    expect([(await run(statesWith())).ok, (await run(statesWith())).changed]).toEqual([
-      true,
-      false,
-    ]);
-    expect([read(`${root}/data/db`), existsSync(`${root}/v1`)]).toEqual(['only\n', false]);
   });
 
   test.for([

@@ -53,9 +53,13 @@ export class Run {
     const links = this.states.filter(
       ({ kind, fields }) => kind === kinds.symlink && !isWithin(fields.target, fields.path),
     );
-    this.#turnedLate = links.flatMap(({ was, is }) => (was.at === is.at ? [] : is.at));
     this.#linked = before.withLinks(links.map(({ was, fields }) => [was.at, fields.target]));
     const oldLinks = [...before.entries].filter(([, { type }]) => type === 'symlink');
+    const isDeclaredAt = (at) =>
+      this.states.some(({ kind, was }) => kind.isOfLink && isWithin(at, was.at));
+    this.#turnedLate = oldLinks
+      .filter(([at, { data }]) => after.entries.get(at)?.data !== data && !isDeclaredAt(at))
+      .map(([at]) => at);
     this.#withOldLinks = after.withLinks(oldLinks.map(([at, { data }]) => [at, data]));
     for (const state of this.states) state.places = this.#placesOf(state);
     // A new filesystem's root comes with its mount.
@@ -196,7 +200,11 @@ export class Run {
       )
         return true;
     }
-    return (role === 'absent' || role === 'unmount') && isOnRoute(other.sources);
+    // As it is spelled, a source may lead elsewhere until its link is turned.
+    const spelled = pathFieldsOf(other.kind, other.fields)
+      .slice(1)
+      .map((key) => other.spelled[key]);
+    return (role === 'absent' || role === 'unmount') && isOnRoute([...other.sources, ...spelled]);
   }
 }
 

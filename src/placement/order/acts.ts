@@ -1,4 +1,5 @@
 // The order for the paths that a state changes: after what lies above them.
+import { posix } from 'node:path';
 import { isWithin } from '../../base/paths.js';
 import { clears, mayPropagate, NONE, type Touch } from '../footprint.js';
 import type { Branch } from '../path-tree.js';
@@ -14,9 +15,20 @@ export function addAct(edges: Edges, touch: Touch, own: Branch): void {
   else if (use === 'mount') precedeMountsAtAliases(edges, touch);
   if (use === 'write' || use === 'entry') takeTurns(edges, path);
   if (use === 'write' || use === 'mount') needOthersOfFile(edges, own);
+  if (touch.leadsTo !== undefined) precedeRemovalOfOldTarget(edges, touch.leadsTo, touch);
   if (!clears(touch)) followAliasedParents(edges, touch);
   if (use !== 'unmount' && touch === edges.placed.main) followUnmounts(edges, own);
   followRecoveries(edges, own);
+}
+
+// What a link still leads to is in use, as the source of a bind is.
+function precedeRemovalOfOldTarget(edges: Edges, old: string, { path, target = '' }: Touch): void {
+  const wanted = posix.resolve(path, '..', target);
+  for (const { use, owner, path: removed } of edges.tree.actsOver(old)) {
+    if (use !== 'remove' || isWithin(path, removed) || isWithin(wanted, removed)) continue;
+    edges.link(edges.node, owner.node, 'waits');
+    edges.needIfEarlier(edges.node, owner.node);
+  }
 }
 
 // An entry is not meant for the volume that is to go.

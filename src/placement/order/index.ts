@@ -64,6 +64,7 @@ export function edgesByPath(placed: Placed, tree: PathTree, disk: Disk | undefin
     touches.length === 1 &&
     main?.hops.length === 0 &&
     main.missing === undefined &&
+    main.leadsTo === undefined &&
     !isPending &&
     main.use !== 'tree' &&
     main.use !== 'unmount';

@@ -62,12 +62,17 @@ function followWriterOrSave(edges: Edges, { owner: { node } }: Touch): void {
   edges.needIfEarlier(edges.node, node);
 }
 
-/** After a bind has been switched to the copy's own volume, nothing would be left to copy. */
-export function precedeSwitch(edges: Edges, { path }: Touch): void {
+/** Once a bind is switched, its source would be the missing copy itself, or soon be removed. */
+export function precedeSwitch(edges: Edges, { path, isThere }: Touch): void {
   const { tree, disk, placed } = edges;
-  if (nameInSource(path, tree, () => true) !== placed.main?.path) return;
-  const mount = tree.actsOver(parentOf(path)).find(({ use }) => use === 'mount');
-  if (mount && disk?.mountAt(mount.path)) edges.link(edges.node, mount.owner.node, 'needs', true);
+  const mount = isThere && tree.actsOver(parentOf(path)).find(({ use }) => use === 'mount');
+  if (!mount) return;
+  const isRemoved = (name: string): boolean =>
+    tree.actsOver(name).some(({ use }) => use === 'remove');
+  const isLost =
+    (isThere === 'alone' && nameInSource(path, tree, () => true) === placed.main?.path) ||
+    (disk?.mountAt(mount.path) && disk.aliasesOf(mount.path).some(isRemoved));
+  if (isLost) edges.link(edges.node, mount.owner.node, 'needs', true);
 }
 
 // What a line of fstab says depends on the lines for the mount points above its paths.

@@ -1,0 +1,138 @@
+// Lists that move data, or switch a link or a bind to a new place and remove the old.
+import { existsSync } from 'node:fs';
+import { absent, directory, file, symlink } from 'hoststate';
+import { describe, expect, test } from 'vitest';
+import { bind, DRY, modeOf, ORDERS, read, siteWith, tmpfs } from '../beds/lists.js';
+
+describe.for(ORDERS)('%s', ([, ordered]) => {
+  const SWITCHES = {
+    bind: (source, target, fields) => bind(source, target, { replace: true, ...fields }),
+    link: (target, path, fields) => symlink({ path, target, replace: true, ...fields }),
+  };
+
+  const LIVE = [
+    ['bind', 'mkdir data; mount --bind v1 data'],
+    ['link', 'ln -s v1 data'],
+  ];
+
+  test.for(['bind', 'link'])('a file that was moved stays once a %s leads there', async (kind) => {
+    const { root, run } = siteWith('mkdir data volume; echo only >data/db');
+    const states = ordered([
+      file({ id: 'copy', path: `${root}/volume/db`, source: `${root}/data/db` }),
+      absent({ id: 'old', path: `${root}/data/db`, requires: ['copy'] }),
+      SWITCHES[kind](`${root}/volume`, `${root}/data`, { requires: ['old'] }),
+    ]);
+    expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
+    expect(await run(states)).toMatchObject({ ok: true, changed: false });
+    expect(read(`${root}/data/db`)).toBe('only\n');
+  });
+
+  test.for(LIVE)('data is copied before its %s is switched to the copy', async ([kind, script]) => {
+    const { root, run } = siteWith(`mkdir v1 v2; echo only >v1/db; ${script}`);
+    const statesWith = (fields) =>
+      ordered([
+        file({ path: `${root}/v2/db`, source: `${root}/data/db`, ...fields }),
+        SWITCHES[kind](`${root}/v2`, `${root}/data`),
+        absent({ path: `${root}/v1`, recursive: true }),
+      ]);
+    expect((await run(statesWith({ user: 'no-such-user' }))).changed).toBe(false);
+    expect([(await run(statesWith())).ok, (await run(statesWith())).changed]).toEqual([
+      true,
+      false,
+    ]);
+    expect([read(`${root}/data/db`), existsSync(`${root}/v1`)]).toEqual(['only\n', false]);
+  });
+
+  test.for(LIVE)('a backup through a %s comes before its switch', async ([kind, script]) => {
+    const { root, run } = siteWith(`mkdir v1 v2; echo old >v1/db; echo new >v2/db; ${script}`);
+    const states = ordered([
+      file({ path: `${root}/backup`, source: `${root}/data/db`, replace: false }),
+      SWITCHES[kind](`${root}/v2`, `${root}/data`),
+      absent({ path: `${root}/v1`, recursive: true }),
+    ]);
+    expect((await run(states)).ok).toBe(true);
+    expect([read(`${root}/backup`), existsSync(`${root}/v1`)]).toEqual(['old\n', false]);
+  });
+
+  test.for(LIVE)('a copy through a %s ends with the new contents', async ([kind, script]) => {
+    const { root, run } = siteWith(
+      `mkdir v1 v2; echo old >v1/f; echo new | tee v2/f >v2/g; ${script}`,
+    );
+    const states = ordered([
+      ...['f', 'g'].map((name) =>
+        file({ path: `${root}/${name}`, source: `${root}/data/${name}` }),
+      ),
+      SWITCHES[kind](`${root}/v2`, `${root}/data`),
+      absent({ path: `${root}/v1`, recursive: true }),
+    ]);
+    expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
+    expect([read(`${root}/f`), read(`${root}/g`)]).toEqual(['new\n', 'new\n']);
+  });
+
+  test.for(LIVE)('the old release stays while its %s is not switched', async ([kind, script]) => {
+    const { root, run } = siteWith(`mkdir v1 v2; echo live >v1/app; ${script}`);
+    await run(
+      ordered([
+        file({ id: 'new', path: `${root}/v2/app`, source: `${root}/missing` }),
+        SWITCHES[kind](`${root}/v2`, `${root}/data`, { requires: ['new'] }),
+        absent({ path: `${root}/v1`, recursive: true }),
+      ]),
+    );
+    expect(read(`${root}/data/app`)).toBe('live\n');
+  });
+
+  test.for(LIVE)('a removal that clears the way spares the old %s', async ([kind, script]) => {
+    const { root, run } = siteWith(`mkdir v1 v2; echo only >v1/db; ${script}`);
+    const states = ordered([
+      absent({ id: 'clear', path: `${root}/data/db` }),
+      SWITCHES[kind](`${root}/v2`, `${root}/data`, { requires: ['clear'] }),
+    ]);
+    expect([(await run(states)).ok, read(`${root}/v1/db`)]).toEqual([true, 'only\n']);
+  });
+
+  test('a file is copied to a volume before that hides it, but only once', async () => {
+    const { root, run, shell } = siteWith('mkdir data volume; echo old >data/db');
+    const states = ordered([
+      file({ path: `${root}/volume/db`, source: `${root}/data/db` }),
+      bind(`${root}/volume`, `${root}/data`),
+    ]);
+    expect([(await run(states)).ok, read(`${root}/data/db`)]).toEqual([true, 'old\n']);
+    shell('echo new >data/db; umount data');
+    expect([(await run(states)).ok, read(`${root}/data/db`)]).toEqual([true, 'new\n']);
+  });
+
+  test("a placeholder underneath a mount does not replace the volume's file", async () => {
+    const { root, run, shell } = siteWith('mkdir www volume; echo real >volume/index');
+    const states = ordered([
+      file({ id: 'placeholder', path: `${root}/www/index`, contents: 'offline' }),
+      bind(`${root}/volume`, `${root}/www`, { requires: ['placeholder'] }),
+    ]);
+    expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
+    expect(shell('cat www/index; umount www; cat www/index').trim()).toBe('real\noffline');
+  });
+
+  test('a mount point that is made anew gives its mode to the mount in one run', async () => {
+    const { root, run } = siteWith('mkdir other volume; ln -s other data');
+    const path = `${root}/data`;
+    await run(
+      ordered([
+        absent({ id: 'old', path }),
+        directory({ id: 'point', path, mode: 0o750, requires: ['old'] }),
+        bind(`${root}/volume`, path, { requires: ['point'] }),
+      ]),
+    );
+    expect(modeOf(`${root}/volume`)).toBe(0o750);
+  });
+
+  test('a mount point and its mount keep different modes', async () => {
+    const { root, run } = siteWith(':');
+    const path = `${root}/data`;
+    const states = ordered([
+      directory({ id: 'point', path, mode: 0o555 }),
+      tmpfs(path, { id: 'mount', requires: ['point'] }),
+      directory({ id: 'root', path, mode: 0o770, requires: ['mount'] }),
+    ]);
+    expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
+    expect(modeOf(path)).toBe(0o770);
+  });
+});
