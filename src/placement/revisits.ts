@@ -87,6 +87,12 @@ function copiedBefore(names: readonly string[], { tree }: Layout): readonly Plac
   );
 }
 
+/** They went first only so that nothing is lost, and are declared to read the new mount. */
+function copiedBeforeSwitch({ main, node }: Placed): readonly Placed[] {
+  if (main?.use !== 'mount' || node.undoing) return NONE;
+  return [...node.before].flatMap(({ from, isFirm }) => (isFirm ? placedOf(from) : []));
+}
+
 /** A bind goes on showing a file that was replaced, and the kernel does not announce that. */
 function bindsOf(names: readonly string[], { tree }: Layout): readonly Placed[] {
   return names.flatMap((name) =>
@@ -170,7 +176,7 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
       )
     : NONE;
   let others: readonly Placed[] = changesMount
-    ? hiddenBy(placed, layout).concat(undoneBy(placed, layout))
+    ? hiddenBy(placed, layout).concat(undoneBy(placed, layout), copiedBeforeSwitch(placed))
     : waitingFor(placed, layout);
   if (!changesMount && (creates(steps) || (isDry && forecast.mayCreate(placed, steps))))
     others = sharingPath(names, layout);
