@@ -69,7 +69,9 @@ function requiring({ main, node }: Placed, { tree }: Layout): readonly Touch[] {
     [...(undoing?.states ?? NONE)].every((one) => !isOnWay(placedOf(one).main));
   const over = [main.path, ...linksOf(main)]
     .flatMap((path) => tree.actsOver(path))
-    .filter((act) => (act.use === 'mount' || act.use === 'link') && isFirst(act.owner.node));
+    // Nothing lies underneath the root.
+    .filter(({ use, path }) => (use === 'mount' && path !== '/') || use === 'link')
+    .filter(({ owner }) => isFirst(owner.node));
   if (over.length === 0) return NONE;
   const { direct, indirect } = dependentsOf(node);
   return over.filter(({ owner }) => direct.has(owner.node) || indirect.has(owner.node));

@@ -1,8 +1,8 @@
 // Lists that move data, or switch a link or a bind to a new place and remove the old.
 import { existsSync } from 'node:fs';
-import { absent, directory, file, symlink } from 'hoststate';
+import { absent, directory, file, mounted, symlink } from 'hoststate';
 import { describe, expect, test } from 'vitest';
-import { bind, DRY, modeOf, ORDERS, read, siteWith, tmpfs } from '../beds/lists.js';
+import { bind, DRY, modeOf, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
 
 describe.for(ORDERS)('%s', ([, ordered]) => {
   const SWITCHES = {
@@ -109,6 +109,21 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     ]);
     expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
     expect(shell('cat www/index; umount www; cat www/index').trim()).toBe('real\noffline');
+  });
+
+  test('what the mount of / requires is run', async () => {
+    const { root, run, shell } = siteWith('echo old | tee f >g');
+    const states = ordered([
+      absent({ id: 'removal', path: `${root}/f` }),
+      file({ id: 'file', path: `${root}/g`, contents: 'new' }),
+      mounted({
+        target: '/',
+        fstype: shell('findmnt -no FSTYPE /').trim(),
+        requires: ['removal', 'file'],
+      }),
+    ]);
+    const foreseen = { removal: 'would-change', file: 'would-change' };
+    expect(statusesById(await run(states, DRY))).toMatchObject(foreseen);
   });
 
   test('a mount point that is made anew gives its mode to the mount in one run', async () => {
