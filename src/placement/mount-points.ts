@@ -10,6 +10,9 @@ import { creates, linksOf, NONE, type Placed, placedOf, roleOf, type Touch } fro
 const changesContents = (steps: readonly Step[]): boolean =>
   steps.some(({ changes }) => changes?.some(({ field }) => field === 'contents'));
 
+const readsWithin = ({ touches }: Placed, top: string): boolean =>
+  touches.some(({ use, path }) => use === 'read' && isWithin(path, top));
+
 const isOnWay = (touch: Touch | undefined): boolean =>
   !!touch && (touch.use === 'link' || roleOf(touch) !== 'entry');
 
@@ -28,10 +31,12 @@ function mountOn({ main }: Placed, { tree, forecast }: Layout): Placed | undefin
   const acts = main && roleOf(main) === 'entry' ? tree.find(main.path)?.acts : undefined;
   if (!main || !acts || acts.length < 2 || main.use === 'remove' || main.use === 'link')
     return undefined;
-  const shows = ({ use, path }: Touch): boolean => use === 'read' && isWithin(path, main.path);
   const mount = acts.find(
     ({ use, owner }) =>
-      use === 'mount' && !owner.isConditional && !owner.node.isUndone && !owner.touches.some(shows),
+      use === 'mount' &&
+      !owner.isConditional &&
+      !owner.node.isUndone &&
+      !readsWithin(owner, main.path),
   )?.owner;
   return mount && mount !== main.owner && !forecast.has(mount) ? mount : undefined;
 }
@@ -97,9 +102,9 @@ export async function whyTooLate(
   successors: readonly Touch[],
   { disk, forecast }: Layout,
 ): Promise<Hindrance | undefined> {
+  const { covers, removalOver } = forecast.viewOf(placed);
   for (const successor of successors) {
     const { use, path, target } = successor;
-    const { covers, removalOver } = forecast.viewOf(placed);
     if (covers(path) || removalOver(path)) continue;
     if (use === 'mount' && disk?.mountAt(path)) return isTooLate(successor);
     const end = use === 'link' ? (await disk?.walk([path]))?.get(path) : null;
@@ -125,7 +130,7 @@ export function whyNotOnTop(
       use === 'mount' &&
       path !== main.path &&
       layout.disk?.mountAt(path) &&
-      !owner.touches.some((one) => one.use === 'read' && isWithin(one.path, path)),
+      !readsWithin(owner, path),
   );
   return mount && isTooLate(mount);
 }

@@ -192,11 +192,8 @@ export class Resolution {
       this.#hasMoved = hadMoved || !isSameRoute(touch, routed);
     }
     const isFound = this.#isOnMount(routed.path) && this.#isThere(routed.path, owner);
-    const isThere = isFound
-      ? this.#isThere(copy.path, owner)
-        ? 'with its copy'
-        : 'alone'
-      : undefined;
+    let isThere: Touch['isThere'];
+    if (isFound) isThere = this.#isThere(copy.path, owner) ? 'with its copy' : 'alone';
     return isThere === routed.isThere ? routed : { ...routed, isThere };
   }
 

@@ -1,7 +1,7 @@
 // What the tests of lists share.
 import { readFileSync, statSync } from 'node:fs';
 import { keep, mounted } from 'hoststate';
-import { expect, onTestFinished } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { sh } from './kernel.js';
 import { site } from './mounts.js';
 
@@ -14,7 +14,6 @@ export const tmpfs = (target, fields) =>
   mounted({ target, source: 'tmpfs', fstype: 'tmpfs', ...fields });
 export const bind = (source, target, fields) =>
   mounted({ source, target, options: 'bind', ...fields });
-export const until = (look) => expect.poll(look, { timeout: 60_000, interval: 10 });
 
 export function siteWith(script) {
   const made = site();

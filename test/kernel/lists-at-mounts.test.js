@@ -4,17 +4,8 @@ import { absent, directory, file, symlink, unmounted } from 'hoststate';
 import { loadStates } from 'hoststate/sls';
 import { describe, expect, test } from 'vitest';
 import { needsRealRoot } from '../beds/kernel.js';
-import {
-  bind,
-  DRY,
-  modeOf,
-  ORDERS,
-  read,
-  siteWith,
-  statusesById,
-  tmpfs,
-  until,
-} from '../beds/lists.js';
+import { bind, DRY, modeOf, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
+import { until } from './watch/support.js';
 
 describe.for(ORDERS)('%s', ([, ordered]) => {
   const VOLUMES = 'mkdir alice bob pod; echo a >alice/f; echo b >bob/f; chmod -R 755 alice bob';

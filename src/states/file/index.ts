@@ -125,8 +125,9 @@ async function describeWrite(
   const isAsked = old !== undefined || (await mayNeedForgetting(path, context));
   const heldSecret = old?.isSecret || (isAsked && (await wasSecret(path, context)));
   // A report is read by more people than such a file is.
-  const ofSource = source && { mode: await reachableMode(source, '/', context.limits) };
-  const isPrivate = ![wanted, old ?? {}, ofSource ?? {}].every(othersCanRead);
+  const isPrivate =
+    ![wanted, old ?? {}, source ?? {}].every(othersCanRead) ||
+    (source && !othersCanRead({ mode: await reachableMode(source, '/', context.limits) }));
   const change =
     (isPrivate || (old && heldSecret)) && !reveals
       ? describeSizes(old, contents)
