@@ -5,11 +5,11 @@ import { HostStateError, hasCode } from '../base/errors.js';
 import type { Deadline } from '../base/limits.js';
 import type { Signature } from '../binding/block.js';
 import { inspect, type Usage } from '../fs/entries.js';
-import { mountsOf } from '../host/host.js';
+import { hostOf, mountsOf } from '../host/host.js';
 import type { Mount, MountTable } from '../host/table.js';
 import { POOLED_TYPES } from '../mount/types/traits.js';
 import { type Attributes, diskNameOf, type Listing } from './listing.js';
-import { forgetOthers, knownSignature, shareOf } from './signatures.js';
+import { forgetOthers, knownSignature, type Reading, shareOf } from './signatures.js';
 import { devicesOf } from './volumes.js';
 
 /** What `details` adds to a block device. */
@@ -44,19 +44,28 @@ async function mountsByDevice(limits: Deadline): Promise<Map<string, Mount[]>> {
   return found;
 }
 
+function unlessStopped(error: unknown): undefined {
+  if (hasCode(error, 'ERR_ABORTED', 'ERR_CLOSED')) throw error;
+}
+
 async function withUsage(mounts: Mount[], limits: Deadline): Promise<DeviceDetails['mounts']> {
   const { table } = mountsOf(limits);
   const visible = mounts.filter((one) => table.at(one.target)?.key === one.key);
   const root =
     visible[0] &&
-    (await inspect(visible[0].target, shareOf(limits), { usage: true }).catch((error: unknown) => {
-      if (hasCode(error, 'ERR_ABORTED', 'ERR_CLOSED')) throw error;
-    }));
+    (await inspect(visible[0].target, shareOf(limits), { usage: true }).catch(unlessStopped));
   const usage = root && root.type !== 'absent' ? root.usage : undefined;
   return mounts.map((one) => ({
     target: one.target,
     ...(usage && visible.includes(one) && { usage: { ...usage } }),
   }));
+}
+
+async function versionOfImage(disk: Attributes, limits: Deadline): Promise<string | undefined> {
+  const path = disk.get('loop/backing_file');
+  if (!path) return undefined;
+  const file = await inspect(hostOf(limits).fromKernel(path), shareOf(limits)).catch(unlessStopped);
+  return file?.type === 'file' ? file.version : undefined;
 }
 
 function contentsOf(
@@ -88,8 +97,10 @@ export async function readDetails(
   const mounted = mountsByDevice(limits);
   const describe = async ([name, own]: [string, Attributes]): Promise<[string, DeviceDetails]> => {
     const disk = listing.get(diskNameOf(own) ?? name) ?? own;
+    const read = (image: string | undefined): Promise<Reading> =>
+      knownSignature(name, listing, { writes: 'disk', image }, limits);
     const [reading, mounts] = await Promise.all([
-      own.get('size') === '0' ? {} : knownSignature(name, listing, { writes: 'disk' }, limits),
+      own.get('size') === '0' ? {} : versionOfImage(disk, limits).then(read),
       mounted.then((all) => withUsage(all.get(own.get('dev') ?? '') ?? [], limits)),
     ]);
     const vendor = own.get('device/vendor')?.trim();

@@ -32,6 +32,7 @@ interface Stamp {
 
 interface Known {
   stamp?: Stamp;
+  image?: string | undefined;
   /** Undefined while udev's links speak for it. */
   reading?: Reading | undefined;
   hangs?: boolean;
@@ -136,13 +137,15 @@ async function readPatiently(volume: Volume, known: Known, limits: Deadline): Pr
 export interface Staleness {
   writes: 'disk' | 'own' | 'none';
   trustsUdev?: boolean;
+  /** The version of a loop device's file, whose writers move no counter of the device. */
+  image?: string | undefined;
 }
 
 /** The signature of a device of a listing with details. It is empty where udev speaks for it. */
 export function knownSignature(
   name: string,
   listing: Listing,
-  { writes, trustsUdev }: Staleness,
+  { writes, trustsUdev, image }: Staleness,
   limits: Deadline,
 ): Promise<Reading> {
   const attributes = listing.get(name) as Attributes;
@@ -153,6 +156,7 @@ export function knownSignature(
   const isCurrent = (): boolean =>
     known.stamp?.identity === stamp.identity &&
     (writes === 'none' || known.stamp[writes] === stamp[writes]) &&
+    (image === undefined || known.image === image) &&
     (known.reading ? !SHARED.test(attributes.get('link') ?? '') : !!trustsUdev);
   if (isCurrent()) return Promise.resolve(known.reading ?? {});
   return serialize(known, async () => {
@@ -164,7 +168,7 @@ export function knownSignature(
       reading = await readPatiently({ ...volume, path: `/dev/mapper/${mapped}` }, known, limits);
     // Several signatures are an answer too. Any other failure may pass.
     if (!(reading instanceof HostStateError) || reading.code === 'EINVAL')
-      Object.assign(known, { stamp, reading });
+      Object.assign(known, { stamp, reading, image });
     return reading;
   });
 }

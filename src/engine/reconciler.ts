@@ -3,7 +3,7 @@ import { formatDuration, now, repeat, within } from '../base/limits.js';
 import type { BackoffSettings } from './backoff.js';
 import { declaresSame } from './declaration.js';
 import { type Graph, GraphChange } from './graph.js';
-import type { Node } from './node.js';
+import { invalidStates, type Node } from './node.js';
 import type { Pauses } from './pauses.js';
 import { type Pass, StateRecord, type Watch } from './record.js';
 import { mergeResults, mustRetry, type Report, reportOf, type StateResult } from './report.js';
@@ -26,6 +26,13 @@ export interface ReconcilerOwner {
   onFlapping(result: StateResult): void;
   /** The status of some state may be about to change. */
   onUpdate(): void;
+}
+
+// Without the disk that they wait for, they would write underneath its mount point.
+function refuseWaitingDependents(node: Node, leaving: ReadonlySet<Node>): void {
+  const edge = [...node.after].find(({ to, kind }) => kind === 'needs' && !leaving.has(to));
+  if (edge)
+    throw invalidStates(`${edge.to.label} waits for ${node.label}; remove both, or neither`);
 }
 
 export class Reconciler {
@@ -136,7 +143,10 @@ export class Reconciler {
 
   remove(records: ReadonlySet<StateRecord>): Promise<unknown> {
     const change = new GraphChange();
-    this.#runner.graph.remove(new Set(Array.from(records, ({ node }) => node)), change);
+    const nodes = new Set(Array.from(records, ({ node }) => node));
+    for (const { node, last } of records)
+      if (last?.result.status === 'waiting') refuseWaitingDependents(node, nodes);
+    this.#runner.graph.remove(nodes, change);
     const watches = Array.from(records, (record) => this.#watches.take(record));
     const ending = Array.from(records, (record) => this.#drop(record));
     this.#follow(change);

@@ -300,6 +300,29 @@ test('details agree with blkid and lsblk, and an unchanged disk is read once', a
   expect(stdout).toMatch(new RegExp(`^${parts[0]} .* unknown \\(ENOENT\\) .*${dir('shown')}`, 'm'));
 });
 
+test('details follow a filesystem that is made in the file of a loop device', async (context) => {
+  const { path, image } = disk(context);
+  const filesystemOf = async () =>
+    (await listDevices({ details: true, timeoutMs: 300_000 })).find((one) => one.path === path)
+      .filesystem;
+  expect(await filesystemOf()).toBeUndefined();
+  sh('mkfs.ext4 -qF -L behind "$1"; blockdev --flushbufs "$2"', image, path);
+  expect(await filesystemOf()).toMatchObject({ label: 'behind' });
+});
+
+test('a mount that waits for its disk is not removed from under its states', async () => {
+  const place = site();
+  const target = place.dir('photos');
+  const states = [
+    mounted({ source: '/dev/unplugged', target, removable: true }),
+    directory({ path: `${target}/inbox` }),
+  ];
+  const keeper = await kept(states, place);
+  await expect(keeper.remove(states[0])).rejects.toThrow(/inbox" waits for .*remove both/);
+  await keeper.remove(states);
+  expect([keeper.status().states, readdirSync(target)]).toEqual([[], []]);
+});
+
 test('a new filesystem and a new mount are changes of a device', async (context) => {
   const { path, dir } = disk(context);
   const watcher = await watchDevices({ details: true });
