@@ -106,13 +106,23 @@ async function isDirectory(path: string, limits: CallOptions): Promise<boolean> 
   }
 }
 
+/** The folder in a procfs of a process that stands for the host. */
+async function processOf(kind: Kind, given: string, limits: Deadline): Promise<string | undefined> {
+  if (kind === 'pid') return given;
+  const folder = kind === 'root' ? `${given}/proc/1` : /^(.+)\/ns\/mnt$/.exec(given)?.[1];
+  if (!folder || given === '/' || limits.host) return undefined;
+  // Its links are read on this thread, which another filesystem could block.
+  const table = await mountsOf(limits).all();
+  return table.containing(cleanPath(folder))?.fstype === 'proc' ? folder : undefined;
+}
+
 function namespacesSharedWith(folder: string): OtherHost['shares'] {
   const shares: OtherHost['shares'] = {};
   for (const kind of UNENTERED_NAMESPACES) {
     try {
       shares[kind] = readlinkSync(`${folder}/ns/${kind}`) === readlinkSync(`/proc/self/ns/${kind}`);
     } catch {
-      // The process has ended, or the kernel has no such namespaces.
+      // The process has ended or is hidden, or the kernel has no such namespaces.
     }
   }
   return shares;
@@ -131,10 +141,10 @@ async function open(kind: Kind, given: string, limits: Deadline): Promise<OtherH
   const host = new OtherHost(value, rootPath, value.namespace === hostOf(undefined).namespace);
   try {
     if (kind === 'root') await addRootLine(host, path, limits);
-    host.shares =
-      kind === 'pid'
-        ? namespacesSharedWith(path)
-        : { ...(limits.host as OtherHost | undefined)?.shares };
+    const folder = await processOf(kind, kind === 'namespace' ? given : path, limits);
+    host.shares = folder
+      ? namespacesSharedWith(folder)
+      : { ...(limits.host as OtherHost | undefined)?.shares };
     host.hasSystemd = await isDirectory('/run/systemd/system', new Deadline(limits, { host }));
     return host;
   } catch (error) {

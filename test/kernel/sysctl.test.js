@@ -33,11 +33,21 @@ test.for([
   ]);
 });
 
-test("with a host, it is set only where the host's network namespace is ours", async () => {
-  const { one } = site();
+const HOSTS = {
+  pid: (pid) => ({ pid }),
+  namespace: (pid) => ({ namespace: `/proc/${pid}/ns/mnt` }),
+  root(pid, root) {
+    sh('mkdir -p "$1/proc/1"; mount --bind "/proc/$2" "$1/proc/1"', root, String(pid));
+    return { root };
+  },
+};
+
+test.for(Object.keys(HOSTS))("it is set only where the host's network is ours: %s", async (by) => {
+  const { one, dir } = site();
+  sh('echo 64 >/proc/sys/net/ipv4/ip_default_ttl');
   const hostWith = async (flag) => {
     const { pid } = await background('unshare', [flag, 'sh', '-c', 'echo; read line']);
-    const host = await openHost({ pid });
+    const host = await openHost(HOSTS[by](pid, dir(flag)));
     onTestFinished(() => host.close());
     return host;
   };
