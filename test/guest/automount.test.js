@@ -15,6 +15,7 @@ import { probe } from 'hoststate/mount';
 import {
   assertFailed,
   assertStatus,
+  cliPath,
   converge,
   detach,
   exportShare,
@@ -39,6 +40,7 @@ const BINDS = [
   'forgotten',
   'origin',
   'plain',
+  'unasked',
   'tree/in',
 ];
 
@@ -95,6 +97,15 @@ after(() => {
   sh('systemctl daemon-reload; systemctl reset-failed "mnt-auto-*"');
   sh('rm /sbin/mount.slow /run/slow-may-mount');
   for (const cleanup of cleanups) cleanup();
+});
+
+test('where systemd is out of reach, a dry run looks at what the point mounts', () => {
+  const lines = from('unasked.fstab');
+  writeFileSync(lines, `${from('unasked')} ${at('unasked')} none bind,ro\n`);
+  const hidden = 'mount -n -t tmpfs run /run; "$@" --dry-run --json; :';
+  const command = [hidden, '-', process.execPath, cliPath, 'apply', lines];
+  const { results } = JSON.parse(sh('unshare -m --propagation slave sh -c "$@"', ...command));
+  assert.equal(results[0].status, 'would-change');
 });
 
 test('mounted holds on an idle point, however its source is spelled, and leaves it idle', async () => {

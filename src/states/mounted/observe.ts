@@ -105,7 +105,8 @@ async function lookPastIdle(wanted: Wanted, idle: Idle, context: StateContext): 
     if (rewritesLine) return { ...idle, rewritesLine };
   }
   // A keeper would undo each idle timeout. It looks again when someone else has triggered it.
-  if (context.dryRun || context.repairing) return idle;
+  const isForeseen = context.dryRun && (idle.mounts !== 'unknown' || context.isKept);
+  if (isForeseen || context.repairing) return idle;
   await triggerOver(path, Deadline.from(context.limits));
   const found = await look(wanted, context);
   if (found.is !== 'idle') return found;
