@@ -2,6 +2,7 @@
 import type { CallOptions } from './base/limits.js';
 import { mountsOf } from './host/host.js';
 import { Aliases, walkAll } from './host/walks.js';
+import { typeToMount } from './mount/types/index.js';
 import { holdsFilesInMemory, isRemote } from './mount/types/traits.js';
 import type { Disk } from './placement/disk.js';
 import { watchPaths } from './states/watching/index.js';
@@ -18,7 +19,10 @@ export function diskOf(options: CallOptions): Disk {
     },
     // A share only reads its credentials file.
     holdsSources: (fstype) => !isRemote(fstype),
-    mayHaveLocalFiles: (fstype) => !isRemote(fstype) && !holdsFilesInMemory(fstype),
+    filesOf(fstype, source) {
+      if (isRemote(typeToMount(fstype, source))) return 'remote';
+      return holdsFilesInMemory(fstype) ? undefined : 'local';
+    },
     walk: (paths) => walkAll(paths, options),
     note: (path) => aliases.note(path),
     aliasesOf: (path) => aliases.of(path),

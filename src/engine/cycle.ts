@@ -319,6 +319,7 @@ export class Cycle {
     this.hindrance = hindrance;
     this.#isWaiting = !!hindrance.waitsFor;
     this.result.comment = hindrance.comment;
+    if (hindrance.warning) this.context.warn(hindrance.warning);
     return true;
   }
 

@@ -16,6 +16,7 @@ export interface Ending {
 /** Why a state takes no step now. It is `waiting` if it `waitsFor` a later one, and else `unchanged`. */
 export interface Hindrance {
   comment: string;
+  warning?: string;
   waitsFor?: Node;
 }
 

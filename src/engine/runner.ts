@@ -297,6 +297,7 @@ export class Runner<T extends Task> {
     // The graph may have been replaced meanwhile.
     const current = [...nodes].filter((node) => this.graph.find(node.state) === node);
     this.reorder(this.graph.move(new Set(current)).reordered);
+    this.pumpSoon();
   };
 
   #outcomeWithoutRun({ node, carried, fired }: Task): Outcome | undefined {

@@ -8,8 +8,8 @@ export interface Disk {
   mountAt(path: string): 'local' | 'remote' | undefined;
   /** Whether a mount of this type goes on using the paths that it is made from. */
   holdsSources(fstype: string): boolean;
-  /** Whether a new mount of this type may have something in it, with no server behind it. */
-  mayHaveLocalFiles(fstype: string): boolean;
+  /** Where a new mount gets the files that it shows, if it starts with any. */
+  filesOf(fstype: string, source: string): 'local' | 'remote' | undefined;
   /**
    * Gives each path its end, or null if it is there. A path whose filesystem does not answer in a
    * short time is left out. It never rejects.

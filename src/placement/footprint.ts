@@ -26,8 +26,8 @@ export interface Touch {
   readonly missing: string | undefined;
   /** A source that is read before the declared links turn, as nothing would be left to copy. */
   readonly precedesLinks?: boolean;
-  /** A source below a declared mount: whether it is there now, and whether its copy is too. */
-  readonly isThere?: 'alone' | 'with its copy' | undefined;
+  /** A source below a declared mount, or linked to its copy: which of the two are there now. */
+  readonly found?: 'source' | 'both' | 'neither' | undefined;
   /** Where a declared link leads now, if the list removes anything. */
   readonly leadsTo?: string | undefined;
 }
@@ -66,6 +66,10 @@ export function isSureLink({ use, path, target, owner }: Touch): boolean {
 
 export function creates(steps: readonly Step[]): boolean {
   return steps.some(({ changes }) => changes?.some(({ field, to }) => field === 'exists' && to));
+}
+
+export function changesContents(steps: readonly Step[]): boolean {
+  return steps.some(({ changes }) => changes?.some(({ field }) => field === 'contents'));
 }
 
 /** In a dry run, whether the state could not see its path. */

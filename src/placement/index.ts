@@ -10,6 +10,7 @@ import { each, inSlices, type Pieces } from '../engine/slices.js';
 import type { DeclaredPath, Step } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
 import { refuseByPaths, refuseRemainingLink } from './contradictions.js';
+import { refuseLastCopy, whyNotMovedAgain } from './copies.js';
 import type { Disk } from './disk.js';
 import {
   isLinkTarget,
@@ -43,7 +44,7 @@ const MAX_MOUNT_CHANGES = 32;
 
 function hasMoved(before: Touch, after: Touch): boolean {
   if (!isSameRoute(before, after)) return true;
-  if (before.isThere !== after.isThere || before.leadsTo !== after.leadsTo) return true;
+  if (before.found !== after.found || before.leadsTo !== after.leadsTo) return true;
   // A parent that has appeared changes no order.
   return (
     after.missing !== undefined && !(before.missing && isWithin(after.missing, before.missing))
@@ -143,6 +144,7 @@ export class Placement implements Plugin, Layout {
   refresh(node: Node, onMoved: (nodes: Set<Node>) => void): Promise<unknown> | undefined {
     const placed = placedOf(node);
     if (node.main || !this.disk || placed.touches.length === 0) return undefined;
+    this.#hiddenLinks.limitWait(onMoved);
     // Under `keep`, a link may have been turned to what is about to be removed.
     if (!placed.isFresh && placed.main?.use === 'remove' && !placed.resolving)
       for (const { owner } of this.tree.linkedReaders) this.#stale.add(owner);
@@ -274,8 +276,9 @@ export class Placement implements Plugin, Layout {
     if (node.main) return undefined;
     const placed = placedOf(node);
     if (steps) {
-      const hindrance = whyNotOnTop(placed, steps, this);
-      return hindrance ? Promise.resolve(hindrance) : whyTooEarly(placed, steps, this, peek);
+      const hindrance = whyNotOnTop(placed, steps, this) ?? whyNotMovedAgain(placed, steps, this);
+      if (hindrance) return Promise.resolve(hindrance);
+      return refuseLastCopy(placed, this) ?? whyTooEarly(placed, steps, this, peek);
     }
     const successors = successorsOf(placed, this);
     return successors.length > 0 ? whyTooLate(placed, successors, this) : undefined;

@@ -5,10 +5,16 @@ import type { Node } from '../engine/node.js';
 import type { Hindrance, Peek } from '../engine/plugin.js';
 import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
-import { creates, linksOf, NONE, type Placed, placedOf, roleOf, type Touch } from './footprint.js';
-
-const changesContents = (steps: readonly Step[]): boolean =>
-  steps.some(({ changes }) => changes?.some(({ field }) => field === 'contents'));
+import {
+  changesContents,
+  creates,
+  linksOf,
+  NONE,
+  type Placed,
+  placedOf,
+  roleOf,
+  type Touch,
+} from './footprint.js';
 
 const readsWithin = ({ touches }: Placed, top: string): boolean =>
   touches.some(({ use, path }) => use === 'read' && isWithin(path, top));
@@ -17,7 +23,7 @@ const isOnWay = (touch: Touch | undefined): boolean =>
   !!touch && (touch.use === 'link' || roleOf(touch) !== 'entry');
 
 /** The states that are declared to need `node`, and those that need them. */
-function dependentsOf(node: Node): { direct: Set<Node>; indirect: Set<Node> } {
+export function dependentsOf(node: Node): { direct: Set<Node>; indirect: Set<Node> } {
   const next = ({ after }: Node): Node[] =>
     [...after].flatMap(({ to, kind, implied }) => (kind === 'needs' && !implied ? to : []));
   const direct = new Set(next(node));

@@ -191,10 +191,14 @@ export class Resolution {
       if (isLost && this.#isThere(old.path, owner)) routed = old;
       this.#hasMoved = hadMoved || !isSameRoute(touch, routed);
     }
-    const isFound = this.#isOnMount(routed.path) && this.#isThere(routed.path, owner);
-    let isThere: Touch['isThere'];
-    if (isFound) isThere = this.#isThere(copy.path, owner) ? 'with its copy' : 'alone';
-    return isThere === routed.isThere ? routed : { ...routed, isThere };
+    const found = this.#whichAreThere(routed, copy);
+    return found === routed.found ? routed : { ...routed, found };
+  }
+
+  #whichAreThere({ path, owner }: Touch, copy: Touch): Touch['found'] {
+    if (path !== copy.path && !this.#isOnMount(path)) return undefined;
+    if (this.#isThere(path, owner)) return this.#isThere(copy.path, owner) ? 'both' : 'source';
+    return this.#hasRemovals && !this.#isThere(copy.path, owner) ? 'neither' : undefined;
   }
 
   #isOnMount(path: string): boolean {

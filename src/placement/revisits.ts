@@ -87,10 +87,15 @@ function copiedBefore(names: readonly string[], { tree }: Layout): readonly Plac
   );
 }
 
-/** They went first only so that nothing is lost, and are declared to read the new mount. */
-function copiedBeforeSwitch({ main, node }: Placed): readonly Placed[] {
+/** They went first only so that nothing is lost, or were held back for that, and are declared to read the new mount. */
+function copiedBeforeSwitch({ main, node }: Placed, { tree }: Layout): readonly Placed[] {
   if (main?.use !== 'mount' || node.undoing) return NONE;
-  return [...node.before].flatMap(({ from, isFirm }) => (isFirm ? placedOf(from) : []));
+  const heldBack = tree
+    .touchesWithin(main.path)
+    .flatMap((touch) => (isCopied(touch) && touch.owner.awaitsMount ? touch.owner : []));
+  return [...node.before]
+    .flatMap(({ from, isFirm }) => (isFirm ? placedOf(from) : []))
+    .concat(heldBack);
 }
 
 /** A bind goes on showing a file that was replaced, and the kernel does not announce that. */
@@ -176,7 +181,7 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
       )
     : NONE;
   let others: readonly Placed[] = changesMount
-    ? hiddenBy(placed, layout).concat(undoneBy(placed, layout), copiedBeforeSwitch(placed))
+    ? hiddenBy(placed, layout).concat(undoneBy(placed, layout), copiedBeforeSwitch(placed, layout))
     : waitingFor(placed, layout);
   if (!changesMount && (creates(steps) || (isDry && forecast.mayCreate(placed, steps))))
     others = sharingPath(names, layout);

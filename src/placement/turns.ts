@@ -16,6 +16,11 @@ export function writesOnce({ state: { definition, wanted } }: Node): boolean {
   return definition.claims?.(wanted)['first contents'] !== undefined;
 }
 
+/** Salt's `creates` has the same effect, but claims nothing. */
+export function copiesOnce(node: Node): boolean {
+  return writesOnce(node) || 'creates' in (node.state.wanted as object);
+}
+
 /** Whether it says what a file holds, if only a new one. */
 export function givesContents({ state: { definition, wanted } }: Node): boolean {
   const claims = definition.claims?.(wanted);

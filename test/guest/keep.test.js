@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { before, test } from 'node:test';
-import { directory, keep, mounted, serviceRunning } from 'hoststate';
+import { absent, apply, directory, keep, mounted, serviceRunning } from 'hoststate';
 import { makeBed } from '../systemd/bed.js';
 import {
   cliPath,
@@ -69,6 +69,39 @@ test('a hung mount holds up only what lies on it', async (t) => {
   comeBack();
   await until(() => keeper.status().converged, 'convergence');
   await keeper.close();
+});
+
+test('nothing lands underneath a mount that a link on a share leads elsewhere', async (t) => {
+  const { source, path } = exportShare(t);
+  const [target, other] = [mountPoint(t), mountPoint(t)];
+  symlinkSync(other, `${path}/link`);
+  writeFileSync(`${other}/hidden`, '');
+  await keeping(t, [
+    absent({ path: `${other}/hidden` }),
+    mounted({ target: `${target}/link`, fstype: 'tmpfs' }),
+    mounted({ target, source }),
+  ]).then(({ keeper }) => keeper.close());
+  detach(other);
+  assert.ok(existsSync(`${other}/hidden`));
+  rmSync(`${other}/hidden`);
+});
+
+test('a silent server with a mount below its share does not hold up the rest', async (t) => {
+  const [target, other] = [mountPoint(t), mountPoint(t)];
+  const { source } = exportShare(t);
+  silenceServer(t);
+  const stop = new AbortController();
+  const states = [
+    mounted({ target, source }),
+    mounted({ target: `${target}/below`, fstype: 'tmpfs' }),
+    mounted({ target: other, fstype: 'tmpfs' }),
+  ];
+  const { results } = await apply(states, {
+    ...patient,
+    signal: stop.signal,
+    onResult: () => stop.abort(),
+  });
+  assert.deepEqual([results[0].error.code, results[2].status], ['ERR_ABORTED', 'changed']);
 });
 
 test('nothing is repaired while the host shuts down', async (t) => {

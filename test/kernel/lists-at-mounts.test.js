@@ -112,6 +112,20 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect(shell('cat b/d/f; umount b/d; ls b/d').trim()).toBe('x');
   });
 
+  test('nor does it through the links of many mounts', async () => {
+    const names = Array.from({ length: 40 }, (_, at) => `n${at}`);
+    const { root, run, shell } = siteWith(
+      `for n in ${names.join(' ')}; do mkdir -p from/$n at/$n to/$n; ln -s ../../to/$n from/$n/l; done`,
+    );
+    const states = names.flatMap((name) => [
+      file({ path: `${root}/to/${name}/f`, contents: 'x' }),
+      tmpfs(`${root}/at/${name}/l`),
+      bind(`${root}/from/${name}`, `${root}/at/${name}`),
+    ]);
+    expect((await run(ordered(states))).ok).toBe(true);
+    expect(shell('cat to/*/f; umount to/*; find to -type f').trim()).toBe('x'.repeat(40));
+  });
+
   test('a source behind a link that an unmount shows is copied before it is removed', async () => {
     const { root, run } = siteWith(
       'mkdir app old; echo only >old/db; ln -s ../old app/l; mount -t tmpfs old app',
@@ -259,6 +273,16 @@ link: {file.symlink: [name: ${root}/media, target: pool, force: True, onchanges:
   const states = await loadStates(`${root}/s.sls`);
   expect([(await run(states)).changed, (await run(states)).changed]).toEqual([true, false]);
   expect(read(`${root}/media/f`)).toBe('only\n');
+});
+
+test('a copy with creates saves a file that a later state overwrites', async () => {
+  const { root, run } = siteWith('echo original >f');
+  const sls = `${root}/saved: {file.managed: [source: ${root}/f, creates: ${root}/saved]}
+${root}/f: {file.managed: [contents: new]}`;
+  writeFileSync(`${root}/s.sls`, sls);
+  const states = await loadStates(`${root}/s.sls`);
+  expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
+  expect([read(`${root}/saved`), read(`${root}/f`)]).toEqual(['original\n', 'new\n']);
 });
 
 test('a file is not overwritten if the copy that was to save it has failed', async () => {

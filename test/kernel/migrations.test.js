@@ -101,6 +101,94 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect([(await run(states)).ok, read(`${root}/data/db`)]).toEqual([true, 'new\n']);
   });
 
+  test("what a move left underneath does not replace the volume's file", async () => {
+    const { root, run, shell } = siteWith('mkdir data volume; echo old >data/db');
+    const states = ordered([
+      file({ id: 'copy', path: `${root}/volume/db`, source: `${root}/data/db`, mode: 0o600 }),
+      bind(`${root}/volume`, `${root}/data`, { id: 'mount', requires: ['copy'] }),
+    ]);
+    await run(states);
+    shell('echo new >data/db; chmod 644 data/db; umount data');
+    expect(statusesById(await run(states, DRY)).copy).toBe('would-change');
+    const { ok, results } = await run(states);
+    expect([ok, read(`${root}/data/db`), modeOf(`${root}/data/db`)]).toEqual([
+      true,
+      'new\n',
+      0o600,
+    ]);
+    expect(results.flatMap(({ warnings }) => warnings)).toEqual([
+      expect.stringMatching(/both are kept/),
+    ]);
+  });
+
+  test('nor if the volume is mounted elsewhere for the move', async (context) => {
+    const { root, run, shell, image } = siteWith('mkdir data stage; echo old >data/db');
+    const source = image(context, 'ext4');
+    const states = ordered([
+      mounted({ source, target: `${root}/stage` }),
+      file({ id: 'copy', path: `${root}/stage/db`, source: `${root}/data/db` }),
+      mounted({ source, target: `${root}/data`, requires: ['copy'] }),
+    ]);
+    await run(states);
+    shell('echo new >data/db; umount data stage');
+    expect([(await run(states)).ok, read(`${root}/data/db`)]).toEqual([true, 'new\n']);
+  });
+
+  test('a move that finds two versions removes neither', async () => {
+    const { root, run } = siteWith('mkdir data volume; echo one >data/db; echo two >volume/db');
+    const states = ordered([
+      file({ id: 'copy', path: `${root}/volume/db`, source: `${root}/data/db` }),
+      absent({ id: 'old', path: `${root}/data/db`, requires: ['copy'] }),
+      bind(`${root}/volume`, `${root}/data`, { requires: ['old'] }),
+    ]);
+    for (const options of [DRY, {}])
+      expect(statusesById(await run(states, options)).copy).toBe('ERR_INVALID_STATE');
+    expect([read(`${root}/data/db`), read(`${root}/volume/db`)]).toEqual(['one\n', 'two\n']);
+  });
+
+  test.for(['bind', 'link'])(
+    'the old place stays if its %s was down for the move',
+    async (kind) => {
+      const { root, run } = siteWith('mkdir v1 v2; echo only >v1/db');
+      const states = ordered([
+        file({ path: `${root}/v2/db`, source: `${root}/data/db` }),
+        SWITCHES[kind](`${root}/v2`, `${root}/data`, kind === 'bind' && { createTarget: true }),
+        absent({ path: `${root}/v1`, recursive: true }),
+      ]);
+      expect([(await run(states)).ok, (await run(states)).ok]).toEqual([false, false]);
+      expect(read(`${root}/v1/db`)).toBe('only\n');
+    },
+  );
+
+  test.for(LIVE)('a %s is not switched to a release that is incomplete', async ([kind, script]) => {
+    const { root, run, shell } = siteWith(`mkdir v1 v2; echo live >v1/app; ${script}`);
+    const states = ordered([
+      file({ path: `${root}/v2/app`, source: `${root}/built` }),
+      SWITCHES[kind](`${root}/v2`, `${root}/data`),
+      absent({ path: `${root}/v1`, recursive: true }),
+    ]);
+    expect([(await run(states)).changed, read(`${root}/data/app`)]).toEqual([false, 'live\n']);
+    shell('echo next >built');
+    expect([(await run(states)).ok, read(`${root}/data/app`)]).toEqual([true, 'next\n']);
+  });
+
+  test.for([
+    ['a link', 'ln -s ../stage/conf app/conf', 'app/conf'],
+    ['a directory', 'echo old >app/conf', 'app'],
+  ])('a copy in the place of %s stays once its source is gone', async ([, script, cleared]) => {
+    const { root, run } = siteWith(`mkdir app stage; echo only >stage/conf; ${script}`);
+    const copy = { path: `${root}/app/conf`, source: `${root}/stage/conf`, parents: true };
+    const states = ordered([
+      absent({ id: 'clear', path: `${root}/${cleared}`, recursive: true }),
+      file({ ...copy, requires: ['clear'] }),
+      absent({ path: `${root}/stage`, recursive: true }),
+    ]);
+    expect((await run(states)).ok).toBe(true);
+    for (const options of [DRY, {}])
+      expect(statusesById(await run(states, options)).clear).toBe('ERR_INVALID_STATE');
+    expect(read(`${root}/app/conf`)).toBe('only\n');
+  });
+
   test("a placeholder underneath a mount does not replace the volume's file", async () => {
     const { root, run, shell } = siteWith('mkdir www volume; echo real >volume/index');
     const states = ordered([

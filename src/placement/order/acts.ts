@@ -28,6 +28,7 @@ function precedeRemovalOfOldTarget(edges: Edges, old: string, { path, target = '
     if (use !== 'remove' || isWithin(path, removed) || isWithin(wanted, removed)) continue;
     edges.link(edges.node, owner.node, 'waits');
     edges.needIfEarlier(edges.node, owner.node);
+    edges.needFilesIn(wanted);
   }
 }
 

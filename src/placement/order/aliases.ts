@@ -66,6 +66,8 @@ export function precedeMountsAtAliases(edges: Edges, { path }: Touch): void {
     if (reads.some((read) => isWithin(alias, read.path))) continue;
     // Its old source is in use until then.
     edges.precedeRemovals(edges.tree.closest(alias));
+    if (edges.disk?.mountAt(path) && edges.tree.actsOver(alias).some(({ use }) => use === 'remove'))
+      for (const read of reads) edges.needFilesIn(read.path);
     for (const other of edges.tree.actsWithin(alias))
       if (other.use === 'mount' && other.path !== alias && other.owner.isPending)
         edges.link(edges.node, other.owner.node, 'waits');

@@ -33,6 +33,12 @@ export class Edges {
     if (from !== to) this.list.push({ from, to, kind: 'needs', implied: true, isWeak: true });
   }
 
+  /** For a switch after which the old place is removed: the new one must be complete. */
+  needFilesIn(place: string): void {
+    for (const { use, owner } of this.tree.actsWithin(place))
+      if (use === 'write') this.needIfEarlier(owner.node);
+  }
+
   /** The acts of other states with this role at `start`, or else at the nearest path above it that has any. */
   nearest(start: Branch | undefined, role: Place['role']): readonly Touch[] {
     for (let at = start; at; at = at.parent) {

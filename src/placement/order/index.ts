@@ -24,6 +24,7 @@ import {
   followLines,
   followSource,
   followWay,
+  precedeCleanUp,
   precedeSwitch,
 } from './uses.js';
 
@@ -48,7 +49,10 @@ function add(edges: Edges, touch: Touch): void {
     return;
   }
   if (use === 'read' && edges.placed.main?.use === 'mount') followSource(edges, own);
-  if (isCopied(touch) && edges.placed.main) precedeSwitch(edges, touch);
+  if (isCopied(touch) && edges.placed.main) {
+    precedeSwitch(edges, touch);
+    precedeCleanUp(edges, touch);
+  }
   if (!isAct(use)) {
     for (const name of [path, ...(use === 'read' ? aliasesOfSource(edges, path) : NONE)])
       addUse(edges, edges.tree.closest(name), use !== 'edit', isCopied(touch));

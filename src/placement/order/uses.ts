@@ -1,10 +1,11 @@
 // The order for what a state reads, needs or goes through: after its makers, and before its loss.
 import { isWithin, parentOf } from '../../base/paths.js';
+import { mountJoining, mountOver } from '../copies.js';
 import { clears, isSureLink, linksOf, NONE, roleOf, type Touch } from '../footprint.js';
 import { nameInSource } from '../new-binds.js';
 import type { Branch } from '../path-tree.js';
 import { hopOf } from '../resolve.js';
-import { givesContents, writesOnce } from '../turns.js';
+import { copiesOnce, givesContents } from '../turns.js';
 import { type Edges, MAX_CREATORS } from './edges.js';
 
 const MAX_BINDS_IN_SOURCE = 64;
@@ -63,16 +64,26 @@ function followWriterOrSave(edges: Edges, { owner: { node } }: Touch): void {
 }
 
 /** Once a bind is switched, its source would be the missing copy itself, or soon be removed. */
-export function precedeSwitch(edges: Edges, { path, isThere }: Touch): void {
+export function precedeSwitch(edges: Edges, { path, found }: Touch): void {
   const { tree, disk, placed } = edges;
-  const mount = isThere && tree.actsOver(parentOf(path)).find(({ use }) => use === 'mount');
+  const mount = found && found !== 'neither' && mountOver(path, tree);
   if (!mount) return;
   const isRemoved = (name: string): boolean =>
     tree.actsOver(name).some(({ use }) => use === 'remove');
   const isLost =
-    (isThere === 'alone' && nameInSource(path, tree, () => true) === placed.main?.path) ||
+    (found === 'source' && nameInSource(path, tree, () => true) === placed.main?.path) ||
     (disk?.mountAt(mount.path) && disk.aliasesOf(mount.path).some(isRemoved));
   if (isLost) edges.link(edges.node, mount.owner.node, 'needs', true);
+}
+
+/** A move that finds its file at neither end has left it in an old place, which may be anywhere. */
+export function precedeCleanUp(edges: Edges, source: Touch): void {
+  const { tree, placed } = edges;
+  if (source.found !== 'neither') return;
+  const isLinked = source.hops.length > 0 && source.path === placed.main?.path;
+  if (!isLinked && !mountJoining(source, tree)) return;
+  for (const { owner } of tree.removals)
+    if (owner.main?.use === 'remove') edges.needIfEarlier(edges.node, owner.node);
 }
 
 // What a line of fstab says depends on the lines for the mount points above its paths.
@@ -119,7 +130,7 @@ export function addUse(edges: Edges, branch: Branch, mustOutlast: boolean, isCop
     // The states of its own file take turns.
     const isOwn = isCopy && entry.use === 'write' && entry.path === edges.placed.main?.path;
     if (comesLater || isOwn) continue;
-    if (isCopy && entry.use === 'write' && writesOnce(edges.node)) followWriterOrSave(edges, entry);
+    if (isCopy && entry.use === 'write' && copiesOnce(edges.node)) followWriterOrSave(edges, entry);
     else if (isCopy && entry.use === 'write') followWriter(edges, entry);
     else edges.follow(entry);
   }
