@@ -1,10 +1,12 @@
 // Answers placement's questions from a real host.
 import type { CallOptions } from './base/limits.js';
+import { loopImageOf } from './block/volumes.js';
 import { mountsOf } from './host/host.js';
 import { Aliases, walkAll } from './host/walks.js';
 import { typeToMount } from './mount/types/index.js';
 import { holdsFilesInMemory, isRemote } from './mount/types/traits.js';
 import type { Disk } from './placement/disk.js';
+import { layerNamesOf } from './states/layers.js';
 import { watchPaths } from './states/watching/index.js';
 
 export function diskOf(options: CallOptions): Disk {
@@ -19,6 +21,12 @@ export function diskOf(options: CallOptions): Disk {
     },
     // A share only reads its credentials file.
     holdsSources: (fstype) => !isRemote(fstype),
+    filesUnder(path) {
+      const mount = mounts.table.at(path);
+      if (!mount) return [];
+      const image = mount.source.startsWith('/dev/loop') && loopImageOf(mount.device, options);
+      return image ? [image.path] : layerNamesOf(mount);
+    },
     filesOf(fstype, source) {
       if (isRemote(typeToMount(fstype, source))) return 'remote';
       return holdsFilesInMemory(fstype) ? undefined : 'local';

@@ -178,7 +178,8 @@ void exportLookups(Napi::Object exports) {
       exports, "findForeignMounts",
       [](const Arguments& args) {
         const mount::MountFilter filter{args.text("except"), args.texts("devices"),
-                                        args.texts("sources"), args.flag("withChildren")};
+                                        args.texts("sources"), args.texts("types"),
+                                        args.flag("withChildren")};
         return
             [filter, share = readShare(args)] { return mount::findForeignMounts(filter, share); };
       },

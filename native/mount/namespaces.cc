@@ -28,10 +28,13 @@ std::string chooseLines(std::string_view table, const MountFilter& filter,
   std::string chosen;
   std::unordered_map<std::string_view, std::string_view> parents;
   for (const auto line : lines) {
-    const bool isWanted = has(filter.devices, host::fieldOf(line, 2)) ||
-                          (!filter.sources.empty() &&
-                           has(filter.sources, host::fieldOf(line.substr(line.find(" - ")), 3)));
-    if (!isWanted) continue;
+    const auto hasField = [&](const std::vector<std::string>& words, int index) {
+      return !words.empty() && has(words, host::fieldOf(line.substr(line.find(" - ")), index));
+    };
+    if (!has(filter.devices, host::fieldOf(line, 2)) && !hasField(filter.sources, 3)) {
+      if (hasField(filter.types, 2)) (chosen += line) += '\n';
+      continue;
+    }
     (chosen += line) += '\n';
     if (filter.withChildren) parents[host::fieldOf(line, 0)] = line;
   }

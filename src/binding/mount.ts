@@ -101,6 +101,12 @@ export const findReferences: NativeCall<
 > = { name: 'findReferences', staysOutside: true };
 /** `findForeignMounts` in native/mount/namespaces.h. */
 export const findForeignMounts: NativeCall<
-  Share & { except: string; devices: string[]; sources: string[]; withChildren: boolean },
+  Share & {
+    except: string;
+    devices: string[];
+    sources: string[];
+    types: string[];
+    withChildren: boolean;
+  },
   (Process & { root: string; lines: string })[]
 > = { name: 'findForeignMounts', staysOutside: true };

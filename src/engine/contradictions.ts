@@ -2,12 +2,7 @@
 
 import { addTo, invalidStates, type Node } from './node.js';
 import type { Plugin } from './plugin.js';
-import type { State } from './state.js';
-
-// A state that runs only on a condition may undo another on purpose.
-export function isConditional({ onChanges, onFail, onFailAll, skip }: State): boolean {
-  return Boolean(onChanges?.length || onFail?.length || onFailAll?.length) || skip !== undefined;
-}
+import { isConditional } from './state.js';
 
 /** All that it is declared to need, also through others. */
 function requisitesOf(node: Node): Set<Node> {

@@ -24,6 +24,8 @@ export interface Footprint {
   edits?: Paths;
   /** It only speaks of them, as an fstab line does of its mount point. Only what is on the way counts. */
   names?: Paths;
+  /** It asks whether they exist, so it waits for the mounts and links on their way. */
+  tests?: Paths;
   /** It creates the directories that are missing above what it writes or mounts. */
   createsParents?: boolean;
 }
@@ -62,13 +64,14 @@ const USES = {
   reads: 'read',
   edits: 'edit',
   names: 'name',
+  tests: 'test',
 } as const;
 const LISTS = Object.keys(USES) as (keyof typeof USES)[];
 const KEYS: ReadonlySet<string> = new Set([...LISTS, 'links', 'createsParents']);
 
 /** Whether a state changes what is at a path that it uses so, as its only manager. */
 export function isAct(use: Use): boolean {
-  return use !== 'read' && use !== 'edit' && use !== 'need' && use !== 'name';
+  return use !== 'read' && use !== 'edit' && use !== 'need' && use !== 'name' && use !== 'test';
 }
 
 function invalid(id: string, problem: string): HostStateError {
@@ -94,10 +97,21 @@ export function pathsOfFootprint(footprint: Footprint, id: string): DeclaredPath
   }
   const paths: DeclaredPath[] = [];
   // Reading them by name is several times quicker than by a key that varies.
-  const { links, mounts, unmounts, removes, writes, directories, trees, reads, edits, names } =
-    footprint;
+  const {
+    links,
+    mounts,
+    unmounts,
+    removes,
+    writes,
+    directories,
+    trees,
+    reads,
+    edits,
+    names,
+    tests,
+  } = footprint;
   if (links) for (const link of links) paths.push(declared(id, 'link', link?.path, link?.target));
-  const lists = [mounts, unmounts, removes, writes, directories, trees, reads, edits, names];
+  const lists = [mounts, unmounts, removes, writes, directories, trees, reads, edits, names, tests];
   for (let at = 0; at < lists.length; at++) {
     const list = lists[at];
     if (list === undefined) continue;

@@ -1,11 +1,11 @@
 // The states and the order among them. It grows and shrinks at a cost that follows the change, and
 // refuses what can't be run.
 import { nearestWord } from '../base/fields.js';
-import { isConditional, refuseContradictions } from './contradictions.js';
+import { refuseContradictions } from './contradictions.js';
 import { type Edge, type EdgeKind, invalidStates, link, Node, unlink } from './node.js';
 import type { Plugin } from './plugin.js';
 import { atOnce, each, inSlices, type Pieces } from './slices.js';
-import { isState, keyOf, type State, type StateRef } from './state.js';
+import { isConditional, isState, keyOf, type State, type StateRef } from './state.js';
 import { refuseCycles, toposort } from './toposort.js';
 
 /** What `add` or `remove` did to the other nodes. */

@@ -249,6 +249,11 @@ export function isState(value: unknown): value is State {
   return typeof state?.key === 'string' && typeof state.definition?.observe === 'function';
 }
 
+// A state that runs only on a condition may undo another on purpose.
+export function isConditional({ onChanges, onFail, onFailAll, skip }: State): boolean {
+  return Boolean(onChanges?.length || onFail?.length || onFailAll?.length) || skip !== undefined;
+}
+
 /** One state is a list of one. Anything else is left for the graph to refuse. */
 export function listOfStates(states: State | readonly State[]): readonly State[] {
   return isState(states) ? [states] : states;

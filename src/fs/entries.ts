@@ -44,6 +44,13 @@ export interface Entry extends NativeStatus {
   mode: number;
 }
 
+/** Equal for one inode in every process, for as long as something keeps that in use. */
+export const inodeOf = ({ identity }: Entry): string => identity.split(':', 2).join(':');
+
+/** Changes with a file's contents, and not with its mode, owner or names. */
+export const contentsVersionOf = ({ identity, version }: Entry): string =>
+  `${identity} ${version.slice(0, version.lastIndexOf(':'))}`;
+
 /** The path does not exist. */
 export interface Absent {
   type: 'absent';

@@ -34,12 +34,18 @@ export function scanProcesses<Args, Value>(
   return Promise.all(Array.from({ length: SCAN_THREADS }, scanShare));
 }
 
-/** The mounts of these devices or sources. It sees only namespaces that have a process. */
+/** The mounts of these devices, sources or types. It sees only namespaces that have a process. */
 export async function findForeignMounts(
-  filter: { devices: string[]; sources?: string[]; withChildren?: boolean },
+  filter: { devices: string[]; sources?: string[]; types?: string[]; withChildren?: boolean },
   limits: CallOptions,
 ): Promise<ForeignMount[]> {
-  const args = { sources: [], withChildren: false, ...filter, except: hostOf(limits).namespace };
+  const args = {
+    sources: [],
+    types: [],
+    withChildren: false,
+    ...filter,
+    except: hostOf(limits).namespace,
+  };
   const views = await scanProcesses(
     native.findForeignMounts,
     args,

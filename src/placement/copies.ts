@@ -1,17 +1,28 @@
 // What keeps a list that copies and removes from losing a file when it meets the host half way,
 // or is applied again.
-import { isWithin, parentOf } from '../base/paths.js';
-import { invalidStates } from '../engine/node.js';
+import { isWithin } from '../base/paths.js';
+import { invalidStates, type Node } from '../engine/node.js';
 import type { Hindrance } from '../engine/plugin.js';
 import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
-import { changesContents, creates, isCopied, NONE, type Placed, type Touch } from './footprint.js';
+import type { Disk } from './disk.js';
+import {
+  changesContents,
+  creates,
+  isCopied,
+  NONE,
+  type Placed,
+  placedOf,
+  type Touch,
+} from './footprint.js';
 import { dependentsOf } from './mount-points.js';
 import { sourceOf } from './new-binds.js';
 import type { PathTree } from './path-tree.js';
 
 export const mountOver = (path: string, tree: PathTree): Touch | undefined =>
-  tree.actsOver(parentOf(path)).find(({ use }) => use === 'mount');
+  tree.actsOver(path).find(({ use }) => use === 'mount');
+
+const copyOf = ({ owner }: Touch): string => owner.main?.path as string;
 
 function declaredSource({ owner: { node } }: Touch): unknown {
   const { source, fstype } = node.state.definition.claims?.(node.state.wanted) ?? {};
@@ -54,6 +65,20 @@ export function whyNotMovedAgain(
   return { comment: `not run: ${problem}`, warning: `${problem}; both are kept` };
 }
 
+/** The first of `sources` of which that end is missing, while the other is there. */
+async function findMissing(
+  sources: Touch[],
+  end: 'source' | 'copy',
+  disk: Disk,
+): Promise<Touch | undefined> {
+  const ends = await disk.walk(sources.flatMap((source) => [source.path, copyOf(source)]));
+  return sources.find((source) => {
+    const both = [ends.get(source.path), ends.get(copyOf(source))];
+    const [missing, there] = end === 'source' ? both : both.reverse();
+    return missing && missing.target === undefined && there === null;
+  });
+}
+
 /** Whether an earlier state may yet put it there. */
 function mayBeSupplied({ owner, path }: Touch, { tree, forecast }: Layout): boolean {
   const isToCome = (other: Placed): boolean => !other.hasEnded || forecast.has(other);
@@ -66,6 +91,14 @@ function mayBeSupplied({ owner, path }: Touch, { tree, forecast }: Layout): bool
   return needsUnknown || forecast.namesOf(path).some((name) => tree.actsOver(name).some(supplies));
 }
 
+/** The file without which a state can't make its own. */
+function onlySourceOf({ touches, node: { state } }: Placed): Touch | undefined {
+  const [source, other] = touches.filter(isCopied);
+  const claims = state.definition.claims?.(state.wanted);
+  const contents = claims?.contents ?? claims?.['first contents'];
+  return !other && contents === source?.declared ? source : undefined;
+}
+
 /** A removal makes a fresh start only if the copies that it takes can be made again. */
 export function refuseLastCopy(placed: Placed, layout: Layout): Promise<undefined> | undefined {
   const { main, node } = placed;
@@ -75,18 +108,39 @@ export function refuseLastCopy(placed: Placed, layout: Layout): Promise<undefine
     .actsWithin(main.path)
     .filter(({ use, owner }) => use === 'write' && !owner.isConditional && !owner.hasBegun)
     .filter(({ owner }) => owner.node.rank > node.rank)
-    .flatMap(({ owner }) => owner.touches.find(isCopied) ?? NONE)
+    .flatMap(({ owner }) => onlySourceOf(owner) ?? NONE)
     .filter((source) => !isWithin(source.path, main.path) && !mayBeSupplied(source, layout));
   if (sources.length === 0) return undefined;
-  const copyOf = ({ owner }: Touch): string => owner.main?.path as string;
-  return disk.walk(sources.flatMap((source) => [source.path, copyOf(source)])).then((ends) => {
-    const last = sources.find((source) => {
-      const end = ends.get(source.path);
-      return end && end.target === undefined && ends.get(copyOf(source)) === null;
-    });
+  return findMissing(sources, 'source', disk).then((last) => {
     if (!last) return undefined;
     throw invalidStates(
       `${main.path} is not removed, since ${last.owner.node.label} could not make ${copyOf(last)} again: ${last.path} does not exist`,
     );
   });
+}
+
+/** A copy with `onChanges` that has failed is not tried again, and its source must outlast that. */
+export function refuseUncopied(
+  { main, node }: Placed,
+  { tree, disk }: Layout,
+): Promise<undefined> | undefined {
+  if (main?.use !== 'remove' || node.before.size === 0 || !disk) return undefined;
+  const sources = tree.touchesWithin(main.path).filter((touch) => {
+    const { main: copy, wasLeftOut, node: own } = touch.owner;
+    const wasNotRun = wasLeftOut && !!own.state.onChanges?.length;
+    return wasNotRun && copy?.use === 'write' && isCopied(touch) && isWithin(touch.path, main.path);
+  });
+  if (sources.length === 0) return undefined;
+  return findMissing(sources, 'copy', disk).then((source) => {
+    if (!source) return undefined;
+    throw invalidStates(
+      `${main.path} is not removed, since ${source.owner.node.label} was not run, and ${copyOf(source)} does not exist`,
+    );
+  });
+}
+
+/** For a removal that has found a source changed since its copy: the state that must read it again. */
+export function readerOutdatedBy({ before }: Node, path: string): Node | undefined {
+  const reads = (touch: Touch): boolean => isCopied(touch) && touch.path === path;
+  return [...before].find(({ from, isFirm }) => isFirm && placedOf(from).touches.some(reads))?.from;
 }

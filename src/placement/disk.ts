@@ -8,6 +8,8 @@ export interface Disk {
   mountAt(path: string): 'local' | 'remote' | undefined;
   /** Whether a mount of this type goes on using the paths that it is made from. */
   holdsSources(fstype: string): boolean;
+  /** The image or the layers that the mount at `path` is made from, as the kernel names them. */
+  filesUnder(path: string): readonly string[];
   /** Where a new mount gets the files that it shows, if it starts with any. */
   filesOf(fstype: string, source: string): 'local' | 'remote' | undefined;
   /**

@@ -1,10 +1,15 @@
 // A state's footprint, with where each of its paths really leads.
 import { posix } from 'node:path';
 import { cleanPath, isWithin } from '../base/paths.js';
-import { isConditional } from '../engine/contradictions.js';
 import { isAct, type Use } from '../engine/footprint.js';
 import type { Node } from '../engine/node.js';
-import { footprintOf, type Place, type RunContext, type Step } from '../engine/state.js';
+import {
+  footprintOf,
+  isConditional,
+  type Place,
+  type RunContext,
+  type Step,
+} from '../engine/state.js';
 
 /** On the way down a path, `from` led to `to`: it is a symlink, or ends in `..`. */
 export interface Hop {
@@ -113,6 +118,8 @@ export class Placed {
   /** It has been checked, or is being checked. */
   hasBegun = false;
   hasEnded = false;
+  /** At its last turn its requisites or conditions kept it from being checked. */
+  wasLeftOut = false;
   /** In a dry run, its last check said that it would change. */
   wasForecast = false;
   hasSucceeded = false;

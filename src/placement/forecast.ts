@@ -211,7 +211,10 @@ export class DryRunForecast {
   staysMissing({ touches }: Placed): boolean {
     return touches.some(
       (touch) =>
-        !isLinkTarget(touch) && over(touch.path, this.#removed) && !this.#supplied.has(touch.path),
+        !isLinkTarget(touch) &&
+        touch.use !== 'test' &&
+        over(touch.path, this.#removed) &&
+        !this.#supplied.has(touch.path),
     );
   }
 
@@ -231,7 +234,7 @@ export class DryRunForecast {
       if (covered !== undefined) return covered;
     }
     if (use === 'unmount') return this.#mayHide(path);
-    if (use === 'need' || use === 'name') return undefined;
+    if (use === 'need' || use === 'name' || use === 'test') return undefined;
     if (use === 'remove') {
       if (this.#supplied.has(path)) return path;
       // A mount point that is not empty is left alone.

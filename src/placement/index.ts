@@ -10,7 +10,7 @@ import { each, inSlices, type Pieces } from '../engine/slices.js';
 import type { DeclaredPath, Step } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
 import { refuseByPaths, refuseRemainingLink } from './contradictions.js';
-import { refuseLastCopy, whyNotMovedAgain } from './copies.js';
+import { readerOutdatedBy, refuseLastCopy, refuseUncopied, whyNotMovedAgain } from './copies.js';
 import type { Disk } from './disk.js';
 import {
   isLinkTarget,
@@ -24,7 +24,7 @@ import {
 } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
 import { HiddenLinks } from './hidden-links.js';
-import { successorsOf, whyNotOnTop, whyTooEarly, whyTooLate } from './mount-points.js';
+import { successorsOf, whyNotBelow, whyNotOnTop, whyTooEarly, whyTooLate } from './mount-points.js';
 import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './order/index.js';
 import { isCreator, PathTree } from './path-tree.js';
@@ -262,8 +262,8 @@ export class Placement implements Plugin, Layout {
   requisiteFor(node: Node, error: unknown): Node | undefined {
     if (!isRaced(error) && !hasCode(error, 'ERR_NOT_MOUNTED')) return undefined;
     if (isRaced(error) && this.#stale.has(placedOf(node))) return node;
-    const { mount } = error;
-    if (mount === undefined) return undefined;
+    const { mount, path } = error;
+    if (mount === undefined) return path === undefined ? path : readerOutdatedBy(node, path);
     const real = placedOf(node).realPathOf(mount);
     return mountsNeededBy(node).find(({ foundAt }) => foundAt === mount || foundAt === real)?.node;
   }
@@ -278,7 +278,15 @@ export class Placement implements Plugin, Layout {
     if (steps) {
       const hindrance = whyNotOnTop(placed, steps, this) ?? whyNotMovedAgain(placed, steps, this);
       if (hindrance) return Promise.resolve(hindrance);
-      return refuseLastCopy(placed, this) ?? whyTooEarly(placed, steps, this, peek);
+      const asking = [
+        whyNotBelow(placed, this),
+        refuseUncopied(placed, this),
+        refuseLastCopy(placed, this),
+        whyTooEarly(placed, steps, this, peek),
+      ];
+      return asking.some(Boolean)
+        ? Promise.all(asking).then((all) => all.find(Boolean))
+        : undefined;
     }
     const successors = successorsOf(placed, this);
     return successors.length > 0 ? whyTooLate(placed, successors, this) : undefined;
@@ -324,6 +332,7 @@ export class Placement implements Plugin, Layout {
     if (!node.main) {
       placed.foundAt = context?.realPath;
       placed.hasEnded = true;
+      placed.wasLeftOut = !context;
       placed.hasSucceeded = hasSucceeded;
       placed.awaitsMount = ending.wasHindered;
       placed.isFresh = !this.isKept;

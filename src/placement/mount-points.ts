@@ -72,6 +72,36 @@ export function whyTooEarly(
   });
 }
 
+/** Why it takes no step below a mount whose state has held without mounting, as one with `onChanges` may. */
+export function whyNotBelow(
+  { touches, node }: Placed,
+  { tree, disk, forecast }: Layout,
+): Promise<Hindrance | undefined> | undefined {
+  if (!disk || node.before.size === 0) return undefined;
+  const mayBeMissing = (mount: Placed): boolean => {
+    const { onFail, onFailAll } = mount.node.state;
+    // A line of fstab, or a path that exists, is enough for those that name or test one.
+    const mayHoldWithout =
+      mount.wasLeftOut || mount.touches.some(({ use }) => use === 'name' || use === 'test');
+    const path = mount.main?.use === 'mount' && mayHoldWithout && mount.main.path;
+    // A fallback is not expected to be there.
+    if (!path || onFail?.length || onFailAll?.length || forecast.viewOf(mount).covers(path))
+      return false;
+    if (tree.at(path).acts.some(({ use }) => use === 'unmount')) return false;
+    return touches.some(
+      (one) => one.use !== 'name' && one.path !== path && isWithin(one.path, path),
+    );
+  };
+  const mounts = [...node.before].flatMap(({ from, kind }) =>
+    kind === 'needs' && mayBeMissing(placedOf(from)) ? placedOf(from) : [],
+  );
+  if (mounts.length === 0) return undefined;
+  return disk.readMounts().then(() => {
+    const mount = mounts.find(({ main }) => !disk.mountAt(main?.path as string))?.node;
+    return mount && { comment: `it waits for ${mount.label} to be mounted`, waitsFor: mount };
+  });
+}
+
 /** The mounts and links on its way that are declared to come after it. */
 function requiring({ main, node }: Placed, { tree }: Layout): readonly Touch[] {
   if (!main || node.after.size === 0 || roleOf(main) !== 'entry') return NONE;

@@ -1,6 +1,13 @@
 import { HostStateError, ignoring } from '../base/errors.js';
 import { absolutePath, boolean, invalidField, withDefault } from '../base/fields.js';
-import type { CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
+import {
+  type CommonFields,
+  isConditional,
+  type Plan,
+  type State,
+  type StateContext,
+  type Step,
+} from '../engine/state.js';
 import { type Entry, inspect } from '../fs/entries.js';
 import { defineState } from './define.js';
 import { expectedMountId } from './expected-mount.js';
@@ -40,7 +47,7 @@ const changes = (): Step['changes'] => [{ field: 'exists', from: true, to: false
 function refuseStatesWithin(path: string, context: StateContext): void {
   const inner = context
     .statesWithin(path)
-    .find(({ state }) => state.definition.claims?.(state.wanted).exists);
+    .find(({ state }) => !isConditional(state) && state.definition.claims?.(state.wanted).exists);
   if (!inner) return;
   const message = `${path} is not removed, since "${inner.state.id}" keeps something in it`;
   throw new HostStateError('ERR_INVALID_STATE', message, { path });

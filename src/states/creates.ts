@@ -1,17 +1,19 @@
 // Salt's `creates`: a state that is not run while some paths exist.
 
 import { ignoring } from '../base/errors.js';
-import type { Footprint, State, StateContext } from '../engine/state.js';
+import type { State, StateContext } from '../engine/state.js';
 import { inspect } from '../fs/entries.js';
 import { withDefinition } from './define.js';
-import { watchAll, watchName } from './watching/index.js';
+import { expectedSourceMountId } from './expected-mount.js';
 
 const pathsOf = (wanted: unknown): string[] => (wanted as { creates: string[] }).creates;
 const PRESENT = Symbol('present');
 
-async function exists(path: string, { forecast, limits }: StateContext): Promise<boolean> {
+async function exists(path: string, context: StateContext): Promise<boolean> {
+  const { forecast, limits } = context;
   if (forecast.supplies(path)) return true;
-  if (forecast.removalOver(path)) return false;
+  if (forecast.removalOver(path) || forecast.covers(path)) return false;
+  await expectedSourceMountId(path, context);
   const entry = await inspect(path, limits).catch(ignoring('ENOTDIR'));
   return !!entry && entry.type !== 'absent';
 }
@@ -40,13 +42,8 @@ const guarded = withDefinition((kind) => {
       const footprint = kind.footprint?.(wanted, run);
       // No path is resolved through a link that may never be made.
       const links = footprint?.links?.map(({ path }) => ({ path }));
-      return (links ? { ...footprint, links } : footprint) as Footprint;
+      return { ...footprint, ...(links && { links }), tests: pathsOf(wanted) };
     },
-    watch: (wanted, context) =>
-      watchAll(
-        !!kind.watch && Promise.resolve(kind.watch(wanted, context)),
-        ...pathsOf(wanted).map((path) => watchName(path, context)),
-      ),
   };
   return Object.assign(Object.create(kind), hooks);
 });

@@ -55,7 +55,9 @@ function needingMounts(kind: State['definition']): State['definition'] {
 
 // A bind may be made from inside it onto a path outside.
 function checkBeneath(state: State, top: string): void {
-  const paths = footprintOf(state, { fstab: '/' }).paths.filter(({ use }) => use !== 'edit');
+  const paths = footprintOf(state, { fstab: '/' }).paths.filter(
+    ({ use }) => use !== 'edit' && use !== 'test',
+  );
   if (!paths[0] || paths.some(({ path }) => isWithin(path, top))) return;
   const message = `${state.kind}: beneath is ${top}, but ${paths[0].path} does not start with that`;
   throw new HostStateError('ERR_INVALID_STATE', message, { field: 'beneath' });

@@ -300,6 +300,34 @@ test('a copy shows no diff of a source that only its directory keeps private', a
   expect([result.status, JSON.stringify(result).includes('secret')]).toEqual(['changed', false]);
 });
 
+test('a file in a private directory has no diff, also before that is private', async () => {
+  const { root, run } = siteWith('mkdir d; echo secret >d/f');
+  const state = (contents) => file({ path: `${root}/d/f`, contents });
+  const shows = async (states, options) =>
+    JSON.stringify(await run(states, options)).includes('secret');
+  const states = [directory({ path: `${root}/d`, mode: 0o700 }), state('secret too')];
+  expect(await shows([state('other')], DRY)).toBe(true);
+  expect([await shows(states, DRY), await shows(states), await shows([state('other')])]).toEqual([
+    false,
+    false,
+    false,
+  ]);
+});
+
+test.for([
+  ['ro', 'rw'],
+  ['noexec', 'exec'],
+])('the line of a bind in a %s mount boots %s', async ([flag, lifted]) => {
+  const { root, run, shell } = siteWith('mkdir -p d/inner');
+  const states = [
+    bind(`${root}/d`, `${root}/d`, { options: `bind,${flag}`, persist: true }),
+    bind(`${root}/d/inner`, `${root}/d/inner`, { options: `bind,${lifted}`, persist: true }),
+  ];
+  expect((await run(states)).ok).toBe(true);
+  shell('umount d/inner d; mount -a -T fstab');
+  expect(await run(states)).toMatchObject({ ok: true, changed: false });
+});
+
 test("a keeper's first pass includes what has waited for a mount point", async () => {
   const { root, kept } = siteWith('mkdir alice bob pod; mount --bind alice pod');
   const keeper = await kept([

@@ -1,6 +1,6 @@
 // Lists that move data, or switch a link or a bind to a new place and remove the old.
 import { existsSync } from 'node:fs';
-import { absent, directory, file, mounted, symlink } from 'hoststate';
+import { absent, directory, file, mounted, symlink, unmounted } from 'hoststate';
 import { describe, expect, test } from 'vitest';
 import { bind, DRY, modeOf, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
 
@@ -132,6 +132,45 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     await run(states);
     shell('echo new >data/db; umount data stage');
     expect([(await run(states)).ok, read(`${root}/data/db`)]).toEqual([true, 'new\n']);
+  });
+
+  test('a file is moved to a volume and bound back', async () => {
+    const { root, run, shell } = siteWith('mkdir volume; echo only >db');
+    const states = ordered([
+      file({ path: `${root}/volume/db`, source: `${root}/db` }),
+      bind(`${root}/volume/db`, `${root}/db`),
+    ]);
+    expect((await run(states)).ok).toBe(true);
+    shell('echo more >>db; umount db');
+    expect([(await run(states)).ok, read(`${root}/db`)]).toEqual([true, 'only\nmore\n']);
+  });
+
+  test.for([
+    [{}, 'changed', 'new/db'],
+    [{ replace: false }, 'ERR_INVALID_STATE', 'old/db'],
+  ])('a write between a copy and the removal is kept: %j', async ([fields, status, holder]) => {
+    const { root, run, shell } = siteWith('mkdir old new; echo first >old/db');
+    const states = ordered([
+      file({ id: 'copy', path: `${root}/new/db`, source: `${root}/old/db`, ...fields }),
+      absent({ id: 'old', path: `${root}/old`, recursive: true }),
+    ]);
+    let writes = 0;
+    const onStart = ({ id }) => id === 'old' && writes++ === 0 && shell('echo last >>old/db');
+    expect(statusesById(await run(states, { onStart })).old).toBe(status);
+    expect(read(`${root}/${holder}`)).toBe('first\nlast\n');
+  });
+
+  test.for(['unmounted', 'replaced'])('an image is removed once it is %s', async (how, context) => {
+    const { root, run, shell, image } = siteWith('mkdir data');
+    const [old, source] = [image(context, 'ext4', 'old'), image(context, 'ext4', 'new')];
+    shell('mount old.img data');
+    const target = `${root}/data`;
+    const mount =
+      how === 'unmounted' ? unmounted({ target }) : mounted({ source, target, replace: true });
+    const started = [];
+    const onStart = ({ kind }) => started.push(kind);
+    const { ok } = await run(ordered([mount, absent({ path: old })]), { onStart });
+    expect([ok, started.at(-1), existsSync(old)]).toEqual([true, 'absent', false]);
   });
 
   test('a move that finds two versions removes neither', async () => {

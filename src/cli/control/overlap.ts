@@ -1,9 +1,8 @@
 // States that a running agent keeps too.
 import { createHash } from 'node:crypto';
 import { nearest, parentOf } from '../../base/paths.js';
-import { isConditional } from '../../engine/contradictions.js';
 import { addTo } from '../../engine/node.js';
-import { footprintOf, isAct, relate, type State } from '../../engine/state.js';
+import { footprintOf, isAct, isConditional, relate, type State } from '../../engine/state.js';
 import { hostOf } from '../../host/host.js';
 import type { Invocation } from '../command.js';
 import { agentFolderOf } from '../run-flags.js';

@@ -6,6 +6,9 @@ export const REMOTE_TYPES: readonly string[] = [
   ...['virtiofs', 'vboxsf', 'fuse', 'fuseblk'],
 ];
 
+/** They are built on directories that only their options name. */
+export const LAYERED_TYPES: string[] = ['overlay'];
+
 const REMOTE = new RegExp(`^(${REMOTE_TYPES.join('|')})(\\.|$)`);
 
 const oneOf =

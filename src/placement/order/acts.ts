@@ -16,6 +16,7 @@ export function addAct(edges: Edges, touch: Touch, own: Branch): void {
   if (use === 'write' || use === 'entry') takeTurns(edges, path);
   if (use === 'write' || use === 'mount') needOthersOfFile(edges, own);
   if (touch.leadsTo !== undefined) precedeRemovalOfOldTarget(edges, touch.leadsTo, touch);
+  if (use === 'mount' || use === 'unmount') precedeRemovalOfFiles(edges, path);
   if (!clears(touch)) followAliasedParents(edges, touch);
   if (use !== 'unmount' && touch === edges.placed.main) followUnmounts(edges, own);
   followRecoveries(edges, own);
@@ -30,6 +31,21 @@ function precedeRemovalOfOldTarget(edges: Edges, old: string, { path, target = '
     edges.needIfEarlier(edges.node, owner.node);
     edges.needFilesIn(wanted);
   }
+}
+
+// An image or a layer is in use until its mount is replaced or unmounted.
+function precedeRemovalOfFiles(edges: Edges, point: string): void {
+  const { tree, disk } = edges;
+  if (tree.removals.size === 0 || !disk) return;
+  const files = disk.filesUnder(point).filter((name) => name[0] === '/');
+  for (const file of files) edges.precedeRemovals(tree.closest(file));
+  // The name of a layer does not say where its link led at the time.
+  if (
+    !edges.placed.touches.some(({ declared, hops }) => hops.length > 0 && files.includes(declared))
+  )
+    return;
+  for (const { use, owner } of tree.removals)
+    if (use === 'remove') edges.link(edges.node, owner.node, 'follows');
 }
 
 // An entry is not meant for the volume that is to go.

@@ -41,6 +41,10 @@ function add(edges: Edges, touch: Touch): void {
   const { use, path } = touch;
   const own = edges.tree.at(path);
   for (const link of linksOf(touch)) addLink(edges, touch, edges.tree.at(link));
+  if (use === 'test') {
+    edges.needMounts(own);
+    return;
+  }
   if (edges.edits && use !== 'edit') followLines(edges, use === 'name' ? own.parent : own);
   if (use === 'name') {
     // A mount above may hide a link on its way, or show one.
@@ -70,6 +74,7 @@ export function edgesByPath(placed: Placed, tree: PathTree, disk: Disk | undefin
     main.missing === undefined &&
     main.leadsTo === undefined &&
     !isPending &&
+    (main.use !== 'mount' || tree.removals.size === 0) &&
     main.use !== 'tree' &&
     main.use !== 'unmount';
   if (

@@ -2,7 +2,6 @@
 import { isWithin, parentOf } from '../../base/paths.js';
 import { mountJoining, mountOver } from '../copies.js';
 import { clears, isSureLink, linksOf, NONE, roleOf, type Touch } from '../footprint.js';
-import { nameInSource } from '../new-binds.js';
 import type { Branch } from '../path-tree.js';
 import { hopOf } from '../resolve.js';
 import { copiesOnce, givesContents } from '../turns.js';
@@ -64,14 +63,15 @@ function followWriterOrSave(edges: Edges, { owner: { node } }: Touch): void {
 }
 
 /** Once a bind is switched, its source would be the missing copy itself, or soon be removed. */
-export function precedeSwitch(edges: Edges, { path, found }: Touch): void {
-  const { tree, disk, placed } = edges;
+export function precedeSwitch(edges: Edges, source: Touch): void {
+  const { tree, disk } = edges;
+  const { path, found } = source;
   const mount = found && found !== 'neither' && mountOver(path, tree);
   if (!mount) return;
   const isRemoved = (name: string): boolean =>
     tree.actsOver(name).some(({ use }) => use === 'remove');
   const isLost =
-    (found === 'source' && nameInSource(path, tree, () => true) === placed.main?.path) ||
+    (found === 'source' && mountJoining(source, tree)) ||
     (disk?.mountAt(mount.path) && disk.aliasesOf(mount.path).some(isRemoved));
   if (isLost) edges.link(edges.node, mount.owner.node, 'needs', true);
 }

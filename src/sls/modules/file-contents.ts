@@ -5,19 +5,10 @@ import { readFile } from '../../fs/contents.js';
 import { keepOrder, traverse } from '../data.js';
 import { quote } from '../problems.js';
 import { MAX_FILE_BYTES, sourceText } from '../text.js';
-import type { TreeFile } from '../tree.js';
+import type { NotFound, TreeFile } from '../tree.js';
 import { type Dict, isDict, isScalar, LackingGrain, scalarText, type Value } from '../values.js';
 import { type Call, word, words } from './arguments.js';
-
-export interface Contents {
-  contents?: string | Buffer;
-  /** A path that is copied when the state runs. */
-  source?: string;
-  /** The local template that the contents were rendered from. */
-  template?: string;
-  /** Whether any of it came from the pillar. */
-  secret: boolean;
-}
+import { type Candidate, type Contents, LateSource } from './late-source.js';
 
 interface Options {
   endsWithNewline: boolean;
@@ -77,7 +68,7 @@ async function render(
     decisive = unknown,
   } = await call.workspace.render(template, text, variables);
   if (decisive) call.dependsOn(decisive);
-  return { contents: source.text, secret };
+  return { contents: source.text, secret, isUnsupported: !!decisive };
 }
 
 async function fromLocal(source: string, choice: Choice, call: Call): Promise<Contents> {
@@ -97,35 +88,71 @@ async function fromLocal(source: string, choice: Choice, call: Call): Promise<Co
     choice,
     call,
   );
-  return { ...rendered, template: source };
+  return { ...rendered, template: { path: source, bytes: found.contents } };
+}
+
+async function fromTree(found: TreeFile, choice: Choice, call: Call): Promise<Contents> {
+  const bytes = found.tree.read(found);
+  if (!call.args.has('template')) return { contents: bytes, secret: false };
+  return render(found, sourceText(bytes, found.file), choice, call);
+}
+
+/** Undefined for a source that is not supported, and `missing` for one that the tree lacks. */
+function locate(source: string, call: Call): { path: string } | TreeFile | NotFound | undefined {
+  const [, scheme = 'file', rest = source] = /^(\w+):\/\/(.*)/s.exec(source) ?? [];
+  if (scheme === 'file') return { path: absolutePath(rest, 'source') };
+  if (scheme !== 'salt' || /\?saltenv=(?!base$)/.test(rest)) return undefined;
+  return call.file.tree.find(rest.replace(/\?saltenv=base$/, ''));
 }
 
 /** Of a list of sources, the first that exists. */
-async function fromSource(sources: string[], path: string, call: Call): Promise<Contents> {
+async function fromSource(
+  sources: string[],
+  path: string,
+  call: Call,
+): Promise<{ source: string; contents: Contents }> {
   let reason = 'the list is empty';
   for (const [index, source] of sources.entries()) {
-    const [, scheme = 'file', rest = source] = /^(\w+):\/\/(.*)/s.exec(source) ?? [];
+    const found = locate(source, call);
     const choice = { name: path, source };
-    if (scheme === 'file') {
-      const local = absolutePath(rest, 'source');
-      const isLast = index === sources.length - 1;
-      if (isLast || (await call.workspace.typeAt(local)) === 'file')
-        return fromLocal(local, choice, call);
-    } else if (scheme === 'salt' && !/\?saltenv=(?!base$)/.test(rest)) {
-      const found = call.file.tree.find(rest.replace(/\?saltenv=base$/, ''));
-      if ('missing' in found) {
-        reason = found.missing;
-        continue;
-      }
-      const bytes = found.tree.read(found);
-      if (!call.args.has('template')) return { contents: bytes, secret: false };
-      return render(found, sourceText(bytes, found.file), choice, call);
-    } else {
+    if (!found) {
       call.refuse('source', 'only a local path or salt:// in the base environment is');
-      return { secret: false };
+      return { source, contents: { secret: false } };
     }
+    if ('missing' in found) reason = found.missing;
+    else if ('tree' in found) return { source, contents: await fromTree(found, choice, call) };
+    else if (index === sources.length - 1 || (await call.workspace.typeAt(found.path)) === 'file')
+      return { source, contents: await fromLocal(found.path, choice, call) };
   }
   throw invalidField('source', `is missing: ${reason}`);
+}
+
+/** Up to the first that the tree has, since that one is always there. */
+function candidatesOf(sources: string[], call: Call): Candidate[] {
+  const candidates: Candidate[] = [];
+  for (const source of sources) {
+    const found = locate(source, call);
+    if (!found) break;
+    if ('tree' in found) return [...candidates, { source }];
+    if ('path' in found) candidates.push({ source, path: found.path });
+  }
+  return candidates;
+}
+
+async function fromSources(sources: string[], path: string, call: Call): Promise<Contents> {
+  const loaded = await fromSource(sources, path, call);
+  const candidates =
+    sources.length > 1 || loaded.contents.template ? candidatesOf(sources, call) : [];
+  if (candidates.length < 2 && !loaded.contents.template) return loaded.contents;
+  const load = async (source: string): Promise<Contents> => {
+    const { contents } = await fromSource([source], path, call);
+    if (!contents.isUnsupported) return contents;
+    throw invalidField(
+      'source',
+      `has come to be ${quote(source)}, which uses what is not supported`,
+    );
+  };
+  return { ...loaded.contents, late: new LateSource(candidates, loaded, load) };
 }
 
 function linesOf(value: Value, name: string): string[] {
@@ -171,7 +198,7 @@ export async function contentsOf(path: string, call: Call, options: Options): Pr
   if (way === 'source') {
     const entries = Array.isArray(given.value) ? given.value : [given.value];
     if (entries.some(isDict)) call.refuse('source', 'sources with a hash are not');
-    return fromSource(
+    return fromSources(
       entries.map((entry) => word(isDict(entry) ? ([...entry.keys()][0] ?? null) : entry, way)),
       path,
       call,

@@ -21,6 +21,7 @@ import {
   words,
 } from './arguments.js';
 import { contentsOf } from './file-contents.js';
+import { withLateSource } from './late-source.js';
 
 const REMOVES = refused('hoststate removes nothing that is in the way');
 
@@ -160,7 +161,7 @@ const managedFunction: SaltFunction = {
     const path = expandHome(rest.path);
     if (call.workspace.minion.isSet('backup_mode') && !call.args.has('backup'))
       call.refuse('backup', "the minion's backup_mode asks for it; add backup: False");
-    const { secret, template, ...contents } = await contentsOf(path, call, {
+    const { secret, template, late, contents, source } = await contentsOf(path, call, {
       endsWithNewline: endsWithNewline !== false,
       delimiter: delimiter as string | undefined,
       allowEmpty: allowEmpty !== false,
@@ -172,12 +173,14 @@ const managedFunction: SaltFunction = {
     const state = file({
       parentsInherit: true,
       ...rest,
-      ...contents,
+      contents,
+      source,
       path,
       showChanges,
       parentsMode,
     });
-    return template === undefined ? state : renderedFrom(state, template);
+    const rendered = template ? renderedFrom(state, template.path) : state;
+    return late ? withLateSource(rendered, late, rest.showChanges === undefined) : rendered;
   },
 };
 

@@ -5,24 +5,41 @@ import { withDefinition } from '../../states/define.js';
 import { mounted } from '../../states/mounted/index.js';
 import type { MountedFields } from '../../states/mounted/wanted.js';
 
-const mountOf = (wanted: unknown): State => mounted((wanted as { mount: MountedFields }).mount);
+const fieldsOf = (wanted: unknown): MountedFields => (wanted as { mount: MountedFields }).mount;
 
 const mounting = withDefinition((kind) => {
   const hooks: Partial<State['definition']> = {
     plan(wanted, observed, context) {
       const planned = kind.plan(wanted, observed, context) as Plan;
       const changes = planned.steps.flatMap((step) => step.changes ?? []);
-      if (changes.some(({ field, from }) => field === 'fstab' && from === null))
+      const { target } = fieldsOf(wanted);
+      const isUnmounted = context
+        .statesWithin(target)
+        .some(({ state, place }) => place.role === 'unmount' && state.name === target);
+      for (const step of planned.steps) step.effects = { ...step.effects, mountChanged: false };
+      if (!isUnmounted && changes.some(({ field, from }) => field === 'fstab' && from === null))
         planned.steps.push({
           action: 'mount',
           changes: [{ field: 'mounted', from: false, to: true }],
         });
       return planned;
     },
+    footprint(wanted, run) {
+      const { source = '', target } = fieldsOf(wanted);
+      return {
+        ...kind.footprint?.(wanted, run),
+        mounts: [target],
+        reads: [/^\/(?!\/)/.test(source) && source],
+      };
+    },
     async act(wanted, step, context) {
       if (step.action !== 'mount') return kind.act(wanted, step, context);
       const { limits, runDir, preflight } = context;
-      const { results } = await ensure([mountOf(wanted)], { ...limits, runDir, preflight });
+      const { results } = await ensure([mounted(fieldsOf(wanted))], {
+        ...limits,
+        runDir,
+        preflight,
+      });
       step.changes = results.flatMap(({ changes }) => changes);
       step.changedNothing = step.changes.length === 0;
       for (const warning of results.flatMap(({ warnings }) => warnings)) context.warn(warning);

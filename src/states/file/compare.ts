@@ -14,7 +14,7 @@ import {
 import type { Absent, Entry } from '../../fs/entries.js';
 import { notFound } from '../entry-errors.js';
 import { expectedMountId, expectedSourceMountId } from '../expected-mount.js';
-import { whenFileUnwritten } from '../guard/index.js';
+import { noteCopied, whenFileUnwritten } from '../guard/index.js';
 import { MAX_DIFF_BYTES } from './diff.js';
 
 export const PART_BYTES: number = 2 ** 20;
@@ -73,6 +73,7 @@ async function readSource(
   const mountId = await expectedSourceMountId(source, context);
   const mode = { whileWritten, mountId, askSecret: !whileWritten };
   const found = await readFile(source, limits, PART_BYTES, { ...mode, offset: 0 });
+  if (found) noteCopied(found, context);
   // A file of /proc has a size that says nothing.
   const isPart = found?.contents.length === PART_BYTES;
   if (isPart && found.size >= PART_BYTES) {

@@ -30,8 +30,8 @@ import {
   readSeen,
 } from './compare.js';
 import { describeContents, describeSizes, HIDDEN_CHANGE } from './diff.js';
+import { isReachable, reachableMode } from './readers.js';
 import { forgetSecret, mayNeedForgetting, noteSecret, recordSecret, wasSecret } from './secrets.js';
-import { reachableMode } from './source-mode.js';
 
 // The longest that one large write, which may be stuck on a dead mount, keeps the next waiting.
 const LONGEST_TURN_MS = 2000;
@@ -127,7 +127,8 @@ async function describeWrite(
   // A report is read by more people than such a file is.
   const isPrivate =
     ![wanted, old ?? {}, source ?? {}].every(othersCanRead) ||
-    (source && !othersCanRead({ mode: await reachableMode(source, '/', context.limits) }));
+    !(await isReachable(path, context)) ||
+    (source && !(await isReachable(source.path, context)));
   const change =
     (isPrivate || (old && heldSecret)) && !reveals
       ? describeSizes(old, contents)

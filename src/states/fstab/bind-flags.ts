@@ -27,7 +27,9 @@ export async function hasNewMountApi(limits: CallOptions): Promise<boolean> {
 
 /** The flags that `source` will have at boot: those of its line, if that is not mounted yet. */
 function flagsAt(source: string, target: string, reading: FstabReading, table: MountTable): number {
-  const live = table.containing(source);
+  const top = table.containing(source);
+  // A bind onto its own source hides the mount that it inherits from.
+  const live = top?.target === target ? (table.parentOf(top) ?? top) : top;
   const [line] = linesOver(source, target, reading);
   if (!line || table.at(cleanPath(line.target))) return live ? mountFlagsOf(live) : 0;
   return parseWords(line.options.filter((word) => meaningOf(word).is === 'flag')).flags;
@@ -60,14 +62,19 @@ export async function bindWords(
   reading: FstabReading,
   limits: CallOptions,
 ): Promise<{ words: string[]; obstacles: Obstacle[] }> {
-  if (!(options.flags & PER_MOUNT)) return { words: [], obstacles: [] };
+  if (!(options.mentioned & PER_MOUNT)) return { words: [], obstacles: [] };
   const { table } = mountsOf(limits);
   const source = uses[0] ?? cleanPath(declared);
   const named = (flags: number): string[] => wordsOfFlags(flags).filter((word) => word !== 'rw');
   // Given any flag, mount(8) before util-linux 2.39 clears all the others.
-  const inherited = named(
-    flagsAt(source, target, reading, table) & RESTRICTIONS & ~options.mentioned & ~options.flags,
-  );
+  const ofSource = flagsAt(source, target, reading, table);
+  const inherited = named(ofSource & RESTRICTIONS & ~options.mentioned & ~options.flags);
+  if (!(options.flags & PER_MOUNT)) {
+    if (!(ofSource & RESTRICTIONS & options.mentioned)) return { words: [], obstacles: [] };
+    // Given none, it clears none either, so `rw` or `exec` needs a flag beside it.
+    const atime = ofSource & MS.NOATIME ? 'noatime' : 'relatime';
+    return { words: inherited.length > 0 ? inherited : [atime], obstacles: [] };
+  }
   if (options.bind !== 'rbind' || !hasSubmounts(source, target, reading, table))
     return { words: inherited, obstacles: [] };
   const flags = named(options.flags & PER_MOUNT);

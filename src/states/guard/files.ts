@@ -12,8 +12,10 @@ import { mountsOf } from '../../host/host.js';
 import { placeIn } from '../../mount/identity.js';
 import { noteChangedFile } from '../changed-units.js';
 import { expectedMountId } from '../expected-mount.js';
+import { noteLayersBehind } from '../layers.js';
 import { formatMode } from '../ownership.js';
 import { refuseIfStopped } from './act.js';
+import { forgetCopied } from './copied.js';
 import { refuseOtherUsers, whenUnwritten } from './in-use.js';
 import { inBatch } from './survey.js';
 
@@ -114,6 +116,7 @@ export function write(seen: Entry | Absent, request: Write, context: StateContex
       throw explainWrite(error, seen.path);
     });
     noteChangedFile(seen.path, context);
+    forgetCopied(seen.path, context);
   });
 }
 
@@ -123,6 +126,7 @@ export async function link(
   request: Attributes & { target: string },
   context: StateContext,
 ): Promise<void> {
+  if (seen.type !== 'absent') await noteLayersBehind(seen.path, context);
   const mountId = await expectedMountId(seen.path, context);
   const from = seen.type === 'absent' ? null : seen.linkTarget;
   const onPartial = (): void => context.record({ field: 'target', from, to: request.target });

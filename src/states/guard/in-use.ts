@@ -18,6 +18,7 @@ import { describeHolders } from '../../mount/holders.js';
 import { placeIn } from '../../mount/identity.js';
 import { isCopyOfOurs, lastUnmountAt } from './mounts.js';
 import { usesOf } from './mounts-on.js';
+import { findLayerWithin, foreignOverlaysOn } from './overlays.js';
 import { type Loop, type Survey, survey } from './survey.js';
 
 // A loop device that clears itself does so once its last user, who may be udev, has closed it.
@@ -81,7 +82,7 @@ export async function refuseOwnMounts(entry: Entry, context: StateContext): Prom
 async function foreignHolders(
   act: Destruction,
   entry: Entry,
-  { foreign, startedAt }: Survey,
+  { foreign, foreignOverlays, startedAt }: Survey,
   table: MountTable,
   context: StateContext,
 ): Promise<Holder[]> {
@@ -92,6 +93,9 @@ async function foreignHolders(
   const uses = usesOf(foreign, placeIn(own, entry.path)).filter(
     ({ role }) => act === 'remove' || role === 'mount point',
   );
+  if (act === 'remove' && entry.type === 'directory')
+    for (const mount of foreignOverlaysOn(placeIn(own, entry.path), foreignOverlays, foreign))
+      uses.push({ mount, role: 'source' });
   for (const { mount, role } of uses) {
     if (table.withId(mount.id)) continue;
     if (!isCopyOfOurs(mount, table, context)) holders.push(mountHolder(mount, context.limits));
@@ -147,12 +151,10 @@ async function judge(
 ): Promise<Verdict> {
   const mounts = act === 'overwrite' ? [] : await foreignHolders(act, entry, found, table, context);
   if (mounts.length > 0) {
-    const why = `another mount namespace has a mount there, or a bind of it. ${describeHolders(mounts, true)}`;
+    const why = `another mount namespace has a mount there, or a bind or overlay of it. ${describeHolders(mounts, true)}`;
     return { refusal: busy(act, entry, why, mounts) };
   }
-  const layer = found.layers.find(
-    ({ path, mount }) => isWithin(path, entry.path) && !context.forecast.covers(mount.target),
-  );
+  const layer = entry.type === 'directory' && (await findLayerWithin(entry, context));
   if (layer) return { refusal: mountConflict(entry.path, layer.mount, `built on ${layer.path}`) };
   const swapFile = found.swapFiles.find((file) => isWithin(file, entry.path));
   if (swapFile) return { refusal: inUseAsSwap(act, entry, swapFile) };

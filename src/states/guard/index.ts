@@ -1,6 +1,7 @@
 // The one way for a state to destroy anything. biome.json keeps kinds from importing the primitives.
 
 export { changeTree, refuseIfStopped } from './act.js';
+export { noteCopied } from './copied.js';
 export { checkWrite, link, setAttributes, type Write, whenFileUnwritten, write } from './files.js';
 export { refuseMountsToCome } from './in-use.js';
 export {

@@ -5,11 +5,9 @@ import { type CallOptions, Deadline, now, within } from '../../base/limits.js';
 import { listSwapAreas } from '../../block/swap.js';
 import { deviceNamed, loopImageOf } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
-import { mountsOf } from '../../host/host.js';
 import { exists, listKernelDirectory } from '../../host/kernel-file.js';
-import type { Mount } from '../../host/table.js';
 import { type ForeignMount, findForeignMounts } from '../../mount/foreign.js';
-import { filesystemFor } from '../../mount/types/index.js';
+import { LAYERED_TYPES } from '../../mount/types/traits.js';
 import type { View } from './mounts-on.js';
 
 // A batch ends once no act has been under way for this long.
@@ -31,8 +29,7 @@ export interface Survey {
   foreign: View<ForeignMount>[];
   loops: Loop[];
   swapFiles: string[];
-  /** The directories that mounts of this namespace name in their options, as an overlay does. */
-  layers: { path: string; mount: Mount }[];
+  foreignOverlays: ForeignMount[];
 }
 
 interface Reading {
@@ -74,27 +71,24 @@ function listLoops(limits: CallOptions): Loop[] {
   });
 }
 
-async function listLayers(limits: CallOptions): Promise<Survey['layers']> {
-  return (await mountsOf(limits).all()).all().flatMap((mount) => {
-    const paths = filesystemFor(mount.fstype).pathsIn?.(mount.superOptions) ?? [];
-    return paths.map((path) => ({ path, mount }));
-  });
-}
-
 function startReading(device: string, on: CallOptions): Reading {
   // Not the limits of one state, since others wait for it too.
   const limits = new Deadline({}, on);
   const startedAt = now();
   const read = async (): Promise<Survey> => {
-    const scan = findForeignMounts({ devices: [device], withChildren: true }, limits);
+    const scan = findForeignMounts(
+      { devices: [device], types: LAYERED_TYPES, withChildren: true },
+      limits,
+    );
     const inKernel = async (): Promise<Pick<Survey, 'loops' | 'swapFiles'>> => ({
       loops: listLoops(limits),
       swapFiles: listSwapAreas(limits).flatMap(({ path, isFile }) => (isFile ? path : [])),
     });
-    const [mounts, files, layers] = await Promise.all([scan, inKernel(), listLayers(limits)]);
+    const [mounts, files] = await Promise.all([scan, inKernel()]);
     const lifeMs = Math.max(LONGEST_AGE_MS, (now() - startedAt) * LONGEST_AGE_IN_READINGS);
     reading.expiresAt = startedAt + lifeMs;
-    return { startedAt, foreign: viewsOf(mounts, device), ...files, layers };
+    const foreignOverlays = mounts.filter(({ fstype }) => LAYERED_TYPES.includes(fstype));
+    return { startedAt, foreign: viewsOf(mounts, device), foreignOverlays, ...files };
   };
   const reading = { startedAt, expiresAt: Number.POSITIVE_INFINITY, survey: read() };
   reading.survey.catch(() => {

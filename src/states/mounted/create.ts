@@ -15,6 +15,7 @@ import { redactSource, redactWords } from '../../mount/secrets.js';
 import { withDuplicateHint } from '../../mount/types/duplicates.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { unmount } from '../guard/index.js';
+import { noteLayers } from '../layers.js';
 import { holdSources } from './check.js';
 import { onOwnPoint, refuseIfDiskWent } from './disk.js';
 import { helperOf } from './identify.js';
@@ -87,6 +88,7 @@ async function record(wanted: Wanted, made: Mount, context: StateContext): Promi
     await remember(made, { helper: { ...given, added } }, context);
   } else if (keepsHistory(made)) {
     await recordMount(made, source, await kernelData(data, limits), context);
+    await noteLayers(made, context);
   }
 }
 

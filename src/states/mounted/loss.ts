@@ -11,6 +11,7 @@ import type { Mount, MountTable } from '../../host/table.js';
 import { withHolders } from '../../mount/holders.js';
 import { isInMemory, placeIn } from '../../mount/identity.js';
 import { ownSubmountsOf } from '../../mount/submounts.js';
+import { filesystemFor } from '../../mount/types/index.js';
 import { isRemote } from '../../mount/types/traits.js';
 import { refuseRoot } from '../../mount/unmount.js';
 import { keepsHistory, recall } from './record.js';
@@ -121,11 +122,23 @@ async function refuseSourceUnderneath(
   );
 }
 
+/** An overlay keeps the tmpfs of a layer alive after that has been unmounted. */
+async function holdsLastLayer(old: Mount, context: StateContext): Promise<boolean> {
+  const layers = filesystemFor(old.fstype).pathsIn && (await recall('layers', old, context));
+  if (!layers) return false;
+  const table = await mountsOf(context.limits).all();
+  const isGone = layers.some(
+    ({ inMemoryOn }) => inMemoryOn && table.onDevice(inMemoryOn).length === 0,
+  );
+  return isGone && !(await isEmpty(old.target, context.limits));
+}
+
 /** Rejects if replacing `old` would lose something. Otherwise it is `beingReplaced` from now on. */
 async function checkReplaceable(old: Mount, context: StateContext): Promise<void> {
   const { limits } = context;
   const { target } = old;
   refuseRoot(target);
+  if (await holdsLastLayer(old, context)) throw wouldDestroy(old);
   const holdsFiles = isInMemory(old) && !(await isEmpty(target, limits));
   // Propagation is not announced when it changes.
   const table = await mountsOf(limits).all({

@@ -11,6 +11,7 @@ import type { Difference } from '../../mount/types/filesystem.js';
 import { filesystemFor } from '../../mount/types/index.js';
 import { settingOf, shownData } from '../../mount/types/rules.js';
 import type { Answer } from '../../mount/types/scratch.js';
+import { movedLayers } from '../layers.js';
 import { readRecord, writeRecord } from '../run-records.js';
 import type { Present } from './found.js';
 import { type HelperArguments, keepsHistory, recall } from './record.js';
@@ -98,6 +99,11 @@ export async function compareOptions(
     present.history = await recall('history', entry, context);
   }
   const found = filesystem.compare(data, entry, present.history, implicit, table);
+  const moved = filesystem.findsPathsByName ? await movedLayers(entry, context) : [];
+  if (moved.length > 0) {
+    present.differences = moved;
+    return;
+  }
   if (found.length === 0) {
     if (!keepsHistory(entry)) matches.set(data, { entry, since: context.since });
     return;

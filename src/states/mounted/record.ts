@@ -24,7 +24,17 @@ export interface HelperArguments {
   added: string[];
 }
 
+/** Where a name in an overlay's options led when it was mounted, or first seen. */
+export interface Layer {
+  name: string;
+  path: string;
+  inode: string;
+  /** The device of its filesystem, if that keeps its files in memory. */
+  inMemoryOn?: string | undefined;
+}
+
 export interface MountRecord {
+  layers?: Layer[] | undefined;
   history?: MountHistory | undefined;
   /** Once the mount that a bind came from has gone, nothing else names its source. */
   bindSource?: string | undefined;
@@ -84,6 +94,10 @@ const PARSERS: { [Part in keyof MountRecord]-?: (stored: Stored) => MountRecord[
     isWords(data) && shownAs
       ? ({ data, shownAs, shown, source, isPartial } as MountHistory)
       : undefined,
+  layers: ({ layers }) =>
+    Array.isArray(layers) && layers.every((one) => isWords([one?.name, one?.path, one?.inode]))
+      ? layers
+      : undefined,
   bindSource: ({ bindSource }) => (typeof bindSource === 'string' ? bindSource : undefined),
   helper(stored) {
     const helper = stored.helper as HelperArguments | undefined;
@@ -98,7 +112,7 @@ export async function recall<Part extends keyof MountRecord>(
   context: StateContext,
 ): Promise<MountRecord[Part]> {
   let stored = await readStored(KIND, entry, context);
-  if (part !== 'history' && !stored.serials) {
+  if (part in OLD_KINDS && !stored.serials) {
     const old = await readStored(OLD_KINDS[part as keyof typeof OLD_KINDS], entry, context);
     stored = { bindSource: old.source, helper: old };
   }
@@ -106,29 +120,30 @@ export async function recall<Part extends keyof MountRecord>(
 }
 
 export async function recallAll(entry: Mount, context: StateContext): Promise<MountRecord> {
-  const [history, bindSource, helper] = await Promise.all([
+  const [history, bindSource, helper, layers] = await Promise.all([
     recall('history', entry, context),
     recall('bindSource', entry, context),
     recall('helper', entry, context),
+    recall('layers', entry, context),
   ]);
-  return { history, bindSource, helper };
+  return { history, bindSource, helper, layers };
 }
 
 /** The mount has worked by now, so failing here only warns. */
 export async function remember(
   entry: Mount,
-  { history, bindSource, helper }: MountRecord,
+  { history, bindSource, helper, layers }: MountRecord,
   context: StateContext,
 ): Promise<void> {
-  if (!(history ?? bindSource ?? helper)) return;
+  if (!(history ?? bindSource ?? helper ?? layers)) return;
   const serials = serialsOf(entry);
-  const stored = { mount: fingerprint(entry), serials, ...history, bindSource, helper };
+  const stored = { mount: fingerprint(entry), serials, ...history, bindSource, helper, layers };
   const unwritten = hostOf(context.limits).slot(unwrittenRecords);
   unwritten.delete(entry.target);
   await writeRecord(KIND, entry.target, stored, context).catch((error: unknown) => {
     unwritten.set(entry.target, stored);
-    // Without the record of a bind, `replace` judges by what it can see.
-    if (bindSource === undefined)
+    // Without the record of a bind or of layers, a later run judges by what it can see.
+    if (history ?? helper)
       context.warn(`could not record its options in ${context.runDir}: ${messageOf(error)}`);
   });
 }

@@ -87,6 +87,7 @@ function watchPath({ use, path }: DeclaredPath, context: WatchContext): Promise<
       return watchMountsOver(path, context, 'contents');
     case 'link':
     case 'remove':
+    case 'test':
       return watchName(path, context);
     case 'directory':
     case 'tree':

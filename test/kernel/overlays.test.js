@@ -1,0 +1,117 @@
+// Overlays whose layers are no longer where their names lead. The files that they show are the judge.
+import { existsSync } from 'node:fs';
+import { absent, directory, mounted, symlink } from 'hoststate';
+import { describe, expect, test } from 'vitest';
+import { soon } from '../beds/agent.js';
+import { DRY, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
+import { background } from '../beds/mounts.js';
+
+const TREE = 'mkdir r1 r2 up work m; echo one >r1/f; echo two >r2/f; ln -s r1 current';
+const optionsOf = (root, lower, top = '') =>
+  `lowerdir=${root}/${lower},upperdir=${root}/${top}up,workdir=${root}/${top}work`;
+const overlay = (root, options, fields) =>
+  mounted({ id: 'overlay', target: `${root}/m`, fstype: 'overlay', options, ...fields });
+const byHand = (options) => `mount -t overlay overlay -o ${options} m`;
+const removal = (path) => absent({ id: 'old', path, recursive: true });
+
+describe.for(ORDERS)('%s', ([, ordered]) => {
+  test.for(['a state', 'mount(8)'])('a switched link replaces an overlay of %s', async (maker) => {
+    const { root, run, shell } = siteWith(TREE);
+    const options = optionsOf(root, 'current');
+    if (maker === 'a state') await run([overlay(root, options)]);
+    else shell(byHand(options));
+    const statesWith = (fields) =>
+      ordered([
+        symlink({ path: `${root}/current`, target: 'r2' }),
+        overlay(root, options, fields),
+        removal(`${root}/r1`),
+      ]);
+    const refused = { overlay: 'ERR_MOUNT_CONFLICT', old: 'ERR_MOUNT_CONFLICT' };
+    expect(statusesById(await run(statesWith()))).toMatchObject(refused);
+    expect(read(`${root}/m/f`)).toBe('one\n');
+    const states = statesWith({ replace: true });
+    expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
+    expect([read(`${root}/m/f`), existsSync(`${root}/r1`)]).toEqual(['two\n', false]);
+  });
+
+  test.for(['r2', 'current'])('one run switches to %s and removes the old layer', async (lower) => {
+    const { root, run, shell } = siteWith(TREE);
+    shell(byHand(optionsOf(root, lower === 'r2' ? 'r1' : lower)));
+    const states = ordered([
+      symlink({ path: `${root}/current`, target: 'r2' }),
+      overlay(root, optionsOf(root, lower), { replace: true }),
+      removal(`${root}/r1`),
+    ]);
+    expect([(await run(states, DRY)).ok, (await run(states)).ok]).toEqual([true, true]);
+    expect(read(`${root}/m/f`)).toBe('two\n');
+  });
+});
+
+test('an overlay that was mounted before its volume is moved onto that', async () => {
+  const { root, run, shell } = siteWith(`${TREE}; mkdir -p v/up v/work`);
+  const options = optionsOf(root, 'r1', 'v/');
+  // The times of the two upper layers must not be of one clock tick.
+  shell(`touch -d yesterday v/up; ${byHand(options)}`);
+  const layers = ['up', 'work'].map((name) => directory({ path: `${root}/v/${name}` }));
+  const states = [tmpfs(`${root}/v`), ...layers, overlay(root, options, { replace: true })];
+  expect((await run(states)).ok).toBe(true);
+  shell('echo new >m/g');
+  expect(read(`${root}/v/up/g`)).toBe('new\n');
+});
+
+test('an overlay that alone keeps its tmpfs alive is not replaced', async () => {
+  const { root, run, shell } = siteWith(`${TREE}; mkdir v`);
+  const layers = ['up', 'work'].map((name) => directory({ path: `${root}/v/${name}` }));
+  const states = [
+    tmpfs(`${root}/v`),
+    ...layers,
+    overlay(root, optionsOf(root, 'r1', 'v/'), { replace: true }),
+  ];
+  await run(states);
+  shell('echo only >m/g; umount v');
+  expect(statusesById(await run(states)).overlay).toBe('ERR_MOUNT_CONFLICT');
+  expect(read(`${root}/m/g`)).toBe('only\n');
+});
+
+test('an overlay on its own lower layer holds', async () => {
+  const { root, run } = siteWith(TREE);
+  const states = [overlay(root, optionsOf(root, 'm'))];
+  expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
+});
+
+test('a keeper follows a link that another program switches', async () => {
+  const { root, kept, shell } = siteWith(TREE);
+  await kept([overlay(root, optionsOf(root, 'current'), { replace: true })]);
+  shell('ln -s r2 next; mv -T next current');
+  await soon(() => existsSync(`${root}/m/f`) && read(`${root}/m/f`)).toBe('two\n');
+});
+
+test.for([
+  ['behind a link', (root) => byHand(optionsOf(root, 'current'))],
+  ['by a relative name', () => byHand('lowerdir=r1,upperdir=up,workdir=work')],
+])('a layer %s is not removed', async ([, script]) => {
+  const { root, run, shell } = siteWith(TREE);
+  shell(script(root));
+  for (const options of [DRY, {}])
+    expect(statusesById(await run([removal(`${root}/r1`)], options)).old).toBe(
+      'ERR_MOUNT_CONFLICT',
+    );
+  expect([(await run([removal(`${root}/r2`)])).ok, read(`${root}/m/f`)]).toEqual([true, 'one\n']);
+});
+
+test('a layer that was renamed is not removed', async () => {
+  const { root, run, shell } = siteWith(TREE);
+  await run([overlay(root, optionsOf(root, 'r1'))]);
+  shell('mv r1 old');
+  expect(statusesById(await run([removal(`${root}/old`)])).old).toBe('ERR_MOUNT_CONFLICT');
+  expect(read(`${root}/m/f`)).toBe('one\n');
+});
+
+test("a layer of another namespace's overlay is not removed", async () => {
+  const { root, run } = siteWith(TREE);
+  const script = `${byHand(optionsOf(root, 'r1'))} && echo only >m/g && echo ready && read line`;
+  const child = await background('unshare', ['-m', 'sh', '-c', script], { cwd: root });
+  const [{ error }] = (await run([removal(`${root}/up`)])).results;
+  expect(error).toMatchObject({ code: 'EBUSY', holders: [{ pid: child.pid }] });
+  expect([(await run([removal(`${root}/r2`)])).ok, read(`${root}/up/g`)]).toEqual([true, 'only\n']);
+});
