@@ -112,7 +112,30 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect(shell('cat b/d/f; umount b/d; ls b/d').trim()).toBe('x');
   });
 
-  test('nor does it through the links of many mounts', async () => {
+  test('a copy that would create the parents of its source comes after that', async () => {
+    const { root, run } = siteWith(':');
+    const states = ordered([
+      file({ path: `${root}/d/f`, parents: true }),
+      file({ path: `${root}/d/f`, contents: 'x' }),
+      file({ path: `${root}/d/g`, source: `${root}/d/f`, parents: true }),
+    ]);
+    expect([(await run(states)).ok, read(`${root}/d/g`)]).toEqual([true, 'x']);
+  });
+
+  test('a copy through a bind that is in place follows its writer', async () => {
+    const { root, run } = siteWith('mkdir a b; echo old >a/f; mount --bind a b');
+    await run(
+      ordered([
+        bind(`${root}/a`, `${root}/b`),
+        file({ path: `${root}/copy`, source: `${root}/b/f` }),
+        absent({ path: `${root}/a` }),
+        file({ path: `${root}/b/f`, contents: 'secret', mode: 0o600 }),
+      ]),
+    );
+    expect([read(`${root}/copy`), modeOf(`${root}/copy`)]).toEqual(['secret', 0o600]);
+  });
+
+  test('many mounts that each show a link hide nothing', async () => {
     const names = Array.from({ length: 40 }, (_, at) => `n${at}`);
     const { root, run, shell } = siteWith(
       `for n in ${names.join(' ')}; do mkdir -p from/$n at/$n to/$n; ln -s ../../to/$n from/$n/l; done`,

@@ -1,7 +1,7 @@
 // The order for the paths that a state changes: after what lies above them.
 import { posix } from 'node:path';
 import { isWithin } from '../../base/paths.js';
-import { clears, mayPropagate, NONE, type Touch } from '../footprint.js';
+import { clears, isCopied, mayPropagate, NONE, type Touch } from '../footprint.js';
 import type { Branch } from '../path-tree.js';
 import { givesContents, givesOnlyMode, writesOnce } from '../turns.js';
 import { addAliases, followAliasedParents, precedeMountsAtAliases, takeTurns } from './aliases.js';
@@ -123,10 +123,14 @@ function needUnmounts(edges: Edges, start: Branch | undefined, isUnmounting: boo
 
 // Otherwise it would depend on timing whether its parent is there, and who has made it.
 function followCreator(edges: Edges, touch: Touch): void {
+  const isItsCopy = (other: Touch): boolean => isCopied(other) && other.path === touch.path;
   for (const { creators, firstCreator } of edges.tree.missingAbove(touch)) {
     if (!creators || !firstCreator) continue;
     const earlier = [...(creators.size > MAX_CREATORS ? [firstCreator] : creators)].filter(
-      ({ path }) => !isWithin(path, touch.path) && (!creators.has(touch) || path < touch.path),
+      ({ path, owner }) =>
+        !isWithin(path, touch.path) &&
+        (!creators.has(touch) || path < touch.path) &&
+        !owner.touches.some(isItsCopy),
     );
     // Among those that would each create it, a file's order may decide.
     const kind = creators.has(touch) ? 'follows' : 'waits';

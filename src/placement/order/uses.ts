@@ -2,6 +2,7 @@
 import { isWithin, parentOf } from '../../base/paths.js';
 import { mountJoining, mountOver } from '../copies.js';
 import { clears, isSureLink, linksOf, NONE, roleOf, type Touch } from '../footprint.js';
+import { sourceOf } from '../new-binds.js';
 import type { Branch } from '../path-tree.js';
 import { hopOf } from '../resolve.js';
 import { copiesOnce, givesContents } from '../turns.js';
@@ -69,7 +70,7 @@ export function precedeSwitch(edges: Edges, source: Touch): void {
   const mount = found && found !== 'neither' && mountOver(path, tree);
   if (!mount) return;
   const isRemoved = (name: string): boolean =>
-    tree.actsOver(name).some(({ use }) => use === 'remove');
+    name !== sourceOf(mount.owner) && tree.actsOver(name).some(({ use }) => use === 'remove');
   const isLost =
     (found === 'source' && mountJoining(source, tree)) ||
     (disk?.mountAt(mount.path) && disk.aliasesOf(mount.path).some(isRemoved));
