@@ -1,9 +1,12 @@
 // States that can't hold together, although they have different subjects.
+import { nearest } from '../base/paths.js';
 import { refuseContradictions } from '../engine/contradictions.js';
 import { invalidStates } from '../engine/node.js';
 import type { Layout } from './context.js';
+import { mountOver } from './copies.js';
 import { clears, NONE, OF_A_TYPE, type Placed, type Touch } from './footprint.js';
 import { successorsOf } from './mount-points.js';
+import { sourceOf } from './new-binds.js';
 
 function refuse(a: Placed, b: Placed, path: string, reason: string): never {
   throw invalidStates(
@@ -31,12 +34,22 @@ function settledAliases(path: string, { tree, disk }: Layout): readonly string[]
   return aliases.length > 0 && isSettled(path) ? aliases.filter(isSettled) : NONE;
 }
 
+/** Whether `copy` is the name that an overlay gives to `source`, which lies in one of its layers. */
+function showsThroughLayer(source: string, copy: string, { tree, disk }: Layout): boolean {
+  const mount = mountOver(copy, tree);
+  const point = mount?.path ?? nearest(copy, (at) => (disk?.mountAt(at) ? at : undefined));
+  if (point === undefined || (mount && sourceOf(mount.owner) !== undefined)) return false;
+  const declared = mount?.owner.touches.flatMap(({ use, path }) => (use === 'read' ? path : []));
+  const layers = declared ?? disk?.filesUnder(point) ?? NONE;
+  return layers.some((layer) => `${layer}${copy.slice(point.length)}` === source);
+}
+
 // The copy would hold, and the removal would then take the only file.
 function checkSelfCopy({ owner, path }: Touch, layout: Layout): void {
   const { main } = owner;
-  if (main?.use !== 'write') return;
+  if (main?.use !== 'write' || layout.tree.removals.size === 0) return;
   const names = [path, ...settledAliases(path, layout)];
-  if (!names.includes(main.path)) return;
+  if (!names.includes(main.path) && !showsThroughLayer(path, main.path, layout)) return;
   const removal = names
     .flatMap((name) => layout.tree.actsOver(name))
     .find(({ use, owner }) => use === 'remove' && successorsOf(owner, layout).length === 0);

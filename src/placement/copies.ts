@@ -7,7 +7,7 @@ import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
 import type { Disk } from './disk.js';
 import {
-  changesContents,
+  changesField,
   creates,
   isCopied,
   NONE,
@@ -15,7 +15,6 @@ import {
   placedOf,
   type Touch,
 } from './footprint.js';
-import { dependentsOf } from './mount-points.js';
 import { sourceOf } from './new-binds.js';
 import type { PathTree } from './path-tree.js';
 
@@ -51,11 +50,10 @@ export function whyNotMovedAgain(
   { tree, disk, forecast }: Layout,
 ): Hindrance | undefined {
   const source = placed.node.after.size > 0 ? placed.touches.find(isCopied) : undefined;
-  const mount = source && changesContents(steps) && !creates(steps) && mountJoining(source, tree);
+  const mount =
+    source && changesField(steps, 'contents') && !creates(steps) && mountJoining(source, tree);
   if (!mount || disk?.mountAt(mount.path) || forecast.has(mount.owner)) return undefined;
-  const { direct, indirect } = dependentsOf(placed.node);
   const { node } = mount.owner;
-  if (!direct.has(node) && !indirect.has(node)) return undefined;
   const problem = `${placed.main?.path} differs from ${source.path}, which ${node.label} is to hide`;
   const removal = tree.actsOver(source.path).find(({ use }) => use === 'remove');
   if (removal)
@@ -119,22 +117,27 @@ export function refuseLastCopy(placed: Placed, layout: Layout): Promise<undefine
   });
 }
 
-/** A copy with `onChanges` that has failed is not tried again, and its source must outlast that. */
+/** Whether it may hold without its file, and has done nothing. */
+function mayHaveNoFile({ hasActed, hasEnded, isConditional, node: { state } }: Placed): boolean {
+  const claims = state.definition.claims?.(state.wanted);
+  return hasEnded && !hasActed && (isConditional || (!!claims && !claims.exists));
+}
+
+/** A condition may keep a copy from being made, as when the run that met it has failed. */
 export function refuseUncopied(
   { main, node }: Placed,
   { tree, disk }: Layout,
 ): Promise<undefined> | undefined {
   if (main?.use !== 'remove' || node.before.size === 0 || !disk) return undefined;
-  const sources = tree.touchesWithin(main.path).filter((touch) => {
-    const { main: copy, wasLeftOut, node: own } = touch.owner;
-    const wasNotRun = wasLeftOut && !!own.state.onChanges?.length;
-    return wasNotRun && copy?.use === 'write' && isCopied(touch) && isWithin(touch.path, main.path);
-  });
+  const sources = tree
+    .touchesWithin(main.path)
+    .filter((touch) => isCopied(touch) && isWithin(touch.path, main.path))
+    .filter(({ owner }) => owner.main?.use === 'write' && mayHaveNoFile(owner));
   if (sources.length === 0) return undefined;
   return findMissing(sources, 'copy', disk).then((source) => {
     if (!source) return undefined;
     throw invalidStates(
-      `${main.path} is not removed, since ${source.owner.node.label} was not run, and ${copyOf(source)} does not exist`,
+      `${main.path} is not removed, since ${source.owner.node.label} has not copied ${source.path} to ${copyOf(source)}`,
     );
   });
 }

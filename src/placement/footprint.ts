@@ -31,7 +31,7 @@ export interface Touch {
   readonly missing: string | undefined;
   /** A source that is read before the declared links turn, as nothing would be left to copy. */
   readonly precedesLinks?: boolean;
-  /** A source below a declared mount, or linked to its copy: which of the two are there now. */
+  /** A source below a declared mount or unmount, or linked to its copy: which of the two are there now. */
   readonly found?: 'source' | 'both' | 'neither' | undefined;
   /** Where a declared link leads now, if the list removes anything. */
   readonly leadsTo?: string | undefined;
@@ -73,8 +73,8 @@ export function creates(steps: readonly Step[]): boolean {
   return steps.some(({ changes }) => changes?.some(({ field, to }) => field === 'exists' && to));
 }
 
-export function changesContents(steps: readonly Step[]): boolean {
-  return steps.some(({ changes }) => changes?.some(({ field }) => field === 'contents'));
+export function changesField(steps: readonly Step[], name: string): boolean {
+  return steps.some(({ changes }) => changes?.some(({ field }) => field === name));
 }
 
 /** In a dry run, whether the state could not see its path. */
@@ -120,6 +120,8 @@ export class Placed {
   hasEnded = false;
   /** At its last turn its requisites or conditions kept it from being checked. */
   wasLeftOut = false;
+  /** It has taken a step or, in a dry run, would. */
+  hasActed = false;
   /** In a dry run, its last check said that it would change. */
   wasForecast = false;
   hasSucceeded = false;

@@ -4,6 +4,7 @@ import { isAct } from '../engine/footprint.js';
 import type { Forecast, Step } from '../engine/state.js';
 import type { Disk } from './disk.js';
 import {
+  changesField,
   creates,
   isBlind,
   isCopied,
@@ -16,7 +17,7 @@ import {
   roleOf,
   type Touch,
 } from './footprint.js';
-import { nameInSource } from './new-binds.js';
+import { nameInSource, sourceOf } from './new-binds.js';
 import { oppositesOf, type PathTree } from './path-tree.js';
 
 function over(path: string, paths: ReadonlySet<string>): string | undefined {
@@ -39,6 +40,8 @@ export class DryRunForecast {
   readonly #removals = new Map<string, Set<string>>();
   readonly #created = new Set<string>();
   readonly #written = new Set<string>();
+  /** Mounts that would get other flags, which their binds inherit. */
+  readonly #remounted = new Set<string>();
 
   constructor(
     private readonly tree: PathTree,
@@ -69,6 +72,8 @@ export class DryRunForecast {
       this.#addNames(touch, mayCreate);
       if (use === 'link' || (changesMount && use !== 'remove'))
         this.#put(placed, this.#covered, path);
+      if (use === 'mount' && changesField(steps, 'options'))
+        this.#put(placed, this.#remounted, path);
       if (use === 'remove') this.#remove(touch, isUnseen);
       else if (use !== 'unmount') this.#supply(touch);
     }
@@ -201,7 +206,7 @@ export class DryRunForecast {
       const opposite = oppositesOf(touch, this.tree, this.disk).find(({ owner }) =>
         this.has(owner),
       );
-      const path = opposite?.path ?? this.#changeUnder(touch);
+      const path = opposite?.path ?? this.#changeUnder(touch) ?? this.#remountOver(touch);
       if (path !== undefined) return `${path} has changed`;
     }
     return undefined;
@@ -224,6 +229,11 @@ export class DryRunForecast {
     return this.namesOf(parentOf(path))
       .map((name) => over(name, this.#covered))
       .find(Boolean);
+  }
+
+  #remountOver({ use, path, owner }: Touch): string | undefined {
+    const remounted = use === 'read' ? over(path, this.#remounted) : undefined;
+    return remounted !== undefined && sourceOf(owner) === path ? remounted : undefined;
   }
 
   #changeUnder(touch: Touch): string | undefined {

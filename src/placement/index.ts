@@ -333,6 +333,7 @@ export class Placement implements Plugin, Layout {
       placed.foundAt = context?.realPath;
       placed.hasEnded = true;
       placed.wasLeftOut = !context;
+      placed.hasActed ||= steps.length > 0;
       placed.hasSucceeded = hasSucceeded;
       placed.awaitsMount = ending.wasHindered;
       placed.isFresh = !this.isKept;

@@ -6,7 +6,7 @@ import type { Hindrance, Peek } from '../engine/plugin.js';
 import type { Step } from '../engine/state.js';
 import type { Layout } from './context.js';
 import {
-  changesContents,
+  changesField,
   creates,
   linksOf,
   NONE,
@@ -23,7 +23,7 @@ const isOnWay = (touch: Touch | undefined): boolean =>
   !!touch && (touch.use === 'link' || roleOf(touch) !== 'entry');
 
 /** The states that are declared to need `node`, and those that need them. */
-export function dependentsOf(node: Node): { direct: Set<Node>; indirect: Set<Node> } {
+function dependentsOf(node: Node): { direct: Set<Node>; indirect: Set<Node> } {
   const next = ({ after }: Node): Node[] =>
     [...after].flatMap(({ to, kind, implied }) => (kind === 'needs' && !implied ? to : []));
   const direct = new Set(next(node));
@@ -61,7 +61,7 @@ export function whyTooEarly(
   const waiting = { comment: `it waits for ${node.label} to be mounted there`, waitsFor: node };
   if (!layout.disk?.mountAt(placed.main?.path as string)) {
     // A mount that requires a state has that write underneath on purpose.
-    const isMeant = direct.has(node) || indirect.has(node) || !changesContents(steps);
+    const isMeant = direct.has(node) || indirect.has(node) || !changesField(steps, 'contents');
     return isMeant ? undefined : Promise.resolve(waiting);
   }
   return peek(node).then((planned) => {
@@ -160,7 +160,7 @@ export function whyNotOnTop(
 ): Hindrance | undefined {
   const { main, node } = placed;
   if (main?.use !== 'write' || node.after.size === 0) return undefined;
-  if (creates(steps) || !changesContents(steps)) return undefined;
+  if (creates(steps) || !changesField(steps, 'contents')) return undefined;
   const mount = requiring(placed, layout).find(
     ({ use, path, owner }) =>
       use === 'mount' &&

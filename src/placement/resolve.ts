@@ -14,6 +14,7 @@ import {
   NONE,
   OF_A_TYPE,
   type Placed,
+  roleOf,
   type Touch,
   take,
 } from './footprint.js';
@@ -138,7 +139,7 @@ export class Resolution {
   #declare(touches: readonly Touch[]): void {
     for (const touch of touches) {
       if (this.#counts(touch)) addTo(this.#declared, touch.path, touch);
-      if (touch.use === 'mount') this.#mountPaths.add(touch.path);
+      if (roleOf(touch) !== 'entry') this.#mountPaths.add(touch.path);
       this.#hasRemovals ||= touch.use === 'remove';
     }
   }
@@ -202,7 +203,7 @@ export class Resolution {
   }
 
   #isOnMount(path: string): boolean {
-    const isMount = ({ use }: Touch): boolean => use === 'mount';
+    const isMount = (touch: Touch): boolean => roleOf(touch) !== 'entry';
     if (this.#isFirst && this.#mountPaths.size === 0) return false;
     const isDeclared = (at: string): true | undefined =>
       this.#mountPaths.has(at) || this.tree.find(at)?.acts.some(isMount) || undefined;

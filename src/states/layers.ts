@@ -49,9 +49,9 @@ export async function noteLayers(mount: Mount, context: StateContext): Promise<v
   await remember(mount, { ...record, layers: await findLayers(mount, context.limits) }, context);
 }
 
-/** For a link that is about to be switched. */
-export async function noteLayersBehind(link: string, context: StateContext): Promise<void> {
-  const mayUse = (name: string): boolean => name.split('/').includes(nameOf(link));
+/** For a link or a mount that is about to be replaced. */
+export async function noteLayersBehind(path: string, context: StateContext): Promise<void> {
+  const mayUse = (name: string): boolean => name.split('/').includes(nameOf(path));
   for (const mount of (await mountsOf(context.limits).all()).all())
     if (layerNamesOf(mount).some(mayUse)) await noteLayers(mount, context);
 }
@@ -93,7 +93,7 @@ export async function movedLayers(mount: Mount, context: StateContext): Promise<
 }
 
 /** The paths that `names` go through, in one batch for each link and with no wait for a dead mount. */
-async function followLinks(names: string[], limits: CallOptions): Promise<string[]> {
+export async function followLinks(names: string[], limits: CallOptions): Promise<string[]> {
   const paths = [...names];
   let open = names.filter((name) => name[0] === '/');
   for (let round = 0; round < MAX_LINKS && open.length > 0; round++) {

@@ -115,7 +115,7 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
   test('a copy that would create the parents of its source comes after that', async () => {
     const { root, run } = siteWith(':');
     const states = ordered([
-      file({ path: `${root}/d/f`, parents: true }),
+      file({ id: 'empty', path: `${root}/d/f`, parents: true }),
       file({ path: `${root}/d/f`, contents: 'x' }),
       file({ path: `${root}/d/g`, source: `${root}/d/f`, parents: true }),
     ]);
@@ -335,6 +335,29 @@ test('a file in a private directory has no diff, also before that is private', a
     false,
     false,
   ]);
+});
+
+test('nor has one that makes its own private directory', async () => {
+  const { root, one } = siteWith(':');
+  const state = file({
+    path: `${root}/d/f`,
+    contents: 'secret',
+    parents: true,
+    parentsMode: 0o700,
+  });
+  expect((await one(state)).changes[1]).toEqual({ field: 'contents', from: null, to: '6 bytes' });
+});
+
+test('a dry run foresees that a bind follows the flags of its source', async () => {
+  const { root, run } = siteWith('mkdir a b');
+  const statesWith = (options) => [
+    tmpfs(`${root}/a`, { options }),
+    bind(`${root}/a`, `${root}/b`, { id: 'bind', options: 'bind,ro', persist: true }),
+  ];
+  await run(statesWith('size=1m'));
+  const states = statesWith('size=1m,nosuid');
+  const [foreseen, done] = [await run(states, DRY), await run(states)].map(statusesById);
+  expect([foreseen.bind, done.bind]).toEqual(['would-change', 'changed']);
 });
 
 test.for([

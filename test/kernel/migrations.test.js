@@ -101,25 +101,31 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect([(await run(states)).ok, read(`${root}/data/db`)]).toEqual([true, 'new\n']);
   });
 
-  test("what a move left underneath does not replace the volume's file", async () => {
-    const { root, run, shell } = siteWith('mkdir data volume; echo old >data/db');
-    const states = ordered([
-      file({ id: 'copy', path: `${root}/volume/db`, source: `${root}/data/db`, mode: 0o600 }),
-      bind(`${root}/volume`, `${root}/data`, { id: 'mount', requires: ['copy'] }),
-    ]);
-    await run(states);
-    shell('echo new >data/db; chmod 644 data/db; umount data');
-    expect(statusesById(await run(states, DRY)).copy).toBe('would-change');
-    const { ok, results } = await run(states);
-    expect([ok, read(`${root}/data/db`), modeOf(`${root}/data/db`)]).toEqual([
-      true,
-      'new\n',
-      0o600,
-    ]);
-    expect(results.flatMap(({ warnings }) => warnings)).toEqual([
-      expect.stringMatching(/both are kept/),
-    ]);
-  });
+  test.for(['required', 'not required'])(
+    "what a move left underneath does not replace the volume's file: %s",
+    async (how) => {
+      const { root, run, shell } = siteWith('mkdir data volume; echo old >data/db');
+      const states = ordered([
+        file({ id: 'copy', path: `${root}/volume/db`, source: `${root}/data/db`, mode: 0o600 }),
+        bind(`${root}/volume`, `${root}/data`, {
+          id: 'mount',
+          requires: how === 'required' ? ['copy'] : [],
+        }),
+      ]);
+      await run(states);
+      shell('echo new >data/db; chmod 644 data/db; umount data');
+      expect(statusesById(await run(states, DRY)).copy).toBe('would-change');
+      const { ok, results } = await run(states);
+      expect([ok, read(`${root}/data/db`), modeOf(`${root}/data/db`)]).toEqual([
+        true,
+        'new\n',
+        0o600,
+      ]);
+      expect(results.flatMap(({ warnings }) => warnings)).toEqual([
+        expect.stringMatching(/both are kept/),
+      ]);
+    },
+  );
 
   test('nor if the volume is mounted elsewhere for the move', async (context) => {
     const { root, run, shell, image } = siteWith('mkdir data stage; echo old >data/db');
@@ -171,6 +177,18 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     const onStart = ({ kind }) => started.push(kind);
     const { ok } = await run(ordered([mount, absent({ path: old })]), { onStart });
     expect([ok, started.at(-1), existsSync(old)]).toEqual([true, 'absent', false]);
+  });
+
+  test('a volume that was down is not removed while a file is to be saved from it', async () => {
+    const { root, run } = siteWith('mkdir data volume; echo only >volume/db');
+    await run(
+      ordered([
+        file({ path: `${root}/db`, source: `${root}/data/db` }),
+        unmounted({ target: `${root}/data` }),
+        absent({ path: `${root}/volume`, recursive: true }),
+      ]),
+    );
+    expect(read(`${root}/volume/db`)).toBe('only\n');
   });
 
   test('a move that finds two versions removes neither', async () => {

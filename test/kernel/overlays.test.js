@@ -1,9 +1,9 @@
 // Overlays whose layers are no longer where their names lead. The files that they show are the judge.
 import { existsSync } from 'node:fs';
-import { absent, directory, mounted, symlink } from 'hoststate';
+import { absent, directory, file, mounted, symlink } from 'hoststate';
 import { describe, expect, test } from 'vitest';
 import { soon } from '../beds/agent.js';
-import { DRY, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
+import { bind, DRY, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
 import { background } from '../beds/mounts.js';
 
 const TREE = 'mkdir r1 r2 up work m; echo one >r1/f; echo two >r2/f; ln -s r1 current';
@@ -32,6 +32,17 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     const states = statesWith({ replace: true });
     expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
     expect([read(`${root}/m/f`), existsSync(`${root}/r1`)]).toEqual(['two\n', false]);
+  });
+
+  test('an overlay of mount(8) follows the bind that is its lower layer', async () => {
+    const { root, run, shell } = siteWith(`${TREE}; mkdir low; mount --bind r1 low`);
+    shell(byHand(optionsOf(root, 'low')));
+    const states = ordered([
+      bind(`${root}/r2`, `${root}/low`, { replace: true }),
+      overlay(root, optionsOf(root, 'low'), { replace: true }),
+      removal(`${root}/r1`),
+    ]);
+    expect([(await run(states)).ok, read(`${root}/m/f`)]).toEqual([true, 'two\n']);
   });
 
   test.for(['r2', 'current'])('one run switches to %s and removes the old layer', async (lower) => {
@@ -73,6 +84,18 @@ test('an overlay that alone keeps its tmpfs alive is not replaced', async () => 
   expect(read(`${root}/m/g`)).toBe('only\n');
 });
 
+test('a copy that only shows through from its source is not taken as made', async () => {
+  const { root, run } = siteWith(TREE);
+  const states = [
+    overlay(root, optionsOf(root, 'r1')),
+    file({ path: `${root}/m/f`, source: `${root}/r1/f` }),
+    absent({ path: `${root}/r1/f` }),
+  ];
+  await expect(run(states)).rejects.toThrow(/are one file/);
+  await run(states.slice(0, 1));
+  await expect(run(states.slice(1))).rejects.toThrow(/are one file/);
+});
+
 test('an overlay on its own lower layer holds', async () => {
   const { root, run } = siteWith(TREE);
   const states = [overlay(root, optionsOf(root, 'm'))];
@@ -107,11 +130,18 @@ test('a layer that was renamed is not removed', async () => {
   expect(read(`${root}/m/f`)).toBe('one\n');
 });
 
-test("a layer of another namespace's overlay is not removed", async () => {
-  const { root, run } = siteWith(TREE);
-  const script = `${byHand(optionsOf(root, 'r1'))} && echo only >m/g && echo ready && read line`;
-  const child = await background('unshare', ['-m', 'sh', '-c', script], { cwd: root });
-  const [{ error }] = (await run([removal(`${root}/up`)])).results;
-  expect(error).toMatchObject({ code: 'EBUSY', holders: [{ pid: child.pid }] });
-  expect([(await run([removal(`${root}/r2`)])).ok, read(`${root}/up/g`)]).toEqual([true, 'only\n']);
-});
+test.for(['@/r1', '@/current', 'r1'])(
+  "a layer of another namespace's overlay is not removed: %s",
+  async (lower) => {
+    const { root, run } = siteWith(TREE);
+    const options = `lowerdir=${lower},upperdir=@/up,workdir=@/work`.replaceAll('@', root);
+    const script = `${byHand(options)} && echo only >m/g && echo ready && read line`;
+    const child = await background('unshare', ['-m', 'sh', '-c', script], { cwd: root });
+    const [{ error }] = (await run([removal(`${root}/r1`)])).results;
+    expect(error).toMatchObject({ code: 'EBUSY', holders: [{ pid: child.pid }] });
+    expect([(await run([removal(`${root}/r2`)])).ok, read(`${root}/up/g`)]).toEqual([
+      true,
+      'only\n',
+    ]);
+  },
+);

@@ -128,15 +128,40 @@ test('a state below a mount with onchanges waits until that is mounted', async (
   await soon(() => existsSync(`${root}/disk/f`)).toBe(true);
 });
 
-test('a source outlasts a copy with onchanges that was never made', async () => {
-  const { root, statuses, shell } = saltSite('mkdir old; echo only >old/db', [
-    'nothing: test.nop',
-    'copy: {file.managed: [name: @/db, source: @/old/db, onchanges: [nothing]]}',
+test.for(['onchanges: [nothing]', 'onfail: [nothing]', 'creates: @/old', 'create: False'])(
+  'a source outlasts a copy with %s that was never made',
+  async (condition) => {
+    const { root, statuses, shell } = saltSite('mkdir old; echo only >old/db', [
+      'nothing: test.nop',
+      `copy: {file.managed: [name: @/db, source: @/old/db, ${condition}]}`,
+      'old: {file.absent: [name: @/old]}',
+    ]);
+    expect([(await statuses()).old, read(`${root}/old/db`)]).toEqual([
+      'ERR_INVALID_STATE',
+      'only\n',
+    ]);
+    shell('cp old/db db');
+    expect((await statuses()).old).toBe('changed');
+  },
+);
+
+test('a fallback does not replace the copy of a source that the file removes', async () => {
+  const { root, statuses } = saltSite('mkdir old; echo custom >old/site; echo default >default', [
+    'conf: {file.managed: [name: @/conf, source: [@/old/site, @/default]]}',
     'old: {file.absent: [name: @/old]}',
   ]);
-  expect([(await statuses()).old, read(`${root}/old/db`)]).toEqual(['ERR_INVALID_STATE', 'only\n']);
-  shell('cp old/db db');
-  expect((await statuses()).old).toBe('changed');
+  expect([(await statuses()).old, (await statuses()).conf]).toEqual(['changed', 'unchanged']);
+  expect(read(`${root}/conf`)).toBe('custom\n');
+});
+
+test('fstab_present mounts an overlay after the volume of its layers', async () => {
+  const options = '"lowerdir=@/low,upperdir=@/v/up,workdir=@/v/work"';
+  const { root, statuses } = saltSite('mkdir -p low m v/up v/work disk/up disk/work', [
+    `overlay: {mount.fstab_present: [fs_file: @/m, fs_vfstype: overlay, fs_mntops: ${options}]}`,
+    volume(),
+    'f: {file.managed: [name: @/m/f]}',
+  ]);
+  expect([(await statuses()).f, existsSync(`${root}/disk/up/f`)]).toEqual(['changed', true]);
 });
 
 test('a keeper clears the flag that a failure has set', async () => {

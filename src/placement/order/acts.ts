@@ -39,11 +39,11 @@ function precedeRemovalOfFiles(edges: Edges, point: string): void {
   if (tree.removals.size === 0 || !disk) return;
   const files = disk.filesUnder(point).filter((name) => name[0] === '/');
   for (const file of files) edges.precedeRemovals(tree.closest(file));
-  // The name of a layer does not say where its link led at the time.
-  if (
-    !edges.placed.touches.some(({ declared, hops }) => hops.length > 0 && files.includes(declared))
-  )
-    return;
+  // The name of a layer does not say where its link or its bind led at the time.
+  const mayHaveMoved = ({ declared, hops, path }: Touch): boolean =>
+    files.includes(declared) &&
+    (hops.length > 0 || tree.actsOver(path).some(({ use }) => use === 'mount'));
+  if (files.length < 2 || !edges.placed.touches.some(mayHaveMoved)) return;
   for (const { use, owner } of tree.removals)
     if (use === 'remove') edges.link(edges.node, owner.node, 'follows');
 }

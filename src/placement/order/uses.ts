@@ -72,17 +72,18 @@ export function precedeSwitch(edges: Edges, source: Touch): void {
   const isRemoved = (name: string): boolean =>
     name !== sourceOf(mount.owner) && tree.actsOver(name).some(({ use }) => use === 'remove');
   const isLost =
-    (found === 'source' && mountJoining(source, tree)) ||
+    ((found === 'source' || !disk?.mountAt(mount.path)) && mountJoining(source, tree)) ||
     (disk?.mountAt(mount.path) && disk.aliasesOf(mount.path).some(isRemoved));
   if (isLost) edges.link(edges.node, mount.owner.node, 'needs', true);
 }
 
-/** A move that finds its file at neither end has left it in an old place, which may be anywhere. */
+/** A move or a rescue that finds its file at neither end has left it in an old place, which may be anywhere. */
 export function precedeCleanUp(edges: Edges, source: Touch): void {
   const { tree, placed } = edges;
   if (source.found !== 'neither') return;
   const isLinked = source.hops.length > 0 && source.path === placed.main?.path;
-  if (!isLinked && !mountJoining(source, tree)) return;
+  const isRetired = tree.actsOver(source.path).some(({ use }) => use === 'unmount');
+  if (!isLinked && !isRetired && !mountJoining(source, tree)) return;
   for (const { owner } of tree.removals)
     if (owner.main?.use === 'remove') edges.needIfEarlier(edges.node, owner.node);
 }

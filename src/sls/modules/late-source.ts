@@ -1,6 +1,7 @@
 // Which source of a list exists, and what a local template says, can depend on a mount or a link
 // of the same run. So both are asked again when the state runs.
 import { ignoring } from '../../base/errors.js';
+import { nearest } from '../../base/paths.js';
 import type { State, StateContext } from '../../engine/state.js';
 import { readFile } from '../../fs/contents.js';
 import { inspect } from '../../fs/entries.js';
@@ -61,6 +62,17 @@ export class LateSource {
     return !!now && !now.contents.equals(template.bytes);
   }
 
+  /** Whether the run itself takes away a source that comes before the one in use. */
+  isFallback(context: StateContext): boolean {
+    const isTakenAway = (path: string): true | undefined =>
+      context.statesOf(path).some(({ definition, wanted }) => {
+        const claims = definition.claims?.(wanted);
+        return claims?.exists === false || claims?.mounted === false;
+      }) || undefined;
+    const at = this.candidates.findIndex(({ source }) => source === this.#last.source);
+    return this.candidates.slice(0, at).some(({ path }) => path && nearest(path, isTakenAway));
+  }
+
   async current(context: StateContext): Promise<Contents> {
     const source = await this.#choose(context);
     if (
@@ -83,6 +95,8 @@ const askingAgain = withDefinition((kind) => {
         contents: contents === undefined ? contents : contentsField(contents, 'contents'),
         source,
         template: template?.path,
+        // The file may be the only copy of that source by now.
+        ...(lateOf(wanted).isFallback(context) && { replace: false }),
       };
       return kind.observe(
         secret && now.hidesSecrets ? { ...now, showChanges: false } : now,

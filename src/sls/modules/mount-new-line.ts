@@ -2,6 +2,8 @@
 import { ensure } from '../../apply.js';
 import type { Plan, State } from '../../engine/state.js';
 import { withDefinition } from '../../states/define.js';
+import type { FstabLine } from '../../states/fstab/line.js';
+import { pathsUsedBy } from '../../states/fstab/order.js';
 import { mounted } from '../../states/mounted/index.js';
 import type { MountedFields } from '../../states/mounted/wanted.js';
 
@@ -25,11 +27,11 @@ const mounting = withDefinition((kind) => {
       return planned;
     },
     footprint(wanted, run) {
-      const { source = '', target } = fieldsOf(wanted);
+      const { source, target, fstype, options } = wanted as FstabLine;
       return {
         ...kind.footprint?.(wanted, run),
         mounts: [target],
-        reads: [/^\/(?!\/)/.test(source) && source],
+        reads: pathsUsedBy({ source, fstype, options: options?.words ?? [] }),
       };
     },
     async act(wanted, step, context) {

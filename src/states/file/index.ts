@@ -30,7 +30,7 @@ import {
   readSeen,
 } from './compare.js';
 import { describeContents, describeSizes, HIDDEN_CHANGE } from './diff.js';
-import { isReachable, reachableMode } from './readers.js';
+import { isReachable, letsOthersIn, reachableMode } from './readers.js';
 import { forgetSecret, mayNeedForgetting, noteSecret, recordSecret, wasSecret } from './secrets.js';
 
 // The longest that one large write, which may be stuck on a dead mount, keeps the next waiting.
@@ -107,10 +107,12 @@ const othersCanRead = ({ mode }: { mode?: number | undefined }): boolean =>
 
 async function describeWrite(
   wanted: Wanted,
-  path: string,
+  entry: Entry | Absent,
   { old, wanted: contents }: Difference,
   context: StateContext,
 ): Promise<Write> {
+  const { path } = entry;
+  const isBelowNew = entry.type === 'absent' && entry.missing !== path;
   // `--show-secrets` adds this. The file is still marked as a secret.
   const reveals = 'revealsDiff' in wanted;
   const { source } = contents;
@@ -127,6 +129,7 @@ async function describeWrite(
   // A report is read by more people than such a file is.
   const isPrivate =
     ![wanted, old ?? {}, source ?? {}].every(othersCanRead) ||
+    (isBelowNew && !letsOthersIn(wanted.parentsMode)) ||
     !(await isReachable(path, context)) ||
     (source && !(await isReachable(source.path, context)));
   const change =
@@ -159,7 +162,7 @@ async function observeContents(
   }
   const { source } = difference.wanted;
   if (source) source.mode = await reachableMode(source, entry.path, context.limits);
-  return describeWrite(wanted, entry.path, difference, context);
+  return describeWrite(wanted, entry, difference, context);
 }
 
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {

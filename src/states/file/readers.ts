@@ -25,7 +25,7 @@ export async function reachableMode(
   return rights;
 }
 
-const letsOthersIn = (mode: unknown): boolean =>
+export const letsOthersIn = (mode: unknown): boolean =>
   mode === undefined ||
   !!((typeof mode === 'string' ? Number.parseInt(mode, 8) : Number(mode)) & 0o001);
 

@@ -82,19 +82,20 @@ export async function refuseOwnMounts(entry: Entry, context: StateContext): Prom
 async function foreignHolders(
   act: Destruction,
   entry: Entry,
-  { foreign, foreignOverlays, startedAt }: Survey,
+  found: Survey,
   table: MountTable,
   context: StateContext,
 ): Promise<Holder[]> {
   const own = table.containing(entry.path);
   if (!own) return [];
+  const { foreign, startedAt } = found;
   const holders: Holder[] = [];
   // A bind keeps the old file when that is replaced, as after any editor's save.
   const uses = usesOf(foreign, placeIn(own, entry.path)).filter(
     ({ role }) => act === 'remove' || role === 'mount point',
   );
   if (act === 'remove' && entry.type === 'directory')
-    for (const mount of foreignOverlaysOn(placeIn(own, entry.path), foreignOverlays, foreign))
+    for (const mount of await foreignOverlaysOn(entry, placeIn(own, entry.path), found, context))
       uses.push({ mount, role: 'source' });
   for (const { mount, role } of uses) {
     if (table.withId(mount.id)) continue;

@@ -4,10 +4,12 @@ import type { CallOptions } from '../../base/limits.js';
 import { isWithin } from '../../base/paths.js';
 import type { StateContext } from '../../engine/state.js';
 import { type Entry, inodeOf, inspect } from '../../fs/entries.js';
+import { mountsOf } from '../../host/host.js';
 import type { ForeignMount } from '../../mount/foreign.js';
 import { placeIn } from '../../mount/identity.js';
-import { type LayerInUse, layerNamesOf, listLayers } from '../layers.js';
+import { followLinks, type LayerInUse, layerNamesOf, listLayers } from '../layers.js';
 import type { View } from './mounts-on.js';
+import type { Survey } from './survey.js';
 
 /** Nothing says where a relative name began, so it counts if it fits the end of the path and is there. */
 async function mayBeWithin(name: string, { path }: Entry, limits: CallOptions): Promise<boolean> {
@@ -37,21 +39,40 @@ export async function findLayerWithin(
   return undefined;
 }
 
-/** `views` are the other namespaces' mounts of the filesystem that has `place`. */
-export function foreignOverlaysOn(
+/** The acts of a batch share them. */
+const followed = new WeakMap<ForeignMount, Promise<string[]>>();
+
+const liesInPlace = (
+  name: string,
+  mount: ForeignMount,
   place: string,
-  overlays: readonly ForeignMount[],
-  views: readonly View<ForeignMount>[],
-): ForeignMount[] {
-  return overlays.filter((one) => {
-    const own = views.filter(({ mount }) => mount.seenBy === one.seenBy);
-    const liesThere = (name: string): boolean =>
-      own.some(
-        ({ mount, children }) =>
-          isWithin(name, mount.target) &&
-          !children.some(({ id, target }) => id !== one.id && isWithin(name, target)) &&
-          isWithin(placeIn(mount, name), place),
-      );
-    return own.length > 0 && layerNamesOf(one).some(liesThere);
-  });
+  views: View<ForeignMount>[],
+): boolean =>
+  views.some(
+    (view) =>
+      isWithin(name, view.mount.target) &&
+      !view.children.some(({ id, target }) => id !== mount.id && isWithin(name, target)) &&
+      isWithin(placeIn(view.mount, name), place),
+  );
+
+/** Those of other namespaces. Their links can't be read, so ours of the same names stand for them. */
+export async function foreignOverlaysOn(
+  entry: Entry,
+  place: string,
+  { foreign, foreignOverlays }: Survey,
+  { limits }: StateContext,
+): Promise<ForeignMount[]> {
+  const { table } = mountsOf(limits);
+  const found: ForeignMount[] = [];
+  for (const mount of foreignOverlays.filter(({ device }) => table.onDevice(device).length === 0)) {
+    const views = foreign.filter((view) => view.mount.seenBy === mount.seenBy);
+    if (views.length === 0) continue;
+    const names = followed.get(mount) ?? followLinks(layerNamesOf(mount), limits);
+    followed.set(mount, names);
+    const verdicts = (await names).map((name) =>
+      name[0] === '/' ? liesInPlace(name, mount, place, views) : mayBeWithin(name, entry, limits),
+    );
+    if ((await Promise.all(verdicts)).includes(true)) found.push(mount);
+  }
+  return found;
 }
