@@ -142,8 +142,18 @@ export function refuseUncopied(
   });
 }
 
-/** For a removal that has found a source changed since its copy: the state that must read it again. */
+/** For a state that has found a source changed since its copy: the state that must read it again. */
 export function readerOutdatedBy({ before }: Node, path: string): Node | undefined {
   const reads = (touch: Touch): boolean => isCopied(touch) && touch.path === path;
-  return [...before].find(({ from, isFirm }) => isFirm && placedOf(from).touches.some(reads))?.from;
+  return [...before].find(
+    ({ from, kind }) => kind === 'needs' && placedOf(from).touches.some(reads),
+  )?.from;
+}
+
+/** The states that copy the file which a declared link leads to, by the link's own name. */
+export function copiesThrough({ main }: Placed, tree: PathTree): readonly Placed[] {
+  const users = main?.use === 'link' ? tree.find(main.path)?.users : undefined;
+  const isByName = (touch: Touch): boolean =>
+    isCopied(touch) && touch.owner.stagesOf(touch.declared).includes(main?.path as string);
+  return users ? [...users].filter(isByName).map(({ owner }) => owner) : NONE;
 }

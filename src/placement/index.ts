@@ -10,7 +10,13 @@ import { each, inSlices, type Pieces } from '../engine/slices.js';
 import type { DeclaredPath, Step } from '../engine/state.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
 import { refuseByPaths, refuseRemainingLink } from './contradictions.js';
-import { readerOutdatedBy, refuseLastCopy, refuseUncopied, whyNotMovedAgain } from './copies.js';
+import {
+  copiesThrough,
+  readerOutdatedBy,
+  refuseLastCopy,
+  refuseUncopied,
+  whyNotMovedAgain,
+} from './copies.js';
 import type { Disk } from './disk.js';
 import {
   isLinkTarget,
@@ -24,7 +30,13 @@ import {
 } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
 import { HiddenLinks } from './hidden-links.js';
-import { successorsOf, whyNotBelow, whyNotOnTop, whyTooEarly, whyTooLate } from './mount-points.js';
+import {
+  refuseBelowMissingMount,
+  successorsOf,
+  whyNotOnTop,
+  whyTooEarly,
+  whyTooLate,
+} from './mount-points.js';
 import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './order/index.js';
 import { isCreator, PathTree } from './path-tree.js';
@@ -148,11 +160,15 @@ export class Placement implements Plugin, Layout {
     // Under `keep`, a link may have been turned to what is about to be removed.
     if (!placed.isFresh && placed.main?.use === 'remove' && !placed.resolving)
       for (const { owner } of this.tree.linkedReaders) this.#stale.add(owner);
+    // And a file may have taken the place of a link that is read through.
+    const readers = !placed.isFresh && !placed.resolving ? copiesThrough(placed, this.tree) : NONE;
+    for (const reader of readers) this.#stale.add(reader);
     const mayBeBehind = this.#stale.size > 0 || this.#resolvingStale.size > 0;
     this.#mayHaveNewLinks &&= mayBeBehind;
     // Before anything is removed, all who read it must be known.
     const needsAll =
       this.#mayHaveNewLinks ||
+      readers.length > 0 ||
       (mayBeBehind && placed.touches.some((touch) => this.tree.removals.has(touch)));
     if (this.#stale.has(placed) || (needsAll && this.#stale.size > 0)) {
       const done = this.#resolveSoon([...this.#stale], onMoved);
@@ -279,7 +295,6 @@ export class Placement implements Plugin, Layout {
       const hindrance = whyNotOnTop(placed, steps, this) ?? whyNotMovedAgain(placed, steps, this);
       if (hindrance) return Promise.resolve(hindrance);
       const asking = [
-        whyNotBelow(placed, this),
         refuseUncopied(placed, this),
         refuseLastCopy(placed, this),
         whyTooEarly(placed, steps, this, peek),
@@ -289,7 +304,9 @@ export class Placement implements Plugin, Layout {
         : undefined;
     }
     const successors = successorsOf(placed, this);
-    return successors.length > 0 ? whyTooLate(placed, successors, this) : undefined;
+    return successors.length > 0
+      ? whyTooLate(placed, successors, this)
+      : refuseBelowMissingMount(placed, this);
   }
 
   foresee(node: Node, error?: unknown): string | undefined {

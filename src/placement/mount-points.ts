@@ -1,5 +1,6 @@
 // States that run before a mount or a link on their way, and must not touch what they were not
 // meant for: the files that the mount will hide, another volume, or the mount once it is there.
+import { HostStateError } from '../base/errors.js';
 import { isWithin } from '../base/paths.js';
 import type { Node } from '../engine/node.js';
 import type { Hindrance, Peek } from '../engine/plugin.js';
@@ -72,11 +73,11 @@ export function whyTooEarly(
   });
 }
 
-/** Why it takes no step below a mount whose state has held without mounting, as one with `onChanges` may. */
-export function whyNotBelow(
+/** Rejects below a mount whose state has held without mounting, as one with `onChanges` may. */
+export function refuseBelowMissingMount(
   { touches, node }: Placed,
   { tree, disk, forecast }: Layout,
-): Promise<Hindrance | undefined> | undefined {
+): Promise<undefined> | undefined {
   if (!disk || node.before.size === 0) return undefined;
   const mayBeMissing = (mount: Placed): boolean => {
     const { onFail, onFailAll } = mount.node.state;
@@ -97,8 +98,11 @@ export function whyNotBelow(
   );
   if (mounts.length === 0) return undefined;
   return disk.readMounts().then(() => {
-    const mount = mounts.find(({ main }) => !disk.mountAt(main?.path as string))?.node;
-    return mount && { comment: `it waits for ${mount.label} to be mounted`, waitsFor: mount };
+    const mount = mounts.find(({ main }) => !disk.mountAt(main?.path as string));
+    if (!mount) return undefined;
+    const path = mount.main?.path as string;
+    const message = `nothing is mounted at ${path}, since ${mount.node.label} has not had to mount it`;
+    throw new HostStateError('ERR_NOT_MOUNTED', message, { path, mount: path, retryable: true });
   });
 }
 

@@ -1,7 +1,8 @@
 // Lists that move data, or switch a link or a bind to a new place and remove the old.
-import { existsSync } from 'node:fs';
+import { existsSync, lstatSync } from 'node:fs';
 import { absent, directory, file, mounted, symlink, unmounted } from 'hoststate';
 import { describe, expect, test } from 'vitest';
+import { soon } from '../beds/agent.js';
 import { bind, DRY, modeOf, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
 
 describe.for(ORDERS)('%s', ([, ordered]) => {
@@ -189,6 +190,53 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
       ]),
     );
     expect(read(`${root}/volume/db`)).toBe('only\n');
+  });
+
+  test.for(LIVE)(
+    'a write between a copy and the switch of its %s is kept',
+    async ([kind, script]) => {
+      const { root, run, shell } = siteWith(`mkdir v1 v2; echo first >v1/db; ${script}`);
+      const states = ordered([
+        file({ path: `${root}/v2/db`, source: `${root}/data/db` }),
+        SWITCHES[kind](`${root}/v2`, `${root}/data`, { id: 'switch' }),
+        absent({ path: `${root}/v1`, recursive: true }),
+      ]);
+      let writes = 0;
+      const onStart = ({ id }) => id === 'switch' && writes++ === 0 && shell('echo last >>data/db');
+      expect([(await run(states, { onStart })).ok, read(`${root}/v2/db`)]).toEqual([
+        true,
+        'first\nlast\n',
+      ]);
+    },
+  );
+
+  test('a write between a copy and the unmount of its tmpfs is kept', async () => {
+    const { root, run, shell } = siteWith('mkdir t; mount -t tmpfs t t; echo first >t/db');
+    const states = ordered([
+      file({ path: `${root}/db`, source: `${root}/t/db` }),
+      unmounted({ id: 'off', target: `${root}/t` }),
+    ]);
+    let writes = 0;
+    const onStart = ({ id }) => id === 'off' && writes++ === 0 && shell('echo last >>t/db');
+    expect([(await run(states, { onStart })).ok, read(`${root}/db`)]).toEqual([
+      true,
+      'first\nlast\n',
+    ]);
+  });
+
+  test('a keeper copies a file that was saved in the place of its link', async () => {
+    const { root, kept, shell } = siteWith('mkdir volume; echo 0 >db');
+    await kept(
+      ordered([
+        file({ path: `${root}/volume/db`, source: `${root}/db` }),
+        symlink({ path: `${root}/db`, target: 'volume/db', replace: true }),
+      ]),
+    );
+    for (const text of ['1', '2', '3']) {
+      shell(`echo ${text} >saved; mv saved db`);
+      await soon(() => lstatSync(`${root}/db`).isSymbolicLink()).toBe(true);
+      expect(read(`${root}/volume/db`)).toBe(`${text}\n`);
+    }
   });
 
   test('a move that finds two versions removes neither', async () => {

@@ -77,7 +77,7 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     );
     expect([(await statuses()).f, (await statuses()).f]).toEqual([
       'ERR_REQUISITE_FAILED',
-      'waiting',
+      'ERR_NOT_MOUNTED',
     ]);
     expect(existsSync(`${root}/v/f`)).toBe(false);
   });
@@ -116,14 +116,17 @@ test('a keeper takes a better source as soon as it is there', async () => {
   await soon(() => read(`${root}/conf`)).toBe('site\n');
 });
 
-test('a state below a mount with onchanges waits until that is mounted', async () => {
+test('a state below a mount with onchanges fails until that is mounted', async () => {
   const { root, kept, load, shell } = saltSite('mkdir disk v', [
     'nothing: test.nop',
     volume(', onchanges: [nothing]'),
     'f: {file.managed: [name: @/v/f]}',
   ]);
-  const keeper = await kept(await load());
-  expect([statusesById(keeper.report).f, existsSync(`${root}/v/f`)]).toEqual(['waiting', false]);
+  const keeper = await kept(await load(), { maxRetryMs: 250 });
+  expect([statusesById(keeper.report).f, existsSync(`${root}/v/f`)]).toEqual([
+    'ERR_NOT_MOUNTED',
+    false,
+  ]);
   shell('mount --bind disk v');
   await soon(() => existsSync(`${root}/disk/f`)).toBe(true);
 });
@@ -162,6 +165,20 @@ test('fstab_present mounts an overlay after the volume of its layers', async () 
     'f: {file.managed: [name: @/m/f]}',
   ]);
   expect([(await statuses()).f, existsSync(`${root}/disk/up/f`)]).toEqual(['changed', true]);
+});
+
+test('no state below a line that is not mounted says that it holds', async () => {
+  const { shell, statuses } = saltSite('mkdir disk v', [
+    line,
+    'd: {file.directory: [name: @/v/d]}',
+    'f: {file.managed: [name: @/v/d/f]}',
+    'old: {file.absent: [name: @/v/old]}',
+  ]);
+  await statuses();
+  shell('umount v');
+  const code = 'ERR_NOT_MOUNTED';
+  for (const options of [DRY, {}])
+    expect(await statuses(options)).toEqual({ volume: 'unchanged', d: code, f: code, old: code });
 });
 
 test('a keeper clears the flag that a failure has set', async () => {

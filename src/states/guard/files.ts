@@ -15,7 +15,7 @@ import { expectedMountId } from '../expected-mount.js';
 import { noteLayersBehind } from '../layers.js';
 import { formatMode } from '../ownership.js';
 import { refuseIfStopped } from './act.js';
-import { forgetCopied } from './copied.js';
+import { forgetCopied, renewCopies } from './copied.js';
 import { refuseOtherUsers, whenUnwritten } from './in-use.js';
 import { inBatch } from './survey.js';
 
@@ -126,7 +126,10 @@ export async function link(
   request: Attributes & { target: string },
   context: StateContext,
 ): Promise<void> {
-  if (seen.type !== 'absent') await noteLayersBehind(seen.path, context);
+  if (seen.type !== 'absent') {
+    await renewCopies(seen.path, context);
+    await noteLayersBehind(seen.path, context);
+  }
   const mountId = await expectedMountId(seen.path, context);
   const from = seen.type === 'absent' ? null : seen.linkTarget;
   const onPartial = (): void => context.record({ field: 'target', from, to: request.target });

@@ -11,7 +11,7 @@ export {
   removeDraftAfterRun,
   removeDraftsOfRecords,
 } from './leftovers.js';
-export { editFstab, unmount } from './mounts.js';
+export { checkCopiesFrom, editFstab, unmount } from './mounts.js';
 export { refuseSpreadingLoss, refuseUndoingPeer, spareOriginal } from './propagation.js';
 export { checkRemoval, isEmptyByNow, remove } from './removal.js';
 export { dropHibernationImage, restartSwap, startSwap } from './swap.js';

@@ -6,8 +6,10 @@ import { editFstab as editFile } from '../../fstab/file.js';
 import { mountsOf } from '../../host/host.js';
 import type { MountEntry } from '../../host/mountinfo.js';
 import type { Mount, MountTable } from '../../host/table.js';
+import { isInMemory } from '../../mount/identity.js';
 import { unmountEntry } from '../../mount/unmount.js';
 import { refuseIfStopped } from './act.js';
+import { refuseOutdatedCopies, renewCopies } from './copied.js';
 import { slaveTrees } from './propagation.js';
 
 // A keeper runs for ever, and the kernel gives the device number of a tmpfs to the next one.
@@ -56,6 +58,14 @@ export function isCopyOfOurs(
   return table.onDevice(theirs.device).some((ours) => copyKey(ours) === key);
 }
 
+/** Rejects as raced if a file on it must be copied again first. */
+export function checkCopiesFrom(entry: Mount, context: StateContext): Promise<void> {
+  return (isInMemory(entry) && entry.root === '/' ? refuseOutdatedCopies : renewCopies)(
+    entry.target,
+    context,
+  );
+}
+
 /**
  * Unmounts `entry`. `beforeEach` is called for each mount that is about to go, and is for a caller
  * that puts them back after a failure.
@@ -69,6 +79,7 @@ export async function unmount(
   const { limits } = context;
   const mounts = mountsOf(limits);
   const below = mounts.table.descendantsOf(entry);
+  if (!beforeEach) await checkCopiesFrom(entry, context);
   refuseIfStopped(`unmounting ${entry.target}`, context);
   try {
     const sharedTree = slaveTrees(context).get(entry.key);

@@ -16,7 +16,7 @@ import { isBeingWritten } from '../../fs/writers.js';
 import { noteChangedFile } from '../changed-units.js';
 import { expectedMountId } from '../expected-mount.js';
 import { changeTree, refuseIfStopped } from './act.js';
-import { refuseOutdatedCopies } from './copied.js';
+import { copyBeforeRepair, refuseOutdatedCopies } from './copied.js';
 import { refuseKeptSource, refuseOtherUsers, refuseOwnMounts, whenUnwritten } from './in-use.js';
 import { inBatch } from './survey.js';
 
@@ -117,7 +117,8 @@ export function remove(entry: Entry, context: StateContext, how: Removal = {}): 
   const clear = async (since: number): Promise<number | undefined> => {
     await refuseOwnUsers(entry, how, context);
     if (entry.type !== 'symlink') await refuseOtherUsers('remove', entry, context, since);
-    await refuseOutdatedCopies(entry, context);
+    copyBeforeRepair(entry, context);
+    await refuseOutdatedCopies(entry.path, context);
     const mountId = how.mountId ?? (await expectedMountId(entry.path, context));
     refuseIfStopped(`removing ${entry.path}`, context);
     return mountId;

@@ -15,7 +15,7 @@ import { filesystemFor, isOnDisk } from '../../mount/types/index.js';
 import { isRemote } from '../../mount/types/traits.js';
 import { refuseBusyTree } from '../../mount/unmount.js';
 import { mergeIntoUtab, utabLineOf } from '../../mount/utab.js';
-import { unmount } from '../guard/index.js';
+import { checkCopiesFrom, unmount } from '../guard/index.js';
 import { noteLayersBehind } from '../layers.js';
 import { checkSource, holdSources } from './check.js';
 import { mountAsWanted } from './create.js';
@@ -256,6 +256,7 @@ export async function replaceMount(
     const below = (await mountsOf(context.limits).all()).descendantsOf(old);
     await checkReplace(wanted, old, reason === 'other', context);
     if (!isLazy(wanted, step)) await refuseBusyTree(old, context.limits);
+    await checkCopiesFrom(old, context);
     await noteLayersBehind(old.target, context);
     hasBegun = reason === 'stale';
     if (hasBegun) return await exchangeStale(wanted, old, context);
