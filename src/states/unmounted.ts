@@ -7,6 +7,7 @@ import {
   text,
   withDefault,
 } from '../base/fields.js';
+import { now } from '../base/limits.js';
 import { cleanPath, parentOf } from '../base/paths.js';
 import { namesDevice } from '../block/attached.js';
 import type { Change, CommonFields, Plan, State, StateContext, Step } from '../engine/state.js';
@@ -42,7 +43,13 @@ import {
   planForget,
 } from './fstab/persist.js';
 import { resolvePath } from './fstab/probes.js';
-import { checkRemoval, refuseUndoingPeer, remove, spareOriginal } from './guard/index.js';
+import {
+  checkRemoval,
+  refuseSpreadingLoss,
+  refuseUndoingPeer,
+  remove,
+  spareOriginal,
+} from './guard/index.js';
 import { forget, recall, staleMounts } from './mounted/record.js';
 import { takeOff } from './mounted/take-off.js';
 import { sweepAfterRun } from './stale-records.js';
@@ -341,10 +348,16 @@ async function unmountStack(
   if (mountsOf(context.limits).table.childrenOf(top.entry).length > 0)
     sweepAfterRun(staleMounts, top.entry.target, context);
   await unmountLayer(top, mode, context);
+  // What another namespace had on top of the last layer is now in the place of this one.
+  const uncover = async (layer: Layer): Promise<void> => {
+    // It has another parent if that was a copy of the last layer.
+    const table = await mountsOf(context.limits).all({ fresh: () => [layer.entry] });
+    await refuseSpreadingLoss(table.withId(layer.entry.id) ?? layer.entry, context, now());
+    await unmountLayer(layer, mode, context);
+  };
   for (const layer of hidden) {
-    await mountsOf(context.limits).all();
     // One that has gone, or that another has come on top of, is left for the next look.
-    await unmountLayer(layer, mode, context).catch((error: unknown) => {
+    await uncover(layer).catch((error: unknown) => {
       if (isRaced(error)) return;
       context.record({ field: 'mounted', from: true, to: 'in part' });
       throw error;

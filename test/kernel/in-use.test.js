@@ -101,6 +101,17 @@ describe('another namespace', () => {
     expect(await ends(unmount, tree(`${top}/app`, { requires: [unmount] }))).toEqual(REMOVED);
   });
 
+  test('keeps its tmpfs on top of a stack that is unmounted', async () => {
+    const { top, one } = siteWith(
+      'mount --make-shared ..; mkdir m; mount --bind m m; mount -t tmpfs ours m',
+    );
+    const script = 'mount -n -t tmpfs theirs m; echo theirs >m/f; cd /; echo ready; read';
+    const args = ['-m', '--propagation', 'slave', 'bash', '-ec', script];
+    const { pid } = await background('unshare', args, { cwd: top });
+    expect((await one(h.unmounted({ target: `${top}/m` }))).error?.code).toBe('EBUSY');
+    expect(read(`/proc/${pid}/root${top}/m/f`)).toBe('theirs\n');
+  });
+
   test('keeps its tmpfs where an unmount of the same run has taken the copy below it', async () => {
     const { top, run } = siteWith('mount --make-shared ..; mkdir -p a/m; mount -t tmpfs ours a/m');
     const script = 'mount -n -t tmpfs theirs a/m; echo theirs >a/m/f; cd /; echo ready; read';

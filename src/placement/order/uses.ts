@@ -71,8 +71,12 @@ export function precedeSwitch(edges: Edges, source: Touch): void {
   if (!mount) return;
   const isRemoved = (name: string): boolean =>
     name !== sourceOf(mount.owner) && tree.actsOver(name).some(({ use }) => use === 'remove');
+  // A copy below an unmount is meant for what is underneath, and can't come first.
+  const canLead = !tree
+    .actsOver(edges.placed.main?.path as string)
+    .some(({ use }) => use === 'unmount');
   const isLost =
-    ((found === 'source' || !disk?.mountAt(mount.path)) && mountJoining(source, tree)) ||
+    (canLead && (found === 'source' || !disk?.mountAt(mount.path)) && mountJoining(source, tree)) ||
     (disk?.mountAt(mount.path) && disk.aliasesOf(mount.path).some(isRemoved));
   if (isLost) edges.link(edges.node, mount.owner.node, 'needs', true);
 }

@@ -19,8 +19,12 @@ const mayHoldFiles = ({ fstype, root, options }: MountEntry): boolean =>
   holdsFilesInMemory(fstype) && root === '/' && !options.includes('ro');
 
 /** Rejects if the unmount of `entry` would destroy a tmpfs of another namespace. */
-export async function refuseSpreadingLoss(entry: Mount, context: StateContext): Promise<void> {
-  const { limits, since } = context;
+export async function refuseSpreadingLoss(
+  entry: Mount,
+  context: StateContext,
+  since: number = context.since,
+): Promise<void> {
+  const { limits } = context;
   const { table } = mountsOf(limits);
   const parent = table.parentOf(entry);
   if (parent?.peerGroup === undefined) return;
