@@ -1,5 +1,6 @@
 // What keeps a list that copies and removes from losing a file when it meets the host half way,
 // or is applied again.
+import { posix } from 'node:path';
 import { isWithin } from '../base/paths.js';
 import { invalidStates, type Node } from '../engine/node.js';
 import type { Hindrance } from '../engine/plugin.js';
@@ -142,18 +143,25 @@ export function refuseUncopied(
   });
 }
 
-/** For a state that has found a source changed since its copy: the state that must read it again. */
-export function readerOutdatedBy({ before }: Node, path: string): Node | undefined {
-  const reads = (touch: Touch): boolean => isCopied(touch) && touch.path === path;
-  return [...before].find(
-    ({ from, kind }) => kind === 'needs' && placedOf(from).touches.some(reads),
-  )?.from;
-}
-
 /** The states that copy the file which a declared link leads to, by the link's own name. */
 export function copiesThrough({ main }: Placed, tree: PathTree): readonly Placed[] {
   const users = main?.use === 'link' ? tree.find(main.path)?.users : undefined;
   const isByName = (touch: Touch): boolean =>
     isCopied(touch) && touch.owner.stagesOf(touch.declared).includes(main?.path as string);
   return users ? [...users].filter(isByName).map(({ owner }) => owner) : NONE;
+}
+
+/** For a state that has found a source changed since its copy: the state that must read it again. */
+export function readerOutdatedBy(node: Node, path: string, tree: PathTree): Node | undefined {
+  const placed = placedOf(node);
+  const { main } = placed;
+  if (main?.use === 'link' && main.path === path) {
+    // They may still be ordered as if the link were there. The move is the one that saves the file.
+    const readers = copiesThrough(placed, tree);
+    const target = posix.resolve(path, '..', main.target ?? '');
+    return (readers.find((one) => one.main?.declared === target) ?? readers[0])?.node;
+  }
+  const reads = (touch: Touch): boolean => isCopied(touch) && touch.path === path;
+  const edges = [...node.before].filter(({ kind }) => kind === 'needs');
+  return edges.find(({ from }) => placedOf(from).touches.some(reads))?.from;
 }

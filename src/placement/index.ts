@@ -279,7 +279,8 @@ export class Placement implements Plugin, Layout {
     if (!isRaced(error) && !hasCode(error, 'ERR_NOT_MOUNTED')) return undefined;
     if (isRaced(error) && this.#stale.has(placedOf(node))) return node;
     const { mount, path } = error;
-    if (mount === undefined) return path === undefined ? path : readerOutdatedBy(node, path);
+    if (mount === undefined)
+      return path === undefined ? path : readerOutdatedBy(node, path, this.tree);
     const real = placedOf(node).realPathOf(mount);
     return mountsNeededBy(node).find(({ foundAt }) => foundAt === mount || foundAt === real)?.node;
   }

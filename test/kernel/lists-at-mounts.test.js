@@ -135,6 +135,13 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect([read(`${root}/copy`), modeOf(`${root}/copy`)]).toEqual(['secret', 0o600]);
   });
 
+  test("a mount over another name of a bind's source does not go before that bind", async () => {
+    const { root, run } = siteWith('mkdir -p a b/e/d; mount --bind b/e a; mount -t tmpfs old a/d');
+    const states = ordered([bind(`${root}/a`, `${root}/a`), bind(`${root}/a/d`, `${root}/b`)]);
+    await run(states);
+    expect(await run(states)).toMatchObject({ ok: true, changed: false });
+  });
+
   test('many mounts that each show a link hide nothing', async () => {
     const names = Array.from({ length: 40 }, (_, at) => `n${at}`);
     const { root, run, shell } = siteWith(

@@ -52,12 +52,16 @@ export class Edges {
   }
 
   // What is written below a mount that failed would land on the wrong filesystem.
-  needMounts(branch: Branch | undefined): void {
+  needMounts(branch: Branch | undefined, isAlias = false): void {
     const mounts = this.nearest(branch, 'mount');
-    for (const { owner } of mounts) this.link(owner.node, this.node, 'needs');
+    for (const { owner } of mounts) {
+      // A mount over another name of a path may not propagate, so that order gives way first.
+      this.link(owner.node, this.node, isAlias ? 'waits' : 'needs');
+      if (isAlias) this.needIfEarlier(owner.node);
+    }
     // A mount may need what it will hide. That edge then gives way, and those above must still hold.
     const cyclic = mounts.find(({ owner, hops }) => hops.length > 0 || owner.touches.some(isRead));
-    if (cyclic) this.needMounts(this.tree.at(cyclic.path).parent);
+    if (cyclic) this.needMounts(this.tree.at(cyclic.path).parent, isAlias);
   }
 
   // Past a link that could not be made, a path leads elsewhere.

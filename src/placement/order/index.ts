@@ -58,8 +58,13 @@ function add(edges: Edges, touch: Touch): void {
     precedeCleanUp(edges, touch);
   }
   if (!isAct(use)) {
-    for (const name of [path, ...(use === 'read' ? aliasesOfSource(edges, path) : NONE)])
-      addUse(edges, edges.tree.closest(name), use !== 'edit', isCopied(touch));
+    edges.needMounts(own);
+    addUse(edges, own, use !== 'edit', isCopied(touch));
+    for (const name of use === 'read' ? aliasesOfSource(edges, path) : NONE) {
+      const alias = edges.tree.closest(name);
+      edges.needMounts(alias, true);
+      addUse(edges, alias, true, isCopied(touch));
+    }
     return;
   }
   addAct(edges, touch, own);

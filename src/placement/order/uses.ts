@@ -41,6 +41,7 @@ const turns = ({ acts, path }: Branch, { hops }: Touch): boolean =>
 export function addLink(edges: Edges, touch: Touch, link: Branch): void {
   const { use } = touch;
   for (const other of edges.actsAtAliases(link.path)) if (other.use === 'link') edges.follow(other);
+  edges.needMounts(link);
   if (!clears(touch)) {
     addUse(
       edges,
@@ -50,7 +51,6 @@ export function addLink(edges: Edges, touch: Touch, link: Branch): void {
     );
     return;
   }
-  edges.needMounts(link);
   for (const entry of edges.nearest(link, 'entry')) if (!clears(entry)) edges.follow(entry);
   edges.precedeRemovals(link, use === 'remove' ? 'follows' : 'waits');
 }
@@ -129,7 +129,6 @@ function followWriter(edges: Edges, writer: Touch): void {
 
 /** For a path that must be ready, and that `mustOutlast` any removal. */
 export function addUse(edges: Edges, branch: Branch, mustOutlast: boolean, isCopy = false): void {
-  edges.needMounts(branch);
   if (isCopy) precedeLinks(edges, branch);
   for (const entry of edges.nearest(branch, 'entry')) {
     const comesLater = entry.use === 'remove' ? mustOutlast : isCopy && isSureLink(entry);
