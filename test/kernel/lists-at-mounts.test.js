@@ -142,6 +142,17 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect(await run(states)).toMatchObject({ ok: true, changed: false });
   });
 
+  test('a new copy stays as private as the source that it ends with', async () => {
+    const { root, run } = siteWith('echo public >f; echo secret >key; chmod 600 key');
+    await run(
+      ordered([
+        symlink({ path: `${root}/f`, target: 'key', replace: true }),
+        file({ path: `${root}/copy`, source: `${root}/f` }),
+      ]),
+    );
+    expect([read(`${root}/copy`), modeOf(`${root}/copy`)]).toEqual(['secret\n', 0o600]);
+  });
+
   test('many mounts that each show a link hide nothing', async () => {
     const names = Array.from({ length: 40 }, (_, at) => `n${at}`);
     const { root, run, shell } = siteWith(
@@ -344,7 +355,16 @@ test('a file in a private directory has no diff, also before that is private', a
   ]);
 });
 
-test('nor has one that makes its own private directory', async () => {
+test('a dry run knows that a bind makes the source that its mount point lies in', async () => {
+  const { root, one } = siteWith(':');
+  const state = bind(`${root}/a`, `${root}/a/b`, { createTarget: true });
+  expect([(await one(state, DRY)).status, (await one(state)).status]).toEqual([
+    'would-change',
+    'changed',
+  ]);
+});
+
+test('a file that makes its own private directory has no diff', async () => {
   const { root, one } = siteWith(':');
   const state = file({
     path: `${root}/d/f`,

@@ -165,6 +165,23 @@ async function observeContents(
   return describeWrite(wanted, entry, difference, context);
 }
 
+const newCopies = (context: StateContext): WeakSet<Wanted> =>
+  context.shared('new copies', () => new WeakSet());
+
+/** A copy is still new if the run that made it comes to read another source. */
+function narrowedMode(
+  wanted: Wanted,
+  entry: Entry | Absent,
+  { contents: { source } }: Write,
+  context: StateContext,
+): number | undefined {
+  if (!source || wanted.mode !== undefined || context.repairing) return undefined;
+  if (entry.type === 'absent') newCopies(context).add(wanted);
+  else if (newCopies(context).has(wanted) && !othersCanRead(source))
+    return entry.mode & (source.gid === entry.gid ? source.mode | 0o700 : 0o700);
+  return undefined;
+}
+
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
   const { limits, forecast } = context;
   const { path, source } = wanted;
@@ -192,7 +209,13 @@ async function observe(wanted: Wanted, context: StateContext): Promise<Observed>
   const write = await observeContents(wanted, entry, context);
   if (write) {
     await guard.checkWrite(entry, wanted, context);
-    return { entry, ownership, write };
+    const mode = narrowedMode(wanted, entry, write, context);
+    if (mode === undefined) return { entry, ownership, write };
+    return {
+      entry,
+      ownership: await observeOwnership({ ...wanted, mode }, entry as Entry, limits),
+      write,
+    };
   }
   if (!wanted.showChanges && entry.type === 'file') await noteSecret(entry.path, context);
   return { entry, ownership, leftovers: guard.leftoverSteps(entry, context) };

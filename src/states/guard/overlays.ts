@@ -33,6 +33,8 @@ export async function findLayerWithin(
     if (forecast.covers(layer.mount.target)) continue;
     if (layer.inode === inode) return { ...layer, path: entry.path };
     const { path } = layer;
+    // Another directory has taken its name.
+    if (layer.inode !== undefined && path === entry.path) continue;
     if (path[0] === '/' ? isWithin(path, entry.path) : await mayBeWithin(path, entry, limits))
       return layer;
   }

@@ -2,6 +2,7 @@
 
 import { HostStateError, predictedError } from '../../base/errors.js';
 import { type CallOptions, Deadline } from '../../base/limits.js';
+import { isWithin, parentOf } from '../../base/paths.js';
 import { readSignature } from '../../block/volumes.js';
 import type { StateContext } from '../../engine/state.js';
 import { inspectSource, ownFdOf } from '../../fs/entries.js';
@@ -16,7 +17,7 @@ import { filesystemFor, typeToMount } from '../../mount/types/index.js';
 import { adviceFor } from '../../mount/types/traits.js';
 import { expectedSourceMountId } from '../expected-mount.js';
 import { hiddenOnWay } from '../link-loop.js';
-import { optionsOf, sourceOf, type Wanted } from './wanted.js';
+import { createsTarget, optionsOf, sourceOf, type Wanted } from './wanted.js';
 
 /** Rejects if the source is missing or of another type, or the kernel refuses an option. */
 export async function checkSource(wanted: Wanted, context: StateContext): Promise<void> {
@@ -108,7 +109,10 @@ export async function checkNewMount(wanted: Wanted, context: StateContext): Prom
   const { forecast } = context;
   await preflight(wanted, context);
   // A real run finds these out by mounting, but creates nothing for a helper that it may not run.
-  const isYetToCome = (path: string): boolean => forecast.supplies(path) || forecast.covers(path);
+  const isYetToCome = (path: string): boolean =>
+    forecast.supplies(path) ||
+    forecast.covers(path) ||
+    (createsTarget(wanted) && isWithin(parentOf(wanted.target), path));
   const isForbidden = isFuse(wanted.fstype) && !wanted.helpers;
   if (isForbidden || (context.dryRun && !pathsUsedBy(wanted).some(isYetToCome)))
     await checkSource(wanted, context);
