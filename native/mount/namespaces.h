@@ -14,8 +14,9 @@ struct MountFilter {
   std::vector<std::string> devices;
   std::vector<std::string> sources;
   std::vector<std::string> types;
-  // Also what is mounted on those of a device or source, but of like mounts in several namespaces only some. It then
-  // reads the mounts of processes whose namespace we may not ask for, too, which may be our own.
+  // Also what is mounted on those of a device or source, but of like mounts in several namespaces
+  // only some. It then reads the mounts of processes whose namespace we may not ask for, too, which
+  // may be our own.
   bool withChildren;
 };
 
