@@ -19,6 +19,10 @@ export function diskOf(options: CallOptions): Disk {
       const mount = mounts.table.at(path);
       return mount && (isRemote(mount.fstype) ? 'remote' : 'local');
     },
+    isInMemoryAt(path) {
+      const mount = mounts.table.at(path);
+      return mount?.root === '/' && holdsFilesInMemory(mount.fstype);
+    },
     // A share only reads its credentials file.
     holdsSources: (fstype) => !isRemote(fstype),
     filesUnder(path) {

@@ -96,6 +96,23 @@ export async function bindOrigin(
   return resolveOrigin(entry, source, limits, since);
 }
 
+/** The same, if `source` is looked up underneath the mounts that `cameLater`. */
+export async function hiddenOrigin(
+  entry: Mount,
+  source: string,
+  cameLater: (mount: Mount) => boolean,
+  limits: CallOptions,
+): Promise<BindOrigin | undefined> {
+  const path = (await inspectSource(source, limits).catch(ignoring('ENOTDIR')))?.path ?? source;
+  const { table } = mountsOf(limits);
+  let mount = table.containing(path);
+  while (mount && mount.target !== '/' && cameLater(mount)) {
+    mount = table.parentOf(mount);
+    if (mount && isRootOf(entry, path, mount)) return { path, mount };
+  }
+  return undefined;
+}
+
 /** Whether it holds files that go when it does. */
 export function isInMemory({ fstype }: Mount): boolean {
   return holdsFilesInMemory(fstype);

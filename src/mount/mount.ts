@@ -9,6 +9,7 @@ import {
   withDefault,
 } from '../base/fields.js';
 import { type CallOptions, Deadline, within } from '../base/limits.js';
+import { mountsOfVolume } from '../block/volumes.js';
 import { mountsOf } from '../host/host.js';
 import { bind } from './bind.js';
 import { helperHint } from './missing.js';
@@ -17,7 +18,7 @@ import { type MountOptions, NO_OPTIONS, type OptionWords, optionsField } from '.
 import { prepare, unknownType } from './source.js';
 import { callMount, diagnoseMount, type KernelMount, setPropagation } from './syscalls.js';
 import type { Mounter, MountPoint, MountRequest } from './types/filesystem.js';
-import { typeToMount } from './types/index.js';
+import { filesystemFor, typeToMount } from './types/index.js';
 import { mounterOf, optionalHelper } from './types/mounters.js';
 import { unmountEntry } from './unmount.js';
 import { addToUtab, mergeIntoUtab, utabWords } from './utab.js';
@@ -35,6 +36,17 @@ export interface MountArguments extends CallOptions {
   helpers?: boolean | undefined;
 }
 
+// A filesystem that is read-only by nature, and mounted already, answers with EBUSY.
+async function refusesWrites(
+  { volume }: KernelMount,
+  error: unknown,
+  limits: CallOptions,
+): Promise<boolean> {
+  if (!volume || !hasCode(error, 'EBUSY')) return hasCode(error, 'EROFS', 'EACCES');
+  const [other] = await mountsOfVolume(volume, limits);
+  return !!other && !!filesystemFor(other.fstype).isReadOnly?.(other);
+}
+
 async function mountOrFallBack(
   call: KernelMount,
   request: MountRequest,
@@ -45,7 +57,7 @@ async function mountOrFallBack(
   } catch (error) {
     // As mount(8) does for a write-protected volume, unless `rw` was asked for by name.
     const mayBeReadOnly = call.volume && !(request.options.mentioned & MS.RDONLY);
-    if (!mayBeReadOnly || !hasCode(error, 'EROFS', 'EACCES')) throw error;
+    if (!mayBeReadOnly || !(await refusesWrites(call, error, limits))) throw error;
     const path = await callMount({ ...call, flags: call.flags | MS.RDONLY }, limits);
     request.warn(`${call.source} is write-protected, so it was mounted read-only`);
     return path;

@@ -129,7 +129,9 @@ export function refuseUncopied(
   { main, node }: Placed,
   { tree, disk }: Layout,
 ): Promise<undefined> | undefined {
-  if (main?.use !== 'remove' || node.before.size === 0 || !disk) return undefined;
+  if (!main || node.before.size === 0 || !disk) return undefined;
+  const isUnmount = main.use === 'unmount' && disk.isInMemoryAt(main.path);
+  if (main.use !== 'remove' && !isUnmount) return undefined;
   const sources = tree
     .touchesWithin(main.path)
     .filter((touch) => isCopied(touch) && isWithin(touch.path, main.path))
@@ -138,7 +140,7 @@ export function refuseUncopied(
   return findMissing(sources, 'copy', disk).then((source) => {
     if (!source) return undefined;
     throw invalidStates(
-      `${main.path} is not removed, since ${source.owner.node.label} has not copied ${source.path} to ${copyOf(source)}`,
+      `${main.path} is not ${isUnmount ? 'unmounted' : 'removed'}, since ${source.owner.node.label} has not copied ${source.path} to ${copyOf(source)}`,
     );
   });
 }

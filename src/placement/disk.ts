@@ -6,6 +6,8 @@ export interface Disk {
   /** Brings `mountAt` and `aliasesOf` up to date. It never rejects. */
   readMounts(): Promise<unknown>;
   mountAt(path: string): 'local' | 'remote' | undefined;
+  /** Whether the files of the mount at `path` go with it. */
+  isInMemoryAt(path: string): boolean;
   /** Whether a mount of this type goes on using the paths that it is made from. */
   holdsSources(fstype: string): boolean;
   /** The image or the layers that the mount at `path` is made from, as the kernel names them. */

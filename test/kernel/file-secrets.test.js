@@ -1,6 +1,6 @@
 // A secret reaches no report, and no file that others can read.
 import * as fs from 'node:fs';
-import { absent, file, sysctl } from 'hoststate';
+import { absent, directory, file, sysctl } from 'hoststate';
 import { expect, onTestFinished, test } from 'vitest';
 import { needsPrograms, needsRealRoot, sh } from '../beds/kernel.js';
 import { site } from '../beds/mounts.js';
@@ -145,3 +145,18 @@ test.for([0, 1000])(
     expect(records).toEqual([expect.stringContaining('-kept-')]);
   },
 );
+
+test.for([
+  ['a file', (path) => file({ path, parents: true, parentsMode: 0o700 }), false],
+  [
+    'a directory',
+    (path) => directory({ path, parents: true, parentsInherit: true, mode: 0o700 }),
+    false,
+  ],
+  ['an open directory', (path) => directory({ path, parents: true, mode: 0o700 }), true],
+])('a dry run knows the mode of a parent that %s would create', async ([, creator, isShown]) => {
+  const { root, run } = site();
+  const states = [creator(`${root}/new/a`), file({ path: `${root}/new/b`, contents: 'hunter2' })];
+  for (const options of [{ dryRun: true }, {}])
+    expect(JSON.stringify(await run(states, options)).includes('hunter2')).toBe(isShown);
+});

@@ -203,6 +203,7 @@ describe('filesystems on disks', () => {
       one,
       mounted({ target: dir('s'), source: `${root}/squash`, options: 'defaults' }),
     );
+    await converges(one, mounted({ target: dir('again'), source: `${root}/squash` }));
     const { warnings } = await converges(
       one,
       mounted({ target: dir('p'), source: protectedDevice, options: 'defaults' }),

@@ -1,7 +1,7 @@
 // Overlays whose layers are no longer where their names lead. The files that they show are the judge.
-import { existsSync } from 'node:fs';
+import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { absent, directory, file, mounted, symlink } from 'hoststate';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { soon } from '../beds/agent.js';
 import { bind, DRY, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
 import { background } from '../beds/mounts.js';
@@ -32,6 +32,28 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     const states = statesWith({ replace: true });
     expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
     expect([read(`${root}/m/f`), existsSync(`${root}/r1`)]).toEqual(['two\n', false]);
+  });
+
+  test.for(['a', 'z'])('a bind at %s of what the overlay hides is its layer', async (name) => {
+    const { root, run, shell } = siteWith(`${TREE}; mkdir ${name}; echo under >m/f`);
+    const fields = { persist: true, replace: true };
+    const states = ordered([
+      bind(`${root}/m`, `${root}/${name}`, fields),
+      overlay(root, optionsOf(root, name), { source: 'overlay', ...fields }),
+    ]);
+    expect((await run(states)).ok).toBe(true);
+    expect(await run(states)).toMatchObject({ ok: true, changed: false });
+    shell(`echo over >m/f; umount m ${name}; mount -a --fstab fstab`);
+    expect([read(`${root}/m/f`), read(`${root}/${name}/f`)]).toEqual(['over\n', 'under\n']);
+  });
+
+  test('a bind holds while a mount that requires it hides its source', async () => {
+    const { root, run } = siteWith(`${TREE}; mkdir r1/sub; echo sub >r1/sub/f`);
+    const aside = bind(`${root}/r1/sub`, `${root}/m`, { replace: true });
+    const states = ordered([aside, tmpfs(`${root}/r1`, { requires: [aside] })]);
+    expect((await run(states)).ok).toBe(true);
+    expect(await run(states)).toMatchObject({ ok: true, changed: false });
+    expect([read(`${root}/m/f`), existsSync(`${root}/r1/f`)]).toEqual(['sub\n', false]);
   });
 
   test('an overlay of mount(8) follows the bind that is its lower layer', async () => {
@@ -120,6 +142,21 @@ test.for([
       'ERR_MOUNT_CONFLICT',
     );
   expect([(await run([removal(`${root}/r2`)])).ok, read(`${root}/m/f`)]).toEqual([true, 'one\n']);
+});
+
+test('lines that systemd would have wait for each other are refused', async () => {
+  const { root, run } = siteWith(`${TREE}; mkdir low`);
+  const aside = bind(`${root}/m`, `${root}/low`, { persist: true, fstab: '/etc/fstab' });
+  const fields = { source: 'overlay', persist: true, fstab: '/etc/fstab' };
+  const before = read('/etc/fstab');
+  mkdirSync('/run/systemd/system', { recursive: true });
+  onTestFinished(() => {
+    rmSync('/run/systemd', { recursive: true });
+    writeFileSync('/etc/fstab', before);
+  });
+  const report = await run([aside, overlay(root, optionsOf(root, 'low'), fields)]);
+  expect(statusesById(report).overlay).toBe('ERR_BAD_FSTAB');
+  expect(read('/etc/fstab')).not.toContain('overlay');
 });
 
 test('a layer that was renamed is not removed', async () => {

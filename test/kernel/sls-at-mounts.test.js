@@ -148,6 +148,17 @@ test.for(['onchanges: [nothing]', 'onfail: [nothing]', 'creates: @/old', 'create
   },
 );
 
+test.for([
+  ['-t tmpfs old', 'ERR_INVALID_STATE'],
+  ['--bind disk', 'changed'],
+])('an unmount waits for such a copy only if the source would go: %s', async ([mount, status]) => {
+  const { statuses } = saltSite(`mkdir old disk; mount ${mount} old; echo only >old/db`, [
+    'copy: {file.managed: [name: @/db, source: @/old/db, creates: @/disk]}',
+    'old: {mount.unmounted: [name: @/old]}',
+  ]);
+  expect((await statuses()).old).toBe(status);
+});
+
 test('a fallback does not replace the copy of a source that the file removes', async () => {
   const { root, statuses } = saltSite('mkdir old; echo custom >old/site; echo default >default', [
     'conf: {file.managed: [name: @/conf, source: [@/old/site, @/default]]}',

@@ -40,7 +40,7 @@ test('lines that are added in any order come after those that they need', () => 
     while (left.size > 0) {
       const fields = pick([...left]);
       left.delete(fields);
-      putInOrder(text, text.add({ ...fields, dump: 0, pass: 0 }), uses[fields.target] ?? []);
+      putInOrder(text, text.add({ ...fields, dump: 0, pass: 0 }), uses[fields.target] ?? [], true);
       if (text.isOnlyExtended) expect(text.entries).toEqual(parseFstab(`${text}`).entries);
     }
     const order = parseFstab(`${text}`).entries.map(({ target }) => target);

@@ -25,6 +25,7 @@ import {
   followSource,
   followWay,
   precedeCleanUp,
+  precedeOverlay,
   precedeSwitch,
 } from './uses.js';
 
@@ -52,7 +53,10 @@ function add(edges: Edges, touch: Touch): void {
       if (roleOf(other) !== 'entry') edges.link(other.owner.node, edges.node, 'waits');
     return;
   }
-  if (use === 'read' && edges.placed.main?.use === 'mount') followSource(edges, own);
+  if (use === 'read' && edges.placed.main?.use === 'mount') {
+    followSource(edges, own);
+    precedeOverlay(edges, own);
+  }
   if (isCopied(touch) && edges.placed.main) {
     precedeSwitch(edges, touch);
     precedeCleanUp(edges, touch);

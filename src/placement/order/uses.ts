@@ -121,6 +121,16 @@ export function followSource(
   for (const { owner } of mounts) edges.link(owner.node, edges.node, 'waits');
 }
 
+// An overlay on a directory may take its layer from a bind of that directory, which is about what is underneath.
+export function precedeOverlay(edges: Edges, source: Branch): void {
+  const target = (edges.placed.main as Touch).path;
+  for (const { owner } of edges.nearest(source, 'mount')) {
+    const isLayer = ({ use, path }: Touch): boolean => use === 'read' && isWithin(path, target);
+    if (owner.touches.some(isLayer) && sourceOf(edges.placed) && !sourceOf(owner))
+      edges.link(edges.node, owner.node, 'needs', true);
+  }
+}
+
 // What is there after a failure, such as an empty file, must not spread.
 function followWriter(edges: Edges, writer: Touch): void {
   edges.follow(writer);

@@ -3,7 +3,7 @@
 import { ignoring } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
 import { isWithin, parentOf } from '../../base/paths.js';
-import type { StateContext } from '../../engine/state.js';
+import type { State, StateContext } from '../../engine/state.js';
 import { inspect } from '../../fs/entries.js';
 
 /**
@@ -29,6 +29,11 @@ export const letsOthersIn = (mode: unknown): boolean =>
   mode === undefined ||
   !!((typeof mode === 'string' ? Number.parseInt(mode, 8) : Number(mode)) & 0o001);
 
+function parentsModeOf({ kind, wanted }: State): unknown {
+  const { parentsMode, parentsInherit, mode } = (wanted ?? {}) as Record<string, unknown>;
+  return kind === 'directory' && parentsInherit ? mode : parentsMode;
+}
+
 async function isOpen(path: string, context: StateContext): Promise<boolean> {
   // In a dry run, the declared mode is not there yet.
   const declared = context
@@ -36,7 +41,10 @@ async function isOpen(path: string, context: StateContext): Promise<boolean> {
     .map(({ definition, wanted }) => definition.claims?.(wanted).mode);
   if (!declared.every(letsOthersIn)) return false;
   const found = await inspect(path, context.limits).catch(ignoring('ENOTDIR'));
-  return found?.type !== 'directory' || letsOthersIn(found.mode);
+  if (found?.type === 'directory') return letsOthersIn(found.mode);
+  if (!context.dryRun) return true;
+  // Any state below it may be the one that would create it.
+  return context.statesWithin(path).every(({ state }) => letsOthersIn(parentsModeOf(state)));
 }
 
 /** Whether every user may enter the directories above `path`. The states of a pass share the answers. */

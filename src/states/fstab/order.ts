@@ -18,7 +18,12 @@ export function pathsUsedBy({ source, fstype, options }: Fields): string[] {
  * Moves `edited` below the lines that it needs, and those that need it below that. Other lines keep
  * their places. `uses` is what it is made from, without symlinks.
  */
-export function putInOrder(text: FstabText, edited: FstabEntry, uses: readonly string[]): void {
+export function putInOrder(
+  text: FstabText,
+  edited: FstabEntry,
+  uses: readonly string[],
+  isNew: boolean,
+): void {
   const needs = (entry: FstabEntry, other: FstabEntry): boolean => {
     const [target, base] = [cleanPath(entry.target), cleanPath(other.target)];
     // The root is there from the start, and a mount below this one can only come after it.
@@ -43,8 +48,11 @@ export function putInOrder(text: FstabText, edited: FstabEntry, uses: readonly s
       if (mayNeed && needs(entry, moved)) moving.add(entry);
     }
   }
-  // Lines that need each other have no right order.
-  if ([...moving].some((entry) => needs(edited, entry))) return;
+  // Of lines that need each other, the one that was written first is about what the other hides.
+  if ([...moving].some((entry) => needs(edited, entry))) {
+    if (isNew && lastNeeded) text.moveBelow(edited, lastNeeded);
+    return;
+  }
   if (!lastNeeded && moving.size === 1) return;
   let anchor = lastNeeded ?? edited;
   for (const entry of [edited, ...span.filter((one) => one !== edited && moving.has(one))]) {

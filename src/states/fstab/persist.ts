@@ -214,7 +214,7 @@ function applyEdit(text: FstabText, { targets, old, wanted, source }: LineStep):
   const edit = findEdit(isByTarget(line) ? text.at(targets) : text.entries, line, targets);
   if (!edit || textOf([edit.old, edit.fields]) !== textOf([old[0], fields])) return false;
   if (edit.old) text.update(edit.old, fields);
-  putInOrder(text, edit.old ?? text.add(fields), line.uses);
+  putInOrder(text, edit.old ?? text.add(fields), line.uses, !edit.old);
   return true;
 }
 

@@ -18,6 +18,7 @@ import {
   loginForLine,
 } from '../../mount/types/lines.js';
 import { meaningOf } from '../../mount/words.js';
+import { isBootedWithSystemd } from '../shutdown.js';
 import { bindWords } from './bind-flags.js';
 import { credentialsPath, passwordObstacles } from './credentials.js';
 import { type FstabLine, namesVolume, type Obstacle } from './line.js';
@@ -118,6 +119,24 @@ function orderingWords(
   ];
 }
 
+// systemd has a bind wait for the mount on its source, whatever the order of the lines.
+function cycleObstacles(
+  { target, uses }: ResolvedLine,
+  reading: FstabReading,
+  isFatal: boolean,
+): Obstacle[] {
+  const other = uses
+    .flatMap((path) => linesOver(path, target, reading).slice(0, 1))
+    .find(
+      (entry) =>
+        !isWithin(target, cleanPath(entry.target)) &&
+        pathsUsedBy(entry).some((path) => isWithin(path, target)),
+    );
+  if (!other) return [];
+  const cause = `it and the line for ${other.target} are made from each other, and systemd would have each wait for the other`;
+  return [{ cause, isFatal }];
+}
+
 /** The words that we take and mount(8) may not, in a form that it does. */
 function forMount8(words: readonly string[]): readonly string[] {
   if (!words.some((word) => /(bootwait|=recursive|=vfs)$/.test(word))) return words;
@@ -212,6 +231,8 @@ export async function resolveLine(
     const part = await filesystemFor(live.fstype).unnamedPart?.(live, options?.data ?? [], limits);
     if (part) line.forNewLine.push(part.word);
   }
+  if (uses.length > 0 && isBootedWithSystemd(limits))
+    line.obstacles.push(...cycleObstacles(line, reading, path === '/etc/fstab'));
   const isOnNetworkDisk = await liesOnNetworkDisk(declared, live, limits);
   line.ordering = orderingWords(line, isOnNetworkDisk, reading, mountsOf(limits).table);
   return line;

@@ -2,13 +2,20 @@
 
 import { ignoring } from '../../base/errors.js';
 import type { CallOptions } from '../../base/limits.js';
-import type { StateContext } from '../../engine/state.js';
+import { isWithin } from '../../base/paths.js';
+import { keyOf, type StateContext } from '../../engine/state.js';
 import { readFstab } from '../../fstab/file.js';
 import type { Mount } from '../../host/table.js';
-import { type BindOrigin, bindOrigin, comesFrom, isMountOf } from '../../mount/identity.js';
+import {
+  type BindOrigin,
+  bindOrigin,
+  comesFrom,
+  hiddenOrigin,
+  isMountOf,
+} from '../../mount/identity.js';
 import { redactSource, redactWords } from '../../mount/secrets.js';
 import { hidesSource, isFuse } from '../../mount/types/fuse/rules.js';
-import { isOfType, isOnDisk } from '../../mount/types/index.js';
+import { filesystemFor, isOfType, isOnDisk } from '../../mount/types/index.js';
 import { optionalHelper } from '../../mount/types/mounters.js';
 import { isRemote } from '../../mount/types/traits.js';
 import { type HelperArguments, recall } from './record.js';
@@ -92,6 +99,17 @@ async function isDeclaredRemote(
   return given === undefined ? looksSo : given === redactSource(source);
 }
 
+/** Whether the list has `cover` mounted after `bind`, which then keeps what it hides in reach. */
+function isDeclaredLater(cover: Mount, bind: Mount, context: StateContext): boolean {
+  const own = context.statesOf(bind.target).find(({ id }) => id === context.id);
+  const hasLayers = !!filesystemFor(cover.fstype).pathsIn;
+  return context.statesWithin(cover.target).some(({ state, place }) => {
+    if (place.role !== 'mount' || place.path !== cover.target) return false;
+    const isMadeOfIt = hasLayers && place.uses?.some((path) => isWithin(path, bind.target));
+    return isMadeOfIt || state.requires.some((ref) => keyOf(ref) === own?.key);
+  });
+}
+
 async function identifyFurther(
   wanted: Wanted,
   entry: Mount,
@@ -102,7 +120,11 @@ async function identifyFurther(
   const options = optionsOf(wanted);
   const fitsPattern = wanted.sourcePatterns?.some((pattern) => pattern.test(entry.source));
   if (options.bind) {
-    const origin = await bindOrigin(entry, source as string, context.limits, context.since);
+    const { limits, since } = context;
+    const cameLater = (cover: Mount): boolean => isDeclaredLater(cover, entry, context);
+    const origin =
+      (await bindOrigin(entry, source as string, limits, since)) ??
+      (await hiddenOrigin(entry, source as string, cameLater, limits));
     return origin || fitsPattern ? { origin } : undefined;
   }
   const helped = helpers && (await asHelped(wanted, entry, context));
