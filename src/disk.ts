@@ -1,6 +1,8 @@
 // Answers placement's questions from a real host.
 import type { CallOptions } from './base/limits.js';
 import { loopImageOf } from './block/volumes.js';
+import { haveSameContents } from './fs/contents.js';
+import { inspect } from './fs/entries.js';
 import { mountsOf } from './host/host.js';
 import { Aliases, walkAll } from './host/walks.js';
 import { typeToMount } from './mount/types/index.js';
@@ -36,6 +38,11 @@ export function diskOf(options: CallOptions): Disk {
       return holdsFilesInMemory(fstype) ? undefined : 'local';
     },
     walk: (paths) => walkAll(paths, options),
+    async differ(path, other) {
+      const [a, b] = await Promise.all([inspect(path, options), inspect(other, options)]);
+      if (a.type !== 'file' || b.type !== 'file') return false;
+      return a.size !== b.size || !(await haveSameContents(a, b, options));
+    },
     note: (path) => aliases.note(path),
     aliasesOf: (path) => aliases.of(path),
     aliasesWithin: (directory) => aliases.within(directory),

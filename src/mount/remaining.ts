@@ -26,17 +26,21 @@ export async function diskOf(entry: Mount, limits: CallOptions): Promise<Mounted
   return name ? { entry, device, name, attachment: attachmentOf(device) } : undefined;
 }
 
-/** After the unmount: a warning that says where its filesystem is still mounted, if it is. */
+/**
+ * After the unmount: a warning that says where its filesystem is still mounted, if it is. The copies
+ * of the mount go with its mount point, if that `isRemoved`.
+ */
 export async function findRemainingMounts(
   { entry, device, name, attachment }: MountedDisk,
   limits: CallOptions,
+  isRemoved = false,
 ): Promise<string | undefined> {
   const { target, source, fstype } = entry;
   if ((await mountsOf(limits).all()).onDevice(entry.device).length > 0) return undefined;
   const isMounted = hasSuperblock(name, fstype);
   if (isMounted === false || attachmentOf(device) !== attachment) return undefined;
   const holders = (await findForeignMounts({ devices: [entry.device] }, limits))
-    .filter((one) => one.fstype === fstype)
+    .filter((one) => one.fstype === fstype && !(isRemoved && one.target === target))
     .map((one) => mountHolder(one, limits));
   const start = `${target} is unmounted, but ${source} stays busy`;
   if (holders.length > 0) return `${start}: it is still mounted by ${nameHolders(holders)}`;

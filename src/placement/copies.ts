@@ -1,10 +1,11 @@
 // What keeps a list that copies and removes from losing a file when it meets the host half way,
 // or is applied again.
 import { posix } from 'node:path';
-import { isWithin } from '../base/paths.js';
+import { cleanPath, isWithin } from '../base/paths.js';
 import { invalidStates, type Node } from '../engine/node.js';
 import type { Hindrance } from '../engine/plugin.js';
 import type { Step } from '../engine/state.js';
+import { savesFrom } from './backups.js';
 import type { Layout } from './context.js';
 import type { Disk } from './disk.js';
 import {
@@ -18,6 +19,7 @@ import {
 } from './footprint.js';
 import { sourceOf } from './new-binds.js';
 import type { PathTree } from './path-tree.js';
+import { givesContents, writesOnce } from './turns.js';
 
 export const mountOver = (path: string, tree: PathTree): Touch | undefined =>
   tree.actsOver(path).find(({ use }) => use === 'mount');
@@ -48,11 +50,20 @@ export function mountJoining({ owner, path }: Touch, tree: PathTree): Touch | un
 export function whyNotMovedAgain(
   placed: Placed,
   steps: readonly Step[],
-  { tree, disk, forecast }: Layout,
+  layout: Layout,
 ): Hindrance | undefined {
+  const { tree, disk, forecast } = layout;
   const source = placed.node.after.size > 0 ? placed.touches.find(isCopied) : undefined;
-  const mount =
-    source && changesField(steps, 'contents') && !creates(steps) && mountJoining(source, tree);
+  if (!source || !changesField(steps, 'contents') || creates(steps)) return undefined;
+  const keepsBoth = (problem: string): Hindrance => ({
+    comment: `not run: ${problem}`,
+    warning: `${problem}; both are kept`,
+  });
+  if (source.keepsBoth && savesFrom(placed, layout).length === 0)
+    return keepsBoth(
+      `${placed.main?.path} differs from ${source.path}, where ${source.declared} leads until it is switched`,
+    );
+  const mount = mountJoining(source, tree);
   if (!mount || disk?.mountAt(mount.path) || forecast.has(mount.owner)) return undefined;
   const { node } = mount.owner;
   const problem = `${placed.main?.path} differs from ${source.path}, which ${node.label} is to hide`;
@@ -61,7 +72,7 @@ export function whyNotMovedAgain(
     throw invalidStates(
       `${problem} and ${removal.owner.node.label} to remove; remove the one that is not wanted`,
     );
-  return { comment: `not run: ${problem}`, warning: `${problem}; both are kept` };
+  return keepsBoth(problem);
 }
 
 /** The first of `sources` of which that end is missing, while the other is there. */
@@ -118,10 +129,38 @@ export function refuseLastCopy(placed: Placed, layout: Layout): Promise<undefine
   });
 }
 
-/** Whether it may hold without its file, and has done nothing. */
-function mayHaveNoFile({ hasActed, hasEnded, isConditional, node: { state } }: Placed): boolean {
-  const claims = state.definition.claims?.(state.wanted);
-  return hasEnded && !hasActed && (isConditional || (!!claims && !claims.exists));
+/** Whether it may have held without a look at its source. */
+function mayNotHaveCopied(placed: Placed): boolean {
+  const { hasWritten, hasEnded, isConditional, wasHindered, node } = placed;
+  if (!hasEnded || hasWritten) return false;
+  const claims = node.state.definition.claims?.(node.state.wanted);
+  return isConditional || wasHindered || writesOnce(node) || (!!claims && !claims.exists);
+}
+
+/** Whether the copy is to be the same bytes, and the list could not write them again. */
+function isOriginal({ owner, path, declared }: Touch, tree: PathTree): boolean {
+  const { source } = owner.node.state.wanted as { source?: unknown };
+  const isWritten = tree.at(path).acts.some((act) => givesContents(act.owner.node));
+  return typeof source === 'string' && cleanPath(source) === declared && !isWritten;
+}
+
+async function refuseAnyUncopied(
+  fate: string,
+  sources: Touch[],
+  tree: PathTree,
+  disk: Disk,
+): Promise<undefined> {
+  const refuse = (source: Touch, cure = ''): never => {
+    throw invalidStates(
+      `${fate}, since ${source.owner.node.label} has not copied ${source.path} to ${copyOf(source)}${cure}`,
+    );
+  };
+  const missing = await findMissing(sources, 'copy', disk);
+  if (missing) refuse(missing);
+  for (const source of sources.filter((one) => isOriginal(one, tree)))
+    if (await disk.differ(source.path, copyOf(source)))
+      refuse(source, ', which has other contents; remove the one that is not wanted');
+  return undefined;
 }
 
 /** A condition may keep a copy from being made, as when the run that met it has failed. */
@@ -135,14 +174,14 @@ export function refuseUncopied(
   const sources = tree
     .touchesWithin(main.path)
     .filter((touch) => isCopied(touch) && isWithin(touch.path, main.path))
-    .filter(({ owner }) => owner.main?.use === 'write' && mayHaveNoFile(owner));
+    .filter(({ owner }) => owner.main?.use === 'write' && mayNotHaveCopied(owner));
   if (sources.length === 0) return undefined;
-  return findMissing(sources, 'copy', disk).then((source) => {
-    if (!source) return undefined;
-    throw invalidStates(
-      `${main.path} is not ${isUnmount ? 'unmounted' : 'removed'}, since ${source.owner.node.label} has not copied ${source.path} to ${copyOf(source)}`,
-    );
-  });
+  return refuseAnyUncopied(
+    `${main.path} is not ${isUnmount ? 'unmounted' : 'removed'}`,
+    sources,
+    tree,
+    disk,
+  );
 }
 
 /** The states that copy the file which a declared link leads to, by the link's own name. */

@@ -33,6 +33,8 @@ export interface Touch {
   readonly precedesLinks?: boolean;
   /** A source below a declared mount or unmount, or linked to its copy: which of the two are there now. */
   readonly found?: 'source' | 'both' | 'neither' | undefined;
+  /** A source that is read before the links only to say whether it differs from the copy. */
+  readonly keepsBoth?: boolean;
   /** Where a declared link leads now, if the list removes anything. */
   readonly leadsTo?: string | undefined;
 }
@@ -120,8 +122,8 @@ export class Placed {
   hasEnded = false;
   /** At its last turn its requisites or conditions kept it from being checked. */
   wasLeftOut = false;
-  /** It has taken a step or, in a dry run, would. */
-  hasActed = false;
+  /** It has created its file or given it contents, or in a dry run may. */
+  hasWritten = false;
   /** In a dry run, its last check said that it would change. */
   wasForecast = false;
   hasSucceeded = false;
@@ -129,8 +131,8 @@ export class Placed {
   mountChanges = 0;
   /** In a dry run: how often in quick succession it has had others checked again, and when last. */
   dryRevisits: { count: number; at: number } | undefined;
-  /** Its last check took no step, because of a mount on its way. */
-  awaitsMount = false;
+  /** Its last check took no step, because of a mount or a link on its way. */
+  wasHindered = false;
   /** Where symlinks led at its last check, if it said. */
   foundAt: string | undefined;
   /** For a tree: whether a state below has changed since its check, and those that have yet to end. */

@@ -74,6 +74,9 @@ export class DryRunForecast {
         this.#put(placed, this.#covered, path);
       if (use === 'mount' && changesField(steps, 'options'))
         this.#put(placed, this.#remounted, path);
+      // Until then its loop device has the image open for writing.
+      for (const file of (use === 'unmount' && changesMount && this.disk?.filesUnder(path)) || NONE)
+        this.#put(placed, this.paths, file);
       if (use === 'remove') this.#remove(touch, isUnseen);
       else if (use !== 'unmount') this.#supply(touch);
     }

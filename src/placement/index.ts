@@ -8,6 +8,7 @@ import { type Edge, invalidStates, type Node } from '../engine/node.js';
 import type { Ending, Peek, Plugin } from '../engine/plugin.js';
 import { each, inSlices, type Pieces } from '../engine/slices.js';
 import type { DeclaredPath, Step } from '../engine/state.js';
+import { whyBackupStays } from './backups.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
 import { refuseByPaths, refuseRemainingLink } from './contradictions.js';
 import {
@@ -19,6 +20,9 @@ import {
 } from './copies.js';
 import type { Disk } from './disk.js';
 import {
+  changesField,
+  creates,
+  isBlind,
   isLinkTarget,
   linksOf,
   mayPropagate,
@@ -36,6 +40,7 @@ import {
   whyNotOnTop,
   whyTooEarly,
   whyTooLate,
+  whyVolumeGone,
 } from './mount-points.js';
 import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './order/index.js';
@@ -56,6 +61,7 @@ const MAX_MOUNT_CHANGES = 32;
 
 function hasMoved(before: Touch, after: Touch): boolean {
   if (!isSameRoute(before, after)) return true;
+  if (!before.keepsBoth !== !after.keepsBoth) return true;
   if (before.found !== after.found || before.leadsTo !== after.leadsTo) return true;
   // A parent that has appeared changes no order.
   return (
@@ -299,6 +305,7 @@ export class Placement implements Plugin, Layout {
         refuseUncopied(placed, this),
         refuseLastCopy(placed, this),
         whyTooEarly(placed, steps, this, peek),
+        whyBackupStays(placed, steps, this, peek),
       ];
       return asking.some(Boolean)
         ? Promise.all(asking).then((all) => all.find(Boolean))
@@ -307,7 +314,7 @@ export class Placement implements Plugin, Layout {
     const successors = successorsOf(placed, this);
     return successors.length > 0
       ? whyTooLate(placed, successors, this)
-      : refuseBelowMissingMount(placed, this);
+      : (whyVolumeGone(placed, this) ?? refuseBelowMissingMount(placed, this));
   }
 
   foresee(node: Node, error?: unknown): string | undefined {
@@ -351,9 +358,9 @@ export class Placement implements Plugin, Layout {
       placed.foundAt = context?.realPath;
       placed.hasEnded = true;
       placed.wasLeftOut = !context;
-      placed.hasActed ||= steps.length > 0;
+      placed.hasWritten ||= creates(steps) || isBlind(steps) || changesField(steps, 'contents');
       placed.hasSucceeded = hasSucceeded;
-      placed.awaitsMount = ending.wasHindered;
+      placed.wasHindered = ending.wasHindered;
       placed.isFresh = !this.isKept;
       if (this.#hiddenLinks.delete(placed)) this.#mayHaveNewLinks = true;
     }

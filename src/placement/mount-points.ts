@@ -1,7 +1,7 @@
 // States that run before a mount or a link on their way, and must not touch what they were not
 // meant for: the files that the mount will hide, another volume, or the mount once it is there.
 import { HostStateError } from '../base/errors.js';
-import { isWithin } from '../base/paths.js';
+import { isWithin, parentOf } from '../base/paths.js';
 import type { Node } from '../engine/node.js';
 import type { Hindrance, Peek } from '../engine/plugin.js';
 import type { Step } from '../engine/state.js';
@@ -31,6 +31,13 @@ function dependentsOf(node: Node): { direct: Set<Node>; indirect: Set<Node> } {
   const indirect = new Set([...direct].flatMap(next));
   for (const one of indirect) for (const other of next(one)) indirect.add(other);
   return { direct, indirect };
+}
+
+/** Those of `acts` whose states are declared to need `node`, if only through others. */
+export function requiringOf(node: Node, acts: readonly Touch[]): readonly Touch[] {
+  if (acts.length === 0 || node.after.size === 0) return NONE;
+  const { direct, indirect } = dependentsOf(node);
+  return acts.filter(({ owner }) => direct.has(owner.node) || indirect.has(owner.node));
 }
 
 /** The mount that is declared on its own path, unless that shows the very files that are there. */
@@ -117,9 +124,7 @@ function requiring({ main, node }: Placed, { tree }: Layout): readonly Touch[] {
     // Nothing lies underneath the root.
     .filter(({ use, path }) => (use === 'mount' && path !== '/') || use === 'link')
     .filter(({ owner }) => isFirst(owner.node));
-  if (over.length === 0) return NONE;
-  const { direct, indirect } = dependentsOf(node);
-  return over.filter(({ owner }) => direct.has(owner.node) || indirect.has(owner.node));
+  return requiringOf(node, over);
 }
 
 /** Those of them for which it only clears the way, or makes a point that gets other attributes. */
@@ -154,6 +159,40 @@ export async function whyTooLate(
       return isTooLate(successor);
   }
   return undefined;
+}
+
+/** The unmounts above it that are to come after it, so that it is meant for their volume. */
+export function unmountsAfter({ main, node }: Placed, { tree }: Layout): readonly Touch[] {
+  if (!main || roleOf(main) !== 'entry' || tree.removals.size === 0) return NONE;
+  const unmounts = tree.actsOver(parentOf(main.path)).filter(({ use }) => use === 'unmount');
+  // In a list that mounts and then unmounts, that needs no requisite.
+  const undoesMount = ({ owner }: Touch): boolean =>
+    node.rank < owner.node.rank &&
+    [...(owner.node.undoing?.states ?? NONE)].some(
+      (one) => one.rank < node.rank && placedOf(one).main?.use === 'mount',
+    );
+  return [...unmounts.filter(undoesMount), ...requiringOf(node, unmounts)];
+}
+
+/** Why a state is not to run underneath the volume that it was meant for. */
+export function whyVolumeGone(
+  placed: Placed,
+  layout: Layout,
+): Promise<Hindrance | undefined> | undefined {
+  const { disk, forecast } = layout;
+  const unmounts = disk ? unmountsAfter(placed, layout) : NONE;
+  // With `needsMount` it fails by itself.
+  const isNeeded = ({ path }: Touch): boolean =>
+    placed.touches.some((own) => own.use === 'need' && own.path === path);
+  if (!disk || unmounts.length === 0 || unmounts.some(isNeeded)) return undefined;
+  return disk.readMounts().then(() => {
+    const { covers } = forecast.viewOf(placed);
+    if (unmounts.some(({ path }) => disk.mountAt(path) || covers(path))) return undefined;
+    const [{ path, owner }] = unmounts as [Touch];
+    const problem = `nothing is mounted at ${path}, which ${owner.node.label} unmounts after it`;
+    const isMissed = !placed.hasEnded && placed.main?.use !== 'remove';
+    return { comment: `not run: ${problem}`, ...(isMissed && { warning: problem }) };
+  });
 }
 
 /** Why a file that was to be written underneath a mount does not replace the one on it. */

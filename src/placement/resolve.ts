@@ -179,17 +179,18 @@ export class Resolution {
   #routeSource(touch: Touch, copy: Touch): Touch {
     const { owner } = touch;
     const hadMoved = this.#hasMoved;
-    let routed = this.#route(touch.precedesLinks ? { ...touch, precedesLinks: false } : touch);
+    let routed = this.#route(
+      touch.precedesLinks ? { ...touch, precedesLinks: false, keepsBoth: false } : touch,
+    );
     const isDeclared = (path: string, act: Use): boolean =>
       this.#declaredOver(path, owner).some(({ use }) => use === act);
     if (!this.disk || !isAct(copy.use)) return routed;
     if (linksOf(routed).some((link) => isDeclared(link, 'link'))) {
       const old = this.#route({ ...touch, precedesLinks: true });
-      const isLost =
-        old.path !== routed.path &&
-        (isDeclared(old.path, 'remove') ||
-          (routed.path === copy.path && !this.#isThere(copy.path, owner)));
-      if (isLost && this.#isThere(old.path, owner)) routed = old;
+      const isRemoved = isDeclared(old.path, 'remove');
+      const isLost = old.path !== routed.path && (isRemoved || routed.path === copy.path);
+      const keepsBoth = isLost && !isRemoved && this.#isThere(copy.path, owner);
+      if (isLost && this.#isThere(old.path, owner)) routed = { ...old, keepsBoth };
       this.#hasMoved = hadMoved || !isSameRoute(touch, routed);
     }
     const found = this.#whichAreThere(routed, copy);

@@ -3,6 +3,7 @@ import { now } from '../base/limits.js';
 import { childOf, nameOf, parentOf } from '../base/paths.js';
 import type { Node } from '../engine/node.js';
 import type { Step } from '../engine/state.js';
+import { savesFrom } from './backups.js';
 import type { Layout } from './context.js';
 import {
   clears,
@@ -15,6 +16,7 @@ import {
   roleOf,
   type Touch,
 } from './footprint.js';
+import { unmountsAfter } from './mount-points.js';
 import { isCreator, oppositesOf } from './path-tree.js';
 
 const MAX_DRY_REVISITS = 100;
@@ -45,6 +47,8 @@ function hiddenBy(mount: Placed, layout: Layout): Placed[] {
       const isBetween =
         undoesMount && (undoing?.requisites.has(node) || node.rank < mount.node.rank);
       if (node.isUndone || isBetween) return false;
+      if (use === 'unmount' && unmountsAfter(touch.owner, layout).includes(mount.main as Touch))
+        return false;
       return roleOf(touch) === 'entry' || !own.has(touch.path);
     })
     .map(({ owner }) => owner);
@@ -92,7 +96,7 @@ function copiedBeforeSwitch({ main, node }: Placed, { tree }: Layout): readonly 
   if (main?.use !== 'mount' || node.undoing) return NONE;
   const heldBack = tree
     .touchesWithin(main.path)
-    .flatMap((touch) => (isCopied(touch) && touch.owner.awaitsMount ? touch.owner : []));
+    .flatMap((touch) => (isCopied(touch) && touch.owner.wasHindered ? touch.owner : []));
   return [...node.before]
     .flatMap(({ from, isFirm }) => (isFirm ? placedOf(from) : []))
     .concat(heldBack);
@@ -159,7 +163,7 @@ function waitingFor({ main, hasSucceeded }: Placed, { tree }: Layout): readonly 
   const acts = main?.use === 'mount' && hasSucceeded ? tree.find(main.path)?.acts : NONE;
   return !acts || acts.length < 2
     ? NONE
-    : acts.flatMap(({ owner }) => (owner.awaitsMount ? owner : []));
+    : acts.flatMap(({ owner }) => (owner.wasHindered ? owner : []));
 }
 
 export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): readonly Node[] {
@@ -191,6 +195,9 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   if (trees.length + others.length === 0 && !wasForecast) return NONE;
   // In a dry run, one that would change has said so already.
   others = [...others, ...trees].filter((other) => !forecast.has(other));
+  const hasSaved = (other: Placed): boolean =>
+    !other.wasHindered && savesFrom(other, layout).includes(placed.main as Touch);
+  others = others.filter((other) => !hasSaved(other));
   // They were judged by a forecast that no longer holds.
   if (wasForecast && !hasChanged) others = tree.touchesWithin(path).map(({ owner }) => owner);
   return [...new Set(others)].flatMap((other) => (other === placed ? [] : other.node));

@@ -1,7 +1,7 @@
 // The order among the states of one path. Who creates an entry decides all that nobody declares of
 // it, so that must not depend on the order of the list.
 import type { Node } from '../engine/node.js';
-import { type Placed, placedOf, roleOf } from './footprint.js';
+import { isCopied, type Placed, placedOf, roleOf } from './footprint.js';
 
 // See to its line, clear the path, make the mount point, mount.
 const BY_ROLE = { name: 0, unmount: 1, creator: 2, entry: 3, mount: 4 } as const;
@@ -39,12 +39,13 @@ export function inTurns(group: readonly Node[]): Node[] {
     const { definition, wanted, kind } = node.state;
     const mayCreateFile = placed.main?.use === 'write' || placed.main?.use === 'entry';
     const claims = (mayCreateFile && definition.claims?.(wanted)) || {};
-    return { node, role: turnByRole(placed), claims, kind };
+    const isFirst = writesOnce(node) || (copiesOnce(node) && placed.touches.some(isCopied));
+    return { node, role: turnByRole(placed), claims, kind, isFirst };
   });
-  const hasFirstContents = states.some(({ claims }) => claims['first contents'] !== undefined);
-  const turnByClaims = ({ claims }: (typeof states)[number]): number => {
+  const hasFirstContents = states.some(({ isFirst }) => isFirst);
+  const turnByClaims = ({ claims, isFirst }: (typeof states)[number]): number => {
     if (claims.contents !== undefined) return 1;
-    if (claims['first contents'] !== undefined) return 2;
+    if (isFirst) return 2;
     // A mode protects the contents to come, but an empty file would keep first contents out.
     return claims.mode !== undefined && !hasFirstContents ? 0 : 3;
   };

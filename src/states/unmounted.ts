@@ -320,7 +320,7 @@ async function stopAutomount(
 
 async function unmountLayer(
   { entry, automounts }: Layer,
-  mode: UnmountMode,
+  mode: Wanted,
   context: StateContext,
 ): Promise<void> {
   const { limits } = context;
@@ -335,15 +335,12 @@ async function unmountLayer(
   const disk = await diskOf(entry, limits);
   await spareOriginal(entry, context);
   await takeOff(entry, mode, context);
-  const warning = disk && (await findRemainingMounts(disk, limits).catch(() => undefined));
+  const warning =
+    disk && (await findRemainingMounts(disk, limits, mode.removeTarget).catch(() => undefined));
   if (warning) context.warn(warning);
 }
 
-async function unmountStack(
-  stack: Layer[],
-  mode: UnmountMode,
-  context: StateContext,
-): Promise<void> {
+async function unmountStack(stack: Layer[], mode: Wanted, context: StateContext): Promise<void> {
   const [top, ...hidden] = stack as [Layer, ...Layer[]];
   if (mountsOf(context.limits).table.childrenOf(top.entry).length > 0)
     sweepAfterRun(staleMounts, top.entry.target, context);

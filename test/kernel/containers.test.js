@@ -137,6 +137,14 @@ describe('holders in pods', () => {
     sh('mount -n "$1" "$2"', device, volume);
     expect((await one(unmounted({ target: volume }))).warnings).toEqual([]);
   });
+
+  test("but not if the pod's copy goes with the mount point", async (context) => {
+    const { one, volume } = withDisk(context);
+    const pod = await startPod();
+    const { status, warnings } = await one(unmounted({ target: volume, removeTarget: true }));
+    expect([status, warnings]).toEqual(['changed', []]);
+    expect(pod.sh('cat /proc/self/mountinfo')).not.toContain(volume);
+  });
 });
 
 describe('under a parent that is shared with the node', () => {

@@ -148,6 +148,16 @@ test.for(['onchanges: [nothing]', 'onfail: [nothing]', 'creates: @/old', 'create
   },
 );
 
+test('a state that gives only a mode does not keep out a copy with creates', async () => {
+  const { root, statuses } = saltSite('mkdir old; echo only >old/db', [
+    'mode: {file.managed: [name: @/db, mode: 600]}',
+    'copy: {file.managed: [name: @/db, source: @/old/db, creates: @/db]}',
+    'old: {file.absent: [name: @/old]}',
+  ]);
+  expect((await statuses()).old).toBe('changed');
+  expect([read(`${root}/db`), modeOf(`${root}/db`)]).toEqual(['only\n', 0o600]);
+});
+
 test.for([
   ['-t tmpfs old', 'ERR_INVALID_STATE'],
   ['--bind disk', 'changed'],

@@ -126,7 +126,8 @@ describe('uninterrupted', () => {
 
 test.for([
   ['mount', undefined, 2],
-  ['unmount', undefined, 2],
+  // It is meant for the volume, and none is there.
+  ['unmount', undefined, 0],
   ['mount', { mountChanged: false }, 1],
 ])("a user's own %s with the effects %j has what is below it made %i times", async (row) => {
   const [role, effects, times] = row;

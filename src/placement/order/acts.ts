@@ -1,7 +1,7 @@
 // The order for the paths that a state changes: after what lies above them.
 import { posix } from 'node:path';
 import { isWithin } from '../../base/paths.js';
-import { clears, isCopied, mayPropagate, NONE, type Touch } from '../footprint.js';
+import { clears, isCopied, mayPropagate, NONE, placedOf, type Touch } from '../footprint.js';
 import type { Branch } from '../path-tree.js';
 import { givesContents, givesOnlyMode, writesOnce } from '../turns.js';
 import { addAliases, followAliasedParents, precedeMountsAtAliases, takeTurns } from './aliases.js';
@@ -16,7 +16,8 @@ export function addAct(edges: Edges, touch: Touch, own: Branch): void {
   if (use === 'write' || use === 'entry') takeTurns(edges, path);
   if (use === 'write' || use === 'mount') needOthersOfFile(edges, own);
   if (touch.leadsTo !== undefined) precedeRemovalOfOldTarget(edges, touch.leadsTo, touch);
-  if (use === 'mount' || use === 'unmount') precedeRemovalOfFiles(edges, path);
+  if (use === 'unmount' || (use === 'mount' && !followsUnmount(edges)))
+    precedeRemovalOfFiles(edges, path);
   if (!clears(touch)) followAliasedParents(edges, touch);
   if (use !== 'unmount' && touch === edges.placed.main) followUnmounts(edges, own);
   followRecoveries(edges, own);
@@ -32,6 +33,9 @@ function precedeRemovalOfOldTarget(edges: Edges, old: string, { path, target = '
     edges.needFilesIn(wanted);
   }
 }
+
+const followsUnmount = ({ node }: Edges): boolean =>
+  [...(node.undoing?.states ?? NONE)].some((one) => placedOf(one).main?.use === 'unmount');
 
 // An image or a layer is in use until its mount is replaced or unmounted.
 function precedeRemovalOfFiles(edges: Edges, point: string): void {

@@ -35,8 +35,9 @@ export class Edges {
 
   /** For a switch after which the old place is removed: the new one must be complete. */
   needFilesIn(place: string): void {
-    for (const { use, owner } of this.tree.actsWithin(place))
-      if (use === 'write') this.needIfEarlier(owner.node);
+    const mounts = this.nearest(this.tree.closest(place), 'mount');
+    for (const { use, owner } of [...this.tree.actsWithin(place), ...mounts])
+      if (use === 'write' || use === 'mount' || use === 'directory') this.needIfEarlier(owner.node);
   }
 
   /** The acts of other states with this role at `start`, or else at the nearest path above it that has any. */

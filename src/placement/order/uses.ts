@@ -71,14 +71,22 @@ export function precedeSwitch(edges: Edges, source: Touch): void {
   if (!mount) return;
   const isRemoved = (name: string): boolean =>
     name !== sourceOf(mount.owner) && tree.actsOver(name).some(({ use }) => use === 'remove');
-  // A copy below an unmount is meant for what is underneath, and can't come first.
+  // A copy below an unmount is meant for what is underneath, unless the list has mounted there first.
   const canLead = !tree
     .actsOver(edges.placed.main?.path as string)
-    .some(({ use }) => use === 'unmount');
+    .some(({ use, owner }) => use === 'unmount' && !owner.node.undoing);
+  const isMounted = !!disk?.mountAt(mount.path);
+  const losesFiles = disk?.filesUnder(mount.path).some(isRemoved);
   const isLost =
-    (canLead && (found === 'source' || !disk?.mountAt(mount.path)) && mountJoining(source, tree)) ||
-    (disk?.mountAt(mount.path) && disk.aliasesOf(mount.path).some(isRemoved));
+    (canLead && (found === 'source' || !isMounted || losesFiles) && mountJoining(source, tree)) ||
+    (isMounted && disk?.aliasesOf(mount.path).some(isRemoved));
   if (isLost) edges.link(edges.node, mount.owner.node, 'needs', true);
+  // An unmount may clear the way for that mount. Only the list can say which of the two is read.
+  for (const { use, owner } of canLead ? tree.at(mount.path).acts : NONE) {
+    const saves = losesFiles && (copiesOnce(edges.node) || edges.node.index < owner.node.index);
+    if (use === 'unmount' && (isLost || saves || disk?.isInMemoryAt(mount.path)))
+      edges.link(edges.node, owner.node, 'needs', true);
+  }
 }
 
 /** A move or a rescue that finds its file at neither end has left it in an old place, which may be anywhere. */
@@ -176,6 +184,9 @@ function precedeLoss(edges: Edges, branch: Branch): void {
     );
     for (const { use, owner, path } of at.acts) {
       if (use !== 'remove' && use !== 'unmount') continue;
+      // What a mount is made from can't go after it, so one that is made anew is waited for.
+      const remakes = (other: Touch): boolean => !!other.owner.node.undoing?.states.has(owner.node);
+      if (use === 'remove' && main?.use === 'mount' && at.acts.some(remakes)) continue;
       // A state that itself lies below an unmount is about what is underneath.
       const isUnderneath =
         owner.main?.use === 'unmount' && names.some((name) => isWithin(name, path));
