@@ -38,6 +38,7 @@ export function diskOf(options: CallOptions): Disk {
       return holdsFilesInMemory(fstype) ? undefined : 'local';
     },
     walk: (paths) => walkAll(paths, options),
+    exists: async (path) => (await inspect(path, options)).type !== 'absent',
     async differ(path, other) {
       const [a, b] = await Promise.all([inspect(path, options), inspect(other, options)]);
       if (a.type !== 'file' || b.type !== 'file') return false;

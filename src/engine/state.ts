@@ -130,6 +130,8 @@ export interface StateContext extends RunContext {
   readersWithin(path: string): { state: State; path: string }[];
   /** The states of the run, or of the keeper, that manage this subject and have no condition. */
   statesOf(subject: string): State[];
+  /** @internal Whether it saves a file before a later state changes that, or copies such a backup back. */
+  readonly isBackupOrRestore: boolean;
   /** What the step at work has done so far. It is reported if the step fails, in place of `changes`. */
   record(...changes: Change[]): void;
   /**

@@ -20,6 +20,7 @@ export interface Layout {
   readonly forecast: DryRunForecast;
   readonly disk?: Disk | undefined;
   confirm(placed: Placed, path: string): void;
+  isBackupOrRestore(placed: Placed): boolean;
 }
 
 /** The declared mounts that a state needs, and that were found in place. */
@@ -72,6 +73,10 @@ export class PlacedContext extends CycleContext implements StateContext {
   get mountAbove(): string | undefined {
     const { main } = this.#placed;
     return main && this.mountOver(main.path);
+  }
+
+  get isBackupOrRestore(): boolean {
+    return this.#layout.isBackupOrRestore(this.#placed);
   }
 
   mountOver(path: string): string | undefined {

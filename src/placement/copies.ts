@@ -5,7 +5,7 @@ import { cleanPath, isWithin } from '../base/paths.js';
 import { invalidStates, type Node } from '../engine/node.js';
 import type { Hindrance } from '../engine/plugin.js';
 import type { Step } from '../engine/state.js';
-import { savesFrom } from './backups.js';
+import { keepsBoth, savesFrom } from './backups.js';
 import type { Layout } from './context.js';
 import type { Disk } from './disk.js';
 import {
@@ -50,16 +50,11 @@ export function mountJoining({ owner, path }: Touch, tree: PathTree): Touch | un
 export function whyNotMovedAgain(
   placed: Placed,
   steps: readonly Step[],
-  layout: Layout,
+  { tree, disk, forecast }: Layout,
 ): Hindrance | undefined {
-  const { tree, disk, forecast } = layout;
   const source = placed.node.after.size > 0 ? placed.touches.find(isCopied) : undefined;
   if (!source || !changesField(steps, 'contents') || creates(steps)) return undefined;
-  const keepsBoth = (problem: string): Hindrance => ({
-    comment: `not run: ${problem}`,
-    warning: `${problem}; both are kept`,
-  });
-  if (source.keepsBoth && savesFrom(placed, layout).length === 0)
+  if (source.keepsBoth && savesFrom(placed, tree).length === 0)
     return keepsBoth(
       `${placed.main?.path} differs from ${source.path}, where ${source.declared} leads until it is switched`,
     );

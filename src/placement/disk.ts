@@ -19,6 +19,8 @@ export interface Disk {
    * short time is left out. It never rejects.
    */
   walk(paths: string[]): Promise<Map<string, WalkEnd | null>>;
+  /** Whether a path leads to anything now. */
+  exists(path: string): Promise<boolean>;
   /** Whether both are regular files, with different contents. */
   differ(path: string, other: string): Promise<boolean>;
   /** Notes the mount that a real path lies on, for `aliasesOf`. */

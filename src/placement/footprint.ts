@@ -133,6 +133,10 @@ export class Placed {
   dryRevisits: { count: number; at: number } | undefined;
   /** Its last check took no step, because of a mount or a link on its way. */
   wasHindered = false;
+  /** For a backup that differs from its source: it is left until a later state asks for it, or has been asked. */
+  backup: 'deferred' | 'due' | undefined;
+  /** For a backup: a later state has displaced the file that it has saved. */
+  awaitsRestore = false;
   /** Where symlinks led at its last check, if it said. */
   foundAt: string | undefined;
   /** For a tree: whether a state below has changed since its check, and those that have yet to end. */

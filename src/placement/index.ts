@@ -8,16 +8,10 @@ import { type Edge, invalidStates, type Node } from '../engine/node.js';
 import type { Ending, Peek, Plugin } from '../engine/plugin.js';
 import { each, inSlices, type Pieces } from '../engine/slices.js';
 import type { DeclaredPath, Step } from '../engine/state.js';
-import { whyBackupStays } from './backups.js';
+import { dueBackupOf, noteSwitch, restoredBy, savesFrom } from './backups.js';
 import { type Layout, mountsNeededBy, PlacedContext, type PlacementSettings } from './context.js';
 import { refuseByPaths, refuseRemainingLink } from './contradictions.js';
-import {
-  copiesThrough,
-  readerOutdatedBy,
-  refuseLastCopy,
-  refuseUncopied,
-  whyNotMovedAgain,
-} from './copies.js';
+import { copiesThrough, readerOutdatedBy } from './copies.js';
 import type { Disk } from './disk.js';
 import {
   changesField,
@@ -34,14 +28,7 @@ import {
 } from './footprint.js';
 import { DryRunForecast } from './forecast.js';
 import { HiddenLinks } from './hidden-links.js';
-import {
-  refuseBelowMissingMount,
-  successorsOf,
-  whyNotOnTop,
-  whyTooEarly,
-  whyTooLate,
-  whyVolumeGone,
-} from './mount-points.js';
+import { hindranceToCheck, hindranceToSteps } from './hindrances.js';
 import { touchesInSource } from './new-binds.js';
 import { edgesByPath } from './order/index.js';
 import { isCreator, PathTree } from './path-tree.js';
@@ -281,9 +268,15 @@ export class Placement implements Plugin, Layout {
     throw racedError(`${main.declared} has come to lead to ${path}`, { path });
   }
 
+  isBackupOrRestore(placed: Placed): boolean {
+    return savesFrom(placed, this.tree).length > 0 || !!restoredBy(placed, this.tree);
+  }
+
   requisiteFor(node: Node, error: unknown): Node | undefined {
     if (!isRaced(error) && !hasCode(error, 'ERR_NOT_MOUNTED')) return undefined;
     if (isRaced(error) && this.#stale.has(placedOf(node))) return node;
+    const backup = isRaced(error) && dueBackupOf(node);
+    if (backup) return backup;
     const { mount, path } = error;
     if (mount === undefined)
       return path === undefined ? path : readerOutdatedBy(node, path, this.tree);
@@ -298,23 +291,7 @@ export class Placement implements Plugin, Layout {
   ): ReturnType<Plugin['hindranceOf']> {
     if (node.main) return undefined;
     const placed = placedOf(node);
-    if (steps) {
-      const hindrance = whyNotOnTop(placed, steps, this) ?? whyNotMovedAgain(placed, steps, this);
-      if (hindrance) return Promise.resolve(hindrance);
-      const asking = [
-        refuseUncopied(placed, this),
-        refuseLastCopy(placed, this),
-        whyTooEarly(placed, steps, this, peek),
-        whyBackupStays(placed, steps, this, peek),
-      ];
-      return asking.some(Boolean)
-        ? Promise.all(asking).then((all) => all.find(Boolean))
-        : undefined;
-    }
-    const successors = successorsOf(placed, this);
-    return successors.length > 0
-      ? whyTooLate(placed, successors, this)
-      : (whyVolumeGone(placed, this) ?? refuseBelowMissingMount(placed, this));
+    return steps ? hindranceToSteps(placed, steps, this, peek) : hindranceToCheck(placed, this);
   }
 
   foresee(node: Node, error?: unknown): string | undefined {
@@ -344,26 +321,17 @@ export class Placement implements Plugin, Layout {
     const { main } = placed;
     if (!node.main) this.forecast.delete(placed);
     placed.hasBegun ||= !node.main;
+    if (placed.backup === 'deferred') placed.backup = undefined;
     // Afterwards the table no longer says where it has propagated to.
     if (main && mayPropagate(main)) placed.aliases = this.disk?.aliasesOf(main.path) ?? NONE;
   }
 
   ended(node: Node, ending: Ending): readonly Node[] {
     const placed = placedOf(node);
-    const { steps, hasSucceeded } = ending;
-    const context = ending.context as PlacedContext | undefined;
+    const { steps, hasSucceeded, context } = ending;
     if (context) for (const earlier of node.undoing?.states ?? NONE) earlier.isUndone = true;
     const { main } = placed;
-    if (!node.main) {
-      placed.foundAt = context?.realPath;
-      placed.hasEnded = true;
-      placed.wasLeftOut = !context;
-      placed.hasWritten ||= creates(steps) || isBlind(steps) || changesField(steps, 'contents');
-      placed.hasSucceeded = hasSucceeded;
-      placed.wasHindered = ending.wasHindered;
-      placed.isFresh = !this.isKept;
-      if (this.#hiddenLinks.delete(placed)) this.#mayHaveNewLinks = true;
-    }
+    if (!node.main) this.#noteEnding(placed, ending);
     if (!main) return NONE;
     const byDefault = roleOf(main) !== 'entry';
     const changesMount = steps.some(({ effects }) => effects?.mountChanged ?? byDefault);
@@ -375,8 +343,22 @@ export class Placement implements Plugin, Layout {
     placed.mountChanges = changesMount && !isDry ? placed.mountChanges + 1 : 0;
     // A keeper's watches take over, and its back-off slows them.
     if (placed.mountChanges > MAX_MOUNT_CHANGES) return NONE;
-    const revisits = revisitsAfter(placed, this, { steps, changesMount, isDry });
+    const backups = node.main ? NONE : noteSwitch(placed, steps, this.tree);
+    const others = revisitsAfter(placed, this, { steps, changesMount, isDry });
+    const revisits = backups.length > 0 ? [...others, ...backups] : others;
     return isDry && !node.main ? this.#revisitsInDryRun(placed, steps, revisits) : revisits;
+  }
+
+  #noteEnding(placed: Placed, { steps, context, hasSucceeded, wasHindered }: Ending): void {
+    placed.foundAt = (context as PlacedContext | undefined)?.realPath;
+    placed.hasEnded = true;
+    placed.wasLeftOut = !context;
+    placed.hasWritten ||= creates(steps) || isBlind(steps) || changesField(steps, 'contents');
+    placed.hasSucceeded = hasSucceeded;
+    placed.wasHindered = wasHindered;
+    if (placed.backup === 'due') placed.backup = undefined;
+    placed.isFresh = !this.isKept;
+    if (this.#hiddenLinks.delete(placed)) this.#mayHaveNewLinks = true;
   }
 
   #revisitsInDryRun(placed: Placed, steps: readonly Step[], due: readonly Node[]): readonly Node[] {

@@ -196,7 +196,7 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
   // In a dry run, one that would change has said so already.
   others = [...others, ...trees].filter((other) => !forecast.has(other));
   const hasSaved = (other: Placed): boolean =>
-    !other.wasHindered && savesFrom(other, layout).includes(placed.main as Touch);
+    !other.wasHindered && savesFrom(other, tree).includes(placed.main as Touch);
   others = others.filter((other) => !hasSaved(other));
   // They were judged by a forecast that no longer holds.
   if (wasForecast && !hasChanged) others = tree.touchesWithin(path).map(({ owner }) => owner);

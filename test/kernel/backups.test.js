@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { absent, directory, file, mounted, symlink, unmounted } from 'hoststate';
 import { describe, expect, test } from 'vitest';
 import { soon } from '../beds/agent.js';
-import { bind, DRY, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
+import { bind, DRY, modeOf, ORDERS, read, siteWith, statusesById, tmpfs } from '../beds/lists.js';
 
 const RELEASES = 'mkdir r1 r2; echo edited >r1/conf; echo default >r2/conf';
 const removal = (path) => absent({ id: 'old', path, recursive: true });
@@ -57,6 +57,111 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     shell('rm r2/conf');
     expect([(await run(ordered(states))).ok, read(`${root}/backup`)]).toEqual([true, 'edited\n']);
   });
+
+  test('a backup waits for a change that no look could foresee', async () => {
+    const { root, run } = siteWith('echo v1 >conf');
+    const statesOf = (contents) => {
+      const copy = file({ id: 'copy', path: `${root}/backup`, source: `${root}/conf` });
+      const staged = file({ path: `${root}/staged`, contents, requires: [copy] });
+      const conf = file({ path: `${root}/conf`, source: `${root}/staged`, requires: [staged] });
+      return ordered([copy, staged, conf, absent({ path: `${root}/staged`, requires: [conf] })]);
+    };
+    for (const [contents, saved, status] of [
+      ['v2', 'v1\n', 'changed'],
+      ['v2', 'v1\n', 'unchanged'],
+      ['v3', 'v2', 'changed'],
+    ]) {
+      expect(statusesById(await run(statesOf(contents), DRY)).copy).toBe('would-change');
+      expect(statusesById(await run(statesOf(contents))).copy).toBe(status);
+      expect([read(`${root}/conf`), read(`${root}/backup`)]).toEqual([contents, saved]);
+    }
+  });
+
+  test('two generations start on a new host, and turn only with a change', async () => {
+    const { root, run } = siteWith('true');
+    const held = (name) => existsSync(`${root}/${name}`) && read(`${root}/${name}`);
+    const seen = [];
+    for (const contents of ['a', 'a', 'b', 'c', 'c', 'd']) {
+      const older = file({ path: `${root}/2`, source: `${root}/1` });
+      const old = file({ path: `${root}/1`, source: `${root}/0`, requires: [older] });
+      const conf = file({ path: `${root}/0`, contents, requires: [old] });
+      expect((await run(ordered([older, old, conf]))).ok).toBe(true);
+      seen.push([0, 1, 2].map(held).filter(Boolean).join(''));
+    }
+    expect(seen).toEqual(['a', 'a', 'ba', 'cba', 'cba', 'dcb']);
+  });
+
+  test('a backup is as private as the version that it holds', async () => {
+    const { root, run } = siteWith('echo shipped >conf');
+    for (const contents of ['secret1', 'secret2']) {
+      const copy = file({ path: `${root}/backup`, source: `${root}/conf` });
+      await run(
+        ordered([copy, file({ path: `${root}/conf`, contents, mode: 0o600, requires: [copy] })]),
+      );
+    }
+    expect([read(`${root}/backup`), modeOf(`${root}/backup`)]).toEqual(['secret1', 0o600]);
+  });
+
+  test('a backup outlasts the unmount that requires it', async () => {
+    const { root, run } = siteWith(
+      'mkdir v; echo under >v/db; mount -t tmpfs v v; echo live >v/db',
+    );
+    const copy = file({ path: `${root}/backup`, source: `${root}/v/db` });
+    const states = ordered([copy, unmounted({ target: `${root}/v`, requires: [copy] })]);
+    expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
+    expect(read(`${root}/backup`)).toBe('live\n');
+  });
+
+  test('a file is not overwritten while the volume for its backup is missing', async () => {
+    const { root, run } = siteWith('mkdir v; echo only >conf');
+    const copy = file({ id: 'copy', path: `${root}/v/backup`, source: `${root}/conf` });
+    const conf = file({ path: `${root}/conf`, contents: 'new', requires: [copy] });
+    const report = await run(
+      ordered([copy, conf, unmounted({ target: `${root}/v`, requires: [conf] })]),
+    );
+    expect([statusesById(report).copy, read(`${root}/conf`)]).toEqual([
+      'ERR_NOT_MOUNTED',
+      'only\n',
+    ]);
+  });
+
+  const roundTrip = (root, change, fields) => {
+    const copy = file({ path: `${root}/backup`, source: `${root}/cur/conf` });
+    const turn = change({ requires: [copy] });
+    const back = { path: `${root}/cur/conf`, source: `${root}/backup`, requires: [turn] };
+    return ordered([copy, turn, file({ ...back, ...fields })]);
+  };
+
+  test('a file is carried from release to release, with its edits', async () => {
+    const { root, run, shell } = siteWith(`${RELEASES}; mkdir r3; ln -s r1 cur`);
+    const to = (target) =>
+      roundTrip(root, (more) => symlink({ path: `${root}/cur`, target, ...more }));
+    expect([(await run(to('r2'))).ok, read(`${root}/r2/conf`)]).toEqual([true, 'edited\n']);
+    shell('echo again >cur/conf');
+    expect(await run(to('r2'))).toMatchObject({ ok: true, changed: false });
+    expect([(await run(to('r3'))).ok, read(`${root}/r3/conf`)]).toEqual([true, 'again\n']);
+  });
+
+  test('a restore that has failed leaves its backup whole', async () => {
+    const { root, run } = siteWith(`${RELEASES}; ln -s r1 cur`);
+    const link = (more) => symlink({ path: `${root}/cur`, target: 'r2', ...more });
+    await run(roundTrip(root, link, { user: 'no-such-user' }));
+    const report = await run(roundTrip(root, link));
+    expect(warningsOf(report)).toEqual([expect.stringMatching(/both are kept/)]);
+    expect(read(`${root}/backup`)).toBe('edited\n');
+  });
+
+  test.for(['apply', 'keep'])(
+    'by %s, no restore replaces what a volume has gained',
+    async (way) => {
+      const { root, run, shell, kept } = siteWith('mkdir cur disk; echo first >cur/conf');
+      const states = roundTrip(root, (more) => bind(`${root}/disk`, `${root}/cur`, more));
+      expect([(await run(states)).ok, read(`${root}/disk/conf`)]).toEqual([true, 'first\n']);
+      shell('echo newer >cur/conf; umount cur');
+      const report = way === 'keep' ? (await kept(states)).report : await run(states);
+      expect([report.ok, read(`${root}/cur/conf`)]).toEqual([true, 'newer\n']);
+    },
+  );
 
   test('a move by a link says that it has kept two versions', async () => {
     const { root, run } = siteWith(`${RELEASES}; ln -s r1 cur`);

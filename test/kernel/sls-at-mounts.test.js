@@ -148,6 +148,28 @@ test.for(['onchanges: [nothing]', 'onfail: [nothing]', 'creates: @/old', 'create
   },
 );
 
+test.for([
+  ['conf: {file.managed: [name: @/conf, contents: new, require: [copy]]}', 'live\n'],
+  ['conf: {file.managed: [name: @/conf, contents: new, onchanges: [copy]]}', 'live\n'],
+  [
+    'conf: {file.managed: [name: @/conf, contents: new, require: [copy], user: no-such-user]}',
+    'older\n',
+  ],
+  [
+    'conf: {file.managed: [name: @/conf, contents: new, require: [copy], creates: @/conf]}',
+    'older\n',
+  ],
+])('onfail restores only a backup of this run: %s', async ([state, backup]) => {
+  const { root, statuses } = saltSite('echo live >conf; echo older >backup', [
+    'copy: {file.managed: [name: @/backup, source: @/conf]}',
+    state,
+    'check: test.fail_without_changes',
+    'restore: {file.managed: [name: @/conf, source: @/backup, onfail: [check]]}',
+  ]);
+  await statuses();
+  expect([read(`${root}/conf`), read(`${root}/backup`)]).toEqual(['live\n', backup]);
+});
+
 test('a state that gives only a mode does not keep out a copy with creates', async () => {
   const { root, statuses } = saltSite('mkdir old; echo only >old/db', [
     'mode: {file.managed: [name: @/db, mode: 600]}',

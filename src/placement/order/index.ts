@@ -2,6 +2,7 @@
 import { parentOf } from '../../base/paths.js';
 import { isAct } from '../../engine/footprint.js';
 import type { Edge } from '../../engine/node.js';
+import { savesFrom } from '../backups.js';
 import type { Disk } from '../disk.js';
 import {
   isCopied,
@@ -97,5 +98,7 @@ export function edgesByPath(placed: Placed, tree: PathTree, disk: Disk | undefin
   for (const touch of touches) add(edges, touch);
   if (main && hasPrecautions) addPrecautions(edges, main);
   if (isPending) precedeSource(edges);
+  // They may have it run again, and must then wait for it, also if they require it through others.
+  for (const { owner } of savesFrom(placed, tree)) edges.link(placed.node, owner.node, 'needs');
   return edges.list;
 }

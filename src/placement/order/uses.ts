@@ -1,5 +1,6 @@
 // The order for what a state reads, needs or goes through: after its makers, and before its loss.
 import { isWithin, parentOf } from '../../base/paths.js';
+import { restoredBy } from '../backups.js';
 import { mountJoining, mountOver } from '../copies.js';
 import { clears, isSureLink, linksOf, NONE, roleOf, type Touch } from '../footprint.js';
 import { sourceOf } from '../new-binds.js';
@@ -152,7 +153,9 @@ export function addUse(edges: Edges, branch: Branch, mustOutlast: boolean, isCop
     const comesLater = entry.use === 'remove' ? mustOutlast : isCopy && isSureLink(entry);
     // The states of its own file take turns.
     const isOwn = isCopy && entry.use === 'write' && entry.path === edges.placed.main?.path;
-    if (comesLater || isOwn) continue;
+    // A restore comes after its backup.
+    const isRestore = isCopy && restoredBy(entry.owner, edges.tree) === edges.placed;
+    if (comesLater || isOwn || isRestore) continue;
     if (isCopy && entry.use === 'write' && copiesOnce(edges.node)) followWriterOrSave(edges, entry);
     else if (isCopy && entry.use === 'write') followWriter(edges, entry);
     else edges.follow(entry);

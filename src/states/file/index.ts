@@ -168,18 +168,22 @@ async function observeContents(
 const newCopies = (context: StateContext): WeakSet<Wanted> =>
   context.shared('new copies', () => new WeakSet());
 
-/** A copy is still new if the run that made it comes to read another source. */
+/** A copy is still new if the run that made it comes to read another source. So is each version of a backup. */
 function narrowedMode(
   wanted: Wanted,
   entry: Entry | Absent,
   { contents: { source } }: Write,
   context: StateContext,
 ): number | undefined {
-  if (!source || wanted.mode !== undefined || context.repairing) return undefined;
-  if (entry.type === 'absent') newCopies(context).add(wanted);
-  else if (newCopies(context).has(wanted) && !othersCanRead(source))
-    return entry.mode & (source.gid === entry.gid ? source.mode | 0o700 : 0o700);
-  return undefined;
+  if (!source || wanted.mode !== undefined) return undefined;
+  if (entry.type === 'absent') {
+    newCopies(context).add(wanted);
+    return undefined;
+  }
+  if (othersCanRead(source)) return undefined;
+  const isNew = !context.repairing && newCopies(context).has(wanted);
+  if (!isNew && !context.isBackupOrRestore) return undefined;
+  return entry.mode & (source.gid === entry.gid ? source.mode | 0o700 : 0o700);
 }
 
 async function observe(wanted: Wanted, context: StateContext): Promise<Observed> {
