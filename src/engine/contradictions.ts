@@ -5,7 +5,7 @@ import type { Plugin } from './plugin.js';
 import { isConditional } from './state.js';
 
 /** All that it is declared to need, also through others. */
-function requisitesOf(node: Node): Set<Node> {
+export function requisitesOf(node: Node): Set<Node> {
   const found = new Set([node]);
   for (const { before } of found) {
     for (const { from, kind, implied } of before) if (kind === 'needs' && !implied) found.add(from);

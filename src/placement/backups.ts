@@ -51,10 +51,12 @@ export function savesFrom({ main, node, touches }: Placed, tree: PathTree): read
 
 /** The backup that it copies back. */
 export function restoredBy({ main, touches }: Placed, tree: PathTree): Placed | undefined {
-  if (main?.use !== 'write' || touches.length < 2) return undefined;
-  return touches
-    .flatMap((touch) => (isCopied(touch) ? tree.at(touch.path).acts : NONE))
-    .find(({ owner }) => copiesFrom(owner, main) && savesFrom(owner, tree).length > 0)?.owner;
+  if (main?.use !== 'write') return undefined;
+  for (const touch of touches) {
+    for (const { owner } of isCopied(touch) ? tree.at(touch.path).acts : NONE)
+      if (copiesFrom(owner, main) && savesFrom(owner, tree).length > 0) return owner;
+  }
+  return undefined;
 }
 
 /** A source that is missing must not hold up the state that brings it back. */
@@ -91,7 +93,10 @@ async function isAboutToSwitch(
     ({ from, triggers }) => triggers && from === backup.node,
   );
   if ((owner.isConditional && !isTriggered) || savesFrom(owner, tree).length > 0) return false;
-  const steps = await peek(owner.node);
+  owner.peeking ??= peek(owner.node).finally(() => {
+    owner.peeking = undefined;
+  });
+  const steps = await owner.peeking;
   // A link or a mount fails for what is in its way, and a file for a source that is yet to come.
   return steps ? switches(steps) : use !== 'write';
 }

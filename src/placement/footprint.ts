@@ -133,6 +133,10 @@ export class Placed {
   dryRevisits: { count: number; at: number } | undefined;
   /** Its last check took no step, because of a mount or a link on its way. */
   wasHindered = false;
+  /** All that it is declared to need, once that has been asked. */
+  requisites: ReadonlySet<Node> | undefined;
+  /** A look at what it would do is under way, which all its backups share. */
+  peeking: Promise<readonly Step[] | undefined> | undefined;
   /** For a backup that differs from its source: it is left until a later state asks for it, or has been asked. */
   backup: 'deferred' | 'due' | undefined;
   /** For a backup: a later state has displaced the file that it has saved. */

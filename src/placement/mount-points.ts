@@ -2,6 +2,7 @@
 // meant for: the files that the mount will hide, another volume, or the mount once it is there.
 import { HostStateError } from '../base/errors.js';
 import { isWithin, parentOf } from '../base/paths.js';
+import { requisitesOf } from '../engine/contradictions.js';
 import type { Node } from '../engine/node.js';
 import type { Hindrance, Peek } from '../engine/plugin.js';
 import type { Step } from '../engine/state.js';
@@ -23,21 +24,27 @@ const readsWithin = ({ touches }: Placed, top: string): boolean =>
 const isOnWay = (touch: Touch | undefined): boolean =>
   !!touch && (touch.use === 'link' || roleOf(touch) !== 'entry');
 
+const directDependentsOf = ({ after }: Node): Node[] =>
+  [...after].flatMap(({ to, kind, implied }) => (kind === 'needs' && !implied ? to : []));
+
 /** The states that are declared to need `node`, and those that need them. */
 function dependentsOf(node: Node): { direct: Set<Node>; indirect: Set<Node> } {
-  const next = ({ after }: Node): Node[] =>
-    [...after].flatMap(({ to, kind, implied }) => (kind === 'needs' && !implied ? to : []));
-  const direct = new Set(next(node));
-  const indirect = new Set([...direct].flatMap(next));
-  for (const one of indirect) for (const other of next(one)) indirect.add(other);
+  const direct = new Set(directDependentsOf(node));
+  const indirect = new Set([...direct].flatMap(directDependentsOf));
+  for (const one of indirect) for (const other of directDependentsOf(one)) indirect.add(other);
   return { direct, indirect };
 }
 
 /** Those of `acts` whose states are declared to need `node`, if only through others. */
 export function requiringOf(node: Node, acts: readonly Touch[]): readonly Touch[] {
   if (acts.length === 0 || node.after.size === 0) return NONE;
-  const { direct, indirect } = dependentsOf(node);
-  return acts.filter(({ owner }) => direct.has(owner.node) || indirect.has(owner.node));
+  const direct = directDependentsOf(node);
+  if (direct.length === 0) return NONE;
+  return acts.filter(({ owner }) => {
+    if (direct.includes(owner.node)) return true;
+    owner.requisites ??= requisitesOf(owner.node);
+    return owner.requisites.has(node);
+  });
 }
 
 /** The mount that is declared on its own path, unless that shows the very files that are there. */
