@@ -39,10 +39,11 @@ export function diskOf(options: CallOptions): Disk {
     },
     walk: (paths) => walkAll(paths, options),
     exists: async (path) => (await inspect(path, options)).type !== 'absent',
-    async differ(path, other) {
-      const [a, b] = await Promise.all([inspect(path, options), inspect(other, options)]);
-      if (a.type !== 'file' || b.type !== 'file') return false;
-      return a.size !== b.size || !(await haveSameContents(a, b, options));
+    async differenceOf(copy, source) {
+      const [a, b] = await Promise.all([inspect(copy, options), inspect(source, options)]);
+      if (a.type !== 'file' || b.type !== 'file') return undefined;
+      if (a.size === b.size && (await haveSameContents(a, b, options))) return undefined;
+      return a.size === 0 ? 'empty' : 'contents';
     },
     note: (path) => aliases.note(path),
     aliasesOf: (path) => aliases.of(path),

@@ -132,6 +132,8 @@ export interface StateContext extends RunContext {
   statesOf(subject: string): State[];
   /** @internal Whether it saves a file before a later state changes that, or copies such a backup back. */
   readonly isBackupOrRestore: boolean;
+  /** @internal It is a backup whose contents are not to be renewed now. */
+  readonly keepsContents: boolean;
   /** What the step at work has done so far. It is reported if the step fails, in place of `changes`. */
   record(...changes: Change[]): void;
   /**

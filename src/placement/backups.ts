@@ -21,14 +21,23 @@ import { requiringOf } from './mount-points.js';
 import type { PathTree } from './path-tree.js';
 import { copiesOnce, givesContents, writesOnce } from './turns.js';
 
-// The changes after which a path has other contents.
+// The changes after which a path has other contents, and those of a file that is edited.
 const SWITCHES = ['contents', 'exists', 'target', 'type', 'mounted'];
+const EDITS = ['fstab', 'config', 'override'];
+const ATTRIBUTES = ['mode', 'user', 'group'];
 
-const switches = (steps: readonly Step[]): boolean =>
-  SWITCHES.some((field) => changesField(steps, field));
+const switches = ({ use }: Touch, steps: readonly Step[]): boolean =>
+  (use === 'edit' ? EDITS : SWITCHES).some((field) => changesField(steps, field));
 
-const displaces = (steps: readonly Step[]): boolean =>
-  steps.some(({ changes }) => changes?.some(({ field, from }) => from && SWITCHES.includes(field)));
+/** Whether the steps take away what was at that path. */
+const displaces = (touch: Touch, steps: readonly Step[]): boolean =>
+  touch.use === 'edit'
+    ? switches(touch, steps)
+    : steps.some(({ changes }) =>
+        changes?.some(({ field, from }) => from && SWITCHES.includes(field)),
+      );
+
+const writes = ({ use }: Touch): boolean => use === 'write' || use === 'edit';
 
 const overwrites = (steps: readonly Step[]): boolean =>
   changesField(steps, 'contents') && !creates(steps);
@@ -45,8 +54,15 @@ export function savesFrom({ main, node, touches }: Placed, tree: PathTree): read
     const mayReplace = givesContents(owner.node) || copiesOnce(owner.node);
     return mayReplace && !writesOnce(owner.node) && !copiesFrom(owner, main);
   };
-  const ways = touches.filter(isCopied).flatMap((source) => [source.path, ...linksOf(source)]);
-  return requiringOf(node, ways.flatMap((path) => tree.actsOver(path)).filter(changes));
+  const sources = touches.filter(isCopied);
+  const ways = sources.flatMap((source) => [source.path, ...linksOf(source)]);
+  const edits = sources.flatMap(({ path }) =>
+    [...(tree.at(path).users ?? NONE)].filter(({ use }) => use === 'edit'),
+  );
+  return requiringOf(node, [
+    ...ways.flatMap((path) => tree.actsOver(path)).filter(changes),
+    ...edits,
+  ]);
 }
 
 /** The backup that it copies back. */
@@ -70,10 +86,14 @@ export function whyNothingToSave(
   const { covers, supplies } = forecast.viewOf(placed);
   if (covers(source.declared) || supplies(source.declared)) return undefined;
   // Behind a switch the name may be wrong, or its old place be out of reach and about to go.
-  const isSafe = async (): Promise<boolean> =>
-    later.some(({ use }) => use === 'write') ||
-    (![...tree.removals].some(({ use }) => use === 'remove') &&
-      disk.exists((placed.main as Touch).declared));
+  const isSafe = async (): Promise<boolean> => {
+    if (later.some(writes)) return true;
+    const removed = [...tree.removals].flatMap(({ use, path }) => (use === 'remove' ? path : []));
+    const ends = await disk.walk(removed);
+    const isGone = (path: string): boolean =>
+      !!ends.get(path) && ends.get(path)?.target === undefined;
+    return removed.every(isGone) && disk.exists((placed.main as Touch).declared);
+  };
   // As it is spelled, since the links on its way have yet to turn.
   return disk.exists(source.declared).then(async (isThere) => {
     if (isThere || !(await isSafe())) return undefined;
@@ -84,11 +104,12 @@ export function whyNothingToSave(
 
 /** Whether a look says that the state is about to change the source. If not, it can still ask. */
 async function isAboutToSwitch(
-  { use, owner }: Touch,
+  later: Touch,
   backup: Placed,
   tree: PathTree,
   peek: Peek,
 ): Promise<boolean> {
+  const { owner } = later;
   const isTriggered = [...owner.node.before].some(
     ({ from, triggers }) => triggers && from === backup.node,
   );
@@ -98,7 +119,7 @@ async function isAboutToSwitch(
   });
   const steps = await owner.peeking;
   // A link or a mount fails for what is in its way, and a file for a source that is yet to come.
-  return steps ? switches(steps) : use !== 'write';
+  return steps ? switches(later, steps) : !writes(later);
 }
 
 /** Why a backup is not renewed. */
@@ -108,19 +129,27 @@ export function whyBackupStays(
   { tree }: Layout,
   peek: Peek,
 ): Promise<Hindrance | undefined> | undefined {
-  const mayWait =
-    changesField(steps, 'contents') && placed.backup !== 'due' && !placed.isConditional;
+  const mayWait = overwrites(steps) && !placed.backup && !placed.isConditional;
   const later = mayWait ? savesFrom(placed, tree) : NONE;
-  // Contents that the list declares need no backup, but a move needs its first copy.
-  if (later.length === 0 || (creates(steps) && later.some(({ use }) => use !== 'write')))
-    return undefined;
+  const [first] = later;
+  if (!first) return undefined;
+  const { path } = placed.main as Touch;
+  const isRestored = [...(tree.at(path).users ?? NONE)].some(
+    ({ owner }) => restoredBy(owner, tree) === placed,
+  );
   return Promise.all(later.map((one) => isAboutToSwitch(one, placed, tree, peek))).then(
     (answers) => {
-      if (answers.includes(true)) return undefined;
-      placed.backup = 'deferred';
-      return {
-        comment: `not run: it is renewed only before a change by ${later[0]?.owner.node.label}`,
-      };
+      const isDue = answers.includes(true);
+      if (isDue && !placed.hasEnded) return undefined;
+      placed.backup = isDue ? 'due' : 'deferred';
+      // Under `keep` the source may have changed since it was read. And a mode is not held back.
+      if (isDue || ATTRIBUTES.some((field) => changesField(steps, field)))
+        throw racedError(`${path} is to be checked again`);
+      const rule = `is renewed only before a change by ${first.owner.node.label}`;
+      // Behind a link or a mount the source lives on, and the copy may be meant to follow it.
+      const warns = !isRestored && !later.some(writes) && first.use !== 'unmount';
+      const warning = `${path} differs from its source, and ${rule}, which requires it`;
+      return { comment: `not run: it ${rule}`, ...(warns && { warning }) };
     },
   );
 }
@@ -133,22 +162,27 @@ export function deferBackup(placed: Placed, { comment }: Hindrance, tree: PathTr
   placed.backup = 'deferred';
 }
 
-/** The states before it whose source it changes or takes away. */
-function backupsBefore({ main, node }: Placed, tree: PathTree, only?: Placed['backup']): Placed[] {
+/** The states before it that have read a path which it changes or takes away, as far as that `counts`. */
+function backupsBefore(
+  placed: Placed,
+  tree: PathTree,
+  counts: (touch: Touch) => boolean,
+  only?: Placed['backup'],
+): Placed[] {
+  const { main, node, touches } = placed;
+  if (node.before.size === 0 || !touches.some(counts)) return [];
   const isTaken = (touch: Touch): boolean =>
-    !!main && clears(main) && isCopied(touch) && isWithin(touch.path, main.path);
+    !!main && clears(main) && counts(main) && isCopied(touch) && isWithin(touch.path, main.path);
+  const isOwn = (touch: Touch): boolean => touch.owner === placed && counts(touch);
   return [...node.before]
     .map(({ from }) => placedOf(from))
     .filter((one) => only === undefined || one.backup === only)
-    .filter((one) => savesFrom(one, tree).includes(main as Touch) || one.touches.some(isTaken));
+    .filter((one) => savesFrom(one, tree).some(isOwn) || one.touches.some(isTaken));
 }
 
 /** Throws as raced if a backup must be renewed before these steps. */
 export function askForBackup(placed: Placed, steps: readonly Step[], tree: PathTree): void {
-  const [backup] =
-    placed.node.before.size > 0 && displaces(steps)
-      ? backupsBefore(placed, tree, 'deferred')
-      : NONE;
+  const [backup] = backupsBefore(placed, tree, (touch) => displaces(touch, steps), 'deferred');
   if (!backup) return;
   backup.backup = 'due';
   throw racedError(`${backup.node.label} has yet to save what ${placed.node.label} changes`);
@@ -158,7 +192,7 @@ export function dueBackupOf({ before }: Node): Node | undefined {
   return [...before].find(({ from }) => placedOf(from).backup === 'due')?.from;
 }
 
-/** As a state ends. Gives the backups that a dry run, which could not see the change, must look at again. */
+/** As a state ends. Gives the backups to look at again: their source is new, or a dry run could not see the change. */
 export function noteSwitch(
   placed: Placed,
   steps: readonly Step[],
@@ -167,10 +201,16 @@ export function noteSwitch(
   const restored = placed.hasSucceeded && !placed.wasHindered && restoredBy(placed, tree);
   if (restored) restored.awaitsRestore = false;
   if (steps.length === 0 || placed.node.before.size === 0) return NONE;
-  if (displaces(steps)) for (const one of backupsBefore(placed, tree)) one.awaitsRestore = true;
+  for (const one of backupsBefore(placed, tree, (touch) => displaces(touch, steps)))
+    one.awaitsRestore = true;
   const isGuess = steps.some(({ action }) => action === 'foresee');
-  const due = isGuess ? backupsBefore(placed, tree, 'deferred') : NONE;
-  for (const one of due) one.backup = 'due';
+  const due = backupsBefore(
+    placed,
+    tree,
+    ({ use }) => isGuess || (use === 'write' && creates(steps)),
+    'deferred',
+  );
+  for (const one of isGuess ? due : NONE) one.backup = 'due';
   return due.map(({ node }) => node);
 }
 

@@ -75,6 +75,10 @@ export class PlacedContext extends CycleContext implements StateContext {
     return main && this.mountOver(main.path);
   }
 
+  get keepsContents(): boolean {
+    return this.#placed.backup === 'deferred';
+  }
+
   get isBackupOrRestore(): boolean {
     return this.#layout.isBackupOrRestore(this.#placed);
   }

@@ -19,7 +19,7 @@ import {
 } from './footprint.js';
 import { sourceOf } from './new-binds.js';
 import type { PathTree } from './path-tree.js';
-import { givesContents, writesOnce } from './turns.js';
+import { copiesOnce, givesContents, writesOnce } from './turns.js';
 
 export const mountOver = (path: string, tree: PathTree): Touch | undefined =>
   tree.actsOver(path).find(({ use }) => use === 'mount');
@@ -139,6 +139,16 @@ function isOriginal({ owner, path, declared }: Touch, tree: PathTree): boolean {
   return typeof source === 'string' && cleanPath(source) === declared && !isWritten;
 }
 
+/** A file that is copied only once is a default, unless the list turns a link or a bind to the copy. */
+function isSeed(source: Touch, tree: PathTree): boolean {
+  const leadsThere = ({ use, path, target, owner }: Touch): boolean => {
+    const place = use === 'link' && target ? posix.resolve(path, '..', target) : sourceOf(owner);
+    return place !== undefined && isWithin(copyOf(source), place);
+  };
+  const { node, wasHindered } = source.owner;
+  return copiesOnce(node) && !wasHindered && !tree.actsWithin('/').some(leadsThere);
+}
+
 async function refuseAnyUncopied(
   fate: string,
   sources: Touch[],
@@ -152,9 +162,11 @@ async function refuseAnyUncopied(
   };
   const missing = await findMissing(sources, 'copy', disk);
   if (missing) refuse(missing);
-  for (const source of sources.filter((one) => isOriginal(one, tree)))
-    if (await disk.differ(source.path, copyOf(source)))
+  for (const source of sources.filter((one) => isOriginal(one, tree))) {
+    const difference = await disk.differenceOf(copyOf(source), source.path);
+    if (difference === 'empty' || (difference && !isSeed(source, tree)))
       refuse(source, ', which has other contents; remove the one that is not wanted');
+  }
   return undefined;
 }
 

@@ -21,8 +21,8 @@ export interface Disk {
   walk(paths: string[]): Promise<Map<string, WalkEnd | null>>;
   /** Whether a path leads to anything now. */
   exists(path: string): Promise<boolean>;
-  /** Whether both are regular files, with different contents. */
-  differ(path: string, other: string): Promise<boolean>;
+  /** How a copy differs from its source, if both are regular files. */
+  differenceOf(copy: string, source: string): Promise<'empty' | 'contents' | undefined>;
   /** Notes the mount that a real path lies on, for `aliasesOf`. */
   note(path: string): void;
   /** The other names of a real path, through those of the noted mounts that show the same files. */

@@ -88,7 +88,7 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
       expect((await run(ordered([older, old, conf]))).ok).toBe(true);
       seen.push([0, 1, 2].map(held).filter(Boolean).join(''));
     }
-    expect(seen).toEqual(['a', 'a', 'ba', 'cba', 'cba', 'dcb']);
+    expect(seen).toEqual(['aaa', 'aaa', 'baa', 'cba', 'cba', 'dcb']);
   });
 
   test('a backup is as private as the version that it holds', async () => {
@@ -100,6 +100,49 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
       );
     }
     expect([read(`${root}/backup`), modeOf(`${root}/backup`)]).toEqual(['secret1', 0o600]);
+  });
+
+  test('a backup of fstab is renewed for each edit of a line', async () => {
+    const { root, run, fstab } = siteWith('mkdir v; echo "# mine" >fstab');
+    const versions = ['# mine\n'];
+    for (const options of ['size=1m', 'size=1m', 'size=2m', 'size=2m']) {
+      const copy = file({ path: `${root}/backup`, source: fstab });
+      await run(ordered([copy, tmpfs(`${root}/v`, { options, persist: true, requires: [copy] })]));
+      if (read(fstab) !== versions.at(-1)) versions.push(read(fstab));
+      expect(read(`${root}/backup`)).toBe(versions.at(-2));
+    }
+    expect(versions).toHaveLength(3);
+  });
+
+  test('a backup that is not renewed gets its mode', async () => {
+    const { root, run } = siteWith('printf new >conf; echo old >backup');
+    const copy = file({ path: `${root}/backup`, source: `${root}/conf`, mode: 0o600 });
+    const states = ordered([
+      copy,
+      file({ path: `${root}/conf`, contents: 'new', requires: [copy] }),
+    ]);
+    expect([(await run(states)).ok, (await run(states)).changed]).toEqual([true, false]);
+    expect([read(`${root}/backup`), modeOf(`${root}/backup`)]).toEqual(['old\n', 0o600]);
+  });
+
+  test('behind a link, a backup says that it does not follow its source', async () => {
+    const { run, states } = backedUp('a link');
+    await run(ordered(states));
+    expect(warningsOf(await run(ordered(states)))).toEqual([
+      expect.stringMatching(/differs from its source/),
+    ]);
+  });
+
+  test.for([
+    ['missing', true],
+    ['r1', false],
+  ])('a source that was saved may be gone, beside a removal of %s: %s', async ([name, ok]) => {
+    const { root, run } = siteWith(`${RELEASES}; mkdir cur; echo saved >backup`);
+    const copy = file({ path: `${root}/backup`, source: `${root}/cur/conf` });
+    const mount = bind(`${root}/r2`, `${root}/cur`, { requires: [copy] });
+    const old = absent({ path: `${root}/${name}`, recursive: true, requires: [mount] });
+    expect((await run(ordered([copy, mount, old]))).ok).toBe(ok);
+    expect([read(`${root}/backup`), read(`${root}/r1/conf`)]).toEqual(['saved\n', 'edited\n']);
   });
 
   test('a backup outlasts the unmount that requires it', async () => {
@@ -217,25 +260,28 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
   });
 
   test.for([
-    ['echo edited', 'changed'],
-    ['echo Edited', 'ERR_INVALID_STATE'],
-    ['true', 'ERR_INVALID_STATE'],
-  ])('a source goes only if the copy that is not replaced is the same: %s', async (row) => {
-    const { root, run } = siteWith(`${RELEASES}; ${row[0]} >copy`);
+    ['a move', 'echo edited', 'changed'],
+    ['a move', 'echo Edited', 'ERR_INVALID_STATE'],
+    ['a default', 'echo Edited', 'changed'],
+    ['a default', 'true', 'ERR_INVALID_STATE'],
+  ])('the source of %s that is not replaced, after %s: %s', async ([what, script, status]) => {
+    const { root, run } = siteWith(`${RELEASES}; ${script} >r2/conf`);
     const states = ordered([
-      file({ path: `${root}/copy`, source: `${root}/r1/conf`, replace: false, mode: 0o600 }),
+      file({ path: `${root}/r2/conf`, source: `${root}/r1/conf`, replace: false, mode: 0o600 }),
       removal(`${root}/r1`),
+      ...(what === 'a move' ? [symlink({ path: `${root}/cur`, target: 'r2' })] : []),
     ]);
-    expect(statusesById(await run(states)).old).toBe(row[1]);
-    expect(existsSync(`${root}/r1/conf`)).toBe(row[1] !== 'changed');
+    expect(statusesById(await run(states)).old).toBe(status);
+    expect(existsSync(`${root}/r1/conf`)).toBe(status !== 'changed');
   });
 
   test('but one that the list has written goes', async () => {
     const { root, run } = siteWith('echo edited >conf');
     const seed = file({ path: `${root}/seed`, contents: 'default' });
     const copy = file({ path: `${root}/conf`, source: `${root}/seed`, replace: false });
+    const link = symlink({ path: `${root}/link`, target: 'conf' });
     const { ok } = await run(
-      ordered([seed, copy, absent({ path: `${root}/seed`, requires: [seed] })]),
+      ordered([seed, copy, link, absent({ path: `${root}/seed`, requires: [seed] })]),
     );
     expect([ok, read(`${root}/conf`), existsSync(`${root}/seed`)]).toEqual([
       true,

@@ -192,12 +192,17 @@ test.for([
 });
 
 test('a fallback does not replace the copy of a source that the file removes', async () => {
-  const { root, statuses } = saltSite('mkdir old; echo custom >old/site; echo default >default', [
-    'conf: {file.managed: [name: @/conf, source: [@/old/site, @/default]]}',
-    'old: {file.absent: [name: @/old]}',
-  ]);
+  const { root, statuses, run, load } = saltSite(
+    'mkdir old; echo custom >old/site; echo default >default',
+    [
+      'conf: {file.managed: [name: @/conf, source: [@/old/site, @/default]]}',
+      'old: {file.absent: [name: @/old]}',
+    ],
+  );
   expect([(await statuses()).old, (await statuses()).conf]).toEqual(['changed', 'unchanged']);
   expect(read(`${root}/conf`)).toBe('custom\n');
+  const { results } = await run(await load());
+  expect(results[0].warnings).toEqual([expect.stringContaining(`only copy of ${root}/old/site`)]);
 });
 
 test('fstab_present mounts an overlay after the volume of its layers', async () => {

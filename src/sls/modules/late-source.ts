@@ -62,15 +62,16 @@ export class LateSource {
     return !!now && !now.contents.equals(template.bytes);
   }
 
-  /** Whether the run itself takes away a source that comes before the one in use. */
-  isFallback(context: StateContext): boolean {
+  /** A source that comes before the one in use, and that the run itself takes away. */
+  takenSource(context: StateContext): string | undefined {
     const isTakenAway = (path: string): true | undefined =>
       context.statesOf(path).some(({ definition, wanted }) => {
         const claims = definition.claims?.(wanted);
         return claims?.exists === false || claims?.mounted === false;
       }) || undefined;
     const at = this.candidates.findIndex(({ source }) => source === this.#last.source);
-    return this.candidates.slice(0, at).some(({ path }) => path && nearest(path, isTakenAway));
+    return this.candidates.slice(0, at).find(({ path }) => path && nearest(path, isTakenAway))
+      ?.path;
   }
 
   async current(context: StateContext): Promise<Contents> {
@@ -91,17 +92,22 @@ const askingAgain = withDefinition((kind) => {
     async observe(wanted, context) {
       const { contents, source, template, secret } = await lateOf(wanted).current(context);
       const now = {
-        ...(wanted as { hidesSecrets: boolean }),
+        ...(wanted as object),
         contents: contents === undefined ? contents : contentsField(contents, 'contents'),
         source,
         template: template?.path,
-        // The file may be the only copy of that source by now.
-        ...(lateOf(wanted).isFallback(context) && { replace: false }),
+        ...(secret && (wanted as { hidesSecrets: boolean }).hidesSecrets && { showChanges: false }),
       };
-      return kind.observe(
-        secret && now.hidesSecrets ? { ...now, showChanges: false } : now,
-        context,
+      const seen = (await kind.observe(now, context)) as {
+        entry: { type: string };
+        write?: unknown;
+      };
+      const gone = seen.write && seen.entry.type === 'file' && lateOf(wanted).takenSource(context);
+      if (!gone) return seen;
+      context.warn(
+        `it is not replaced, since it may be the only copy of ${gone}, which this run takes away; drop that from its sources`,
       );
+      return kind.observe({ ...now, replace: false }, context);
     },
     footprint: (wanted, run) => ({
       ...kind.footprint?.(wanted, run),

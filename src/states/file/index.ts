@@ -145,7 +145,8 @@ async function observeContents(
   context: StateContext,
 ): Promise<Write | undefined> {
   const exists = entry.type !== 'absent';
-  if (exists ? entry.type !== 'file' || !wanted.replace : !wanted.create) return undefined;
+  const replaces = wanted.replace && !context.keepsContents;
+  if (exists ? entry.type !== 'file' || !replaces : !wanted.create) return undefined;
   const given = wanted.source ?? wanted.contents;
   if (given === undefined) {
     return exists ? undefined : { contents: { size: 0, contents: Buffer.alloc(0) }, changes: [] };
