@@ -88,6 +88,8 @@ export function whyNothingToSave(
   // Behind a switch the name may be wrong, or its old place be out of reach and about to go.
   const isSafe = async (): Promise<boolean> => {
     if (later.some(writes)) return true;
+    await disk.readMounts();
+    if (later.some(({ use, path }) => use === 'unmount' && disk.mountAt(path))) return false;
     const removed = [...tree.removals].flatMap(({ use, path }) => (use === 'remove' ? path : []));
     const ends = await disk.walk(removed);
     const isGone = (path: string): boolean =>

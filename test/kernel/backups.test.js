@@ -155,6 +155,14 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect(read(`${root}/backup`)).toBe('live\n');
   });
 
+  test('a copy from a volume that lacks its source fails, beside an older copy', async () => {
+    const { root, run } = siteWith('mkdir v disk; echo older >copy');
+    const mount = bind(`${root}/disk`, `${root}/v`);
+    const copy = file({ id: 'copy', path: `${root}/copy`, source: `${root}/v/db` });
+    const down = unmounted({ target: `${root}/v`, requires: [mount, copy] });
+    expect(statusesById(await run(ordered([mount, copy, down]))).copy).toBe('ENOENT');
+  });
+
   test('a file is not overwritten while the volume for its backup is missing', async () => {
     const { root, run } = siteWith('mkdir v; echo only >conf');
     const copy = file({ id: 'copy', path: `${root}/v/backup`, source: `${root}/conf` });
