@@ -52,8 +52,9 @@ export const ext4: Filesystem = {
       'block_validity',
       'dax=inode',
     ],
+    // A kernel that is built without `inlinecrypt` accepts the word and drops it.
     hidden:
-      /^(sb=|journal_(dev|path|ioprio)=|(no)?bh$|oldalloc|orlov|(no)?check|(no)?reservation|i_version|(no)?mblk_io_submit|prefetch_block_bitmaps|mb_optimize_scan|data_err=ignore|(usr|grp)jquota=$|debug_want_extra_isize)/,
+      /^(sb=|inlinecrypt|journal_(dev|path|ioprio)=|(no)?bh$|oldalloc|orlov|(no)?check|(no)?reservation|i_version|(no)?mblk_io_submit|prefetch_block_bitmaps|mb_optimize_scan|data_err=ignore|(usr|grp)jquota=$|debug_want_extra_isize)/,
     remounts: (setting, word) =>
       word !== 'nodelalloc' &&
       !/^(data|dax|recovery|sb|journal_(?!ioprio)\w+|dioread_\w+|mbcache)$/.test(setting),
@@ -106,7 +107,7 @@ const btrfsRules = byRules({
     'fatal_errors=bug',
     'metadata_ratio=0',
   ],
-  hidden: /^(clear_cache|usebackuproot|rescan_uuid_tree|thread_pool=|max_inline=2048$)/,
+  hidden: /^(clear_cache|(rescue=)?usebackuproot|rescan_uuid_tree|thread_pool=|max_inline=2048$)/,
   remounts: (setting) => !/^(space|clear)_cache$/.test(setting),
   ignored: /^(subvol|subvolid|device)$/,
 });
