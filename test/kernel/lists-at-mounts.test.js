@@ -153,6 +153,18 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect([read(`${root}/copy`), modeOf(`${root}/copy`)]).toEqual(['secret\n', 0o600]);
   });
 
+  test('a copy is private although another state has created the file', async () => {
+    const { root, run } = siteWith('echo secret >key; chmod 600 key');
+    const path = `${root}/d/copy`;
+    await run(
+      ordered([
+        file({ id: 'default', path, contents: 'default\n', replace: false, parents: true }),
+        file({ path, source: `${root}/key` }),
+      ]),
+    );
+    expect([read(path), modeOf(path)]).toEqual(['secret\n', 0o600]);
+  });
+
   test('many mounts that each show a link hide nothing', async () => {
     const names = Array.from({ length: 40 }, (_, at) => `n${at}`);
     const { root, run, shell } = siteWith(

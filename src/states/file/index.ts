@@ -166,23 +166,30 @@ async function observeContents(
   return describeWrite(wanted, entry, difference, context);
 }
 
-const newCopies = (context: StateContext): WeakSet<Wanted> =>
-  context.shared('new copies', () => new WeakSet());
+/** The files that were created without a declared mode, each with the state that wrote it last. */
+const newFiles = (context: StateContext): Map<string, Wanted> =>
+  context.shared('new files', () => new Map());
 
-/** A copy is still new if the run that made it comes to read another source. So is each version of a backup. */
+function noteNewFile(wanted: Wanted, { type, path }: Entry | Absent, context: StateContext): void {
+  const files = newFiles(context);
+  if (wanted.mode !== undefined) files.delete(path);
+  else if (type === 'absent' || files.has(path)) files.set(path, wanted);
+}
+
+/**
+ * A copy is still new if another state has just created the file, or if the run that made it comes
+ * to read another source. So is each version of a backup.
+ */
 function narrowedMode(
   wanted: Wanted,
   entry: Entry | Absent,
   { contents: { source } }: Write,
   context: StateContext,
 ): number | undefined {
-  if (!source || wanted.mode !== undefined) return undefined;
-  if (entry.type === 'absent') {
-    newCopies(context).add(wanted);
+  if (!source || wanted.mode !== undefined || entry.type === 'absent' || othersCanRead(source))
     return undefined;
-  }
-  if (othersCanRead(source)) return undefined;
-  const isNew = !context.repairing && newCopies(context).has(wanted);
+  const writer = newFiles(context).get(entry.path);
+  const isNew = writer === wanted ? !context.repairing : writer !== undefined;
   if (!isNew && !context.isBackupOrRestore) return undefined;
   return entry.mode & (source.gid === entry.gid ? source.mode | 0o700 : 0o700);
 }
@@ -300,6 +307,7 @@ async function act(wanted: Wanted, step: FileStep, context: StateContext): Promi
   };
   if (secret === 'new') await recordSecret(entry.path, context);
   await (given.size > PART_BYTES ? inTurn(entry.path, write, limits) : write());
+  noteNewFile(wanted, entry, context);
   if (secret === 'old') await forgetSecret(entry.path, context);
 }
 
