@@ -102,8 +102,11 @@ export class PlacedContext extends CycleContext implements StateContext {
       for (const touch of tree.actsWithin(alias)) {
         const at = cleanPath(`${inside}/${touch.path.slice(alias.length)}`);
         // Not what lies on another mount there.
-        if (roleOf(touch) === 'entry' && disk?.aliasesOf(touch.path).includes(at))
-          found.push({ touch, at });
+        if (roleOf(touch) !== 'entry' || !disk?.aliasesOf(touch.path).includes(at)) continue;
+        found.push({ touch, at });
+        if (own.main?.use !== 'tree') continue;
+        touch.owner.aliasedIn ??= new Set();
+        touch.owner.aliasedIn.add(own);
       }
     }
     return found.flatMap(({ touch, at }) => {

@@ -117,6 +117,8 @@ export class Placed {
   strayedTo: string | undefined;
   /** For a mount or an unmount: the other names that its path had as its last check began. */
   aliases: readonly string[] = NONE;
+  /** The trees that have met it under another name. */
+  aliasedIn: Set<Placed> | undefined;
   /** It has been checked, or is being checked. */
   hasBegun = false;
   hasEnded = false;

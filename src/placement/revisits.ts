@@ -61,6 +61,18 @@ function undoneBy({ main }: Placed, { tree, disk }: Layout): readonly Placed[] {
   );
 }
 
+/** They left entries to the states on a bind that has now gone. */
+function treesOfSource({ main }: Placed, { tree }: Layout): readonly Placed[] {
+  if (!tree.hasTrees) return NONE;
+  return tree.actsWithin((main as Touch).path).flatMap(({ owner }) => {
+    const trees = [...(owner.aliasedIn ?? NONE)].filter(
+      (one) => one.isMember && !one.node.isUndone,
+    );
+    owner.aliasedIn = undefined;
+    return trees;
+  });
+}
+
 /** They may have found nothing there. */
 function sharingPath(names: readonly string[], { tree }: Layout): readonly Placed[] {
   const acts = names.flatMap((name) => tree.find(name)?.acts ?? NONE);
@@ -185,7 +197,11 @@ export function revisitsAfter(placed: Placed, layout: Layout, effect: Effect): r
       )
     : NONE;
   let others: readonly Placed[] = changesMount
-    ? hiddenBy(placed, layout).concat(undoneBy(placed, layout), copiedBeforeSwitch(placed, layout))
+    ? hiddenBy(placed, layout).concat(
+        undoneBy(placed, layout),
+        copiedBeforeSwitch(placed, layout),
+        treesOfSource(placed, layout),
+      )
     : waitingFor(placed, layout);
   if (!changesMount && (creates(steps) || (isDry && forecast.mayCreate(placed, steps))))
     others = sharingPath(names, layout);

@@ -27,6 +27,23 @@ describe.for(ORDERS)('%s', ([, ordered]) => {
     expect(modes).toEqual([0o755, 0o755, ofBob]);
   });
 
+  test.for([
+    ['unmounted', (root) => unmounted({ target: `${root}/pod` })],
+    ['replaced', (root) => bind(`${root}/bob`, `${root}/pod`, { replace: true })],
+  ])('a tree takes in what was left to a state on a bind that is %s', async ([, change]) => {
+    const { root, run } = siteWith(
+      'mkdir -p -m 755 top/d bob pod; mount --bind top/d pod; mount --make-private pod',
+    );
+    const states = ordered([
+      privateTree(`${root}/top`),
+      change(root),
+      directory({ path: `${root}/pod`, mode: 0o750 }),
+    ]);
+    await run(states);
+    expect([modeOf(`${root}/top/d`), modeOf(`${root}/pod`)]).toEqual([0o700, 0o750]);
+    expect(await run(states)).toMatchObject({ ok: true, changed: false });
+  });
+
   test('the declared volume is mended in one step', async () => {
     const { root, run } = siteWith(`${VOLUMES}; mount --bind bob pod`);
     const seen = [];
