@@ -166,14 +166,20 @@ async function observeContents(
   return describeWrite(wanted, entry, difference, context);
 }
 
-/** The files that were created without a declared mode, each with the state that wrote it last. */
-const newFiles = (context: StateContext): Map<string, Wanted> =>
-  context.shared('new files', () => new Map());
+/** The states whose file is new, and has no declared mode. Weak, since a keeper's states come and go. */
+const ofNewFiles = (context: StateContext): WeakSet<object> =>
+  context.shared('new files', () => new WeakSet());
 
-function noteNewFile(wanted: Wanted, { type, path }: Entry | Absent, context: StateContext): void {
-  const files = newFiles(context);
-  if (wanted.mode !== undefined) files.delete(path);
-  else if (type === 'absent' || files.has(path)) files.set(path, wanted);
+/** The other states that have created this file. */
+function creatorsOf({ path }: Entry, context: StateContext): object[] {
+  const others = context.statesWithin(path).map(({ state }) => state.wanted as object);
+  return others.filter((other) => ofNewFiles(context).has(other));
+}
+
+function noteNewFile(wanted: Wanted, entry: Entry | Absent, context: StateContext): void {
+  const creators = entry.type === 'absent' ? [wanted] : creatorsOf(entry, context);
+  for (const creator of creators) ofNewFiles(context).delete(creator);
+  if (creators.length > 0 && wanted.mode === undefined) ofNewFiles(context).add(wanted);
 }
 
 /**
@@ -188,8 +194,8 @@ function narrowedMode(
 ): number | undefined {
   if (!source || wanted.mode !== undefined || entry.type === 'absent' || othersCanRead(source))
     return undefined;
-  const writer = newFiles(context).get(entry.path);
-  const isNew = writer === wanted ? !context.repairing : writer !== undefined;
+  const isOwn = !context.repairing && ofNewFiles(context).has(wanted);
+  const isNew = isOwn || creatorsOf(entry, context).length > 0;
   if (!isNew && !context.isBackupOrRestore) return undefined;
   return entry.mode & (source.gid === entry.gid ? source.mode | 0o700 : 0o700);
 }
@@ -307,7 +313,8 @@ async function act(wanted: Wanted, step: FileStep, context: StateContext): Promi
   };
   if (secret === 'new') await recordSecret(entry.path, context);
   await (given.size > PART_BYTES ? inTurn(entry.path, write, limits) : write());
-  noteNewFile(wanted, entry, context);
+  if (entry.type === 'absent' || !othersCanRead(given.source ?? {}))
+    noteNewFile(wanted, entry, context);
   if (secret === 'old') await forgetSecret(entry.path, context);
 }
 
