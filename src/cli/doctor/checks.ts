@@ -7,6 +7,7 @@ import { findLibrary, mountHostPart } from '../../binding/mount-host.js';
 import { readPackageDatabase } from '../../fs/package-db.js';
 import { hostOf, mountsOf } from '../../host/host.js';
 import { exists, readKernelFile } from '../../host/kernel-file.js';
+import { isLinuxBefore } from '../../host/kernel-version.js';
 import {
   type Capability,
   filterWordFor,
@@ -76,13 +77,6 @@ const fastPath =
   (...what: Parameters<typeof slowerWithout>): Check =>
   () =>
     slowerWithout(...what) ?? OK;
-
-function isLinuxBefore(version: string): boolean {
-  const [major = 0, minor = 0] = version.split('.').map(Number);
-  const release = process.getBuiltinModule('node:os').release();
-  const [ours = 0, oursMinor = 0] = release.split('.').map((part) => Number.parseInt(part, 10));
-  return ours < major || (ours === major && oursMinor < minor);
-}
 
 function initNamespace(): string | undefined {
   try {

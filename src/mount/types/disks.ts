@@ -9,6 +9,7 @@ import { kernelNameOf } from '../../block/volumes.js';
 import { atPath } from '../../host/at-path.js';
 import { mountsOf } from '../../host/host.js';
 import { readKernelFile } from '../../host/kernel-file.js';
+import { isLinuxBefore } from '../../host/kernel-version.js';
 import type { MountEntry } from '../../host/mountinfo.js';
 import { findValue, keyOf, valueIn } from '../../host/option-words.js';
 import type { Mount } from '../../host/table.js';
@@ -77,6 +78,9 @@ function asBtrfsTakes(word: string, { superOptions }: MountEntry): string | stri
   return isDropped ? 'nospace_cache' : word;
 }
 
+const BTRFS_HIDDEN = /^(clear_cache|usebackuproot|rescan_uuid_tree|thread_pool=|max_inline=2048$)/;
+const BTRFS_HIDDEN_BEFORE_7_3 = new RegExp(`${BTRFS_HIDDEN.source}|^rescue=usebackuproot`);
+
 const btrfsRules = byRules({
   respell: respelling(
     [/^compress(-force)?=no(ne)?$/, 'compress=no'],
@@ -107,7 +111,10 @@ const btrfsRules = byRules({
     'fatal_errors=bug',
     'metadata_ratio=0',
   ],
-  hidden: /^(clear_cache|(rescue=)?usebackuproot|rescan_uuid_tree|thread_pool=|max_inline=2048$)/,
+  // Linux 6.18 clears `rescue=usebackuproot` once it has mounted, and 7.3 goes on showing it.
+  get hidden(): RegExp {
+    return isLinuxBefore('7.3') ? BTRFS_HIDDEN_BEFORE_7_3 : BTRFS_HIDDEN;
+  },
   remounts: (setting) => !/^(space|clear)_cache$/.test(setting),
   ignored: /^(subvol|subvolid|device)$/,
 });
